@@ -1,0 +1,217 @@
+"""What ccmux says about sessions: the `ls` objects, and the events that change them."""
+
+from msgspec import Struct
+
+from ccmux.states import State
+from ccmux.wire.message import Message
+
+__all__ = [
+    "Confirmation",
+    "Event",
+    "Gap",
+    "InfoChanged",
+    "Option",
+    "ProjectChanged",
+    "ProjectStatus",
+    "SessionEvent",
+    "SessionExited",
+    "SessionInfo",
+    "SessionRemoved",
+    "SessionRenamed",
+    "SessionStarted",
+    "SessionUpdated",
+    "Snapshot",
+    "StateChanged",
+    "Usage",
+]
+
+
+class Usage(Struct, frozen=True):
+    """Exact token counts, as the API reported them."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cache_read_input_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) - getattr(other, name) for name in self.__struct_fields__))
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens + self.cache_creation_input_tokens + self.cache_read_input_tokens
+
+
+class Option(Struct, frozen=True):
+    """One choice in a dialog. `role` is `yes` (this once), `always` (yes, and more), `no` or `other`."""
+
+    text: str
+    role: str = "other"
+
+
+class Confirmation(Struct, frozen=True, kw_only=True):
+    """An open dialog. `kind` is `permission`, `question`, `plan`, `trust` or `other`.
+
+    `subject` is the command, file or folder at stake, and `detail` all that the dialog shows above its options.
+    """
+
+    id: str
+    kind: str
+    question: str = ""
+    subject: str = ""
+    detail: str = ""
+    options: tuple[Option, ...] = ()
+
+
+class SessionInfo(Struct, frozen=True, kw_only=True):
+    """One session, as `ccmux ls --json` prints it. What is not known is null."""
+
+    name: str
+    uid: str
+    command: tuple[str, ...] = ()
+    agent: str | None = None
+    state: State = State.STARTING
+    state_since: float = 0.0
+    description: str = ""
+    confidence: float = 0.0
+    source: str = "activity"
+    confirmation: Confirmation | None = None
+    pid: int | None = None
+    started_at: float = 0.0
+    cwd: str = ""
+    project: str = ""
+    branch: str | None = None
+    worktree: str | None = None
+    session_id: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+    turn_tokens: int | None = None
+    unseen: bool = False
+    exit_code: int | None = None
+    signal: int | None = None
+    lost: bool = False
+    host: str | None = None
+
+
+class ProjectStatus(Struct, frozen=True, kw_only=True):
+    """One project's entry in `status.json`."""
+
+    tool: str | None
+    state: str
+    description: str
+    confidence: float
+    source: str
+    pane_id: str | None
+    project: str
+    ttl_ms: int
+    at: str
+    needs_input: bool
+    detail: State
+
+
+class Event(Message, frozen=True, kw_only=True):
+    """Anything that a subscriber gets. `host` is null but in a client's merged view of several machines."""
+
+    seq: int = 0
+    at: float = 0.0
+    host: str | None = None
+
+
+class Snapshot(Event, frozen=True, kw_only=True):
+    """Opens a subscription: every session, as it was once event `seq` had happened."""
+
+    sessions: tuple[SessionInfo, ...]
+
+
+class Gap(Event, frozen=True, kw_only=True):
+    """Events `first` to `last` are no longer kept. `seq` equals `last`."""
+
+    first: int
+    last: int
+
+
+class ProjectChanged(Event, frozen=True, kw_only=True):
+    """A project has a new status, or none any more."""
+
+    project: str
+    status: ProjectStatus | None
+
+
+class SessionEvent(Event, frozen=True, kw_only=True):
+    """An event about one session."""
+
+    session: str = ""
+    uid: str = ""
+
+
+class SessionStarted(SessionEvent, frozen=True, kw_only=True):
+    """A program was started, in a new session or by `resume` in an ended one."""
+
+    info: SessionInfo
+
+
+class StateChanged(SessionEvent, frozen=True, kw_only=True):
+    """The state changed or, where `previous` equals `state`, only what is said about it."""
+
+    agent: str | None = None
+    state: State
+    previous: State
+    description: str = ""
+    confidence: float = 0.0
+    source: str = "activity"
+    confirmation: Confirmation | None = None
+
+
+class InfoChanged(SessionEvent, frozen=True, kw_only=True):
+    """All that is known about the agent's conversation. `cost` is in US dollars."""
+
+    session_id: str | None = None
+    model: str | None = None
+    turn_tokens: int | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+
+
+class SessionUpdated(SessionEvent, frozen=True, kw_only=True):
+    """The session is in another folder or on another branch, or has a finished turn that is `unseen`, or no longer."""
+
+    cwd: str
+    project: str
+    branch: str | None = None
+    unseen: bool = False
+
+
+class SessionRenamed(SessionEvent, frozen=True, kw_only=True):
+    """The session's name was `previous`."""
+
+    previous: str
+
+
+class SessionExited(SessionEvent, frozen=True, kw_only=True):
+    """The program ended. It is `lost` if a reboot, a signal or `server stop` ended it."""
+
+    exit_code: int | None = None
+    signal: int | None = None
+    lost: bool = False
+
+
+class SessionRemoved(SessionEvent, frozen=True, kw_only=True):
+    """The session is no longer listed."""
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (
+    Snapshot,
+    Gap,
+    ProjectChanged,
+    SessionStarted,
+    StateChanged,
+    InfoChanged,
+    SessionUpdated,
+    SessionRenamed,
+    SessionExited,
+    SessionRemoved,
+)

@@ -1,0 +1,29 @@
+"""Writes files that only the user can read, and that no reader ever sees half-written."""
+
+import contextlib
+import os
+
+from ccmux.paths import make_private_folder
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags | os.O_CLOEXEC, 0o600)
+
+
+def write_atomically(path: str, data: bytes, *, sync: bool = False) -> None:
+    """With `sync`, the file also survives a power cut; that can take long, so keep it off the event loop."""
+    folder, name = os.path.split(path)
+    make_private_folder(folder)
+    draft = os.path.join(folder, f".{name}.new")
+    try:
+        with open(draft, "wb", opener=open_private) as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise

@@ -1,0 +1,69 @@
+"""Where ccmux keeps its files: by XDG, or all in `CCMUX_HOME`."""
+
+import os
+import stat
+import zlib
+from collections.abc import Mapping
+
+from ccmux.errors import CcmuxError
+
+# macOS allows 104 bytes in a socket's path. The rest is for the longest name in the folder.
+_LONGEST_RUN_FOLDER = 104 - len("/keeper.sock\0")
+
+
+class Paths:
+    """Paths are strings, because importing pathlib would slow every short command."""
+
+    def __init__(self, env: Mapping[str, str] = os.environ) -> None:
+        self.home = env.get("HOME") or os.path.expanduser("~")
+        self.own_home = os.path.abspath(env["CCMUX_HOME"]) if env.get("CCMUX_HOME") else None
+
+        def xdg(variable: str, default: str) -> str:
+            value = env.get(variable, "")
+            return value if os.path.isabs(value) else os.path.join(self.home, default)
+
+        config, cache = xdg("XDG_CONFIG_HOME", ".config"), xdg("XDG_CACHE_HOME", ".cache")
+        self.config = os.path.join(self.own_home or f"{config}/ccmux", "config.yaml")
+        self.rules = (f"{config}/tmuxplexer/rules.d", os.path.join(os.path.dirname(self.config), "rules.d"))
+        """The folders of rule files. A later folder's file overrides an earlier one's."""
+        self.status = os.path.join(self.own_home or f"{cache}/ccmux", "status.json")
+        self.shared_status = f"{cache}/ai-coding-status.json"
+        self.worktrees = os.path.join(self.own_home or xdg("XDG_DATA_HOME", ".local/share") + "/ccmux", "worktrees")
+
+        # One home folder may be mounted on many machines, and each has its own processes.
+        host = os.uname().nodename.split(".")[0] or "host"
+        self.state = os.path.join(self.own_home or xdg("XDG_STATE_HOME", ".local/state") + "/ccmux", host)
+        self.sessions = f"{self.state}/sessions"
+        self.events = f"{self.state}/events"
+        self.log = f"{self.state}/server.log"
+
+        encoded = os.fsencode(self.state)
+        short = f"/tmp/ccmux-{os.getuid()}/{zlib.crc32(encoded):08x}{zlib.adler32(encoded):08x}"
+        self.run = self.state if len(encoded) <= _LONGEST_RUN_FOLDER else short
+        self.socket = f"{self.run}/server.sock"
+        self.keeper_socket = f"{self.run}/keeper.sock"
+        self.lock = f"{self.run}/server.lock"
+
+    def check_run_folder(self, *, create: bool = False) -> None:
+        """Whoever controls the socket's folder can pose as the server, or type into the user's shells."""
+        folders = [self.run] if self.run == self.state else [os.path.dirname(self.run), self.run]
+        for folder in folders:
+            try:
+                if create:
+                    make_private_folder(folder)
+                found = os.lstat(folder)
+            except OSError as error:
+                if not create and isinstance(error, FileNotFoundError):
+                    return
+                raise CcmuxError(f"cannot use {folder}: {error.strerror}; mend it, or set CCMUX_HOME") from None
+            if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():
+                raise CcmuxError(f"{folder} is not a folder of your own; remove it, or set CCMUX_HOME")
+            if found.st_mode & 0o077:
+                raise CcmuxError(f"{folder} is open to other users; run: chmod 700 {folder}")
+
+
+def make_private_folder(path: str) -> None:
+    """Like `os.makedirs`, which would give the mode only to the last folder."""
+    if not os.path.isdir(path):
+        make_private_folder(os.path.dirname(path))
+        os.makedirs(path, 0o700, exist_ok=True)

@@ -1,0 +1,30 @@
+"""Keeps an agent's or a user's text from being taken for anything but text."""
+
+import os
+
+_CONTROLS = (*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029)
+_BIDI_OVERRIDES = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_ONE_LINE = dict.fromkeys((*_CONTROLS, *_BIDI_OVERRIDES), " ")
+
+# Python spells an undecodable byte of a path, argument or variable as a lone surrogate, which neither JSON nor
+# MessagePack can carry. On the wire, byte B is the private-use character U+10FE00 + B.
+_TO_WIRE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_FROM_WIRE = {wire: surrogate for surrogate, wire in _TO_WIRE.items()}
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """`text` with nothing in it that a terminal would act on, cut to `limit` characters."""
+    line = to_wire(text).translate(_ONE_LINE).strip()
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def to_wire(text: str) -> str:
+    return text if text.isascii() else text.translate(_TO_WIRE)
+
+
+def from_wire(text: str) -> str:
+    return text if text.isascii() else text.translate(_FROM_WIRE)
+
+
+def wire_environment() -> dict[str, str]:
+    return {to_wire(name): to_wire(value) for name, value in os.environ.items()}

@@ -1,0 +1,40 @@
+"""The base types of all messages."""
+
+from typing import Generic, TypeVar, get_args
+
+from msgspec import Struct
+
+
+def _snake_case(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name).lstrip("_")
+
+
+class Message(Struct, frozen=True, kw_only=True, tag_field="type", tag=_snake_case):
+    """Anything on the socket. Its `type` is the class name in snake case."""
+
+
+Reply = TypeVar("Reply", bound=Message)
+
+
+class Request(Message, Generic[Reply], frozen=True, kw_only=True):
+    """A message from a client, answered by one `Reply` or by a `failure`."""
+
+
+class Done(Message, frozen=True, kw_only=True):
+    """The request succeeded, and there is nothing more to say."""
+
+
+class Failure(Message, frozen=True, kw_only=True):
+    """The request was refused or it failed. `message` is one line for the user."""
+
+    code: str
+    message: str
+
+
+def tag_of(kind: type[Message]) -> str:
+    return str(kind.__struct_config__.tag)
+
+
+def reply_type(kind: type[Request[Reply]]) -> type[Reply]:
+    reply: type[Reply] = get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+    return reply

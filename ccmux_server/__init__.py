@@ -1,0 +1,1 @@
+"""The ccmux server. It has no public Python names."""
