@@ -1,0 +1,110 @@
+"""A scripted OpenAI API on loopback: Responses for Codex, chat completions for Aider. See `script.py`."""
+
+import json
+
+from tests.support.script import USAGE_KEYS, Hold, JsonHandler, ScriptedApi, fail, say, think, tool, with_holds
+
+__all__ = ["Hold", "MockOpenAi", "aider_asks_to_run", "codex_asks_to_run", "fail", "say", "think", "tool"]
+
+
+class MockOpenAi(ScriptedApi):
+    def __init__(self, script=None):
+        super().__init__(OpenAi, script)
+
+
+def codex_asks_to_run(command):
+    """A step after which Codex asks for approval. Once the command has run, it asks for the next reply."""
+    return tool("exec_command", cmd=command, sandbox_permissions="require_escalated", justification="May I run it?")
+
+
+def aider_asks_to_run(command):
+    """A step after which Aider asks "Run shell command?", and after a yes, whether to add any output to the chat."""
+    return say(f"Run this:\n\n```bash\n{command}\n```\n")
+
+
+def user_texts(items):
+    for item in items:
+        if item.get("role") == "user":
+            content = item["content"]
+            yield from [content] if isinstance(content, str) else (part.get("text", "") for part in content)
+        elif item.get("role") == "assistant" or item.get("type") == "function_call":
+            yield None
+
+
+class OpenAi(JsonHandler):
+    def do_POST(self):
+        api, body = self.server, self.read_json()
+        if self.path.endswith("/responses"):
+            respond = self.send_response_items
+            # A request for structured output is not the conversation's: it asks for a title, say.
+            texts = [] if (body.get("text") or {}).get("format") else list(user_texts(body["input"]))
+        elif self.path.endswith("/chat/completions"):
+            respond, texts = self.send_completion, list(user_texts(body["messages"])) if body.get("stream") else []
+        else:
+            return self.send_json(404, {})
+        steps = api.next_reply(body, texts)
+        if steps and steps[0].kind == "fail":
+            return self.send_json(steps[0].status, {"error": {"type": "scripted", "message": "scripted failure"}})
+        n = next(api.numbers)
+        counts = (100 + 7 * n, 40 + 13 * n, 0, 1200 + 31 * n) if steps else (0, 0, 0, 0)
+        usage = dict(zip(USAGE_KEYS, counts, strict=True))
+        return respond(body, n, steps or [say("ok")], usage, lambda: steps and api.count(body["model"], usage))
+
+    def send_response_items(self, body, n, steps, usage, count):
+        steps = self.begin_stream(steps)
+        self.send_event("response.created", response={"id": f"resp_{n}"})
+        for index, (step, holds) in enumerate(with_holds(steps)):
+            item, place = {"id": f"item_{n}_{index}"}, {"item_id": f"item_{n}_{index}", "output_index": index}
+            if step.kind == "thinking":
+                item |= {"type": "reasoning", "summary": []}
+                self.send_event("response.output_item.added", item=item)
+                self.send_event("response.reasoning_summary_part.added", summary_index=0, **place)
+                self.send_event("response.reasoning_summary_text.delta", summary_index=0, delta=step.text, **place)
+                item["summary"] = [{"type": "summary_text", "text": step.text}]
+            elif step.kind == "text":
+                item |= {"type": "message", "role": "assistant", "content": []}
+                self.send_event("response.output_item.added", item=item)
+                self.send_event("response.output_text.delta", content_index=0, delta=step.text, **place)
+                item["content"] = [{"type": "output_text", "text": step.text}]
+            else:
+                item |= {"type": "function_call", "call_id": f"call_{n}_{index}", "name": step.text}
+                item["arguments"] = json.dumps(step.arguments)
+            for hold in holds:
+                self.server.hold(hold)
+            self.send_event("response.output_item.done", item=item)
+        count()
+        cached = usage["cache_read_input_tokens"]
+        reported = {
+            "input_tokens": usage["input_tokens"] + cached,
+            "input_tokens_details": {"cached_tokens": cached},
+            "output_tokens": usage["output_tokens"],
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": sum(usage.values()),
+        }
+        self.send_event("response.completed", response={"id": f"resp_{n}", "usage": reported})
+
+    def send_completion(self, body, n, steps, usage, count):
+        head = {"id": f"chatcmpl-{n}", "created": 0, "model": body["model"]}
+        prompt_tokens = usage["input_tokens"] + usage["cache_read_input_tokens"]
+        reported = {
+            "prompt_tokens": prompt_tokens,
+            "completion_tokens": usage["output_tokens"],
+            "total_tokens": sum(usage.values()),
+        }
+        if not body.get("stream"):
+            choice = {"index": 0, "message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}
+            self.send_json(200, {**head, "object": "chat.completion", "choices": [choice], "usage": reported})
+            return
+
+        def send_chunk(delta, finish_reason=None, **fields):
+            choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+            chunk = {**head, "object": "chat.completion.chunk", "choices": choices, **fields}
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
+        for step, holds in with_holds(self.begin_stream(steps)):
+            send_chunk({"role": "assistant", "reasoning_content" if step.kind == "thinking" else "content": step.text})
+            for hold in holds:
+                self.server.hold(hold)
+        count()
+        send_chunk({}, "stop", usage=reported)
+        self.wfile.write(b"data: [DONE]\n\n")
