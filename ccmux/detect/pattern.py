@@ -1,9 +1,14 @@
 """Regular expressions from rule files, which may be anyone's."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import regex
 
 TIMEOUT = 0.1
 """Seconds of processor time for one search. A sound pattern needs some microseconds."""
+
+MOST_MATCHES = 200
 
 Match = regex.Match[str]
 
@@ -13,26 +18,56 @@ class PatternTimeout(TimeoutError):
 
 
 class Pattern:
-    """A compiled regex that cannot stall the server. A bad one raises `ValueError`, which msgspec gives a location."""
+    """A compiled regex that cannot stall the server. `^` and `$` match at each row.
 
-    __slots__ = ("_compiled", "text")
+    A bad one raises `ValueError`, to which msgspec adds the key.
+    """
+
+    __slots__ = ("_backward", "_forward", "text")
 
     def __init__(self, text: str) -> None:
         if "\b" in text:
-            raise ValueError(
-                r'the regex holds a backspace, which is what "\b" means in double quotes: use single quotes'
-            )
+            raise ValueError(r'the regex holds a backspace, as "\b" does in double quotes: use single quotes')
         try:
-            self._compiled = regex.compile(text)
+            self._forward = regex.compile(text, regex.MULTILINE)
         except (regex.error, RecursionError, OverflowError) as error:
             raise ValueError(f"bad regex: {error}") from None
+        self._backward: regex.Pattern[str] | None = None
         self.text = text
 
-    def search(self, text: str) -> Match | None:
+    @property
+    def groups(self) -> frozenset[str]:
+        return frozenset(self._forward.groupindex)
+
+    def search(self, text: str, start: int = 0) -> Match | None:
         try:
-            return self._compiled.search(text, timeout=TIMEOUT)
+            return self._forward.search(text, start, timeout=TIMEOUT)
         except TimeoutError:
-            raise PatternTimeout(f"the regex {self.text!r} takes too long: remove its nested repeats") from None
+            raise self._too_slow() from None
+
+    def last(self, text: str) -> Match | None:
+        """The match that ends last. It is matched from right to left."""
+        self._backward = self._backward or regex.compile(self.text, regex.MULTILINE | regex.REVERSE)
+        try:
+            return self._backward.search(text, timeout=TIMEOUT)
+        except TimeoutError:
+            raise self._too_slow() from None
+
+    def matches(self, text: str) -> list[Match]:
+        found: Iterator[Match] = self._forward.finditer(text, timeout=TIMEOUT)
+        try:
+            return list(islice(found, MOST_MATCHES))
+        except TimeoutError:
+            raise self._too_slow() from None
+
+    def remove(self, text: str) -> str:
+        try:
+            return self._forward.sub("", text, timeout=TIMEOUT)
+        except TimeoutError:
+            raise self._too_slow() from None
+
+    def _too_slow(self) -> PatternTimeout:
+        return PatternTimeout(f"the regex {self.text!r} takes too long: remove its nested repeats")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pattern) and other.text == self.text

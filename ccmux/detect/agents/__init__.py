@@ -1,0 +1,1 @@
+"""Follows a known agent by the regional rules of its pattern file."""

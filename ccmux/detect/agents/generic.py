@@ -1,0 +1,169 @@
+"""Follows an agent by its screen, its title and its own reports."""
+
+import re
+from math import inf
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccmux.detect.agents.regions import View
+from ccmux.detect.agents.rules import AgentRules
+from ccmux.detect.agents.screen import Sighting, read_draft, read_facts, short, sight
+from ccmux.detect.agents.status import clears, status_reading
+from ccmux.detect.observations import Facts, Observation, StatusReport, Typed
+from ccmux.detect.reading import Reading
+from ccmux.states import State
+from ccmux.terminal.frame import Frame
+
+REDRAW = 0.5
+"""Seconds in which an agent has surely drawn the effect of a key."""
+
+# Focus, the mouse, and answers to queries: input that no one typed.
+_NOT_KEYS = re.compile(rb"\x1b\[(?:[IO]|<[\d;]*[Mm]|M...|[?>][\d;$]*[a-z]|[\d;]*[Rnt])|\x1b[P\]_].*", re.DOTALL)
+_ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
+
+
+class Memory(Struct):
+    """What a frame cannot show again."""
+
+    report: Reading | None = None
+    shown: Reading | None = None
+    """What the screen said when it last said anything."""
+    facts: Facts = Facts()
+    error_seen_until: float = -inf
+    """The user has typed since the error, so that it counts for nothing until this time."""
+
+
+class AgentTracker:
+    """A `Tracker` that needs nothing but a pattern file."""
+
+    def __init__(self, rules: AgentRules) -> None:
+        self._rules = rules
+        self._memory = Memory()
+        self._sighting: Sighting | None = None
+        self._draft: str | None = None
+        self._last_draft = ""
+        self._emptied_at = inf
+        self._lines: tuple[str, ...] = ()
+        self._changed_at = 0.0
+
+    def observe(self, observation: Observation, now: float) -> None:
+        if isinstance(observation, Frame):
+            self._see(observation, now)
+        elif isinstance(observation, StatusReport):
+            self._hear(observation.payload)
+        elif isinstance(observation, Typed):
+            self._feel(observation.data, now)
+
+    def reading(self, now: float) -> Reading | None:
+        verdict = self._verdict(now)
+        if verdict is None:
+            return None
+        if verdict.state is State.ERROR and now < self._memory.error_seen_until:
+            verdict = replace(verdict, state=State.IDLE, description="", why=f"{verdict.why}, and the user has typed")
+        return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._draft)
+
+    def evidence(self, now: float) -> list[Reading]:
+        return [reading for reading in (self._memory.report, self._screen(now)) if reading]
+
+    def facts(self) -> Facts:
+        return self._memory.facts
+
+    def deadline(self, now: float) -> float | None:
+        return min((at for at in (self._memory.error_seen_until, self._expiry()) if now < at < inf), default=None)
+
+    def save(self) -> bytes:
+        return msgspec.msgpack.encode(self._memory)
+
+    def restore(self, saved: bytes) -> None:
+        try:
+            self._memory = msgspec.msgpack.decode(saved, type=Memory)
+        except msgspec.DecodeError:
+            # Another release wrote it. The screen is enough to go on with.
+            self._memory = Memory()
+
+    def _see(self, frame: Frame, now: float) -> None:
+        memory = self._memory
+        if frame.lines != self._lines:
+            self._lines, self._changed_at = frame.lines, now
+        view = View(frame, self._rules.regions)
+        self._note_draft(read_draft(view, self._rules.draft), now)
+        was = memory.shown
+        view.define(draft=self._draft, last_draft=self._last_draft, was=was.state.value if was else None)
+        self._sighting = sighting = sight(view, self._rules)
+        if sighting and sighting.rule.state:
+            memory.shown = Reading(
+                state=State(sighting.rule.state),
+                description=sighting.description,
+                confidence=self._rules.confidence,
+                source="screen",
+                why=f"rule {sighting.rule.name!r}",
+                dialog=sighting.dialog,
+            )
+            if memory.shown.state.busy:
+                memory.error_seen_until, self._last_draft = -inf, ""
+                if was and was.state in (State.IDLE, State.ERROR):
+                    memory.facts = replace(memory.facts, turn_tokens=None)
+        memory.facts = read_facts(view, self._rules.facts, memory.facts)
+
+    def _note_draft(self, draft: str | None, now: float) -> None:
+        if now - self._emptied_at > 2 * REDRAW:
+            self._last_draft = ""
+        self._emptied_at = min(self._emptied_at, now) if draft == "" else inf
+        self._draft, self._last_draft = draft, draft or self._last_draft
+
+    def _hear(self, payload: str) -> None:
+        if report := status_reading(payload):
+            self._memory.report = replace(report, description=short(report.description))
+            if report.state.busy:
+                self._memory.error_seen_until = -inf
+        elif clears(payload):
+            self._memory.report = None
+
+    def _feel(self, data: bytes, now: float) -> None:
+        verdict = self._verdict(now)
+        if verdict and verdict.state is State.ERROR and _NOT_KEYS.sub(b"", data):
+            # The next turn may fail before any frame shows it busy.
+            submits = _ENTER.search(data) and (self._draft or _ENTER.sub(b"", data))
+            self._memory.error_seen_until = now + REDRAW if submits else inf
+
+    def _expiry(self) -> float:
+        lasts = self._sighting.rule.lasts if self._sighting else None
+        return inf if lasts is None else self._changed_at + lasts
+
+    def _screen(self, now: float) -> Reading | None:
+        shown = self._memory.shown
+        if self._sighting is None or shown is None:
+            return None
+        rule = self._sighting.rule
+        if now >= self._expiry():
+            return replace(shown, state=State.IDLE, description="", dialog=None, why=f"rule {rule.name!r} ran out")
+        return shown if rule.state else replace(shown, why=f"{shown.why}, kept by rule {rule.name!r}")
+
+    @property
+    def _screen_is_sure(self) -> bool:
+        return self._sighting is not None and self._sighting.rule.state is not None and not self._sighting.rule.weak
+
+    def _verdict(self, now: float) -> Reading | None:
+        screen, report = self._screen(now), self._memory.report
+        if report is None:
+            return screen
+        if screen and same_kind(screen.state, report.state):
+            # The screen says more than `working`, and a report's message goes on naming a tool that has ended.
+            return credited(report if report.state is State.ERROR else screen, report)
+        if screen and self._sighting and self._screen_is_sure and (screen.dialog or self._sighting.rule.overrules):
+            return screen
+        return replace(report, state=State.THINKING, description="") if report.state.busy else report
+
+
+def same_kind(one: State, other: State) -> bool:
+    """Whether both are busy, both at rest, or the same."""
+    return one is other or (one.busy and other.busy) or {one, other} == {State.IDLE, State.ERROR}
+
+
+def credited(reading: Reading, witness: Reading) -> Reading:
+    """`reading`, with the standing of a better source that agrees with it."""
+    if reading is witness:
+        return reading
+    return replace(reading, confidence=witness.confidence, source=witness.source, why=f"{witness.why}; {reading.why}")

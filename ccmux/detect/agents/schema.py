@@ -1,0 +1,130 @@
+"""The parts of a pattern file. `docs/agent-rules.md` describes each key."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from ccmux.detect.pattern import Pattern
+
+Conditions = dict[str, Pattern]
+"""A pattern for each of some regions. The empty pattern asks only that the region is there."""
+
+# `State` would take a misspelt name for `unknown`.
+StateName = Literal[
+    "starting", "idle", "thinking", "coding", "tool_use", "awaiting_confirmation", "active", "error", "unknown"
+]
+
+
+class Part(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Region(Part, frozen=True, kw_only=True):
+    """Some whole rows of the screen, found by the layout."""
+
+    within: str = field(default="screen", name="in")
+    above: str | None = None
+    below: str | None = None
+    match: Pattern | None = None
+    start: Pattern | None = field(default=None, name="from")
+    after: Pattern | None = None
+    to: Pattern | None = None
+    before: Pattern | None = None
+    last: int | None = None
+    otherwise: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.start and self.after) or (self.to and self.before):
+            raise ValueError("a region takes one of `from` and `after`, and one of `to` and `before`")
+        if self.last is not None and self.last < 1:
+            raise ValueError("`last` must be 1 or more")
+
+    @property
+    def needs(self) -> list[str]:
+        return [name for name in (self.within, self.above, self.below, self.otherwise) if name]
+
+
+class Extract(Part, frozen=True, kw_only=True):
+    """Text from a region: the group `text` of the last match, else the whole match, else the whole region."""
+
+    within: str = field(name="in")
+    match: Pattern | None = None
+    remove: Pattern | None = None
+    unless: Conditions = {}
+
+
+class Draft(Part, frozen=True, kw_only=True):
+    within: str = field(name="in")
+    remove: Pattern | None = None
+    placeholder: Pattern | None = None
+    unless: Conditions = {}
+
+
+class Choice(Part, frozen=True, kw_only=True):
+    """What an option means, by its text."""
+
+    match: Pattern
+    role: Literal["yes", "always", "no", "other"] = "other"
+    keys: tuple[str, ...] = ()
+
+
+class Menu(Part, frozen=True, kw_only=True):
+    """How a dialog lists its options, and how one is picked."""
+
+    within: str = field(name="in")
+    option: Pattern
+    remove: Pattern | None = None
+    choices: tuple[Choice, ...] = ()
+    after_key: tuple[str, ...] = ()
+    previous: str = "Up"
+    next: str = "Down"
+    confirm: tuple[str, ...] = ("Enter",)
+    dismiss: tuple[str, ...] = ("Escape",)
+
+    def __post_init__(self) -> None:
+        if "text" not in self.option.groups:
+            raise ValueError("`option` needs a group named text: (?P<text>…)")
+
+
+class DialogRule(Part, frozen=True, kw_only=True):
+    kind: Literal["permission", "question", "plan", "trust", "other"] = "other"
+    menus: tuple[str, ...] = ()
+    question: tuple[Extract, ...] = ()
+    subject: tuple[Extract, ...] = ()
+    detail: tuple[Extract, ...] = ()
+
+
+class Rule(Part, frozen=True, kw_only=True):
+    """With no `state`, it says that the screen hides the state, which stays as it was."""
+
+    name: str
+    state: StateName | None = None
+    when: Conditions = {}
+    unless: Conditions = {}
+    description: str = ""
+    dialog: DialogRule | None = None
+    weak: bool = False
+    overrules: bool = False
+    lasts: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.when:
+            raise ValueError(f"the rule {self.name!r} needs `when`")
+        if self.dialog and self.state != "awaiting_confirmation":
+            raise ValueError(f"the rule {self.name!r} has a `dialog`, so its state must be awaiting_confirmation")
+
+
+class FactRules(Part, frozen=True, kw_only=True):
+    model: tuple[Extract, ...] = ()
+    session_id: tuple[Extract, ...] = ()
+    turn_tokens: tuple[Extract, ...] = ()
+
+
+class HookRules(Part, frozen=True, kw_only=True):
+    """The words in Claude Code's hook payloads."""
+
+    edit_tools: tuple[str, ...] = ()
+    tool_names: dict[str, str] = {}
+    path_keys: tuple[str, ...] = ()
+    subject_keys: tuple[str, ...] = ()
+    dialog_kinds: dict[str, str] = {}

@@ -1,0 +1,9 @@
+"""Chooses the tracker for a pattern file."""
+
+from ccmux.detect.agents.generic import AgentTracker
+from ccmux.detect.agents.rules import AgentRules
+from ccmux.detect.reading import Tracker
+
+
+def tracker_for(rules: AgentRules) -> Tracker:
+    return AgentTracker(rules)

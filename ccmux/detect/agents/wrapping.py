@@ -1,0 +1,32 @@
+"""Puts back together the lines that a program wrapped."""
+
+from textwrap import dedent
+
+from wcwidth import wcswidth
+
+MARGIN = 4
+"""The most columns that an agent leaves free at the right of wrapped text."""
+
+
+def unwrap(text: str, cols: int, margin: int = MARGIN) -> str:
+    """`text` less its indent, with each row joined to the next if the next one's first word would not have fitted."""
+    rows = text.strip("\n").split("\n")
+    bare = dedent("\n".join(rows)).split("\n")
+    whole = bare[0]
+    for above, row in zip(rows, bare[1:], strict=False):
+        words, used = row.split(), _width(above)
+        if not words or not above.strip() or used + 1 + _width(words[0]) <= cols - margin:
+            whole += "\n" + row
+            continue
+        room = used - (len(above) - len(above.lstrip()))
+        cut_in_a_word = used >= cols - margin and _width(above.split()[-1] + words[0]) > room
+        whole += ("" if cut_in_a_word else " ") + row.lstrip()
+    return whole.strip()
+
+
+def squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else max(int(wcswidth(text)), 0)
