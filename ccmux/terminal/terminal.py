@@ -1,0 +1,183 @@
+"""A program's terminal: output goes in; a screen, answers and bytes for clients come out."""
+
+import re
+from unicodedata import normalize
+
+from ccmux.limits import SEQUENCE_BYTES, check_size
+from ccmux.terminal import paint
+from ccmux.terminal.colours import Colours
+from ccmux.terminal.commands import TITLE_LENGTH
+from ccmux.terminal.frame import Frame, Run
+from ccmux.terminal.modes import Modes
+from ccmux.terminal.output import Output
+from ccmux.terminal.queries import MAYBE_QUERY
+from ccmux.terminal.row import FORCED_WRAPS
+from ccmux.terminal.scanner import FRAME_END, Scanner
+from ccmux.terminal.screen import open_screen
+from ccmux.terminal.sink import Sink
+from ccmux.terminal.splitter import Splitter
+from ccmux.text import one_line
+
+__all__ = ["Output", "Terminal"]
+
+FRAME_BYTES = SEQUENCE_BYTES
+
+_LINK = re.compile(r"\x1b\]8;[^\x1b]*\x1b\\")
+_SGR_OR_LINK = re.compile(rf"\x1b\[[0-9;:]*m|{_LINK.pattern}")
+_FORCED_WRAP = re.compile(rf"(?:{'|'.join(FORCED_WRAPS)})(?!\n)")
+
+
+class Terminal:
+    def __init__(self, cols: int, rows: int, *, history: int = 10_000, engine: str | None = None) -> None:
+        check_size(cols, rows)
+        self.screen = open_screen(engine, cols, rows, history)
+        self.engine, self.slice_bytes = self.screen.name, self.screen.slice_bytes
+        self._history = history
+        self._splitter = Splitter()
+        self._sink = Sink(self.screen)
+        self._scanner = Scanner(self._sink)
+        self._held = bytearray()
+        self._ahead: Terminal | None = None
+        """A copy that has been fed the held frame, if that frame asked anything."""
+
+    @property
+    def cols(self) -> int:
+        return self.screen.cols
+
+    @property
+    def rows(self) -> int:
+        return self.screen.rows
+
+    @property
+    def modes(self) -> Modes:
+        return self._scanner.switches.modes
+
+    @property
+    def parse_errors(self) -> int:
+        """How often the engine failed on what it was fed."""
+        return self._sink.errors
+
+    @property
+    def holding(self) -> bool:
+        """A mode 2026 frame is open, and held back until it ends or `release` is called."""
+        return bool(self._held)
+
+    @property
+    def title(self) -> str:
+        return self._scanner.commands.title
+
+    @title.setter
+    def title(self, title: str) -> None:
+        self._scanner.commands.title = one_line(title, TITLE_LENGTH)
+
+    @property
+    def colours(self) -> Colours:
+        return self._scanner.commands.colours
+
+    @colours.setter
+    def colours(self, colours: Colours) -> None:
+        self._scanner.commands.colours = colours
+
+    def feed(self, data: bytes) -> Output:
+        data = self._splitter.split(data)
+        if not self._held:
+            output, rest = self._scanner.scan(data)
+        elif FRAME_END in data:
+            output, rest = self._scan_held(data)
+        else:
+            output, rest = Output(), data
+        if rest:
+            output.answers += self._hold(rest)
+            if len(self._held) > FRAME_BYTES:
+                return output.then(self.release())
+        return output
+
+    def release(self) -> Output:
+        """Gives up on a frame that does not end."""
+        return self._scan_held(FRAME_END)[0] if self._held else Output()
+
+    def resize(self, cols: int, rows: int) -> None:
+        check_size(cols, rows)
+        if (cols, rows) != (self.cols, self.rows):
+            self.screen.resize(cols, rows)
+            self._scanner.layout.resized()
+            if self._ahead:
+                self._ahead.resize(cols, rows)
+
+    def frame(self) -> Frame:
+        lines, modes = self.screen.lines(), self.modes
+        x, y = self.screen.position()
+        before = lines[y][:x].ljust(x) if lines[y].isascii() else "".join(self.screen.row(y).cells[:x])
+        return Frame(
+            lines=tuple([normalize("NFC", line) for line in lines]),
+            cols=self.cols,
+            cursor_row=y,
+            cursor_col=x,
+            cursor_visible=modes.cursor_visible,
+            before_cursor=normalize("NFC", before),
+            title=self.title,
+            alternate=modes.alternate,
+            bracketed_paste=modes.bracketed_paste,
+            runs=self._runs,
+        )
+
+    def text(self, *, history: bool = False, join: bool = False) -> str:
+        """With no trailing spaces or blank rows. With `join`, the rows of a wrapped line are one line."""
+        if join:
+            lines = _FORCED_WRAP.sub("", _SGR_OR_LINK.sub("", self._drawn(history))).split("\r\n")
+        else:
+            older = [_SGR_OR_LINK.sub("", row) for row in self._styled_history()] if history else []
+            lines = older + self.screen.lines()
+        return "\n".join(line.rstrip(" ") for line in lines).rstrip("\n")
+
+    def styled(self, *, history: bool = False) -> list[str]:
+        """Each row as text and SGR sequences, from a plain pen to a plain pen."""
+        rows = (self._styled_history() if history else []) + [row.draw() for row in self.screen.grid()]
+        return [_LINK.sub("", row) for row in rows]
+
+    def checkpoint(self) -> bytes:
+        """Brings a fresh `Terminal` of this size to this state. Its answers to these bytes were given already."""
+        return paint.checkpoint(self.screen, self._scanner, self._history) + self._held + self._splitter.unfinished
+
+    def repaint(self, *, history: int = 0) -> bytes:
+        """Brings a neutral terminal of this size to this screen, after `history` rows, so passthrough can follow."""
+        return paint.repaint(self.screen, self._scanner, history)
+
+    def _runs(self, y: int) -> list[Run]:
+        return self.screen.row(range(self.rows)[y]).runs()
+
+    def _styled_history(self) -> list[str]:
+        with self.screen.main_screen():
+            return self.screen.styled_history()
+
+    def _drawn(self, history: bool) -> str:
+        with self.screen.main_screen():
+            older, newest = self.screen.history(self._history if history else 0)
+        if newest is None:
+            return paint.draw_rows(self.screen.grid())
+        if self.modes.alternate:
+            newest = newest.crop(0, len(newest.cells))
+        return older.decode(errors="replace") + paint.draw_rows([newest, *self.screen.grid()])
+
+    def _hold(self, data: bytes) -> bytes:
+        """Returns the answers to `data`, for which the program may be waiting before it ends the frame."""
+        self._held += data
+        if self._ahead is None:
+            if not MAYBE_QUERY.search(data):
+                return b""
+            self._ahead = Terminal(self.cols, self.rows, history=0, engine=self.engine)
+            self._ahead.colours = self.colours
+            self._ahead.feed(paint.checkpoint(self.screen, self._scanner, 0))
+            data = bytes(self._held)
+        return self._ahead._scanner.scan(data, hold=False)[0].answers
+
+    def _scan_held(self, data: bytes) -> tuple[Output, bytes]:
+        held, answered = bytes(self._held), self._ahead is not None
+        self._held.clear()
+        self._ahead = None
+        if not answered:
+            return self._scanner.scan(held + data)
+        first, _ = self._scanner.scan(held, hold=False)
+        first.answers = b""
+        second, rest = self._scanner.scan(data)
+        return first.then(second), rest
