@@ -12,15 +12,36 @@ _MODIFIERS = {"s": _SHIFT, "m": _ALT, "c": _CONTROL}
 _KITTY_DISAMBIGUATE, _KITTY_ALL_KEYS = 1, 8
 
 _CHARACTERS = {
-    **{"enter": "\r", "return": "\r", "escape": "\x1b", "esc": "\x1b", "tab": "\t", "space": " "},
-    **{"bspace": "\x7f", "backspace": "\x7f"},
+    "enter": "\r",
+    "return": "\r",
+    "escape": "\x1b",
+    "esc": "\x1b",
+    "tab": "\t",
+    "space": " ",
+    "bspace": "\x7f",
+    "backspace": "\x7f",
 }
 _CURSOR_KEYS = {"up": "A", "down": "B", "right": "C", "left": "D", "home": "H", "end": "F"}
 _FIRST_FUNCTION_KEYS = {"f1": "P", "f2": "Q", "f3": "R", "f4": "S"}
 _NUMBERED_KEYS = {
-    **{"insert": 2, "ic": 2, "delete": 3, "dc": 3},
-    **{"pageup": 5, "pgup": 5, "ppage": 5, "pagedown": 6, "pgdn": 6, "npage": 6},
-    **{"f5": 15, "f6": 17, "f7": 18, "f8": 19, "f9": 20, "f10": 21, "f11": 23, "f12": 24},
+    "insert": 2,
+    "ic": 2,
+    "delete": 3,
+    "dc": 3,
+    "pageup": 5,
+    "pgup": 5,
+    "ppage": 5,
+    "pagedown": 6,
+    "pgdn": 6,
+    "npage": 6,
+    "f5": 15,
+    "f6": 17,
+    "f7": 18,
+    "f8": 19,
+    "f9": 20,
+    "f10": 21,
+    "f11": 23,
+    "f12": 24,
 }
 _CONTROLLED = {
     **{chr(code).lower(): chr(code - 0x40) for code in range(0x40, 0x60)},

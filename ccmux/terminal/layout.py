@@ -72,6 +72,11 @@ class Layout:
     def move_to_row(self, row: int = 0, *_: int) -> None:
         self._sink.draw(b"\x1b[%dd" % self._absolute(row))
 
+    def fill_with_e(self) -> None:
+        self.shift(origin=False)
+        self.set_margins()
+        self._sink.draw(b"\x1b[m\x1b#8")
+
     def reported_position(self) -> tuple[int, int]:
         """Row and column, as the program counts them."""
         x, y = self._sink.position()

@@ -64,7 +64,7 @@ class Row(Struct):
         cells = self.cells[start:end]
         if self.cells[end : end + 1] == [""]:
             cells[-1] = " "
-        if not cells[0]:
+        if cells[:1] == [""]:
             cells[0] = " "
         return Row(cells, self.styles[start:end])
 

@@ -29,7 +29,11 @@ _CSI = re.compile(rb"([<-?]?)([0-9;]*)([ -/]*[@-~])")
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _MOVES = {
     **{bytes([final]): bytes([final]) for final in b"ABCDEFG@LMPSTX"},
-    **{b"`": b"G", b"a": b"C", b"e": b"B", b"j": b"D", b"k": b"A"},
+    b"`": b"G",
+    b"a": b"C",
+    b"e": b"B",
+    b"j": b"D",
+    b"k": b"A",
 }
 _REPEAT_BYTES_A_BYTE = 32
 
@@ -46,14 +50,14 @@ class Scanner:
     def _start(self) -> None:
         layout = self.layout = Layout(self._sink)
         switches = self.switches = Switches(self._sink, layout)
+        # No entry may refer to the scanner: a cycle would keep an ended session's history in memory.
         self._escapes: dict[bytes, Callable[[], None]] = {
             b"7": switches.save_cursor,
             b"8": switches.restore_cursor,
             b"=": partial(switches.set_keypad, True),
             b">": partial(switches.set_keypad, False),
             b"H": layout.set_tab,
-            b"c": self._reset,
-            b"#8": self._fill_with_e,
+            b"#8": layout.fill_with_e,
         }
         self._sequences: dict[bytes, Callable[..., None]] = {
             b"?h": partial(switches.set_private, True),
@@ -76,7 +80,6 @@ class Scanner:
             b"g": layout.clear_tabs,
             b"I": layout.tab,
             b"Z": layout.back_tab,
-            b"b": self._repeat,
         }
 
     def scan(self, data: bytes, *, hold: bool = True) -> tuple[Output, bytes]:
@@ -117,6 +120,8 @@ class Scanner:
             self._control_sequence(csi)
         elif osc and terminator not in (b"\x18", b"\x1a"):
             self.commands.run(osc, terminator or b"\x1b\\")
+        elif escape == b"c":
+            self._reset()
         elif escape in self._escapes:
             self._escapes[escape]()
         elif escape and len(escape) == 2 and escape[0] in b"()":
@@ -146,6 +151,8 @@ class Scanner:
             screen = self._sink.screen
             if len(numbers) <= 1:
                 self._sink.draw(b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind]))
+        elif kind == b"b":
+            self._repeat(first)
         elif kind == b"m":
             self._sink.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
         elif kind in (b"J", b"K", b"?J", b"?K") and first <= 2:
@@ -159,7 +166,7 @@ class Scanner:
         elif reply := answer(kind, first, self._sink, self.layout, self.switches, self.commands):
             self._sink.answers.append(reply)
 
-    def _repeat(self, count: int = 0, *_: int) -> None:
+    def _repeat(self, count: int) -> None:
         """Spelled out, since few terminals know it, and since a client may not have seen the character."""
         last_sequence = SEQUENCE.match(self._last_text, max(self._last_text.rfind(0x1B), 0))
         character = self._last_text[last_sequence.end() if last_sequence else 0 :][-4:].decode(errors="ignore")[-1:]
@@ -167,11 +174,6 @@ class Scanner:
             count = min(count or 1, self._sink.screen.cols * self._sink.screen.rows, self._repeats_left)
             self._repeats_left -= count
             self._sink.draw(character.encode() * count)
-
-    def _fill_with_e(self) -> None:
-        self.layout.shift(origin=False)
-        self.layout.set_margins()
-        self._sink.draw(b"\x1b[m\x1b#8")
 
     def _reset(self) -> None:
         self._sink.unfed.append(b"\x1bc")

@@ -1,0 +1,62 @@
+"""The rows that scrolled off the pyte engine's screen, kept as the bytes that draw them."""
+
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+
+from ccmux.terminal.row import Row
+
+# On average, so that a flood of very colourful rows costs rows and not memory.
+_BYTES_A_ROW = 900
+_SPARE_BYTES = 1 << 16
+
+
+class History:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.clear()
+
+    def clear(self) -> None:
+        self._drawn: deque[bytes] = deque()
+        self._size = 0
+        self._newest: Row | None = None
+        """Kept as cells, since how a row ends depends on how the next one starts."""
+
+    def __len__(self) -> int:
+        return len(self._drawn) + (self._newest is not None)
+
+    def add(self, row: Row) -> None:
+        if not self._limit:
+            return
+        if self._newest is not None:
+            self._drawn.append(self._newest.draw_before(row).encode())
+            self._size += len(self._drawn[-1])
+        self._newest = row
+        while len(self._drawn) >= self._limit or self._size > self._limit * _BYTES_A_ROW + _SPARE_BYTES:
+            self._size -= len(self._drawn.popleft())
+
+    def last(self, count: int) -> tuple[bytes, Row | None]:
+        if not count:
+            return b"", None
+        return b"".join(islice(self._drawn, max(len(self) - count, 0), None)), self._newest
+
+    def styled(self) -> list[str]:
+        return [_without_ending(row) for row in self._drawn] + ([self._newest.draw()] if self._newest else [])
+
+    def take(self, count: int, read: Callable[[bytes], Row]) -> list[Row]:
+        """Removes the last `count` rows. `read` makes cells of one that has been drawn."""
+        taken = []
+        while self._newest is not None and len(taken) < count:
+            taken.append(self._newest)
+            self._newest = None
+            if self._drawn:
+                drawn = self._drawn.pop()
+                self._size -= len(drawn)
+                self._newest = read(_without_ending(drawn).encode())
+                self._newest.wrapped = not drawn.endswith(b"\n")
+        return taken[::-1]
+
+
+def _without_ending(drawn: bytes) -> str:
+    """Every way to end a row takes two characters."""
+    return drawn.decode()[:-2]
