@@ -13,6 +13,9 @@ BY_RULE = 0.9
 BY_HEURISTIC = 0.6
 BY_ACTIVITY = 0.4
 
+TTL = 2.0
+"""Seconds for which a status holds when nothing refreshes it."""
+
 
 class Dialog(Struct, frozen=True, kw_only=True):
     """An open dialog, with the fields of a `Confirmation` and the means to answer it.
@@ -65,3 +68,9 @@ class Tracker(Protocol):
         """What the screen cannot show again, for `restore` in the next server. Its clock runs on."""
 
     def restore(self, saved: bytes) -> None: ...
+
+
+def decayed(reading: Reading) -> Reading:
+    """What is left of a reading whose TTL has run out."""
+    why = f"nothing refreshed {reading.state} from {reading.source}"
+    return Reading(state=State.IDLE, confidence=BY_ACTIVITY, source="decay", why=why)

@@ -1,0 +1,300 @@
+"""Ranks all the evidence about one session, and turns it into events."""
+
+from collections import deque
+
+import msgspec
+from msgspec.structs import replace
+
+from ccmux.detect.announcer import Announcer
+from ccmux.detect.claims import Claims
+from ccmux.detect.dialogs import Dialogs
+from ccmux.detect.faults import Faults
+from ccmux.detect.heuristics import Heuristics
+from ccmux.detect.lines import has_enter
+from ccmux.detect.observations import Facts, Foreground, Hook, Observation, StatusReport, Typed
+from ccmux.detect.reading import BY_ACTIVITY, TTL, Dialog, Reading
+from ccmux.detect.recognition import Recogniser, Sighting
+from ccmux.detect.registry import Registry
+from ccmux.detect.run import STARTING, Run
+from ccmux.events import Confirmation, SessionEvent, SessionInfo
+from ccmux.states import State
+from ccmux.terminal.frame import Frame
+
+_AFTER_A_KEY = 1.0
+"""For this long a frame with the same text is still read, since a selection may be only a colour."""
+_SAME_OUTPUT = 0.2
+_NO_FACTS = Facts()
+
+
+class _Saved(msgspec.Struct):
+    forced: bool
+    sighting: Sighting | None
+    tracker: bytes
+    claims: Claims
+
+
+class Detector:
+    """A pure state machine. Call `wake` when `deadline` comes; `agent` forces one kind's rules for good."""
+
+    def __init__(self, registry: Registry, agent: str | None = None, *, now: float = 0.0) -> None:
+        self.reading = STARTING
+        """The latest verdict, before debouncing."""
+        self.deadline: float | None = now + TTL
+        self.departures = 0
+        """How many times an agent has left the session."""
+        self._faults = Faults()
+        self._recogniser = Recogniser(registry, self._faults)
+        self._claims = Claims()
+        self._heuristics = Heuristics()
+        self._dialogs = Dialogs()
+        self._announcer = Announcer()
+        self._frame: Frame | None = None
+        self._quiet_from = now + TTL
+        self._resumed = False
+        self._typed_at = float("-inf")
+        self._early: deque[tuple[Observation, float]] = deque(maxlen=64)
+        """What an agent said before it was recognised."""
+        self._forced = agent is not None
+        self._run: Run | None = None
+        self._left: Run | None = None
+        """The last agent to leave. It may only have been suspended."""
+        self._left_at = float("-inf")
+        self._outlived = False
+        """Whether a shell went on after that agent."""
+        if agent is not None:
+            kind = registry.require(agent)
+            self._run = Run(kind, Sighting(kind.name), self._faults, now)
+
+    @property
+    def agent(self) -> str | None:
+        if self._run:
+            return self._run.kind.name
+        entry = self._claims.entry
+        return entry.tool if entry and self.reading.source == "file" else None
+
+    @property
+    def agent_pid(self) -> int | None:
+        return self._run.sighting.pids[-1] if self._run and self._run.sighting.pids else None
+
+    @property
+    def confirmation(self) -> Confirmation | None:
+        return self._dialogs.confirmation
+
+    @property
+    def errors(self) -> int:
+        return self._faults.count
+
+    def observe(self, observation: Observation, now: float) -> list[SessionEvent]:
+        self.note(observation, now)
+        return self.wake(now)
+
+    def note(self, observation: Observation, now: float) -> None:
+        """Takes in evidence, and leaves the verdict to the next `wake`."""
+        match observation:
+            case Frame():
+                return self._read(observation, now)
+            case Foreground(processes=()):
+                return None
+            case Foreground():
+                self._look(observation, now)
+            case Typed(data):
+                self._type(data, now)
+            case Hook(at=began) if began < self._left_at:
+                return None
+            case Hook() | StatusReport() | Facts() if self._run is None:
+                self._early.append((observation, now))
+        self._claims.observe(observation, now)
+        if self._run:
+            self._run.observe(observation, now)
+        return None
+
+    def wake(self, now: float) -> list[SessionEvent]:
+        self._recogniser.wake(now)
+        self._follow(now)
+        run = self._run
+        self.reading = reading = self._decide(now)
+        self._dialogs.update(reading, now)
+        facts = run.facts(now) if run else _NO_FACTS
+        events = self._announcer.update(self.agent, reading, self.confirmation, facts, now)
+        times = (
+            reading.until,
+            self._quiet_from if reading is STARTING or self._resumed else None,
+            run.deadline(now) if run else None,
+            self._claims.deadline(now),
+            self._recogniser.deadline,
+            self._dialogs.deadline,
+            self._announcer.deadline,
+        )
+        self.deadline = min((time for time in times if time is not None and time > now), default=None)
+        return events
+
+    def finish(self, now: float) -> list[SessionEvent]:
+        """The session has ended. Gives the last facts, even of an agent that its wrapper outlived by a moment."""
+        self.deadline = None
+        run = self._run or (None if self._outlived else self._left)
+        if run and run is self._left and self._frame:
+            run.observe(self._frame, now)
+        return self._announcer.tell(replace(run.facts(now), turn_tokens=None), now) if run else []
+
+    def use(self, registry: Registry, now: float) -> list[SessionEvent]:
+        for kind in registry:
+            if kind is not self._recogniser.registry.get(kind.name):
+                self._faults.forgive(kind.name)
+        self._recogniser.registry = registry
+        if (old := self._run) and (changed := registry.get(old.kind.name)) not in (None, old.kind):
+            assert changed is not None
+            self._run = Run(changed, old.sighting, self._faults, now)
+            self._run.take_over(old.save(), self.reading, old.facts(now), now)
+            if self._frame:
+                self._run.observe(self._frame, now)
+        self._recogniser.reconsider(now)
+        return self.wake(now)
+
+    def explain(self, now: float) -> list[Reading]:
+        """The deciding reading, then the others that were weighed."""
+        deciding = self._decide(now)
+        others = self._claims.live(now) + (self._run.evidence(now) if self._run else [])
+        if not (self._run and self._run.kind.exhaustive):
+            others += [*filter(None, [self._claims.report]), *self._heuristics.evidence(now)]
+        for kind in self._recogniser.registry:
+            if reason := self._faults.reason(kind.name, now):
+                others.append(Reading(state=State.UNKNOWN, confidence=0, source="screen", why=f"{kind.name} {reason}"))
+        return [deciding, *(other for other in others if other != deciding)]
+
+    def save(self) -> bytes:
+        run = self._run
+        saved = _Saved(self._forced, run.sighting if run else None, run.save() if run else b"", self._claims)
+        return msgspec.msgpack.encode(saved)
+
+    def restore(self, saved: bytes, info: SessionInfo, now: float) -> None:
+        """Carries on from `info`, which was last published. `saved` may be older than that."""
+        try:
+            found = msgspec.msgpack.decode(saved, type=_Saved)
+        except (msgspec.MsgspecError, ValueError):
+            found = _Saved(self._forced, None, b"", Claims())
+        self._claims = found.claims
+        self._announcer.resume(info)
+        self._dialogs.resume(info.confirmation)
+        self.reading = _published(info)
+        self._resumed, self._quiet_from, self.deadline = True, now + TTL, now
+        name = self._run.kind.name if self._run else info.agent
+        if name and (kind := self._recogniser.registry.get(name)):
+            sighting = found.sighting if found.sighting and found.sighting.name == kind.name else None
+            self._forced |= found.forced and sighting is not None
+            self._run = Run(kind, sighting or Sighting(kind.name), self._faults, now)
+            self._run.take_over(found.tracker if sighting else b"", self.reading, self._announcer.facts, now)
+            self._recogniser.sighting = self._run.sighting
+
+    def _read(self, frame: Frame, now: float) -> None:
+        last, self._frame = self._frame, frame
+        if self._resumed:
+            self._heuristics.resume(frame, now, busy=self.reading.state.busy)
+            self._resumed, self._quiet_from = False, now
+        run = self._run
+        if not (run and run.kind.exhaustive):
+            self._heuristics.read(frame, now)
+        self._dialogs.painted(frame, now)
+        unchanged = last and now - self._typed_at > _AFTER_A_KEY and replace(last, runs=frame.runs) == frame
+        if unchanged and (run is None or (run.kind.exhaustive and not self.confirmation)):
+            return
+        if not self._forced:
+            self._recogniser.read(frame, now)
+        if run:
+            run.observe(frame, now)
+        self._follow(now)
+
+    def _look(self, foreground: Foreground, now: float) -> None:
+        recogniser = self._recogniser
+        leader = recogniser.commands[0] if recogniser.commands else None
+        recogniser.foreground(foreground, now)
+        if leader and not leader.is_interactive_shell and leader.process.pid != foreground.processes[0].pid:
+            self._claims.report = None
+            self._early.clear()
+        self._heuristics.foreground(recogniser.commands, now)
+        self._follow(now)
+        self._outlived |= recogniser.at_shell
+
+    def _type(self, data: bytes, now: float) -> None:
+        self._typed_at = now
+        self._heuristics.typed(data, now)
+        self._dialogs.typed(data, now)
+        if self._run is None and has_enter(data):
+            self._recogniser.entered()
+            if self._recogniser.at_shell:
+                # A program too brief to be seen in the foreground may have left these.
+                self._claims.report = None
+                self._early.clear()
+
+    def _follow(self, now: float) -> None:
+        """Starts and ends runs as the recogniser sees agents come and go."""
+        sighting, run = self._recogniser.sighting, self._run
+        if run and sighting and (sighting.name == run.kind.name if self._forced else sighting.continues(run.sighting)):
+            run.sighting = sighting
+            return
+        if self._forced:
+            if run and run.sighting.pids:
+                run.sighting = Sighting(run.kind.name)
+            return
+        left = self._left
+        if run:
+            self._leave(run, now)
+        if sighting is None or (kind := self._recogniser.registry.get(sighting.name)) is None:
+            return
+        if left and left.kind is kind and left.sighting.pids and sighting.continues(left.sighting):
+            self._run = left
+        else:
+            self._run = Run(kind, sighting, self._faults, now)
+        while self._early:
+            self._run.observe(*self._early.popleft())
+        if self._frame:
+            self._run.observe(self._frame, now)
+
+    def _leave(self, run: Run, now: float) -> None:
+        self._run, self._left, self._left_at, self._outlived = None, run, now, not run.sighting.pids
+        self.departures += 1
+        self._claims.forget_program()
+        self._quiet_from = now
+        self._heuristics = Heuristics()
+        self._heuristics.foreground(self._recogniser.commands, now)
+        if self._frame:
+            self._frame = replace(self._frame, title="")
+            self._heuristics.resume(self._frame, now, busy=False)
+
+    def _decide(self, now: float) -> Reading:
+        run = self._run
+        own = run.reading(now) if run else None
+        if own and own.state is State.AWAITING_CONFIRMATION:
+            return own
+        if claims := self._claims.live(now):
+            return replace(claims[0], draft=own.draft if own else None)
+        if own and run and run.kind.exhaustive:
+            return own
+        if self._claims.report:
+            return self._claims.report
+        if self._resumed and now < self._quiet_from:
+            return self.reading
+        if own and own.source != "decay":
+            return own
+        guess = self._heuristics.evidence(now)[0]
+        if guess.confidence > BY_ACTIVITY:
+            return guess
+        if own:
+            return own
+        # The output that carried a status is not also a sign of life after it.
+        if (lapsed := self._claims.lapsed(now)) and (
+            self._heuristics.output_at < lapsed[0] - (TTL - _SAME_OUTPUT if guess.state.busy else 0)
+        ):
+            return lapsed[1]
+        return STARTING if guess.state is State.IDLE and self.reading is STARTING and now < self._quiet_from else guess
+
+
+def _published(info: SessionInfo) -> Reading:
+    dialog = msgspec.convert(info.confirmation, Dialog, from_attributes=True) if info.confirmation else None
+    return Reading(
+        state=info.state,
+        description=info.description,
+        confidence=info.confidence,
+        source=info.source,
+        why="the last server said so",
+        dialog=dialog,
+    )

@@ -1,0 +1,79 @@
+"""One run of a recognised program."""
+
+import contextlib
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ccmux.detect.faults import Faults
+from ccmux.detect.observations import Facts, Observation
+from ccmux.detect.reading import BY_ACTIVITY, Reading, Tracker
+from ccmux.detect.recognition import Sighting
+from ccmux.detect.registry import Kind
+from ccmux.states import State
+
+STARTING = Reading(state=State.STARTING, confidence=0.0, source="activity", why="nothing is recognised yet")
+
+_START_UP = 15.0
+_BLIND = 1.5
+
+
+class Run:
+    """Wraps the program's tracker, which is a rule file's or a plug-in's to break."""
+
+    def __init__(self, kind: Kind, sighting: Sighting, faults: Faults, now: float) -> None:
+        self.kind = kind
+        self.sighting = sighting
+        self.inherited = Facts()
+        """What was published before this tracker's time."""
+        self._faults = faults
+        self._tracker: Tracker | None = faults.attempt(kind.name, now, kind.tracker)
+        self._last = STARTING
+        self._blind_until: float | None = now + _START_UP
+        self._facts = Facts()
+
+    def observe(self, observation: Observation, now: float) -> None:
+        if self._tracker:
+            self._faults.attempt(self.kind.name, now, self._tracker.observe, observation, now)
+
+    def reading(self, now: float) -> Reading | None:
+        """Never None for exhaustive rules: where they see nothing, the last state holds briefly, then `unknown`."""
+        found = self._faults.attempt(self.kind.name, now, self._tracker.reading, now) if self._tracker else None
+        if not self.kind.exhaustive:
+            return found
+        if found and found.state is not State.STARTING:
+            self._last, self._blind_until = found, None
+            return found
+        if self._blind_until is None:
+            self._blind_until = now + _BLIND
+        if now < self._blind_until:
+            return replace(self._last, draft=None)
+        why = self._faults.reason(self.kind.name, now) or f"no rule of {self.kind.name} matches the screen"
+        return Reading(state=State.UNKNOWN, confidence=BY_ACTIVITY, source="decay", why=why)
+
+    def evidence(self, now: float) -> list[Reading]:
+        return (self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.evidence, now)) or []
+
+    def facts(self, now: float) -> Facts:
+        found = self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.facts)
+        self._facts = facts = found or self._facts
+        if self.inherited == Facts() or facts.session_id not in (None, self.inherited.session_id):
+            return facts
+        return replace(self.inherited, **{name: value for name, value in asdict(facts).items() if value is not None})
+
+    def deadline(self, now: float) -> float | None:
+        own = self._faults.attempt(self.kind.name, now, self._tracker.deadline, now) if self._tracker else None
+        blind = self._blind_until if self.kind.exhaustive else None
+        return min((time for time in (own, blind) if time is not None and time > now), default=None)
+
+    def save(self) -> bytes:
+        return (self._tracker and self._faults.attempt(self.kind.name, 0.0, self._tracker.save)) or b""
+
+    def take_over(self, saved: bytes, last: Reading, facts: Facts, now: float) -> None:
+        """Carries on from another tracker of the same program, whose rules or whose server have been replaced."""
+        self._last, self.inherited = last, replace(facts, turn_tokens=None)
+        if last.state is not State.STARTING:
+            self._blind_until = now + _BLIND
+        if self._tracker and saved:
+            with contextlib.suppress(msgspec.MsgspecError):
+                self._tracker.restore(saved)
