@@ -1,0 +1,57 @@
+"""What tokens cost: the list prices in `prices.json`, and the user's own."""
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from ccmux.events import Usage
+
+# A provider's prefix, a snapshot's date and the context size do not make it another model. A further version does.
+_DECORATED_ID = re.compile(r"(?:.*[./])?(claude-.+?)(?:-0)?(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:\[\w+\])?")
+
+
+class Price(msgspec.Struct, frozen=True):
+    """Dollars for a million tokens. A cache price that is left out follows from `input`, as most of Anthropic's do."""
+
+    input: float
+    output: float
+    cache_write: float | None = None
+    cache_read: float | None = None
+
+
+@functools.cache
+def _list_prices() -> dict[str, Price]:
+    with open(os.path.join(os.path.dirname(__file__), "prices.json"), "rb") as file:
+        return msgspec.json.decode(file.read(), type=dict[str, Price])
+
+
+class Prices:
+    def __init__(self, overrides: Mapping[str, object] | None = None) -> None:
+        """Each override has the attributes of a `Price`."""
+        self._overrides = msgspec.convert(dict(overrides or {}), dict[str, Price], from_attributes=True)
+
+    def is_overridden(self, model: str) -> bool:
+        return _find(self._overrides, model) is not None
+
+    def cost(self, model: str | None, usage: Usage, *, cached_for_an_hour: int = 0) -> float | None:
+        """Dollars, or None if the price is not known. Cache writes that last an hour cost twice the input price."""
+        price = model and (_find(self._overrides, model) or _find(_list_prices(), model))
+        if not price:
+            return None
+        cache_write = price.input * 1.25 if price.cache_write is None else price.cache_write
+        cache_read = price.input * 0.1 if price.cache_read is None else price.cache_read
+        return (
+            usage.input_tokens * price.input
+            + usage.output_tokens * price.output
+            + (usage.cache_creation_input_tokens - cached_for_an_hour) * cache_write
+            + cached_for_an_hour * price.input * 2
+            + usage.cache_read_input_tokens * cache_read
+        ) / 1e6
+
+
+def _find(prices: Mapping[str, Price], model: str) -> Price | None:
+    plain = _DECORATED_ID.fullmatch(model)
+    return prices.get(model) or (prices.get(plain[1]) if plain else None)

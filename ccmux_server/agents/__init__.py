@@ -1,0 +1,1 @@
+"""The link to the agents' own command lines, hooks and files."""

@@ -1,0 +1,107 @@
+"""Follows the conversation of whichever agent runs in a session."""
+
+import time
+from typing import Any
+
+from ccmux.detect.observations import Facts
+from ccmux.events import Usage
+from ccmux.prices import Prices
+from ccmux.text import one_line
+from ccmux_server.agents.claude import ClaudeLink
+from ccmux_server.agents.link import Link
+from ccmux_server.agents.process import inspect
+from ccmux_server.agents.record import Conversation
+from ccmux_server.agents.turns import Turns
+from ccmux_server.processes import descends_from
+
+__all__ = ["Conversation", "ConversationWatch"]
+
+_LINKS: dict[str, type[Link]] = {"claude": ClaudeLink}
+_SETTLE_SECONDS = 1.0
+
+
+class ConversationWatch:
+    def __init__(self, prices: Prices, saved: Conversation | None = None) -> None:
+        self.prices = prices
+        self.turns = Turns()
+        self.behind = False
+        """Poll again shortly, even with no output: more is left to read, or the agent may be about to write more."""
+        self._link: Link | None = None
+        self._followed: int | None = None
+        self._facts = Facts()
+        self._unsettled_until = 0.0
+        if saved:
+            self._begin(saved.agent).restore(saved)
+
+    @property
+    def conversation(self) -> Conversation | None:
+        return self._link.conversation if self._link else None
+
+    @property
+    def usage_by_model(self) -> dict[str, Usage]:
+        return dict(self._link.ledger.by_model) if self._link and self._link.ledger else {}
+
+    @property
+    def cost_by_model(self) -> dict[str, float | None]:
+        return self._link.ledger.cost_by_model(self.prices) if self._link and self._link.ledger else {}
+
+    def follow(self, agent: str | None, pid: int | None) -> None:
+        """When the agent is gone its conversation is kept, and its last lines are still read."""
+        self._unsettle()
+        if agent is None or (self._link and self._link.agent == agent and pid in (None, self._followed)):
+            return
+        process, earlier = inspect(agent, pid), self.conversation
+        link, self._followed = self._link, pid
+        if link is None or earlier is None or link.agent != agent:
+            link = self._begin(agent)
+        elif process and earlier.pid is not None and not _same_run(earlier.pid, process.pid):
+            link = self._begin(agent)
+            if earlier.session_id and earlier.session_id in process.argv:
+                link.restore(Conversation(agent, earlier.session_id, earlier.transcript))
+        if process and (link.process is None or not descends_from(link.process.pid, process.pid)):
+            link.attach(process)
+
+    def hook(self, payload: dict[str, Any]) -> bool:
+        """False if the hook is not from this session's own agent."""
+        link = self._link or self._begin("claude")
+        accepted = isinstance(link, ClaudeLink) and link.hook(payload)
+        if accepted:
+            self._unsettle()
+        return accepted
+
+    def poll(self) -> Facts | None:
+        """All that is known, if any of it has changed."""
+        link = self._link
+        if link is None:
+            self.behind = False
+            return None
+        if link.poll():
+            self._unsettled_until = time.monotonic() + _SETTLE_SECONDS
+        # A poll that was not asked for means output, and an agent writes its files a little after its screen.
+        after_output = not self.behind and type(link) is not Link
+        self.behind = link.behind or after_output or time.monotonic() < self._unsettled_until
+        if link.behind and self._facts.session_id == link.session_id:
+            return None
+        # Half a transcript's tokens are not the conversation's.
+        ledger = None if link.behind else link.ledger
+        facts = Facts(
+            session_id=link.session_id,
+            model=link.model and one_line(link.model, 200),
+            usage=ledger.usage if ledger else None,
+            cost=ledger.cost(self.prices) if ledger else None,
+        )
+        changed, self._facts = facts != self._facts, facts
+        return facts if changed else None
+
+    def _begin(self, agent: str) -> Link:
+        self._link = _LINKS.get(agent, Link)(agent, self.turns)
+        return self._link
+
+    def _unsettle(self) -> None:
+        self._unsettled_until = time.monotonic() + _SETTLE_SECONDS
+        self.behind = self._link is not None
+
+
+def _same_run(one: int, other: int) -> bool:
+    """An agent's launcher and the program that it starts are one run."""
+    return descends_from(one, other) or descends_from(other, one)
