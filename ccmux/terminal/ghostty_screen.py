@@ -10,6 +10,7 @@ from pyghostty._ffi import check, union_fn
 from pyghostty.core import init_sized
 
 from ccmux.terminal.ghostty_cells import read_raw_cells, read_row, read_style
+from ccmux.terminal.modes import AUTOWRAP
 from ccmux.terminal.row import FORCED_WRAPS, Cursor, Row
 
 # History is dropped a page at a time, so a page more than was asked for is kept, and hidden.
@@ -45,7 +46,11 @@ class GhosttyScreen:
     def resize(self, cols: int, rows: int) -> None:
         self.cols, self.rows = cols, rows
         self._limit_history()
+        # With autowrap off, Ghostty would cut lines short instead of reflowing them.
+        restore = b"" if self._core.mode(AUTOWRAP) else b"\x1b[?7l"
+        self.feed(b"\x1b[?7h")
         self._core.resize(cols, rows)
+        self.feed(restore)
         self._render = None
 
     def position(self) -> tuple[int, int]:
@@ -97,16 +102,17 @@ class GhosttyScreen:
         newest = self._read_row(_WITH_HISTORY, last)
         if first == last:
             return b"", newest
-        drawn = self._format(_WITH_HISTORY, first, last - 1, _VT, unwrap=True)
-        drawn += b"\r\n" * self._blank_rows_ending(first, last - 1)
         before = self._read_row(_WITH_HISTORY, last - 1)
+        # A selection that ends on a gap takes in the wide character after it.
+        drawn = self._format(_WITH_HISTORY, first, last - 1, _VT, unwrap=True, end=self.cols - before.gap)
+        drawn += b"\r\n" * self._blank_rows_ending(first, last - 1)
         if not before.wrapped:
             return drawn + b"\r\n", newest
         # The formatter also leaves out the blank cells that end a wrapped row.
-        end = self.cols - before.wraps_early(newest)
+        early = before.wraps_early(newest)
         written = self._format(_WITH_HISTORY, last - 1, last - 1, _PLAIN).decode(errors="replace")
-        padding = len("".join(before.cells[:end])) - len(written)
-        return drawn + (" " * padding + FORCED_WRAPS[end < self.cols]).encode(), newest
+        padding = len("".join(before.cells)) - early - len(written)
+        return drawn + (" " * padding + FORCED_WRAPS[early]).encode(), newest
 
     def styled_history(self) -> list[str]:
         first, last = self._history_range(self._history)
@@ -164,12 +170,13 @@ class GhosttyScreen:
         last: int,
         emit: int,
         *,
+        end: int = 0,
         unwrap: bool = False,
         trim: bool = False,
         open_link: bool = False,
     ) -> bytes:
-        start, end = self._ref(origin, 0, first), self._ref(origin, self.cols - 1, last)
-        self._selection.start, self._selection.end = start[0], end[0]
+        start, stop = self._ref(origin, 0, first), self._ref(origin, (end or self.cols) - 1, last)
+        self._selection.start, self._selection.end = start[0], stop[0]
         options = self._options
         options.emit, options.unwrap, options.trim = emit, unwrap, trim
         options.extra.screen.hyperlink = open_link

@@ -9,6 +9,7 @@ from ccmux.terminal.row import Row
 # On average, so that a flood of very colourful rows costs rows and not memory.
 _BYTES_A_ROW = 900
 _SPARE_BYTES = 1 << 16
+_LONGEST_LINE = 200
 
 
 class History:
@@ -41,22 +42,30 @@ class History:
         return b"".join(islice(self._drawn, max(len(self) - count, 0), None)), self._newest
 
     def styled(self) -> list[str]:
-        return [_without_ending(row) for row in self._drawn] + ([self._newest.draw()] if self._newest else [])
+        rows = [_without_ending(row).decode() for row in self._drawn]
+        return rows + ([self._newest.draw()] if self._newest else [])
 
     def take(self, count: int, read: Callable[[bytes], Row]) -> list[Row]:
-        """Removes the last `count` rows. `read` makes cells of one that has been drawn."""
-        taken = []
-        while self._newest is not None and len(taken) < count:
+        """Removes the last `count` rows, and more back to the start of a line, for the screen to reflow.
+
+        `read` makes cells of a row that has been drawn. Older rows keep their width, since reflowing them all would
+        take a second, but from now on they are drawn so that a terminal of any width wraps them by itself.
+        """
+        taken: list[Row] = []
+        while self._newest is not None and len(taken) < count + _LONGEST_LINE * self._newest.wrapped:
             taken.append(self._newest)
             self._newest = None
             if self._drawn:
                 drawn = self._drawn.pop()
-                self._size -= len(drawn)
-                self._newest = read(_without_ending(drawn).encode())
+                self._newest = read(_without_ending(drawn))
                 self._newest.wrapped = not drawn.endswith(b"\n")
+        if self._newest is not None:
+            self._newest.wrapped = False
+        self._drawn = deque(row if row.endswith(b"\n") else _without_ending(row) for row in self._drawn)
+        self._size = sum(map(len, self._drawn))
         return taken[::-1]
 
 
-def _without_ending(drawn: bytes) -> str:
+def _without_ending(drawn: bytes) -> bytes:
     """Every way to end a row takes two characters."""
-    return drawn.decode()[:-2]
+    return drawn.decode()[:-2].encode() if drawn.endswith((b"\r", b"\n")) else drawn

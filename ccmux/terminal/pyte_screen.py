@@ -24,12 +24,13 @@ _METHODS = {
     **{f"\x1b{final}": name for final, name in (Stream.escape | {"E": "next_line", "#8": "alignment_display"}).items()},
     **{f"\x1b[{final}": name for final, name in (Stream.csi | {"S": "scroll_up", "T": "scroll_down"}).items()},
 }
+_SMALLEST_SLICE, _LARGEST_SLICE, _TOKENS_A_SLICE = 512, 8192, 600
 _KEEP_A_PENDING_WRAP = {"tab", "scroll_up", "scroll_down", "insert_lines", "delete_lines", "save_cursor"}
 
 
 class PyteScreen:
     name = "pyte"
-    slice_bytes = 2048
+    slice_bytes = _SMALLEST_SLICE
 
     def __init__(self, cols: int, rows: int, history: int) -> None:
         self.cols, self.rows = cols, rows
@@ -37,7 +38,10 @@ class PyteScreen:
 
     def feed(self, data: bytes) -> None:
         grid = self._grid
-        for token in _TOKEN.finditer(data.decode()):
+        tokens = list(_TOKEN.finditer(data.decode()))
+        if len(data) >= _SMALLEST_SLICE // 2:
+            self.slice_bytes = min(max(_TOKENS_A_SLICE * len(data) // len(tokens), _SMALLEST_SLICE), _LARGEST_SLICE)
+        for token in tokens:
             if token.lastindex == 1:
                 grid.draw(token[1])
             elif token.lastindex == 2:
@@ -53,7 +57,7 @@ class PyteScreen:
         if grid.hidden:
             main, (saved,) = self._resize_main(grid.hidden[0], [grid.hidden[1]], cols, rows)
             grid.hidden = main, saved
-            lost = max(cursor.y + 1 - rows, 0)
+            lost = min(max(_used(grid.grid, cursor) - rows, 0), cursor.y)
             grid.grid = _padded([fit(row, cols) for row in grid.grid[lost:]], cols, rows)
             cursor, grid.saved = (_clamped(each, lost, cols, rows) for each in (cursor, grid.saved))
         else:
@@ -102,8 +106,7 @@ class PyteScreen:
         """As much history is reflowed as could come into view. The first cursor stays on the screen."""
         history = self._grid.history
         older = history.take(rows * (1 + cols // self.cols) + 1, self._read_row)
-        used = max((y + 1 for y, row in enumerate(shown) if row.used()), default=0)
-        used = max(used, cursors[0].y + 1)
+        used = _used(shown, cursors[0])
         cursors = [replace(cursor, y=min(cursor.y, used - 1) + len(older)) for cursor in cursors]
         flowed, (top, *cursors) = reflow([*older, *shown[:used]], cols, [Cursor(0, len(older)), *cursors])
         # History comes back into view only if the screen was full.
@@ -118,6 +121,10 @@ class PyteScreen:
         scratch = PyteScreen(len(drawn) + 1, 1, 0)
         scratch.feed(drawn)
         return scratch.row(0).crop(0, scratch.position()[0])
+
+
+def _used(shown: list[Row], cursor: Cursor) -> int:
+    return 1 + max(y for y, row in enumerate(shown) if y == cursor.y or row.used())
 
 
 def _padded(shown: list[Row], cols: int, rows: int) -> list[Row]:

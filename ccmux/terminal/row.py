@@ -43,7 +43,8 @@ class Row(Struct):
 
     def draw(self, start: int = 0, end: int | None = None) -> str:
         """Starts and ends with a plain pen."""
-        out, pen = [], PLAIN
+        out: list[str] = []
+        pen = PLAIN
         for style, text in self._stretches(start, self.used() if end is None else end):
             out += change_pen(pen, style), text
             pen = style

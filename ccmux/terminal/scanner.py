@@ -36,6 +36,8 @@ _MOVES = {
     b"k": b"A",
 }
 _REPEAT_BYTES_A_BYTE = 32
+_ACTIONS_A_SLICE = 1000
+_UNLIMITED = 1 << 30
 
 
 class Scanner:
@@ -45,6 +47,8 @@ class Scanner:
         self._status = StatusLines(sink)
         self._last_text = b""
         self._repeats_left = 0
+        self.slice_bytes = _UNLIMITED
+        """Small while the output is dense with sequences that need attention."""
         self._start()
 
     def _start(self) -> None:
@@ -88,13 +92,14 @@ class Scanner:
         watched = MARKER[0] in data or self._status.line is not None
         if not (rare or watched or _NEXT.search(data)) and self.layout.ordinary:
             self._last_text = data or self._last_text
+            self.slice_bytes = _UNLIMITED
             self._sink.feed(data)
             return Output(data), b""
         self._repeats_left = self._sink.screen.cols * self._sink.screen.rows + _REPEAT_BYTES_A_BYTE * len(data)
         draw = self._status.draw if watched else self._sink.draw
         search = (_NEXT_OR_CONTROL if rare else _NEXT).search
         last_frame_end = data.rfind(FRAME_END) if hold else len(data)
-        at = 0
+        at = actions = 0
         while at < len(data):
             ordinary = self.layout.ordinary
             found = search(data, at) if ordinary else _NEXT_IN_ODD_LAYOUT.search(data, at)
@@ -102,13 +107,14 @@ class Scanner:
             if start > at:
                 self._last_text = data[at:start] if ordinary else self.layout.translate(data[at:start])
                 draw(self._last_text)
-            if not found:
+            at = start
+            if not found or (start > last_frame_end and data.startswith(FRAME_START, start)):
                 break
-            if start > last_frame_end and data.startswith(FRAME_START, start):
-                return self._sink.take(), data[start:]
             at = self._act(data, start)
+            actions += 1
             self._last_text = b""
-        return self._sink.take(), b""
+        self.slice_bytes = _ACTIONS_A_SLICE * at // actions if actions else _UNLIMITED
+        return self._sink.take(), data[at:]
 
     def _act(self, data: bytes, start: int) -> int:
         sequence = SEQUENCE.match(data, start)
@@ -157,7 +163,7 @@ class Scanner:
             self._sink.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
         elif kind in (b"J", b"K", b"?J", b"?K") and first <= 2:
             self._sink.draw(b"\x1b[%d%b" % (first, kind[-1:]))
-        elif (kind, first) == (b"J", 3):
+        elif (kind, first) == (b"J", 3) and not self.switches.modes.alternate:
             self._sink.unfed.append(b"\x1b[3J")
             self._sink.repaint = True
         elif kind == b"t" and first in (22, 23):

@@ -39,4 +39,9 @@ class StatusLines:
         possible = len(line) < LINE_BYTES and MARKER.startswith(line[: len(MARKER)])
         self.line = line if possible and not end else None
         if possible and end and line.startswith(MARKER):
-            self._sink.status_lines.append(SEQUENCE.sub(b"", line[len(MARKER) :]).decode().strip())
+            self._sink.status_lines.append(SEQUENCE.sub(_as_text, line[len(MARKER) :]).decode().strip())
+
+
+def _as_text(sequence: re.Match[bytes]) -> bytes:
+    """A program that paints cells moves over spaces."""
+    return b" " if sequence[0].endswith((b"C", b"G")) else b""

@@ -31,7 +31,7 @@ class Terminal:
     def __init__(self, cols: int, rows: int, *, history: int = 10_000, engine: str | None = None) -> None:
         check_size(cols, rows)
         self.screen = open_screen(engine, cols, rows, history)
-        self.engine, self.slice_bytes = self.screen.name, self.screen.slice_bytes
+        self.engine = self.screen.name
         self._history = history
         self._splitter = Splitter()
         self._sink = Sink(self.screen)
@@ -51,6 +51,11 @@ class Terminal:
     @property
     def modes(self) -> Modes:
         return self._scanner.switches.modes
+
+    @property
+    def slice_bytes(self) -> int:
+        """How much to feed at once for it to take about 2 ms, going by the latest output."""
+        return min(self.screen.slice_bytes, self._scanner.slice_bytes)
 
     @property
     def parse_errors(self) -> int:
