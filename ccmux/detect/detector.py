@@ -10,8 +10,8 @@ from ccmux.detect.claims import Claims
 from ccmux.detect.dialogs import Dialogs
 from ccmux.detect.faults import Faults
 from ccmux.detect.heuristics import Heuristics
-from ccmux.detect.lines import has_enter
-from ccmux.detect.observations import Facts, Foreground, Hook, Observation, StatusReport, Typed
+from ccmux.detect.lines import at_shell_prompt, has_enter
+from ccmux.detect.observations import Facts, Foreground, Hook, Observation, StatusLine, StatusReport, Typed
 from ccmux.detect.reading import BY_ACTIVITY, TTL, Dialog, Reading
 from ccmux.detect.recognition import Recogniser, Sighting
 from ccmux.detect.registry import Registry
@@ -103,6 +103,8 @@ class Detector:
                 return None
             case Hook() | StatusReport() | Facts() if self._run is None:
                 self._early.append((observation, now))
+        if isinstance(observation, StatusLine | StatusReport) and not (self._run and self._run.kind.exhaustive):
+            self._dialogs.restated()
         self._claims.observe(observation, now)
         if self._run:
             self._run.observe(observation, now)
@@ -146,7 +148,7 @@ class Detector:
             self._run = Run(changed, old.sighting, self._faults, now)
             self._run.take_over(old.save(), self.reading, old.facts(now), now)
             if self._frame:
-                self._run.observe(self._frame, now)
+                self._run.observe(self._recogniser.fresh(self._frame), now)
         self._recogniser.reconsider(now)
         return self.wake(now)
 
@@ -177,7 +179,7 @@ class Detector:
         self._dialogs.resume(info.confirmation)
         self.reading = _published(info)
         self._resumed, self._quiet_from, self.deadline = True, now + TTL, now
-        name = self._run.kind.name if self._run else info.agent
+        name = self._run.kind.name if self._run else info.agent if found.sighting or info.source != "file" else None
         if name and (kind := self._recogniser.registry.get(name)):
             sighting = found.sighting if found.sighting and found.sighting.name == kind.name else None
             self._forced |= found.forced and sighting is not None
@@ -200,14 +202,13 @@ class Detector:
         if not self._forced:
             self._recogniser.read(frame, now)
         if run:
-            run.observe(frame, now)
+            run.observe(self._recogniser.fresh(frame), now)
+        self._outlived |= at_shell_prompt(frame)
         self._follow(now)
 
     def _look(self, foreground: Foreground, now: float) -> None:
         recogniser = self._recogniser
-        leader = recogniser.commands[0] if recogniser.commands else None
-        recogniser.foreground(foreground, now)
-        if leader and not leader.is_interactive_shell and leader.process.pid != foreground.processes[0].pid:
+        if recogniser.foreground(foreground, now):
             self._claims.report = None
             self._early.clear()
         self._heuristics.foreground(recogniser.commands, now)
@@ -242,15 +243,17 @@ class Detector:
             return
         if left and left.kind is kind and left.sighting.pids and sighting.continues(left.sighting):
             self._run = left
+            self._recogniser.forget_old_lines()
         else:
             self._run = Run(kind, sighting, self._faults, now)
         while self._early:
             self._run.observe(*self._early.popleft())
         if self._frame:
-            self._run.observe(self._frame, now)
+            self._run.observe(self._recogniser.fresh(self._frame), now)
 
     def _leave(self, run: Run, now: float) -> None:
-        self._run, self._left, self._left_at, self._outlived = None, run, now, not run.sighting.pids
+        self._run, self._left, self._left_at = None, run, now
+        self._outlived = self._frame is not None and at_shell_prompt(self._frame)
         self.departures += 1
         self._claims.forget_program()
         self._quiet_from = now

@@ -43,8 +43,16 @@ class Dialogs:
         if self._size not in (None, size):
             self._resized_at = now
         self._size = size
-        if self._answered and self.deadline is None and self.confirmation:
-            self.deadline = now + _ANSWER_TAKES
+        if self._answered and self.confirmation and self.confirmation.options:
+            # A tracker may hold its last dialog over a screen that it cannot read, as while the agent restarts.
+            word = self.confirmation.options[0].text[:8]
+            still_shown = any(word in line for line in frame.lines)
+            self.deadline = (self.deadline or now + _ANSWER_TAKES) if still_shown else None
+
+    def restated(self) -> None:
+        """The program has reported its state again, so whatever was answered is over."""
+        if self._answered:
+            self._gone_at = _NEVER
 
     def update(self, reading: Reading, now: float) -> None:
         if reading.state is not State.AWAITING_CONFIRMATION:
@@ -56,13 +64,15 @@ class Dialogs:
         if self._last is None or self._is_another(self._last, shown, now):
             shown = _confirmation(reading, f"{zlib.crc32(f'{now!r}{shown.id}'.encode()):08x}")
             self._answered, self.deadline = False, None
+        elif self._last.options and not shown.options:
+            shown = self._last
         self.confirmation = self._last = shown
         self._dialog, self._gone_at = reading.dialog, None
 
     def _is_another(self, last: Confirmation, shown: Confirmation, now: float) -> bool:
         if self._gone_at is not None and (self._answered or now - self._gone_at > _FLICKER):
             return True
-        if self.deadline is not None and now >= self.deadline:
+        if self.deadline is not None and now >= self.deadline and shown.options:
             return True
         # A hook or a status can tell of a dialog before the screen shows it, and after.
         if not (last.options and shown.options) or (now - self._resized_at < _REPAINT and not self._answered):

@@ -34,6 +34,7 @@ class Heuristics:
         self._echo = Echo()
         self._frame: Frame | None = None
         self._prompt: str | None = None
+        self._drafting = False
         self._program = ""
         self._installer: str | None = None
         self._installing_until = _NEVER
@@ -47,6 +48,7 @@ class Heuristics:
     def typed(self, data: bytes, now: float) -> None:
         self._echo.typed(data, now)
         self._bursts.clear()
+        self._drafting = True
         if self._prompt is not None and has_enter(data):
             self._prompt = ""
 
@@ -58,8 +60,9 @@ class Heuristics:
     def read(self, frame: Frame, now: float) -> None:
         last, self._frame = self._frame, frame
         is_output = self._echo.is_output(frame, now)
-        if self._prompt and (frame.before_cursor.startswith(self._prompt) or not is_output):
+        if self._prompt and (not is_output or (self._drafting and frame.before_cursor.startswith(self._prompt))):
             return
+        self._drafting = False
         self._prompt = frame.before_cursor if at_prompt(frame) else None
         if self._prompt:
             self._spinner_until = self._printed_until = self._output_until = _NEVER

@@ -10,9 +10,9 @@ ECHO = 0.25
 """A change this soon after a key is that key's doing."""
 REPAINT = 0.5
 
-_PROMPT = re.compile(r"(?:[$#>❯➜»›λ?:]|(?<![\d ])%|\D %|^%|^\(\w+\)|[\[(][Yy]\w*/[Nn]\w*[\])]) $|(?<![=-])[$>]$")
+_PROMPT = re.compile(r"(?:[$>❯➜»›λ?:]|(?<!#)#|(?<![\d ])%|\D %|^%|^\(\w+\)|[\[(][Yy]\w*/[Nn]\w*[\])]) $|(?<![=-])[$>]$")
 # The endings of sh, zsh and Starship; Oh My Zsh's arrow; fish. After a bare `> `, the rest is a draft.
-_SHELL_PROMPT = re.compile(r"(?![\w -]*> )(?:.*(?:\S ?[$#]|[^\d\s] ?%|❯) |[$%] |➜  \S.* |\S+@\S+ .*> )$")
+_SHELL_PROMPT = re.compile(r"(?![\w -]*> )(?:.*(?:\S ?\$|[^#\s] ?#|[^\d\s] ?%|❯) |[$#%] |➜  \S.* |\S+@\S+ .*> )$")
 _REPORT = re.compile(rb"\x1b\[(?:[IO]|<[\d;]+[Mm]|M...|[\d;]+:3[u~A-Z])", re.DOTALL)
 _ENTER = re.compile(rb"[\r\n]|\x1b\[13(?:;\d+(?::1)?)?u|\x1bOM")
 

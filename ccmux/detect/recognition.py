@@ -43,13 +43,18 @@ class Recogniser:
     def at_shell(self) -> bool:
         return bool(self.commands) and self.commands[0].is_interactive_shell
 
-    def foreground(self, foreground: Foreground, now: float) -> None:
+    def foreground(self, foreground: Foreground, now: float) -> bool:
+        """Says whether the program that had the terminal has given it up. A shell only ever lends it."""
+        ended = (
+            bool(self.commands) and not self.at_shell and self.commands[0].process.pid != foreground.processes[0].pid
+        )
         before = self.commands
         commands = [command_of(process) for process in foreground.processes]
         # While a shell has the terminal, its children are stopped or in the background.
         self.commands = commands[:1] if commands[0].is_interactive_shell else commands
         if self.commands != before:
-            self.reconsider(now, moved=bool(before) and before[0].process.pid != commands[0].process.pid)
+            self.reconsider(now, moved=ended)
+        return ended
 
     def reconsider(self, now: float, *, moved: bool = False) -> None:
         was = self.sighting
@@ -69,6 +74,13 @@ class Recogniser:
         elif not self.sighting.pids and (kind := self.registry.get(self.sighting.name)):
             left = at_shell_prompt(frame) and (kind.exhaustive or not self._shows(kind, _cursor_row_alone(frame), now))
             self.deadline = (self.deadline or now + _BACK_AT_A_SHELL) if left else None
+
+    def fresh(self, frame: Frame) -> Frame:
+        """`frame` less what earlier programs left on it, such as the last conversation's input box and id."""
+        return self._old.blanked(frame)
+
+    def forget_old_lines(self) -> None:
+        self._old = OldLines()
 
     def entered(self) -> None:
         """What is on the screen when a shell gets its next command is not that command's output."""
@@ -128,7 +140,7 @@ class Recogniser:
             kinds = [kind for kind in kinds if not kind.exhaustive]
         if not kinds:
             return None
-        fresh = _cursor_row_alone(frame) if self.at_shell or at_shell_prompt(frame) else self._old.blanked(frame)
+        fresh = _cursor_row_alone(frame) if self.at_shell or at_shell_prompt(frame) else self.fresh(frame)
         return next((Sighting(kind.name) for kind in kinds if self._shows(kind, fresh, now)), None)
 
     def _shows(self, kind: Kind, frame: Frame, now: float) -> bool:

@@ -47,7 +47,7 @@ class Run:
         if self._blind_until is None:
             self._blind_until = now + _BLIND
         if now < self._blind_until:
-            return replace(self._last, draft=None)
+            return replace(self._last, draft=None, dialog=None)
         why = self._faults.reason(self.kind.name, now) or f"no rule of {self.kind.name} matches the screen"
         return Reading(state=State.UNKNOWN, confidence=BY_ACTIVITY, source="decay", why=why)
 
