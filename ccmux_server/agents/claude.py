@@ -1,27 +1,23 @@
 """Finds the conversation of one Claude Code process, from its hooks and from the file in which it registers itself."""
 
 import os
-import re
 import time
 from collections import deque
 from typing import Any
 
-import msgspec
-
 from ccmux_server import processes
-from ccmux_server.agents.claude_lines import Registration
+from ccmux_server.agents.claude_registry import Registry, find_transcript, likely_transcript
 from ccmux_server.agents.claude_transcript import ClaudeTranscript
-from ccmux_server.agents.lines import decode, head, names_in, status
 from ccmux_server.agents.link import Link
-from ccmux_server.agents.process import AgentProcess, inspect
-from ccmux_server.agents.record import SESSION_ID
+from ccmux_server.agents.process import AgentProcess
+from ccmux_server.agents.record import SESSION_ID, Conversation
+from ccmux_server.agents.throttle import Throttle
 from ccmux_server.agents.turns import Outcome, Turn, Turns
 from ccmux_server.hook import PID_KEY
 
-_REGISTRATION = msgspec.json.Decoder(Registration)
 _FLUSH_SECONDS = 0.5
-"""How long after Claude has come to rest its transcript is taken to be whole."""
-_SEARCH_SECONDS = 1.0
+"""How long after Claude has come to rest its transcript is taken to be whole. It writes it ten times a second."""
+_RESTING_EVENTS = ("Stop", "StopFailure", "SubagentStop", "PermissionRequest")
 
 
 def _text(payload: dict[str, Any], key: str) -> str:
@@ -34,16 +30,23 @@ class ClaudeLink(Link):
         super().__init__(agent, turns)
         self._reader: ClaudeTranscript | None = None
         self._model_at = 0.0
-        self._registration: Registration | None = None
-        self._registration_stamp: tuple[int, int] | None = None
-        self._searched = 0.0
+        self._registry: Registry | None = None
+        self._registered_id: str | None = None
+        self._searches = Throttle()
+        self._hooked = False
+        self._flushed_by = 0.0
         self._others: deque[str] = deque(maxlen=64)
         """The ids of nested Claudes, and of conversations that this one has left."""
         self._stop: tuple[float, Outcome, dict[str, Any]] | None = None
         self._ended = False
 
+    def restore(self, saved: Conversation) -> None:
+        super().restore(saved)
+        self._ended = saved.pid is None or processes.describe(saved.pid) is None
+
     def attach(self, process: AgentProcess) -> None:
         super().attach(process)
+        self._registry = Registry(process)
         # A resumed conversation's earlier model may not be this run's.
         self._model_at = max(self._model_at, process.started)
 
@@ -51,6 +54,8 @@ class ClaudeLink(Link):
         if (session_id, transcript) != (self.session_id, self.transcript):
             if self.session_id and self.session_id != session_id:
                 self._others.append(self.session_id)
+            while session_id in self._others:
+                self._others.remove(session_id)
             super().open(session_id, transcript)
             self._reader = ClaudeTranscript(transcript, self.turns) if transcript else None
             self.ledger = self._reader.ledger if self._reader else None
@@ -59,17 +64,18 @@ class ClaudeLink(Link):
         event, session_id = _text(payload, "hook_event_name"), _text(payload, "session_id")
         if not SESSION_ID.fullmatch(session_id) or not self._is_own(payload, event, session_id):
             return False
+        self._hooked = True
+        if event in _RESTING_EVENTS:
+            self._expect_flush()
         if payload.get("agent_id") or (session_id in self._others and event != "SessionStart"):
             return True
         now, transcript = time.time(), _text(payload, "transcript_path")
         self._ended = event == "SessionEnd" and payload.get("reason") not in ("clear", "resume")
-        if session_id in self._others:
-            self._others.remove(session_id)
         if not os.path.isabs(transcript):
             self.open(session_id, self.transcript if session_id == self.session_id else None)
         elif session_id != self.session_id or os.path.isfile(transcript) or not self.transcript:
             self.open(session_id, transcript)
-        if event == "SessionStart" and payload.get("source") != "compact" and not self._registration:
+        if event == "SessionStart" and payload.get("source") != "compact" and not self._registered_id:
             self.cwd = _text(payload, "cwd") or self.cwd
         if model := _text(payload, "model"):
             self.model, self._model_at = model.partition("[")[0], now
@@ -86,7 +92,7 @@ class ClaudeLink(Link):
         pid = payload.get(PID_KEY)
         if isinstance(pid, int) and self.process:
             self._read_registration()
-            if pid == self.process.pid or self._registration:
+            if pid == self.process.pid or self._registered_id:
                 return pid == self.process.pid
             if group := processes.group_of(pid):
                 return group == processes.group_of(self.process.pid)
@@ -98,81 +104,53 @@ class ClaudeLink(Link):
             self._others.append(session_id)
         return session_id not in self._others
 
-    def poll(self) -> bool:
-        changed = self._read_registration()
-        if self.session_id and self.process and self.transcript and not os.path.exists(self.transcript):
-            self._search_for_transcript(self.session_id, self.process)
+    def poll(self) -> None:
+        self._read_registration()
+        self.flushing = time.time() <= self._flushed_by
+        missing = self.transcript and not os.path.exists(self.transcript)
+        if missing and self.session_id and self.process and self._searches.due():
+            self.open(self.session_id, find_transcript(self.process, self.session_id) or self.transcript)
+        self.behind = False
         if reader := self._reader:
-            changed |= reader.read()
+            reader.read(thoroughly=self.flushing)
             self.behind = reader.behind
             if reader.model and reader.model[0] > self._model_at:
                 self._model_at, self.model = reader.model
         if not self.behind:
-            changed |= self._end_quiet_turn()
-        return changed
+            self._end_quiet_turn()
 
-    def _read_registration(self) -> bool:
-        if self.process is None:
-            return False
-        found = status(_registration_path(self.process)) or self._look_behind_wrapper(self.process)
-        if found is None or (found.st_mtime_ns, found.st_size) == self._registration_stamp:
-            return False
-        registration = decode(_REGISTRATION, head(_registration_path(self.process), 1 << 16))
-        if registration is None:
-            return False
-        self._registration_stamp = (found.st_mtime_ns, found.st_size)
-        # A Claude that was killed leaves its file behind, for whichever process next gets its pid.
-        if found.st_mtime < self.process.started - 2 or not SESSION_ID.fullmatch(registration.session_id):
-            return False
-        earlier, self._registration = self._registration, registration
-        self.cwd = registration.cwd or self.cwd
+    def _read_registration(self) -> None:
+        if not (registry := self._registry):
+            return
+        changed = registry.read(hooked=self._hooked)
+        self.process = registry.process
+        if not (changed and (registration := registry.registration)):
+            return
+        if registration.status != "busy":
+            self._expect_flush()
         # A hook can tell of a new conversation before this file does, so only a change in the file is news.
-        session_id = registration.session_id
-        if session_id != self.session_id and session_id != (earlier and earlier.session_id):
-            if session_id in self._others:
-                self._others.remove(session_id)
-            folder = re.sub(r"[^A-Za-z0-9]", "-", self.cwd or "")
-            self.open(session_id, f"{_config_folder(self.process)}/projects/{folder}/{session_id}.jsonl")
-            self._searched = 0.0
-        return True
+        if registration.session_id != self._registered_id:
+            session_id = self._registered_id = registration.session_id
+            self.cwd = registration.cwd or self.process.cwd
+            if session_id != self.session_id:
+                self._searches = Throttle()
+                self.open(session_id, likely_transcript(self.process, self.cwd, session_id))
+        self.cwd = registration.cwd or self.cwd
 
-    def _look_behind_wrapper(self, wrapper: AgentProcess) -> os.stat_result | None:
-        """Claude runs its tools in process groups of their own, so a Claude in this group is not a nested one."""
-        group = None if self._registration else processes.group_of(wrapper.pid)
-        if group is None or (time.time() > wrapper.started + 60 and not self._may_search()):
-            return None
-        for child in processes.family(wrapper.pid, group=group):
-            process = inspect(self.agent, child.pid) if child.pid != wrapper.pid else None
-            if process and (found := status(_registration_path(process))):
-                self.attach(process)
-                return found
-        return None
+    def _expect_flush(self) -> None:
+        self._flushed_by = time.time() + _FLUSH_SECONDS + 0.05
 
-    def _search_for_transcript(self, session_id: str, process: AgentProcess) -> None:
-        """Long paths, worktrees and a conversation from another folder put it elsewhere than expected."""
-        if self._may_search():
-            projects = f"{_config_folder(process)}/projects"
-            for name in names_in(projects):
-                if os.path.isfile(path := f"{projects}/{name}/{session_id}.jsonl"):
-                    self.open(session_id, path)
-
-    def _may_search(self) -> bool:
-        due = time.monotonic() > self._searched + _SEARCH_SECONDS
-        if due:
-            self._searched = time.monotonic()
-        return due
-
-    def _end_quiet_turn(self) -> bool:
+    def _end_quiet_turn(self) -> None:
         """Not every version writes down a turn's end, and none does for an interrupt before the first word."""
         reader = self._reader
         turn = reader.turn if reader else None
         if self.turns.latest and "transcript" not in self.turns.latest[-1].witnesses:
             turn = self.turns.latest[-1]
         if turn is None or turn.outcome is not None:
-            return False
+            return
         says, since = None, 0.0
-        if self._registration:
-            says, since = self._registration.status, self._registration.status_updated_at / 1000
+        if self._registry and (registration := self._registry.registration) and registration.status:
+            says, since = registration.status, registration.status_updated_at / 1000
         # Another Stop hook may send Claude back to work, and it then stays busy.
         if self._stop and self._stop[0] >= turn.at and says in (None, "idle"):
             at, outcome, payload = self._stop
@@ -180,7 +158,6 @@ class ClaudeLink(Link):
                 _end_by_hook(turn, at, outcome, payload)
         elif says == "idle" and turn.at < since <= time.time() - _FLUSH_SECONDS:
             turn.end("done" if reader and reader.turn is turn and reader.answered else "interrupted", since)
-        return turn.outcome is not None
 
 
 def _end_by_hook(turn: Turn, at: float, outcome: Outcome, payload: dict[str, Any]) -> None:
@@ -190,11 +167,3 @@ def _end_by_hook(turn: Turn, at: float, outcome: Outcome, payload: dict[str, Any
     tasks = payload.get("background_tasks")
     if isinstance(tasks, list):
         turn.subagents &= {str(task.get("id")) for task in tasks if isinstance(task, dict)}
-
-
-def _config_folder(process: AgentProcess) -> str:
-    return process.config_dir or f"{process.home}/.claude"
-
-
-def _registration_path(process: AgentProcess) -> str:
-    return f"{_config_folder(process)}/sessions/{process.pid}.json"

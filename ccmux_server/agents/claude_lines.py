@@ -75,6 +75,7 @@ class Line(Struct, rename="camel"):
     type: str
     subtype: str = ""
     uuid: str = ""
+    version: str = ""
     timestamp: str = ""
     is_sidechain: bool = False
     is_meta: bool = False
@@ -102,10 +103,9 @@ class ToolResult(Struct, rename="camel"):
 
 
 class Registration(Struct, rename="camel"):
-    """`sessions/PID.json`. Its times are Unix milliseconds."""
+    """`sessions/PID.json`. Its time is in Unix milliseconds."""
 
     session_id: str
     cwd: str = ""
-    started_at: float = 0
     status: str | None = None
     status_updated_at: float = 0

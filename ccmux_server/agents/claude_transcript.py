@@ -1,26 +1,24 @@
 """Reads one of Claude Code's conversations from its transcript and those of its subagents."""
 
-import os
 import re
-import time
 
 import msgspec
 from msgspec import Raw
 
 from ccmux.events import Usage
 from ccmux_server.agents.claude_lines import Line, Message, ToolResult
+from ccmux_server.agents.claude_subagents import SubagentFiles
 from ccmux_server.agents.ledger import Ledger
-from ccmux_server.agents.lines import SLICE, Tail, decode, unix_time
+from ccmux_server.agents.lines import Tail, decode, unix_time
 from ccmux_server.agents.turns import Turn, Turns
 
 _LINE = msgspec.json.Decoder(Line)
 _TOOL_RESULT = msgspec.json.Decoder(ToolResult)
 _STYLE = re.compile(r"\x1b\[[0-9;]*m")
 _MODEL_CHANGE = re.compile(r"Set model to (?:`([^`]+)`|(.+?)(?: and saved| for this| with | ·|$))")
-_RESCAN_SECONDS = 1.0
 
 
-def tagged(tag: str, text: str) -> str | None:
+def _tagged(tag: str, text: str) -> str | None:
     found = re.search(f"<{tag}>(.*?)</{tag}>", text, re.DOTALL)
     return found[1] if found else None
 
@@ -36,46 +34,24 @@ class ClaudeTranscript:
         """Whether the turn's latest message asked for no tool."""
         self._turns = turns
         self._main = Tail(path)
-        self._subagents: dict[str, Tail] = {}
-        self._lively: dict[str, float] = {}
-        self._scanned = 0.0
+        self._subagents = SubagentFiles(path)
         self._message_id: str | None = None
         self._model_ids: dict[str, str] = {}
         self._side_call_model = ""
 
-    def read(self) -> bool:
-        """Whether anything was added."""
+    def read(self, *, thoroughly: bool) -> None:
         lines, budget = self._main.read()
         for raw in lines:
             if line := decode(_LINE, raw):
                 self._count(line)
                 if not line.is_sidechain:
                     self._follow(line, unix_time(line.timestamp))
-        self.behind = self._main.behind
-        return self._read_subagents(budget, thoroughly=bool(lines) or self.behind) < SLICE
-
-    def _read_subagents(self, budget: int, *, thoroughly: bool) -> int:
-        """A long conversation has hundreds of subagents, so those that have gone quiet are looked at less often."""
-        now = time.monotonic()
-        if thoroughly or now > self._scanned + _RESCAN_SECONDS:
-            self._scanned = now
-            for folder, _, names in os.walk(self._main.path.removesuffix(".jsonl") + "/subagents"):
-                for name in names:
-                    if name.endswith((".jsonl", ".jsonl.record")) and f"{folder}/{name}" not in self._subagents:
-                        self._subagents[f"{folder}/{name}"] = Tail(f"{folder}/{name}")
-            paths = list(self._subagents)
-        else:
-            paths = [path for path, grew in self._lively.items() if now - grew < 60 or self._subagents[path].behind]
-        for path in paths:
-            tail, before = self._subagents[path], budget
-            lines, budget = tail.read(budget)
-            if budget < before or tail.behind:
-                self._lively[path] = now
-            self.behind |= tail.behind
-            for raw in lines:
-                if (b'"usage"' in raw or b'"model_call"' in raw) and (line := decode(_LINE, raw)):
-                    (self._count_side_call if path.endswith(".record") else self._count)(line)
-        return budget
+                if line.version.startswith("2.0."):
+                    self._subagents.look_beside(since=unix_time(line.timestamp))
+        for path, raw in self._subagents.read(budget, thoroughly=thoroughly or bool(lines)):
+            if (b'"usage"' in raw or b'"model_call"' in raw) and (line := decode(_LINE, raw)):
+                (self._count_side_call if path.endswith(".record") else self._count)(line)
+        self.behind = self._main.behind or self._subagents.behind
 
     def _count(self, line: Line) -> None:
         if line.type == "assistant" and (message := line.message) and message.id and message.usage:
@@ -145,9 +121,9 @@ class ClaudeTranscript:
                 self.turn.end("done", at, output)
         else:
             if text.startswith("<command-"):
-                text = f"{tagged('command-name', text) or ''} {tagged('command-args', text) or ''}"
+                text = f"{_tagged('command-name', text) or ''} {_tagged('command-args', text) or ''}"
             elif text.startswith("<bash-input>"):
-                text = f"!{tagged('bash-input', text) or ''}"
+                text = f"!{_tagged('bash-input', text) or ''}"
             self._enter(self._turns.begin(text, at, "transcript"), at)
 
     def _enter(self, turn: Turn, at: float) -> None:

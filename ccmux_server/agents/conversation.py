@@ -1,6 +1,5 @@
 """Follows the conversation of whichever agent runs in a session."""
 
-import time
 from typing import Any
 
 from ccmux.detect.observations import Facts
@@ -8,16 +7,16 @@ from ccmux.events import Usage
 from ccmux.prices import Prices
 from ccmux.text import one_line
 from ccmux_server.agents.claude import ClaudeLink
+from ccmux_server.agents.codex import CodexLink
 from ccmux_server.agents.link import Link
 from ccmux_server.agents.process import inspect
 from ccmux_server.agents.record import Conversation
 from ccmux_server.agents.turns import Turns
-from ccmux_server.processes import descends_from
+from ccmux_server.processes import descends_from, describe
 
 __all__ = ["Conversation", "ConversationWatch"]
 
-_LINKS: dict[str, type[Link]] = {"claude": ClaudeLink}
-_SETTLE_SECONDS = 1.0
+_LINKS: dict[str, type[Link]] = {"claude": ClaudeLink, "codex": CodexLink}
 
 
 class ConversationWatch:
@@ -25,11 +24,10 @@ class ConversationWatch:
         self.prices = prices
         self.turns = Turns()
         self.behind = False
-        """Poll again shortly, even with no output: more is left to read, or the agent may be about to write more."""
+        """Poll again shortly: more is left to read, or the agent has just come to rest and may still be writing."""
         self._link: Link | None = None
         self._followed: int | None = None
-        self._facts = Facts()
-        self._unsettled_until = 0.0
+        self._facts: Facts | None = None
         if saved:
             self._begin(saved.agent).restore(saved)
 
@@ -47,8 +45,10 @@ class ConversationWatch:
 
     def follow(self, agent: str | None, pid: int | None) -> None:
         """When the agent is gone its conversation is kept, and its last lines are still read."""
-        self._unsettle()
-        if agent is None or (self._link and self._link.agent == agent and pid in (None, self._followed)):
+        if agent is None:
+            return
+        self._facts = None
+        if self._link and self._link.agent == agent and pid in (None, self._followed):
             return
         process, earlier = inspect(agent, pid), self.conversation
         link, self._followed = self._link, pid
@@ -64,10 +64,7 @@ class ConversationWatch:
     def hook(self, payload: dict[str, Any]) -> bool:
         """False if the hook is not from this session's own agent."""
         link = self._link or self._begin("claude")
-        accepted = isinstance(link, ClaudeLink) and link.hook(payload)
-        if accepted:
-            self._unsettle()
-        return accepted
+        return isinstance(link, ClaudeLink) and link.hook(payload)
 
     def poll(self) -> Facts | None:
         """All that is known, if any of it has changed."""
@@ -75,12 +72,9 @@ class ConversationWatch:
         if link is None:
             self.behind = False
             return None
-        if link.poll():
-            self._unsettled_until = time.monotonic() + _SETTLE_SECONDS
-        # A poll that was not asked for means output, and an agent writes its files a little after its screen.
-        after_output = not self.behind and type(link) is not Link
-        self.behind = link.behind or after_output or time.monotonic() < self._unsettled_until
-        if link.behind and self._facts.session_id == link.session_id:
+        link.poll()
+        self.behind = link.behind or (link.flushing and not (link.process and describe(link.process.pid) is None))
+        if link.behind and self._facts and self._facts.session_id == link.session_id:
             return None
         # Half a transcript's tokens are not the conversation's.
         ledger = None if link.behind else link.ledger
@@ -96,10 +90,6 @@ class ConversationWatch:
     def _begin(self, agent: str) -> Link:
         self._link = _LINKS.get(agent, Link)(agent, self.turns)
         return self._link
-
-    def _unsettle(self) -> None:
-        self._unsettled_until = time.monotonic() + _SETTLE_SECONDS
-        self.behind = self._link is not None
 
 
 def _same_run(one: int, other: int) -> bool:

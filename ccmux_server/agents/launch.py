@@ -12,14 +12,11 @@ from ccmux import limits
 from ccmux.files import write_atomically
 from ccmux.paths import Paths
 from ccmux_server.agents.arguments import has_subcommand, parse, value_of
+from ccmux_server.agents.claude_version import hook_events
 from ccmux_server.agents.resume import resume_command
 
 __all__ = ["prepare", "resume_command"]
 
-HOOK_EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"),
-    *("Notification", "Stop", "StopFailure", "SubagentStart", "SubagentStop", "PreCompact", "SessionEnd"),
-)
 # With these, an agent started from inside another takes itself for a part of that one.
 _NESTING = (
     *("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_PID"),
@@ -32,7 +29,7 @@ def prepare(
 ) -> tuple[list[str], dict[str, str]]:
     env = {name: value for name, value in env.items() if name not in _NESTING}
     if command and os.path.basename(command[0]) == "claude":
-        command = _with_hooks(command, cwd, uid, paths)
+        command = _with_hooks(command, env, cwd, uid, paths)
     return list(command), env
 
 
@@ -41,7 +38,7 @@ def hook_command(uid: str, paths: Paths) -> str:
     return shlex.join([sys.executable, "-P", "-m", "ccmux_server.hook", paths.socket, uid]) + " 2>/dev/null || true"
 
 
-def _with_hooks(command: Sequence[str], cwd: str, uid: str, paths: Paths) -> Sequence[str]:
+def _with_hooks(command: Sequence[str], env: Mapping[str, str], cwd: str, uid: str, paths: Paths) -> Sequence[str]:
     """Whatever stands in the way, the command runs as it was given: Claude names a fault in its settings itself."""
     arguments = parse("claude", command[1:])
     if has_subcommand("claude", arguments):
@@ -55,7 +52,7 @@ def _with_hooks(command: Sequence[str], cwd: str, uid: str, paths: Paths) -> Seq
     try:
         settings = _load(source, cwd)
         hook = {"type": "command", "command": hook_command(uid, paths), "timeout": 5}
-        for event in HOOK_EVENTS:
+        for event in hook_events(command[0], env, cwd):
             settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [hook]})
         write_atomically(path, json.dumps(settings).encode())
     except (OSError, ValueError, AttributeError, RecursionError):

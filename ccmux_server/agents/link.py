@@ -20,6 +20,9 @@ class Link:
         self.cwd: str | None = None
         self.ledger: Ledger | None = None
         self.behind = False
+        """A slice was read, and more is left."""
+        self.flushing = False
+        """The agent has come to rest, and its last lines may not have reached its files yet."""
         self._saved = Conversation(agent)
 
     def restore(self, saved: Conversation) -> None:
@@ -35,9 +38,8 @@ class Link:
     def open(self, session_id: str, transcript: str | None) -> None:
         self.session_id, self.transcript = session_id, transcript
 
-    def poll(self) -> bool:
-        """Whether anything new was read."""
-        return False
+    def poll(self) -> None:
+        """Reads what is new."""
 
     @property
     def conversation(self) -> Conversation:

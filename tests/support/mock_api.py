@@ -48,9 +48,12 @@ class Messages(JsonHandler):
         so_far = {**usage, "output_tokens": min(1, usage["output_tokens"])}
         self.send_event("message_start", message={**message, "content": [], "stop_reason": None, "usage": so_far})
         for index, (step, holds) in enumerate(with_holds(rest)):
+            # Claude keeps an interrupted reply, with the tokens reported so far, only if it has some text.
+            if holds and step.kind == "text":
+                api.count(n, body["model"], so_far)
             self.send_block(index, step, holds, f"toolu_{n:04}{index:02}")
         if steps:
-            api.count(body["model"], usage)
+            api.count(n, body["model"], usage)
         reason = "tool_use" if any(step.kind == "tool_use" for step in rest) else "end_turn"
         delta = {"stop_reason": reason, "stop_sequence": None}
         self.send_event("message_delta", delta=delta, usage={"output_tokens": usage["output_tokens"]})

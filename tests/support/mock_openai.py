@@ -48,7 +48,7 @@ class OpenAi(JsonHandler):
         n = next(api.numbers)
         counts = (100 + 7 * n, 40 + 13 * n, 0, 1200 + 31 * n) if steps else (0, 0, 0, 0)
         usage = dict(zip(USAGE_KEYS, counts, strict=True))
-        return respond(body, n, steps or [say("ok")], usage, lambda: steps and api.count(body["model"], usage))
+        return respond(body, n, steps or [say("ok")], usage, lambda: steps and api.count(n, body["model"], usage))
 
     def send_response_items(self, body, n, steps, usage, count):
         steps = self.begin_stream(steps)

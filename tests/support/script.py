@@ -68,7 +68,7 @@ class ScriptedApi(ThreadingHTTPServer):
         self.script = dict(script or {})
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.usage = dict.fromkeys(USAGE_KEYS, 0)
-        """The tokens of all finished replies, in the form of `usage` in `ls --json`."""
+        """The tokens of all replies so far, in the form of `usage` in `ls --json`."""
         self.model = None
         """The model of the latest finished reply."""
         self.prompts = []
@@ -76,6 +76,7 @@ class ScriptedApi(ThreadingHTTPServer):
         self.requests = []
         """The body of every request that the script answered."""
         self.numbers = itertools.count(1)
+        self._counted = {}
         self._holds = []
         self._closed = False
         self._lock = threading.Lock()
@@ -122,11 +123,12 @@ class ScriptedApi(ThreadingHTTPServer):
         if not self._closed:
             hold.released.wait()
 
-    def count(self, model, usage):
+    def count(self, number, model, usage):
         """Called before a reply's last bytes are sent, so that a test which sees its end also sees its tokens."""
         with self._lock:
             self.model = model
-            self.usage = {key: self.usage[key] + usage[key] for key in USAGE_KEYS}
+            self._counted[number] = usage
+            self.usage = {key: sum(each[key] for each in self._counted.values()) for key in USAGE_KEYS}
 
 
 class JsonHandler(BaseHTTPRequestHandler):
