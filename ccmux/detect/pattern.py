@@ -60,9 +60,10 @@ class Pattern:
         except TimeoutError:
             raise self._too_slow() from None
 
-    def remove(self, text: str) -> str:
+    def blank(self, text: str) -> str:
+        """`text` with spaces in place of each match, so that the rest keeps its columns."""
         try:
-            return self._forward.sub("", text, timeout=TIMEOUT)
+            return self._forward.sub(_spaces, text, timeout=TIMEOUT)
         except TimeoutError:
             raise self._too_slow() from None
 
@@ -77,6 +78,10 @@ class Pattern:
 
     def __repr__(self) -> str:
         return f"Pattern({self.text!r})"
+
+
+def _spaces(match: Match) -> str:
+    return "\n".join(" " * len(row) for row in match[0].split("\n"))
 
 
 def dec_hook(kind: type, value: object) -> Pattern:

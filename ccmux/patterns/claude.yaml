@@ -1,99 +1,361 @@
-# Claude Code. The format is described in docs/agent-rules.md.
+# Claude Code. docs/agent-rules.md describes the format.
 #
-# The interface is a transcript, a status row, an input box and a footer. A dialog or a menu is a panel in place of
-# the box. Claude starts its own rows at column 0 and indents everyone else's text, so a quotation matches nothing.
+# From the top, the interface is a transcript, a status row, an input box and a footer. A dialog or a menu is a panel
+# in place of the box. Claude starts its own rows at column 0 and indents all other text, so a quotation matches nothing.
 name: claude
 process_names: [claude, claude.exe]
-command_regex: '@anthropic-ai/claude-code|(?:^|/)claude/versions/\d|(?:^|/)claude(?:\.exe)?$'
-tested_versions: [2.0.76, 2.1.197, 2.1.358]
+command_regex: '@anthropic-ai/claude-code|(?:^|/)claude/versions/\d'
+tested_versions: [2.0.76, 2.1.50, 2.1.197, 2.1.280, 2.1.358]
 
 regions:
+  # A rule below a box means that the box is a leftover from before a resize.
   box:
-    match: '^─.*─\n[❯>!#](?:[\xa0 ].*)?\n(?:(?: .*)?\n)*─{8}.*$(?![\s\S]*^[─▔]{8})'
-  input: {in: box, match: '(?<=\n)[❯>!#][\s\S]*(?=\n─)'}
+    match: '^─(?:.*─\n[❯>!#](?:\xa0.*| (?!\d\. ).*)?|.* ↑ \d+ more ─+)\n(?:(?: .*)?\n)*─{8}.*$(?![\s\S]*^[─▔]{8})'
+  input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
   footer: {below: box}
-  # A rule that sits just above a numbered option is inside a question, not at its top.
-  panel: {from: '^[─▔]{8}.*$(?!\n(?:❯| ) +(?:\d+\. )?Chat about)'}
+  # The rule above "Chat about this" is inside a question.
+  panel: {from: '^[─▔]{8}.*$(?!\n[❯ ] +(?:\d+\. )?Chat about)'}
   above_panel: {above: panel}
   transcript: {above: box, otherwise: above_panel}
-  # The spinner, or the line that ends a turn. Only tips, to-dos and queued prompts come after it.
+  # The spinner, or the line that ends a turn: any glyph that starts nothing else. Tips and prompts may follow it.
   status:
     in: transcript
-    match: '^[^\w\s●⏺❯>!#∴∷⎿\u2500-\u259f] \S.*(?:\n(?:[ ❯>].*)?)*\Z'
-  above_spinner: {in: transcript, before: '^[^\w\s●⏺❯>!#∴∷⎿\u2500-\u259f] \S.*….*(?:\n(?:[ ❯>].*)?)*\Z', otherwise: transcript}
-  turn: {in: above_spinner, from: '^[❯>!] |\A'}
-  # A running tool's bullet blinks to a space.
-  latest: {in: turn, from: '^\S|(?<=\n\n)  \S.*(?:\n {2,6}\S.*){0,3}\n  ⎿|\A'}
-  options: {in: dialog, from: '^ *[❯>]? *1\. '}
+    match: '^(?:[^\w\s●⏺❯>!#∴∷⎿\u2500-\u259f] \S.*|● [\w-]+…(?= \(.*(?:\ds|tokens|thinking|interrupt)).*)(?:\n(?:[ ❯>].*)?)*\Z'
+  spinner: {in: status, match: '\A.*(?:…|(?:\n  .*)?[Rr]etrying)[\s\S]*'}
+  above_spinner: {in: transcript, above: spinner, otherwise: transcript}
+  before_queue: {in: above_spinner, before: '(?:^❯ .*\n(?:  .*\n)*?  ⎿.*Queued.*\n*)+(?: {8}.*)?\Z', otherwise: above_spinner}
+  turn: {in: before_queue, from: '^[❯>!] |\A'}
+  # The newest entry. A running tool's bullet blinks to a space, so such an entry is known by its `⎿`.
+  latest: {in: turn, from: '^\S|(?<=\n\n)  \S.*(?:\n {2,6}\S.*){0,3}\n  ⎿(?!.*Interrupted)|\A'}
+
+  # A tall dialog pushes its own top off the screen.
   dialog: {in: panel, otherwise: screen}
+  numbered: {in: dialog, from: '^(?: {0,3}❯| {0,4}) ?1\. '}
+  pointed: {in: panel, match: '(?:^ {3,5}\S.*\n)*^ {1,3}❯ \S.*(?:\n {3,5}\S.*)*'}
+  options: {in: numbered, otherwise: pointed}
   asked: {in: dialog, above: options}
-  pointer: {in: panel, match: '(?:^ {3}\S.*\n)*^ ❯ \S.*(?:\n {3}\S.*)*'}
+  last_rows: {last: 3}
+  plan: {after: '^ {1,3}Ready to code\?', before: '^ *(?:─{8}|Would you like to proceed)'}
 
 recognise:
-  - {box: '', footer: '\A(?: .*\n|\n)*? .*(?:\? for shortcuts|esc to interrupt|[⏸⏵] .* on\b).*(?:\n(?: .*)?)*\Z'}
+  - box: ''
+    footer: '\A(?: .*\n|\n)*? .*(?:\? for shortcuts|esc to interrupt|← for agents|[⏸⏵] .* on\b).*(?:\n(?: .*)?)*\Z'
+  - box: '\A.*\n❯\xa0'
+    footer: '\A(?: .*|\n)*\Z'
+    modes: bracketed_paste
 
 draft:
   in: input
-  remove: '\A[❯>](?:[\xa0 ]|$)|^  '
+  remove: '\A[❯>]\s?|(?<=\A[!#])\xa0'
+  placeholder: '\A(?:Try ".*"|Press up to edit queued messages)\Z'
+  # In some versions a menu that is opened in mid-turn takes the keys, and leaves the box on the screen.
+  unless: {transcript: '^─{8}.*\n(?:(?: .*)?\n)* .*[Ee]sc to (?:cancel|close|clear|go back).*\Z'}
 
 menus:
   numbered:
-    in: options
-    option: '^ *(?P<selected>❯)? *(?P<key>\d)\. (?P<text>.*(?:\n {5,}(?!\d+\. )\S.*)*)'
+    in: numbered
+    option: '^ {0,5}(?:(?P<selected>❯) ?)?(?P<key>\d)\. (?P<text>.*(?:\n {5,}(?!\d\. |shift\+tab to)\S.*)*)'
+    remove: '\((?:esc|shift\+tab)\)'
+    # Any yes that is not known to be narrow may grant more than was asked.
     choices: &meanings
-      - {match: '^Type here to tell', role: no, keys: [Escape]}
+      - {match: '^(?:Type here to tell|Tell) Claude', role: no, keys: [Escape], takes_text: true}
+      - {match: '^No, and tell Claude what to do differently$', role: no}
       - {match: '^No\b', role: no}
-      - {match: '(?i)^Yes.*(?:ask again|always|allow|session|switch to|auto|bypass|remember)', role: always}
-      - {match: '^Yes\b', role: yes}
+      - {match: '^Yes, and tell Claude what to do next', role: yes, takes_text: true}
+      - {match: '^Yes(?:, (?:proceed|continue|enter plan mode|I trust this folder|(?:and )?manually approve edits))?$', role: yes}
+      - {match: '^Yes, and switch to (?:default|manual)', role: yes}
+      - {match: '^Yes\b', role: always}
   pointed:
-    in: pointer
-    option: '^ (?:(?P<selected>❯)| ) (?P<text>.+)'
+    in: pointed
+    option: '^ +(?:(?P<selected>❯) )?(?P<text>\S.*)'
     choices: *meanings
+  # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
+  answers:
+    in: numbered
+    option: '^ {0,4}(?:(?P<selected>❯) )?(?:(?P<key>\d)\. (?:\[.\] )?| +(?=(?:Submit|Next)$))(?P<text>.+)'
+    choices:
+      - {match: '^Type something', takes_text: true}
+      - {match: '^Cancel$', role: no}
 
 rules:
-  - name: dialog
-    state: awaiting_confirmation
-    when: {panel: '^ *❯ \S'}
-    unless: {box: '', panel: 'Select model'}
-    dialog: {kind: other, menus: [numbered, pointed]}
-  - name: menu
-    state: idle
-    when: {panel: 'Select model'}
-    unless: {box: ''}
-  - name: transcript view
-    when: {panel: 'Showing detailed transcript'}
-    unless: {box: ''}
-  - name: waits for agents
-    state: tool_use
-    when: {status: '\A. Waiting for \d+ background.*(?:\n(?: .*)?)*\Z'}
-  - name: edit
-    state: coding
-    when: {status: '\A.*…', latest: '\A[●⏺ ] (?:Update|Write)\(|\A {4,}\d+ '}
-    unless: {status: '\A.*\(.*thinking'}
-  - name: tool
-    state: tool_use
-    when: {status: '\A.*…', latest: '\A[●⏺ ] .*\n  ⎿'}
-  - name: spinner
+  - name: spinner over the box
     state: thinking
-    when: {status: '\A.*(?:…|[Rr]etrying)'}
+    when: {box: '', spinner: ''}
+  - name: grey prompt
+    state: thinking
+    when: {input: '\A(?P<faint>[❯>])'}
   - name: interrupt hint
     state: thinking
-    when: {footer: 'esc to interrupt'}
-  - name: error
-    state: error
-    when: {box: '', transcript: '^(?:[●⏺∷]|  ⎿ ) ?API Error.*(?:\n(?:[^●⏺❯>\n].*)?)*\Z'}
+    when: {footer: '(?:^  |· )esc to int'}
+  - name: waiting for subagents
+    state: tool_use
+    when: {status: '\A. Waiting for \d+ '}
+    unless: {transcript: &scrolled '(?:Jump to bottom|new messages?) \(.*\) ↓', panel: '^ *❯ \d'}
+    description: Waiting for subagents
+  - name: scrolled up while subagents run
+    when: {box: '', was: tool_use, transcript: *scrolled}
   - name: background shell
     state: idle
-    when: {box: '', status: '\A.*still running'}
+    when: {box: '', status: '\A.* for \d.*(?:\n  .*)?still\s+running'}
     overrules: true
+  - name: busy title over the box
+    state: thinking
+    when: {title: &busy_title '^[\u2801-\u28ff◐◑◒◓] ', box: ''}
+    unless: {status: &done '\A. [\w\x27-]+ for \d+[smh]', footer: '\d shells?\b|\d background tasks?'}
+    weak: true
+  - name: error
+    state: error
+    when:
+      box: ''
+      transcript: &error '^(?:[●⏺∷] |  ⎿ \xa0)(?P<error>(?:API Error\b|Invalid API key ·|Not logged in ·|Please run /login|OAuth token (?:revoked|has expired)|Credit balance (?:is )?too low|Prompt is too long$|Context limit reached|Request timed out$|You.ve (?:hit|reached) your (?:\S+ ){0,2}limit|(?:Claude (?:AI )?usage|Usage|Weekly|Session|5-hour) limit reached).*)(?:\n(?![●⏺∷❯>!]|  ⎿.*Interrupted).*)*\Z'
+    unless: {transcript: *scrolled}
+    description: '{error}'
+  # Without colours, a draft or a status line can leave no sign at all that an answer is streaming.
+  - name: unfinished answer
+    state: thinking
+    when: {was: &busy 'thinking|coding|tool_use', input: '\A❯', latest: '\A[●⏺ ]'}
+    unless: {box: '\A(?P<faint>─)|\A(?P<coloured>─)', status: '', footer: '\? for shortcuts', title: '^✳', latest: '^  ⎿'}
+    weak: true
+    lasts: 3
   - name: prompt
     state: idle
     when: {box: ''}
 
+  - name: dialog under the transcript view
+    when: {was: awaiting_confirmation, panel: &dialog_waiting '\A.*\n  dialog waiting'}
+  - name: dialog behind the transcript view
+    state: awaiting_confirmation
+    when: {panel: *dialog_waiting}
+    description: A dialog waits behind the transcript view
+  - name: transcript view at work
+    state: thinking
+    when: {panel: '\A.*\n  working ·'}
+  - name: transcript view with a busy title
+    state: thinking
+    when: {panel: &transcript_view '\A.*\n.*Showing detailed', title: *busy_title}
+    weak: true
+  - name: transcript view after a turn
+    state: idle
+    when: {panel: *transcript_view, was: *busy, transcript: '(?:^\S [\w\x27-]+ for \d+[smh].*|Interrupted ·.*)(?:\n(?: {8}.*)?)*\Z'}
+  - name: transcript view with a quiet title
+    state: idle
+    when: {panel: *transcript_view, was: *busy, title: '^✳'}
+    weak: true
+  - name: transcript view in mid-turn
+    state: thinking
+    when: {panel: *transcript_view, was: *busy}
+    weak: true
+  - name: transcript view
+    when: {panel: *transcript_view, was: ''}
+  - name: transcript view with no past
+    state: idle
+    when: {panel: *transcript_view}
+    weak: true
+
+  - name: folder trust
+    state: awaiting_confirmation
+    when: {options: &pointer '^ *❯ ?\S', dialog: '^ {1,3}(?:Do you trust the files|Trust this folder|Accessing workspace|(?:❯ )?(?:\d\. )?Yes, I trust this folder)'}
+    unless: {asked: '^╌|^ Do you want to'}
+    description: Trust this folder?
+    dialog:
+      kind: trust
+      menus: [numbered, pointed]
+      question: [{in: asked, match: '^ +(?P<text>[A-Z][^?\n]*(?:\n [^?\n]+)?\?)'}]
+      subject: [{in: asked, match: '^ +[/~].*(?:\n \S.*)*'}]
+      detail: &detail [{in: asked, remove: '^ *[─▔╌]{8,}$'}]
+  - name: question
+    state: awaiting_confirmation
+    when: {numbered: *pointer, dialog: '\A[─▔].*\n+(?:  Ask\b|←? *[☐☒])|^[❯ ] *\d\. (?:\[.\] )?(?:Type something|Submit answers|Chat about this)'}
+    unless: {asked: '^╌'}
+    description: '{question}'
+    dialog:
+      kind: question
+      menus: [answers]
+      question:
+        - {in: numbered, match: 'Submit answers'}
+        - {in: asked, match: '(?:^(?![─▔←]|  Ask\b| *[☐☒]).+\n?)+\Z'}
+      detail: [{in: asked, remove: '^[─▔←].*|^  Ask\b.*|^ *[☐☒].*'}]
+  - name: plan
+    state: awaiting_confirmation
+    when: {numbered: *pointer, dialog: '\A[─▔].*\n+ +(?:Ready to code|E(?:xit|nter) plan mode)\?|^[❯ ]+\d\. Yes, (?:and )?manually approve'}
+    description: Approve the plan?
+    dialog:
+      kind: plan
+      menus: [numbered]
+      question:
+        - {in: asked, match: '\A.*\n+(?P<text> +E(?:xit|nter) plan mode\?)'}
+        - {in: asked, match: 'Would\s+you\s+like\s+to\s+proceed\?'}
+      detail: [{in: plan, remove: '^ *╌{8,}$'}, {in: asked, remove: '^ *[─▔╌]{8,}$'}]
+  - name: shell permission
+    state: awaiting_confirmation
+    when: {numbered: *pointer, panel: '\A.*\n+ +(?P<tool>Bash|PowerShell) command'}
+    description: '{tool}: {subject}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: &question [{in: asked, match: '(?:Do you want|Would you like)(?:.*\n(?! *(?:Do you want|Would you like))){0,3}?.*\Z'}]
+      subject:
+        - {in: asked, match: '^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}
+        - {in: asked, match: '\A.*\n+.*\n+(?P<text>(?:(?: {3}.*)?\n)+)', skip_faint: true, remove: '^ {1,3}│'}
+      detail: *detail
+  - name: edit permission
+    state: awaiting_confirmation
+    when: {numbered: *pointer, asked: '^ Do you want to (?:make this edit to|insert this cell|delete this cell)\s(?:.*\n){0,3}.*\Z'}
+    description: 'Edit: {subject}'
+    dialog: &file_dialog
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject:
+        - {in: panel, match: '\A.*\n (?:Edit|Create|Overwrite|Write) (?:file|notebook)(?: · from .*)?\s+(?P<text>\S.*(?:\n \S.*)*)\n╌'}
+        - {in: asked, match: 'Do you want to (?:make this edit to|create|overwrite)\s+(?P<text>.*(?:\n.*){0,2})\?\Z'}
+      detail: *detail
+  - name: write permission
+    state: awaiting_confirmation
+    when: {numbered: *pointer, asked: '^ Do you want to (?:create|overwrite)\s(?:.*\n){0,3}.*\Z'}
+    description: 'Write: {subject}'
+    dialog: *file_dialog
+  - name: tool permission
+    state: awaiting_confirmation
+    when: {numbered: *pointer, panel: '\A.*\n+ (?P<tool>[A-Z][\w ]*?)(?: file| ·.*)?$', asked: &asks '^ Do you want to (?:proceed|allow)(?:.*\n)?.*\?\Z'}
+    description: '{tool}: {subject}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject:
+        - {in: asked, match: '^ +(?:Read|Search|Glob|Grep|List)\((?P<text>.*(?:\n .*)*?)\)$'}
+        - {in: asked, match: '^ +(?:url: "?)?(?P<text>https?://[^\s"]+(?:\n +[^\s"]+(?=$|"))*)'}
+        - {in: asked, match: '^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}
+        - {in: asked, match: '\A.*\n+.*\n+(?P<text>(?: {2}.*\n)+)'}
+      detail: *detail
+  - name: tall permission
+    state: awaiting_confirmation
+    when: {numbered: *pointer, asked: *asks}
+    description: '{question}'
+    dialog: {kind: permission, menus: [numbered], question: *question, detail: *detail}
+
+  - name: spinner over a menu
+    state: thinking
+    when: {spinner: '', opened_with: '\A/'}
+  - name: menu after a turn
+    state: idle
+    when: {status: *done, opened_with: '\A/'}
+  - name: menu in mid-turn
+    when: {was: *busy, opened_with: '\A/'}
+  - name: menu that the user opened
+    state: idle
+    when: {was: 'idle|error', opened_with: '\A(?:/|\Z)', dialog: '^[─▔]{8}|[Ee]sc to'}
+  - name: menu under its command
+    state: idle
+    when: {transcript: '^[❯>] /\S.*\Z', panel: '[Ee]sc to'}
+    unless: {was: *busy}
+  - name: known menu
+    state: idle
+    when: {panel: '\A.*\n+ +(?:Select model|Rewind|Resume [Ss]ession|Search prompts|Theme|Settings:?  |Permissions:?  |Help  |Background tasks)'}
+    unless: {was: *busy}
+  - name: draft taller than the window
+    when: {opened_with: '\n', screen: '\A(?:(?: .*)?\n)+─{8,}(?:\n.*){0,8}\Z'}
+
+  - name: unknown dialog
+    state: awaiting_confirmation
+    when: {dialog: '\A[─▔]{8}[\s\S]*^ *❯ \S|^ ❯ \d\. |^│ ❯ \d\. '}
+    description: '{question}'
+    dialog: &unknown
+      menus: [numbered, pointed]
+      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔].*\n+(?P<text>.+)'}]
+      detail: [{in: asked, remove: '^ *[─▔╌]{8,}$'}, {in: panel, remove: '^ *[─▔╌]{8,}$'}]
+  - name: unknown dialog with no options
+    state: awaiting_confirmation
+    when: {last_rows: '(?i)^ {0,3}(?:\S.* · )?(?:press )?enter to (?:confirm|select|continue)\b', modes: bracketed_paste}
+    description: '{question}'
+    dialog: *unknown
+
+activities:
+  - name: scrolled up
+    state: thinking
+    when: {transcript: *scrolled}
+    weak: true
+  - name: retrying
+    state: thinking
+    when: {spinner: '\A.*(?:\n  .*)?· [Rr]etrying'}
+    description: Retrying
+  - name: retrying under the prompt
+    state: thinking
+    when: {latest: '^ +(?:⎿ .)?Retrying in \d.*(?:\n.*)?\Z'}
+    description: Retrying
+  - name: compacting
+    state: thinking
+    when: {spinner: '\A. Compacting'}
+    description: Compacting
+  - name: shell mode
+    state: tool_use
+    when: {turn: '\A! +(?P<command>.*)(?:\n .*)*\n?(?: {8}.*)?\Z'}
+    unless: {spinner: ''}
+    description: 'Bash: {command}'
+  - name: running tool
+    state: tool_use
+    when: {turn: '^[●⏺ ] (?P<tool>[A-Z][\w ]*)\((?P<subject>.*?)\)?(?:\n {6}.*)*\n(?:  ⎿ .(?:Running|Fetching|Initializing|Searching).*|(?: .*\n)* +\(?ctrl\+b .*)$'}
+    description: '{tool}: {subject}'
+  # In 2.0 this word can outlast an interrupt, so a tool that surely runs comes first.
+  - name: reasoning
+    state: thinking
+    when: {spinner: '\A.*[(·] ?(?:still |almost done |deep in )?thinking\b'}
+    description: Reasoning
+  - name: edit
+    state: coding
+    when: {latest: '\A[●⏺ ] (?:Update|Edit|Edit Notebook)\((?P<file>.*?)\)?$'}
+    description: 'Edit: {file}'
+  - name: write
+    state: coding
+    when: {latest: '\A[●⏺ ] (?:Write|Create)\((?P<file>.*?)\)?$'}
+    description: 'Write: {file}'
+  - name: edit taller than the window
+    state: coding
+    when: {spinner: '', latest: '\A(?: {4,}.*\n)*? {4,}(?:\d+ [ +-]|\d+ \S|… \+\d+ lines).*(?:\n {4,}.*)*\Z', was: 'coding|awaiting|thinking'}
+    unless: {latest: '^  ⎿'}
+    description: Editing
+  - name: finished tool
+    state: thinking
+    when: {latest: '\A(?P<coloured>[●⏺]) .*(?:\n {2,6}\S.*)*\n  ⎿'}
+    unless: {turn: &unfinished '^(?:(?P<faint>[●⏺])| ) [A-Z][\w ]*\(.*(?:\n {6}.*)*\n  ⎿'}
+  - name: shell command
+    state: tool_use
+    when: {latest: '^  ⎿ .\$ (?P<command>.*?)(?: \(\d+[smh].*)?$'}
+    description: 'Bash: {command}'
+  - name: tool
+    state: tool_use
+    when: {latest: '\A[●⏺ ] (?P<tool>[A-Za-z][\w :.-]*?)(?: \(MCP\))?\((?P<subject>(?!ctrl\+o).*?)\)?(?:\n {6}.*)*(?:\n  ⎿|(?<=\))\Z)'}
+    description: '{tool}: {subject}'
+  - name: group of tools
+    state: tool_use
+    when: {latest: '\A[●⏺ ] (?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿| +[├└])'}
+    description: '{action}'
+  - name: tool taller than the window
+    state: tool_use
+    when: {latest: '^  ⎿ .Running…|^ +\(?ctrl\+b '}
+
+# With a background shell, Claude reports `working` although the prompt is ready.
+ignore_reports: 'still running$'
+
 facts:
   model:
-    - {in: screen, match: '^(?:▝▜█+[▛▀]▘? +|│ +)(?P<text>(?:Opus|Sonnet|Haiku|Fable) [\d.]+)'}
+    - in: transcript
+      match: '^[❯>] /model.*\n  ⎿ .Set model to [^·\n]*?(?P<text>claude-[\w.-]+|[A-Z][a-z]+ \d+(?:\.\d+)?)'
+      unless: {transcript: *scrolled}
+    - in: transcript
+      match: '^(?:[ *]?[ *]?(?<!^  )▝▜█+[▛▀]▘?[ *]+|│ +)(?P<text>claude-[\w.-]+|(?:Opus|Sonnet|Haiku|Fable) \d+(?:\.\d+)?|\S[^│·\n]*?(?= · ))'
+      when: {transcript: '\A(?:(?![❯>●⏺]).*\n)*?.*(?:▝▜█|│)'}
+  # The hint is printed as Claude exits, so the terminal wraps it, and older text may show beyond its ends.
   session_id:
-    - {in: screen, match: '^Resume this session with:.*\nclaude .*--resume (?P<text>[0-9a-f-]{36})'}
+    - in: screen
+      match: '^Resume this session with:.*\nclaude (?:.*\n){0,3}?.*?(?P<text>(?:[0-9a-f]\n?){8}(?:-\n?(?:[0-9a-f]\n?){4}){3}-(?:\n?[0-9a-f]){12})'
   turn_tokens:
-    - {in: status, match: '\A.*[↑↓] (?P<text>[\d.,]+[km]?) tokens'}
+    - {in: spinner, match: '\A.*[↑↓] (?P<text>[\d.,]+[km]?) tokens'}
+
+hooks:
+  edit_tools: [Edit, MultiEdit, Write, NotebookEdit]
+  tool_names: {MultiEdit: Edit, NotebookEdit: Edit, WebFetch: Fetch}
+  path_keys: [file_path, notebook_path]
+  subject_keys: [command, url, pattern, query, description, skill]
+  dialog_kinds: {AskUserQuestion: question, ExitPlanMode: plan, EnterPlanMode: plan}

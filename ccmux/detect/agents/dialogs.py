@@ -4,18 +4,20 @@ from collections.abc import Mapping
 from textwrap import dedent
 
 from ccmux.detect.agents.regions import View
-from ccmux.detect.agents.schema import DialogRule, Menu
+from ccmux.detect.agents.schema import Choice, DialogRule, Menu
 from ccmux.detect.agents.styles import STYLES
 from ccmux.detect.agents.wrapping import squeeze, unwrap
-from ccmux.detect.pattern import Match
+from ccmux.detect.pattern import Match, Pattern
 from ccmux.detect.reading import Dialog
 from ccmux.events import Option
+
+_OTHER = Choice(match=Pattern(""))
 
 
 def read_dialog(view: View, rule: DialogRule, menus: Mapping[str, Menu]) -> Dialog:
     menu, entries = _first_menu(view, [menus[name] for name in rule.menus])
     selected = _selected(view, menu, entries) if menu else None
-    picks = [_pick(menu, entry, index, selected) for index, entry in enumerate(entries)] if menu else []
+    picks = _picks(menu, entries, selected) if menu else []
     return Dialog(
         kind=rule.kind,
         question=squeeze(view.extract(rule.question)),
@@ -43,15 +45,17 @@ def _selected(view: View, menu: Menu, entries: list[Match]) -> int | None:
     return marked.index(True) if marked.count(True) == 1 else None
 
 
-def _pick(menu: Menu, entry: Match, index: int, selected: int | None) -> tuple[Option, tuple[str, ...]]:
-    text = entry["text"] or ""
-    text = squeeze(menu.remove.remove(text) if menu.remove else text)
-    choice = next((choice for choice in menu.choices if choice.match.search(text)), None)
-    option = Option(text, choice.role if choice else "other")
-    if choice and choice.keys:
-        return option, choice.keys
-    if key := entry.groupdict().get("key"):
-        return option, (key, *menu.after_key)
-    if selected is None:
-        return option, ()
-    return option, (menu.next,) * (index - selected) + (menu.previous,) * (selected - index) + menu.confirm
+def _picks(menu: Menu, entries: list[Match], selected: int | None) -> list[tuple[Option, tuple[str, ...]]]:
+    texts = [entry["text"] or "" for entry in entries]
+    texts = [squeeze(menu.remove.blank(text) if menu.remove else text) for text in texts]
+    choices = [next((choice for choice in menu.choices if choice.match.search(text)), _OTHER) for text in texts]
+    in_a_field = selected is not None and choices[selected].takes_text
+    picks = []
+    for index, (entry, text, choice) in enumerate(zip(entries, texts, choices, strict=True)):
+        keys = choice.keys
+        if not keys and not in_a_field and (key := entry.groupdict().get("key")):
+            keys = (key, *menu.after_key)
+        if not keys and selected is not None:
+            keys = (menu.next,) * (index - selected) + (menu.previous,) * (selected - index) + menu.confirm
+        picks.append((Option(text, choice.role), keys))
+    return picks

@@ -1,12 +1,12 @@
 """Follows an agent by its screen, its title and its own reports."""
 
-import re
 from math import inf
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ccmux.detect.agents.prompt import REDRAW, Prompt, is_key
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.rules import AgentRules
 from ccmux.detect.agents.screen import Sighting, read_draft, read_facts, short, sight
@@ -15,13 +15,6 @@ from ccmux.detect.observations import Facts, Observation, StatusReport, Typed
 from ccmux.detect.reading import Reading
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
-
-REDRAW = 0.5
-"""Seconds in which an agent has surely drawn the effect of a key."""
-
-# Focus, the mouse, and answers to queries: input that no one typed.
-_NOT_KEYS = re.compile(rb"\x1b\[(?:[IO]|<[\d;]*[Mm]|M...|[?>][\d;$]*[a-z]|[\d;]*[Rnt])|\x1b[P\]_].*", re.DOTALL)
-_ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
 
 
 class Memory(Struct):
@@ -42,9 +35,7 @@ class AgentTracker:
         self._rules = rules
         self._memory = Memory()
         self._sighting: Sighting | None = None
-        self._draft: str | None = None
-        self._last_draft = ""
-        self._emptied_at = inf
+        self._prompt = Prompt()
         self._lines: tuple[str, ...] = ()
         self._changed_at = 0.0
 
@@ -53,7 +44,7 @@ class AgentTracker:
             self._see(observation, now)
         elif isinstance(observation, StatusReport):
             self._hear(observation.payload)
-        elif isinstance(observation, Typed):
+        elif isinstance(observation, Typed) and is_key(observation.data):
             self._feel(observation.data, now)
 
     def reading(self, now: float) -> Reading | None:
@@ -62,7 +53,7 @@ class AgentTracker:
             return None
         if verdict.state is State.ERROR and now < self._memory.error_seen_until:
             verdict = replace(verdict, state=State.IDLE, description="", why=f"{verdict.why}, and the user has typed")
-        return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._draft)
+        return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._prompt.draft)
 
     def evidence(self, now: float) -> list[Reading]:
         return [reading for reading in (self._memory.report, self._screen(now)) if reading]
@@ -84,48 +75,42 @@ class AgentTracker:
             self._memory = Memory()
 
     def _see(self, frame: Frame, now: float) -> None:
-        memory = self._memory
+        memory, prompt = self._memory, self._prompt
+        was = memory.shown = self._screen(now) if now >= self._expiry() else memory.shown
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
         view = View(frame, self._rules.regions)
-        self._note_draft(read_draft(view, self._rules.draft), now)
-        was = memory.shown
-        view.define(draft=self._draft, last_draft=self._last_draft, was=was.state.value if was else None)
+        prompt.shown(read_draft(view, self._rules.draft), now)
+        view.define(draft=prompt.draft, opened_with=prompt.opened_with, was=was.state.value if was else None)
         self._sighting = sighting = sight(view, self._rules)
-        if sighting and sighting.rule.state:
+        if sighting and sighting.state:
             memory.shown = Reading(
-                state=State(sighting.rule.state),
+                state=sighting.state,
                 description=sighting.description,
                 confidence=self._rules.confidence,
                 source="screen",
-                why=f"rule {sighting.rule.name!r}",
+                why=sighting.why,
                 dialog=sighting.dialog,
             )
-            if memory.shown.state.busy:
-                memory.error_seen_until, self._last_draft = -inf, ""
-                if was and was.state in (State.IDLE, State.ERROR):
+            if sighting.state.busy:
+                memory.error_seen_until = -inf
+                if was and same_kind(was.state, State.IDLE):
                     memory.facts = replace(memory.facts, turn_tokens=None)
         memory.facts = read_facts(view, self._rules.facts, memory.facts)
 
-    def _note_draft(self, draft: str | None, now: float) -> None:
-        if now - self._emptied_at > 2 * REDRAW:
-            self._last_draft = ""
-        self._emptied_at = min(self._emptied_at, now) if draft == "" else inf
-        self._draft, self._last_draft = draft, draft or self._last_draft
-
     def _hear(self, payload: str) -> None:
-        if report := status_reading(payload):
+        report, ignored = status_reading(payload), self._rules.ignore_reports
+        if clears(payload) or (report and ignored and ignored.search(report.description)):
+            self._memory.report = None
+        elif report:
             self._memory.report = replace(report, description=short(report.description))
             if report.state.busy:
                 self._memory.error_seen_until = -inf
-        elif clears(payload):
-            self._memory.report = None
 
     def _feel(self, data: bytes, now: float) -> None:
-        verdict = self._verdict(now)
-        if verdict and verdict.state is State.ERROR and _NOT_KEYS.sub(b"", data):
+        submits = self._prompt.typed(data, now)
+        if (verdict := self._verdict(now)) and verdict.state is State.ERROR:
             # The next turn may fail before any frame shows it busy.
-            submits = _ENTER.search(data) and (self._draft or _ENTER.sub(b"", data))
             self._memory.error_seen_until = now + REDRAW if submits else inf
 
     def _expiry(self) -> float:
@@ -139,11 +124,15 @@ class AgentTracker:
         rule = self._sighting.rule
         if now >= self._expiry():
             return replace(shown, state=State.IDLE, description="", dialog=None, why=f"rule {rule.name!r} ran out")
-        return shown if rule.state else replace(shown, why=f"{shown.why}, kept by rule {rule.name!r}")
+        if rule.state:
+            return shown
+        # Keys would go to whatever covers the dialog.
+        dialog = shown.dialog and replace(shown.dialog, keys=((),) * len(shown.dialog.keys), dismiss=())
+        return replace(shown, dialog=dialog, why=f"{shown.why}, kept by rule {rule.name!r}")
 
     @property
     def _screen_is_sure(self) -> bool:
-        return self._sighting is not None and self._sighting.rule.state is not None and not self._sighting.rule.weak
+        return self._sighting is not None and self._sighting.sure
 
     def _verdict(self, now: float) -> Reading | None:
         screen, report = self._screen(now), self._memory.report

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from ccmux.detect.agents.schema import Conditions, Extract, Region
-from ccmux.detect.agents.styles import STYLES, run_at
+from ccmux.detect.agents.styles import STYLES, run_at, without_faint
 from ccmux.detect.pattern import Match, Pattern
 from ccmux.terminal.frame import Frame, Run
 
 OF_ROWS = frozenset({"screen", "cursor_row"})
-OF_TEXT = frozenset({"title", "before_cursor", "modes", "draft", "last_draft", "was"})
+OF_TEXT = frozenset({"title", "before_cursor", "modes", "draft", "opened_with", "was"})
 
 
 class View:
@@ -86,15 +86,25 @@ class View:
     def extract(self, extracts: Sequence[Extract]) -> str:
         """The text of the first that yields any."""
         for extract in extracts:
-            text = self.text(extract.within)
-            if text and extract.match:
+            if self.groups(extract.when) is None or not (text := self.text(extract.within)):
+                continue
+            start, stop = 0, len(text)
+            if extract.match:
                 match = self.find(extract.within, extract.match)
-                text = match.groupdict("").get("text", match[0]) if match else None
-            if text and extract.remove:
-                text = extract.remove.remove(text)
-            if text and text.strip() and not self.any_holds(extract.unless):
+                if match is None:
+                    continue
+                start, stop = match.span("text" if "text" in match.re.groupindex else 0)
+            if extract.skip_faint:
+                text = "\n".join(self.without_faint(row) for row in self.rows(extract.within) or ()) or text
+            # The indent lets `unwrap` see how full the first row is.
+            text = " " * (start - text.rfind("\n", 0, start) - 1) + text[start:stop]
+            text = extract.remove.blank(text) if extract.remove else text
+            if text.strip() and not self.any_holds(extract.unless):
                 return text
         return ""
+
+    def without_faint(self, row: int) -> str:
+        return without_faint(self.frame.lines[row], self.runs(row))
 
     def _styled(self, name: str, match: Match) -> bool:
         styled = (group for group in match.re.groupindex if group in STYLES and match[group])

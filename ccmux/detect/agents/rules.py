@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from ccmux.detect.agents.regions import OF_ROWS, OF_TEXT, View
-from ccmux.detect.agents.schema import Conditions, Draft, FactRules, HookRules, Menu, Region, Rule
+from ccmux.detect.agents.schema import Activity, Conditions, Draft, FactRules, HookRules, Menu, Region, Rule
 from ccmux.detect.pattern import Pattern
 from ccmux.detect.reading import BY_RULE
 from ccmux.terminal.frame import Frame
@@ -25,6 +25,8 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     draft: Draft | None = None
     menus: dict[str, Menu] = {}
     rules: tuple[Rule, ...]
+    activities: tuple[Activity, ...] = ()
+    ignore_reports: Pattern | None = None
     facts: FactRules = FactRules()
     hooks: HookRules | None = None
 
@@ -32,13 +34,17 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if self.command_regex is not None:
             Pattern(self.command_regex)
         self._check_regions()
-        for rule in self.rules:
+        for rule in self._all_rules:
             self._check_rule(rule)
 
     def recognises(self, frame: Frame) -> bool:
         """Whether this screen is unmistakably the agent's live interface."""
         view = View(frame, self.regions)
         return any(view.groups(conditions) is not None for conditions in self.recognise)
+
+    @property
+    def _all_rules(self) -> tuple[Rule | Activity, ...]:
+        return (*self.rules, *self.activities)
 
     def _check_regions(self) -> None:
         for name in sorted(self.regions.keys() & (OF_ROWS | OF_TEXT)):
@@ -56,21 +62,21 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def _regions_used(self) -> Iterator[str]:
         extracts = [*self.facts.model, *self.facts.session_id, *self.facts.turn_tokens]
-        for rule in self.rules:
+        for rule in self._all_rules:
             yield from (*rule.when, *rule.unless)
-            if rule.dialog:
+            if isinstance(rule, Rule) and rule.dialog:
                 extracts += (*rule.dialog.question, *rule.dialog.subject, *rule.dialog.detail)
         for extract in extracts:
-            yield from (extract.within, *extract.unless)
+            yield from (extract.within, *extract.when, *extract.unless)
         for conditions in self.recognise:
             yield from conditions
         yield from (menu.within for menu in self.menus.values())
         if self.draft:
             yield from (self.draft.within, *self.draft.unless)
 
-    def _check_rule(self, rule: Rule) -> None:
+    def _check_rule(self, rule: Rule | Activity) -> None:
         known = {group for pattern in rule.when.values() for group in pattern.groups}
-        if rule.dialog:
+        if isinstance(rule, Rule) and rule.dialog:
             known |= {"question", "subject"}
             for name in sorted(set(rule.dialog.menus) - self.menus.keys()):
                 raise ValueError(f"the rule {rule.name!r} names the menu {name!r}: add it under `menus`")

@@ -13,6 +13,7 @@ Conditions = dict[str, Pattern]
 StateName = Literal[
     "starting", "idle", "thinking", "coding", "tool_use", "awaiting_confirmation", "active", "error", "unknown"
 ]
+Kind = Literal["permission", "question", "plan", "trust", "other"]
 
 
 class Part(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -50,6 +51,8 @@ class Extract(Part, frozen=True, kw_only=True):
     within: str = field(name="in")
     match: Pattern | None = None
     remove: Pattern | None = None
+    skip_faint: bool = False
+    when: Conditions = {}
     unless: Conditions = {}
 
 
@@ -66,6 +69,7 @@ class Choice(Part, frozen=True, kw_only=True):
     match: Pattern
     role: Literal["yes", "always", "no", "other"] = "other"
     keys: tuple[str, ...] = ()
+    takes_text: bool = False
 
 
 class Menu(Part, frozen=True, kw_only=True):
@@ -87,7 +91,7 @@ class Menu(Part, frozen=True, kw_only=True):
 
 
 class DialogRule(Part, frozen=True, kw_only=True):
-    kind: Literal["permission", "question", "plan", "trust", "other"] = "other"
+    kind: Kind = "other"
     menus: tuple[str, ...] = ()
     question: tuple[Extract, ...] = ()
     subject: tuple[Extract, ...] = ()
@@ -114,6 +118,17 @@ class Rule(Part, frozen=True, kw_only=True):
             raise ValueError(f"the rule {self.name!r} has a `dialog`, so its state must be awaiting_confirmation")
 
 
+class Activity(Part, frozen=True, kw_only=True):
+    """Says more of an agent that is `thinking`."""
+
+    name: str
+    state: Literal["thinking", "coding", "tool_use"]
+    when: Conditions
+    unless: Conditions = {}
+    description: str = ""
+    weak: bool = False
+
+
 class FactRules(Part, frozen=True, kw_only=True):
     model: tuple[Extract, ...] = ()
     session_id: tuple[Extract, ...] = ()
@@ -127,4 +142,4 @@ class HookRules(Part, frozen=True, kw_only=True):
     tool_names: dict[str, str] = {}
     path_keys: tuple[str, ...] = ()
     subject_keys: tuple[str, ...] = ()
-    dialog_kinds: dict[str, str] = {}
+    dialog_kinds: dict[str, Kind] = {}

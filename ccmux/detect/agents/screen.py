@@ -1,15 +1,16 @@
 """What an agent's rules make of one frame."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccmux.detect.agents.dialogs import read_dialog
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.rules import AgentRules
 from ccmux.detect.agents.schema import Draft, FactRules, Rule
-from ccmux.detect.agents.styles import without_faint
 from ccmux.detect.agents.wrapping import squeeze, unwrap
 from ccmux.detect.observations import Facts
 from ccmux.detect.reading import Dialog
+from ccmux.states import State
 from ccmux.text import one_line
 
 LONGEST_DESCRIPTION = 80
@@ -20,8 +21,11 @@ class Sighting(Struct, frozen=True):
     """The first rule that a frame matches."""
 
     rule: Rule
+    state: State | None
     description: str
-    dialog: Dialog | None
+    why: str
+    sure: bool
+    dialog: Dialog | None = None
 
 
 def short(description: str) -> str:
@@ -38,8 +42,25 @@ def sight(view: View, rules: AgentRules) -> Sighting | None:
             groups = {"question": dialog.question, "subject": dialog.subject} | groups
         elif rule.state == "awaiting_confirmation":
             dialog = Dialog(kind="other")
-        return Sighting(rule, short(rule.description.format_map(groups)), dialog)
+        state = State(rule.state) if rule.state else None
+        description = short(rule.description.format_map(groups))
+        sighting = Sighting(rule, state, description, f"rule {rule.name!r}", bool(state) and not rule.weak, dialog)
+        return _refined(sighting, view, rules) if state is State.THINKING else sighting
     return None
+
+
+def _refined(sighting: Sighting, view: View, rules: AgentRules) -> Sighting:
+    for activity in rules.activities:
+        groups = view.groups(activity.when)
+        if groups is not None and not view.any_holds(activity.unless):
+            return replace(
+                sighting,
+                state=State(activity.state),
+                description=short(activity.description.format_map(groups)),
+                why=f"{sighting.why}, activity {activity.name!r}",
+                sure=sighting.sure and not activity.weak,
+            )
+    return sighting
 
 
 def read_draft(view: View, draft: Draft | None) -> str | None:
@@ -48,13 +69,13 @@ def read_draft(view: View, draft: Draft | None) -> str | None:
         return None
 
     def typed(text: str) -> str:
-        return draft.remove.remove(text) if draft.remove else text
+        return draft.remove.blank(text) if draft.remove else text
 
     text = typed(view.text(draft.within) or "")
     if not text.strip() or (draft.placeholder and draft.placeholder.search(text.strip())):
         return ""
     # `any` stops at the first row with typed text, since styles are slow to read.
-    if not any(typed(without_faint(view.frame.lines[row], view.runs(row))).strip() for row in rows):
+    if not any(typed(view.without_faint(row)).strip() for row in rows):
         return ""
     return unwrap(text, view.frame.cols)
 

@@ -52,4 +52,4 @@ def without_faint(line: str, runs: Sequence[Run]) -> str:
         if faint(run) or on_placeholder:
             line = line[:index] + " " * len(line[index:end]) + line[end:]
         index = end
-    return line.rstrip()
+    return line

@@ -8,18 +8,18 @@ MARGIN = 4
 """The most columns that an agent leaves free at the right of wrapped text."""
 
 
-def unwrap(text: str, cols: int, margin: int = MARGIN) -> str:
+def unwrap(text: str, cols: int) -> str:
     """`text` less its indent, with each row joined to the next if the next one's first word would not have fitted."""
-    rows = text.strip("\n").split("\n")
+    rows = "\n".join(row.rstrip() for row in text.split("\n")).strip("\n").split("\n")
     bare = dedent("\n".join(rows)).split("\n")
     whole = bare[0]
     for above, row in zip(rows, bare[1:], strict=False):
         words, used = row.split(), _width(above)
-        if not words or not above.strip() or used + 1 + _width(words[0]) <= cols - margin:
+        if not words or not above.strip() or used + 1 + _width(words[0]) <= cols - MARGIN:
             whole += "\n" + row
             continue
         room = used - (len(above) - len(above.lstrip()))
-        cut_in_a_word = used >= cols - margin and _width(above.split()[-1] + words[0]) > room
+        cut_in_a_word = used >= cols - MARGIN and row[0] != " " and _width(above.split()[-1] + words[0]) > room
         whole += ("" if cut_in_a_word else " ") + row.lstrip()
     return whole.strip()
 
