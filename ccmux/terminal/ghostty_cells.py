@@ -35,11 +35,9 @@ def read_row(ref: Any, raw_cells: Sequence[int]) -> Row:
     raw_row, wrapped = ffi.new("GhosttyRow*"), ffi.new("bool*")
     lib.ghostty_grid_ref_row(ref, raw_row)
     lib.ghostty_row_get(raw_row[0], lib.GHOSTTY_ROW_DATA_WRAP, wrapped)
-    last = _get(raw_cells[-1], lib.GHOSTTY_CELL_DATA_WIDE, "int*")
-    gap = last == lib.GHOSTTY_CELL_WIDE_SPACER_HEAD
-    # Narrowing the alternate screen leaves half of a wide character.
-    if gap or last == lib.GHOSTTY_CELL_WIDE_WIDE:
-        cells[-1], styles[-1] = " ", PLAIN
+    gap = _get(raw_cells[-1], lib.GHOSTTY_CELL_DATA_WIDE, "int*") == lib.GHOSTTY_CELL_WIDE_SPACER_HEAD
+    if gap:
+        styles[-1] = PLAIN
     return Row(cells, styles, wrapped[0], gap)
 
 

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 from pyghostty import Terminal, ffi, lib
@@ -11,12 +12,14 @@ from pyghostty.core import init_sized
 
 from ccmux.terminal.ghostty_cells import read_raw_cells, read_row, read_style
 from ccmux.terminal.modes import AUTOWRAP
-from ccmux.terminal.row import FORCED_WRAPS, Cursor, Row
+from ccmux.terminal.row import Cursor, Row
 
-# History is dropped a page at a time, so a page more than was asked for is kept, and hidden.
-_PAGE_CELLS = 48_000
-# Bounds what very wide or very colourful rows may take.
-_BYTES_A_ROW = 3000
+# History is limited in bytes and dropped a page at a time, so a little more than was asked for is kept, and hidden.
+# A limit in rows would be exact, but makes scrolling six times slower.
+_BYTES_A_CELL = 9
+_SPARE_BYTES = 768 * 1024
+_WIDEST_FULL_HISTORY = 320
+_ROWS_READ_BY_CELL = 50
 
 _grid_ref = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
 _write = lib.ghostty_terminal_vt_write
@@ -32,7 +35,7 @@ class GhosttyScreen:
         self.cols, self.rows, self._history = cols, rows, history
         self._core = Terminal(cols, rows)
         self._handle = self._core._t[0]
-        self._limit_history()
+        self._limit_history(cols)
         self._point = ffi.new("GhosttyPointS*")
         self._number = ffi.new("uint16_t*")
         self._selection = init_sized("GhosttySelection")
@@ -44,13 +47,16 @@ class GhosttyScreen:
         _write(self._handle, data, len(data))
 
     def resize(self, cols: int, rows: int) -> None:
+        if cols < self.cols and self._on_alternate():
+            self._erase_wide_characters_across(cols)
+        self._limit_history(max(cols, self.cols))
         self.cols, self.rows = cols, rows
-        self._limit_history()
         # With autowrap off, Ghostty would cut lines short instead of reflowing them.
         restore = b"" if self._core.mode(AUTOWRAP) else b"\x1b[?7l"
         self.feed(b"\x1b[?7h")
         self._core.resize(cols, rows)
         self.feed(restore)
+        self._limit_history(cols)
         self._render = None
 
     def position(self) -> tuple[int, int]:
@@ -88,7 +94,7 @@ class GhosttyScreen:
 
     @contextmanager
     def main_screen(self) -> Iterator[None]:
-        if self._core.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY:
+        if not self._on_alternate():
             yield
         else:
             # Mode 47 clears nothing. It overwrites the main screen's cursor, which mode 1049 has saved.
@@ -99,20 +105,18 @@ class GhosttyScreen:
         first, last = self._history_range(count)
         if first > last:
             return b"", None
-        newest = self._read_row(_WITH_HISTORY, last)
-        if first == last:
-            return b"", newest
-        before = self._read_row(_WITH_HISTORY, last - 1)
-        # A selection that ends on a gap takes in the wide character after it.
-        drawn = self._format(_WITH_HISTORY, first, last - 1, _VT, unwrap=True, end=self.cols - before.gap)
-        drawn += b"\r\n" * self._blank_rows_ending(first, last - 1)
-        if not before.wrapped:
-            return drawn + b"\r\n", newest
-        # The formatter also leaves out the blank cells that end a wrapped row.
-        early = before.wraps_early(newest)
-        written = self._format(_WITH_HISTORY, last - 1, last - 1, _PLAIN).decode(errors="replace")
-        padding = len("".join(before.cells)) - early - len(written)
-        return drawn + (" " * padding + FORCED_WRAPS[early]).encode(), newest
+        # The formatter is fast, but does not say where in a wrapped line it stopped. The last line is read by cell.
+        rows = [self._read_row(_WITH_HISTORY, last)]
+        older = b""
+        for y in range(last - 1, first - 1, -1):
+            row = self._read_row(_WITH_HISTORY, y)
+            if not row.wrapped or len(rows) == _ROWS_READ_BY_CELL:
+                # A selection that ends on a gap would take in the wide character after it.
+                older = self._format(_WITH_HISTORY, first, y, _VT, unwrap=True, end=self.cols - row.gap)
+                older += b"\r\n" * (1 + self._blank_rows_ending(first, y))
+                break
+            rows.insert(0, row)
+        return older + "".join(row.draw_before(following) for row, following in pairwise(rows)).encode(), rows[-1]
 
     def styled_history(self) -> list[str]:
         first, last = self._history_range(self._history)
@@ -135,11 +139,21 @@ class GhosttyScreen:
                 return last - start - drawn.count(b"\n")
             span *= 16
 
-    def _limit_history(self) -> None:
-        rows = self._history + _PAGE_CELLS // self.cols + self.rows
-        size = (self._history + self.rows) * _BYTES_A_ROW + 20 * _PAGE_CELLS
-        lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.new("size_t*", rows))
+    def _limit_history(self, cols: int) -> None:
+        size = (self._history + self.rows) * (min(cols, _WIDEST_FULL_HISTORY) + 1) * _BYTES_A_CELL + _SPARE_BYTES
+        lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.NULL)
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, ffi.new("size_t*", size))
+
+    def _on_alternate(self) -> bool:
+        return bool(self._core.get("active_screen", "int") != lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY)
+
+    def _erase_wide_characters_across(self, cols: int) -> None:
+        """The alternate screen is cut and not reflowed, and Ghostty would keep their left halves."""
+        cut = [y for y, row in enumerate(self.grid()) if row.cells[cols : cols + 1] == [""]]
+        if cut:
+            cursor = self.cursor()
+            self.feed(b"\x1b[m\x1b]8;;\x1b\\" + b"".join(b"\x1b[%d;%dH\x1b[K" % (y + 1, cols) for y in cut))
+            self.feed(cursor.draw(self.row(cursor.y)).encode())
 
     @contextmanager
     def _excursion(self, there: bytes, back: bytes) -> Iterator[None]:

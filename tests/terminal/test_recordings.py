@@ -1,0 +1,26 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from ccmux.terminal.terminal import Terminal
+from tests.terminal.probe import needs_ghostty
+
+RECORDINGS = sorted((Path(__file__).parents[1] / "recordings").glob("*/*.cast.gz"))
+
+
+@needs_ghostty
+@pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_both_engines_show_the_same_at_every_step(path):
+    header, *events = map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+    one, other = (Terminal(header["width"], header["height"], engine=engine) for engine in ("pyte", "ghostty"))
+    for _, kind, data in events:
+        for terminal in (one, other):
+            if kind == "o":
+                terminal.feed(data.encode())
+            elif kind == "r":
+                terminal.resize(*map(int, data.split("x")))
+        assert (one.screen.lines(), one.screen.position()) == (other.screen.lines(), other.screen.position())
+    assert one.text(history=True, join=True) == other.text(history=True, join=True)
+    assert (one.parse_errors, other.parse_errors) == (0, 0)
