@@ -50,15 +50,8 @@ def convert(
     value: Any, kind: type[T], *, dec_hook: Callable[[type, Any], Any] | None = None, ignore_unknown: bool = False
 ) -> T:
     """`value` as a `kind`. Raises `BadValue`. An unknown key is an error, unless `ignore_unknown`."""
-    tidier = _Tidier(ignore_unknown)
-    tidy = tidier.tidy(value, _type_info(kind), "", None)
-    try:
-        return msgspec.convert(tidy, kind, strict=False, dec_hook=dec_hook)
-    except msgspec.ValidationError as error:
-        cause, _, path = str(error).partition(" - at `$")
-        path = path.rstrip("`").lstrip(".")
-        cause = re.sub(r"^Expected `(?:int|float)`", "expected a number", cause)
-        raise _bad(cause[:1].lower() + cause[1:], path, tidier.lines.get(path)) from None
+    walk = _Walk(dec_hook, ignore_unknown)
+    return walk.typed(walk.tidy(value, _type_info(kind), "", None), kind, "", None)
 
 
 def _bad(cause: str, path: str, line: int | None) -> BadValue:
@@ -77,16 +70,25 @@ def _is_absent(value: Any) -> bool:
     return value is None or isinstance(value, Null)
 
 
-class _Tidier:
-    """Walks a value beside its type."""
+class _Walk:
+    """Walks a value beside its type. Structs are made from the inside out, so that an error is close to its line."""
 
-    def __init__(self, ignore_unknown: bool) -> None:
+    def __init__(self, dec_hook: Callable[[type, Any], Any] | None, ignore_unknown: bool) -> None:
+        self._dec_hook = dec_hook
         self._ignore_unknown = ignore_unknown
-        self.lines: dict[str, int | None] = {}
+        self._lines: dict[str, int | None] = {}
+
+    def typed(self, value: Any, kind: type[T], path: str, line: int | None) -> T:
+        try:
+            return msgspec.convert(value, kind, strict=False, dec_hook=self._dec_hook)
+        except msgspec.ValidationError as error:
+            cause, _, inner = str(error).partition(" - at `$")
+            path = (path + inner.rstrip("`")).lstrip(".")
+            cause = re.sub(r"^Expected `(?:int|float)`", "expected a number", cause)
+            raise _bad(cause[:1].lower() + cause[1:], path, self._lines.get(path, line)) from None
 
     def tidy(self, value: Any, kind: inspect.Type, path: str, line: int | None) -> Any:
-        if path:
-            self.lines[path] = line
+        self._lines[path] = line
         if isinstance(kind, inspect.Metadata):
             return self.tidy(value, kind.type, path, line)
         if isinstance(kind, inspect.UnionType):
@@ -94,7 +96,9 @@ class _Tidier:
                 return None
             return self.tidy(value, _member_for(value, kind), path, line)
         if isinstance(kind, inspect.StructType):
-            return self._struct(value, kind, path, line)
+            return self.typed(self._struct(value, kind, path, line), kind.cls, path, line)
+        if isinstance(kind, inspect.CustomType):
+            self.typed(value, kind.cls, path, line)
         if isinstance(kind, _LISTS):
             items = enumerate(_items(value, kind.item_type))
             return [self.tidy(item, kind.item_type, f"{path}[{n}]", getattr(item, "line", line)) for n, item in items]

@@ -12,6 +12,7 @@ _DEEPEST = 32
 _QUOTE = "put the value in single quotes"
 _MENDS = {
     "escape": "put a regex in single quotes, where a backslash is only a backslash",
+    "nesting": "it is nested too deeply",
     "tab": "indent with spaces",
     "cannot start any token": f"indent with spaces, not tabs, and if it starts with a symbol, {_QUOTE}",
     "mapping values are not allowed": f"check the indentation, and if it holds a colon, {_QUOTE}",
@@ -29,7 +30,7 @@ def parse(text: str) -> Any:
         mend = next((mend for sign, mend in _MENDS.items() if sign in cause), f"check the indentation, or {_QUOTE}")
         unclosed = "quoted" in (error.context or "") or "flow" in (error.context or "") or "expected ':'" in cause
         mark = error.context_mark if unclosed else error.problem_mark
-        raise BadValue(f"{cause}; {mend}", mark.line + 1 if mark else None) from None
+        raise BadValue(f"{cause}; {mend}", min(mark.line, text.rstrip().count("\n")) + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise BadValue(f"holds the control character U+{error.character:04X}; remove it", line) from None

@@ -136,7 +136,7 @@ class Detector:
         run = self._run or (None if self._outlived else self._left)
         if run and run is self._left and self._frame:
             run.observe(self._frame, now)
-        return self._announcer.tell(replace(run.facts(now), turn_tokens=None), now) if run else []
+        return self._announcer.tell(run.facts(now), now) if run else []
 
     def use(self, registry: Registry, now: float) -> list[SessionEvent]:
         for kind in registry:

@@ -25,7 +25,7 @@ class Dialogs:
         self._gone_at: float | None = None
         self._answered = False
         self._size: tuple[int, int] | None = None
-        self._resized_at = self._key_at = _NEVER
+        self._resized_at = self._key_at = self._opened_at = _NEVER
 
     def resume(self, confirmation: Confirmation | None) -> None:
         self.confirmation = self._last = confirmation
@@ -50,8 +50,8 @@ class Dialogs:
             self.deadline = (self.deadline or now + _ANSWER_TAKES) if still_shown else None
 
     def restated(self) -> None:
-        """The program has reported its state again, so whatever was answered is over."""
-        if self._answered:
+        """The program has reported its state again, so a dialog that has had a key is over."""
+        if self._key_at > self._opened_at:
             self._gone_at = _NEVER
 
     def update(self, reading: Reading, now: float) -> None:
@@ -63,7 +63,7 @@ class Dialogs:
         shown = _confirmation(reading, self._last.id if self._last else "")
         if self._last is None or self._is_another(self._last, shown, now):
             shown = _confirmation(reading, f"{zlib.crc32(f'{now!r}{shown.id}'.encode()):08x}")
-            self._answered, self.deadline = False, None
+            self._answered, self.deadline, self._opened_at = False, None, now
         elif self._last.options and not shown.options:
             shown = self._last
         self.confirmation = self._last = shown

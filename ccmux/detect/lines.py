@@ -69,11 +69,16 @@ class OldLines:
 
     def __init__(self) -> None:
         self._lines: tuple[str, ...] = ()
+        self._sealed = False
 
     def mark(self, frame: Frame, row: int) -> None:
         """The rows above `row` are old. That row may yet grow."""
         if not frame.alternate:
-            self._lines = frame.lines[: row + 1]
+            self._lines, self._sealed = frame.lines[: row + 1], False
+
+    def seal(self) -> None:
+        """The row that was marked is old too, once the cursor has left it."""
+        self._sealed = True
 
     def count(self, frame: Frame) -> int:
         """How many of the frame's top rows are old."""
@@ -84,7 +89,7 @@ class OldLines:
             rows = len(old) - gone - 1
             if rows < len(lines) and lines[rows].startswith(old[-1]) and lines[:rows] == old[gone:-1]:
                 self._lines = old[gone:]
-                return rows
+                return rows + (self._sealed and frame.cursor_row > rows)
         self._lines = ()
         return 0
 

@@ -3,8 +3,9 @@
 import contextlib
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
+from ccmux.detect.facts import KnownFacts
 from ccmux.detect.faults import Faults
 from ccmux.detect.observations import Facts, Observation
 from ccmux.detect.reading import BY_ACTIVITY, Reading, Tracker
@@ -24,16 +25,17 @@ class Run:
     def __init__(self, kind: Kind, sighting: Sighting, faults: Faults, now: float) -> None:
         self.kind = kind
         self.sighting = sighting
-        self.inherited = Facts()
-        """What was published before this tracker's time."""
         self._faults = faults
         self._tracker: Tracker | None = faults.attempt(kind.name, now, kind.tracker)
         self._last = STARTING
         self._blind_until: float | None = now + _START_UP
-        self._facts = Facts()
+        self._facts = KnownFacts()
 
     def observe(self, observation: Observation, now: float) -> None:
-        if self._tracker:
+        if isinstance(observation, Facts):
+            self.facts(now)
+            self._facts.tell(observation)
+        elif self._tracker:
             self._faults.attempt(self.kind.name, now, self._tracker.observe, observation, now)
 
     def reading(self, now: float) -> Reading | None:
@@ -55,11 +57,9 @@ class Run:
         return (self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.evidence, now)) or []
 
     def facts(self, now: float) -> Facts:
-        found = self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.facts)
-        self._facts = facts = found or self._facts
-        if self.inherited == Facts() or facts.session_id not in (None, self.inherited.session_id):
-            return facts
-        return replace(self.inherited, **{name: value for name, value in asdict(facts).items() if value is not None})
+        if seen := self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.facts):
+            self._facts.see(seen)
+        return self._facts.all
 
     def deadline(self, now: float) -> float | None:
         own = self._faults.attempt(self.kind.name, now, self._tracker.deadline, now) if self._tracker else None
@@ -71,9 +71,11 @@ class Run:
 
     def take_over(self, saved: bytes, last: Reading, facts: Facts, now: float) -> None:
         """Carries on from another tracker of the same program, whose rules or whose server have been replaced."""
-        self._last, self.inherited = last, replace(facts, turn_tokens=None)
+        self._last = last
         if last.state is not State.STARTING:
             self._blind_until = now + _BLIND
         if self._tracker and saved:
+            # Another release, or another form of rule file, may have written it.
             with contextlib.suppress(msgspec.MsgspecError):
                 self._tracker.restore(saved)
+        self.observe(facts, now)

@@ -30,6 +30,8 @@ class ToolRules(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.process_names or self.command_regex or self.match_regex):
             raise ValueError("nothing selects this rule; add process_names or match_regex")
+        if any("," in name or " " in name for name in self.process_names):
+            raise ValueError("process_names holds a comma or a space; write several names as a list: [one, two]")
         for key in ("command_regex", "match_regex", "active_regex", "idle_regex", "error_regex"):
             if (pattern := getattr(self, key)) and pattern.search("") and pattern.search("\0"):
                 raise ValueError(f"{key} matches every line; remove it, or look for a stray | or *")
@@ -100,22 +102,25 @@ class ToolTracker(ScreenTracker):
         self._old = OldLines()
         self._prompt = ""
         """The prompt that the user is typing at. What follows it is theirs, and no evidence."""
+        self._drafting = False
         self._verdicts: dict[str, Reading | None] = {}
 
     def observe(self, observation: Observation, now: float) -> None:
         if isinstance(observation, Typed):
             self._echo.typed(observation.data, now)
-            if has_enter(observation.data):
+            self._drafting = True
+            if self._prompt and has_enter(observation.data):
+                self._old.seal()
                 self._prompt = ""
         elif isinstance(observation, Frame):
             self._read(observation, now)
 
     def _read(self, frame: Frame, now: float) -> None:
         is_output = self._echo.is_output(frame, now)
-        if not is_output and self._prompt:
+        if self._prompt and (not is_output or (self._drafting and frame.before_cursor.startswith(self._prompt))):
             return
         row, found = self._newest(frame)
-        self._prompt = ""
+        self._prompt, self._drafting = "", False
         if found and found.state is State.IDLE:
             self._old.mark(frame, row)
             self._prompt = frame.before_cursor if row == frame.cursor_row else ""

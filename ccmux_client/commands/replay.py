@@ -11,7 +11,6 @@ def replay(file: str, agent: str | None, as_json: bool) -> None:
     """Detect states in an asciicast recording, with no server."""
     import os
 
-    from ccmux_client.printing import print_event
     from msgspec.structs import replace
 
     from ccmux.detect import replay as replaying
@@ -22,6 +21,7 @@ def replay(file: str, agent: str | None, as_json: bool) -> None:
     from ccmux.rulefiles import RuleFiles
     from ccmux.terminal.terminal import Terminal
     from ccmux.text import one_line
+    from ccmux_client.printing import print_event
 
     recording = read_recording(file)
     rules = RuleFiles(Paths())

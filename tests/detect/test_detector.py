@@ -60,6 +60,13 @@ def test_facts_from_the_agents_files_beat_the_screen(claude):
     assert (info.session_id, info.model, info.usage, info.cost) == ("abc", "claude-opus-5-6", Usage(5, 7), 0.25)
 
 
+def test_a_new_conversation_does_not_keep_the_old_ones_usage(claude):
+    claude.observe(Facts(session_id="abc", model="claude-opus-5-6", usage=Usage(5, 7)))
+    new = "77d1b699-ee04-4b53-a14c-c188f782837d"
+    claude.show(f"\nResume this session with:\nclaude --resume {new}\n")
+    assert (claude.info.session_id, claude.info.model, claude.info.usage) == (new, "claude-opus-5-6", None)
+
+
 def test_a_screen_that_no_rule_knows_is_unknown_and_never_idle(claude):
     claude.show("something new\n> ", then=1)
     assert claude.info.state == "thinking"
