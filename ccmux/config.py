@@ -28,8 +28,9 @@ class Host(Struct, frozen=True, kw_only=True):
         for word in (self.name, self.address, self.ccmux):
             if not word or word.startswith("-") or not word.isprintable():
                 raise ValueError(f"{word!r} is empty, starts with - or holds a control character; write it as for ssh")
-        if " " in self.name + self.address:
-            raise ValueError(f"{self.address!r} is not one host; write several as a list: [one, two]")
+        for word in (self.name, self.address):
+            if " " in word:
+                raise ValueError(f"{word!r} holds a space; remove it, or write several hosts as a list: [one, two]")
 
 
 class Notify(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ list of such structs may be written as a mapping from the one field to the other
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -43,7 +44,7 @@ class Mapping(dict[str, Any]):
 
 def fold(word: str) -> str:
     """The form in which keys and states are compared: `Idle-Regex` and `idleRegex` are `idle_regex`."""
-    return re.sub(r"[\s_-]+", "", word).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", word)).casefold()
 
 
 def convert(

@@ -1,5 +1,6 @@
 """Parses YAML into text, lists and mappings. It makes none of YAML's guesses, and remembers each key's line."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,10 @@ from ccmux.uservalues import BadValue, Mapping, Null
 _MOST_VALUES = 20_000
 _DEEPEST = 32
 _QUOTE = "put the value in single quotes"
+# What pasting from a web page or a chat brings along.
+_FENCE = re.compile(r"(?m)^```\w*[ \t]*$")
+_SPACING = re.compile(r"(?m)^[ \xa0-]*(?:[\w-]+:[ \xa0]+)?")
+_CURLY_QUOTED = re.compile(r"[“„‘].*[”“’]")
 _MENDS = {
     "escape": "put a regex in single quotes, where a backslash is only a backslash",
     "nesting": "it is nested too deeply",
@@ -22,6 +27,7 @@ _MENDS = {
 
 def parse(text: str) -> Any:
     """The file's one document, or None if it is empty. Raises `BadValue`."""
+    text = _SPACING.sub(lambda found: found[0].replace("\xa0", " "), _FENCE.sub("", text))
     events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
         return _Tree(events).document()
@@ -70,6 +76,10 @@ class _Tree:
         before = self._values
         self._count(1, event)
         if isinstance(event, yaml.ScalarEvent):
+            if not event.style and _CURLY_QUOTED.fullmatch(event.value):
+                raise BadValue(
+                    "the value is in curly quotes, which YAML takes for text; use straight ones", _line(event)
+                )
             is_null = not event.style and not event.tag and event.value.lower() in ("", "~", "null")
             value = Null(event.value) if is_null else event.value
         elif isinstance(event, yaml.SequenceStartEvent):

@@ -42,8 +42,10 @@ def read(tmp_path):
         CLEAN.replace("0.7", '"0.7"').replace(": 2", ": '2.0'"),
         CLEAN.replace("0.7", ".7") + "idle_regex:\nerror_regex: null\n",
         CLEAN.replace("confidence: 0.7", "<<: {confidence: 0.7, name: other}"),
+        f"```yaml\n{CLEAN}```\n",
+        CLEAN.replace(": ", ":\xa0"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_file_reads_the_same_however_it_was_saved(read, saved):
     assert read(saved) == read(CLEAN)
@@ -63,6 +65,7 @@ def test_yaml_guesses_nothing(read, name):
         (CLEAN + "NAME: two", "line 6: the key name is repeated"),
         (CLEAN + 'idle_regex: "\\bready"', "line 6: idle_regex: the regex holds a backspace"),
         (CLEAN + 'idle_regex: "\\d+"', "put a regex in single quotes"),
+        (CLEAN + "idle_regex: “ready”", "line 6: the value is in curly quotes"),
         (CLEAN + "idle_regex: '(open'", "line 6: idle_regex: bad regex"),
         (CLEAN + "idle_regex: [ready]", "line 6: idle_regex: expected a regex as text"),
         (CLEAN + "idle_regex: !ready x", "line 6: YAML takes !ready for a tag"),
