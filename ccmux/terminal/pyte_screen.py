@@ -30,7 +30,7 @@ _KEEP_A_PENDING_WRAP = {"tab", "scroll_up", "scroll_down", "insert_lines", "dele
 
 class PyteScreen:
     name = "pyte"
-    slice_bytes = _SMALLEST_SLICE
+    slice_bytes = 2048
 
     def __init__(self, cols: int, rows: int, history: int) -> None:
         self.cols, self.rows = cols, rows
@@ -38,10 +38,9 @@ class PyteScreen:
 
     def feed(self, data: bytes) -> None:
         grid = self._grid
-        tokens = list(_TOKEN.finditer(data.decode()))
-        if len(data) >= _SMALLEST_SLICE // 2:
-            self.slice_bytes = min(max(_TOKENS_A_SLICE * len(data) // len(tokens), _SMALLEST_SLICE), _LARGEST_SLICE)
-        for token in tokens:
+        tokens = 0
+        for token in _TOKEN.finditer(data.decode()):
+            tokens += 1
             if token.lastindex == 1:
                 grid.draw(token[1])
             elif token.lastindex == 2:
@@ -50,6 +49,8 @@ class PyteScreen:
                 grid.pen = grid.pen._replace(link=token[3])
             else:
                 _action(token[4])(grid)
+        if len(data) >= _SMALLEST_SLICE // 2:
+            self.slice_bytes = min(max(_TOKENS_A_SLICE * len(data) // tokens, _SMALLEST_SLICE), _LARGEST_SLICE)
 
     def resize(self, cols: int, rows: int) -> None:
         grid = self._grid

@@ -17,13 +17,12 @@ FRAME_START = b"\x1b[?2026h"
 FRAME_END = b"\x1b[?2026l"
 
 # These find what needs attention. A pattern that starts with one literal byte is searched for many times faster
-# than one that starts with a set, so the rare controls have a pattern of their own.
+# than one that starts with a set, so controls have patterns of their own.
 _DRAWING = rb"\[[0-9;:]{0,160}+m|\[[012]?[JK]|\[\d{0,3}+[A-G@LMPX]|[DEM]"
-_ORDINARY = rb"\x1b(?!%b|\[\d{0,4}+(?:;\d{0,4}+)?H|\[\d{0,4}+d|\(B)" % _DRAWING
-_RARE_CONTROLS = bytes(sorted({*range(0x20), 0x7F} - {*b"\b\t\n\v\f\r\x1b"}))
-_NEXT = re.compile(_ORDINARY)
-_NEXT_OR_CONTROL = re.compile(rb"%b|[%b]" % (_ORDINARY, re.escape(_RARE_CONTROLS)))
-_NEXT_IN_ODD_LAYOUT = re.compile(rb"\x1b(?!%b)|[\t%b]" % (_DRAWING, re.escape(_RARE_CONTROLS)))
+_NEXT = re.compile(rb"\x1b(?!%b|\[\d{0,4}+(?:;\d{0,4}+)?H|\[\d{0,4}+d|\(B)" % _DRAWING)
+_NEXT_IN_ODD_LAYOUT = re.compile(rb"\x1b(?!%b)|\t" % _DRAWING)
+_BELL = re.compile(rb"\x07")
+_RARE_CONTROL = re.compile(rb"[\x07\x0e\x0f\x18\x1a]")
 
 _CSI = re.compile(rb"([<-?]?)([0-9;]*)([ -/]*[@-~])")
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
@@ -88,27 +87,31 @@ class Scanner:
 
     def scan(self, data: bytes, *, hold: bool = True) -> tuple[Output, bytes]:
         """Takes whole sequences. With `hold`, stops at a frame that does not end in `data`, and returns the rest."""
-        rare = len(data.translate(None, _RARE_CONTROLS)) != len(data)
+        rare = 0x0E in data or 0x0F in data or 0x18 in data or 0x1A in data
         watched = MARKER[0] in data or self._status.line is not None
-        if not (rare or watched or _NEXT.search(data)) and self.layout.ordinary:
+        if not (rare or watched or 0x07 in data or _NEXT.search(data)) and self.layout.ordinary:
             self._last_text = data or self._last_text
             self.slice_bytes = _UNLIMITED
             self._sink.feed(data)
             return Output(data), b""
         self._repeats_left = self._sink.screen.cols * self._sink.screen.rows + _REPEAT_BYTES_A_BYTE * len(data)
         draw = self._status.draw if watched else self._sink.draw
-        search = (_NEXT_OR_CONTROL if rare else _NEXT).search
+        controls = _RARE_CONTROL if rare else _BELL
+        control_at = -1
         last_frame_end = data.rfind(FRAME_END) if hold else len(data)
         at = actions = 0
         while at < len(data):
             ordinary = self.layout.ordinary
-            found = search(data, at) if ordinary else _NEXT_IN_ODD_LAYOUT.search(data, at)
-            start = found.start() if found else len(data)
+            if control_at < at:
+                found = controls.search(data, at)
+                control_at = found.start() if found else len(data)
+            found = (_NEXT if ordinary else _NEXT_IN_ODD_LAYOUT).search(data, at, control_at)
+            start = found.start() if found else control_at
             if start > at:
                 self._last_text = data[at:start] if ordinary else self.layout.translate(data[at:start])
                 draw(self._last_text)
             at = start
-            if not found or (start > last_frame_end and data.startswith(FRAME_START, start)):
+            if start == len(data) or (start > last_frame_end and data.startswith(FRAME_START, start)):
                 break
             at = self._act(data, start)
             actions += 1

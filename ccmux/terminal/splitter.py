@@ -19,6 +19,7 @@ SEQUENCE = re.compile(
 """Matches at every ESC. As in a terminal, the next ESC ends whatever came before it."""
 
 _UNFINISHED = re.compile(rb"\x1b(?:\[[^@-~\x18\x1a]*+|\][^\x07\x18\x1a]*+|[PX^_k][^\x18\x1a]*+|[ -/]*+)")
+_IGNORED_CONTROLS = bytes({*range(0x20), 0x7F} - {*b"\a\b\t\n\v\f\r\x0e\x0f\x18\x1a\x1b"})
 _OSC_END = re.compile(rb"[\x07\x1b\x18\x1a]")
 # Some terminals take these for ESC [ and the like, which would get a query past the scanner.
 _C1_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
@@ -40,9 +41,10 @@ class Splitter:
         return bytes(self._sequence) + self._character
 
     def split(self, data: bytes) -> bytes:
-        """The whole sequences and characters that `data` completes, as valid UTF-8."""
+        """The whole sequences and characters that `data` completes, as valid UTF-8 with no idle controls."""
         if self._character or not data.isascii():
             data = self._whole_characters(self._character + data)
+        data = data.translate(None, _IGNORED_CONTROLS)
         if self._sequence:
             if self._sequence.startswith(b"\x1b]") and not _OSC_END.search(data):
                 self._keep(data)

@@ -40,6 +40,7 @@ SCREENS = {
     "strings print nothing": ("\x1bP+q4d\x1b\\\x1b_Gi=3\x1b\\\x1b]1337;x\x07\x1b[4:3ma", "a", (1, 0)),
     "a cancelled sequence prints nothing": ("\x1b[3\x18a\x1b]0;t\x1ab", "ab", (2, 0)),
     "a control inside a sequence is obeyed": ("ab\x1b[\r3Cc", "ab c", (4, 0)),
+    "padding inside a sequence is skipped": ("a\x1b\x00[\x7f2Cb", "a  b", (4, 0)),
     "stray controls print nothing": ("a\x00\x05\x7f\x9bb", "ab", (2, 0)),
 }
 
