@@ -6,6 +6,7 @@ from ccmux.states import State
 from ccmux.wire.message import Message
 
 __all__ = [
+    "Alert",
     "Confirmation",
     "Event",
     "Gap",
@@ -203,6 +204,13 @@ class SessionRemoved(SessionEvent, frozen=True, kw_only=True):
     """The session is no longer listed."""
 
 
+class Alert(SessionEvent, frozen=True, kw_only=True):
+    """An agent that nobody is looking at wants its user. `reason` is `needs_input`, `finished` or `failed`."""
+
+    reason: str
+    text: str
+
+
 EVENT_TYPES: tuple[type[Event], ...] = (
     Snapshot,
     Gap,
@@ -214,4 +222,5 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     SessionRenamed,
     SessionExited,
     SessionRemoved,
+    Alert,
 )

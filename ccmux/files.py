@@ -1,8 +1,10 @@
-"""Writes files that only the user can read, and that no reader ever sees half-written."""
+"""Files that only the user can read, and that no reader ever sees half-written."""
 
 import contextlib
+import fcntl
 import os
 
+from ccmux.errors import CcmuxError
 from ccmux.paths import make_private_folder
 
 
@@ -27,3 +29,20 @@ def write_atomically(path: str, data: bytes, *, sync: bool = False) -> None:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def try_lock(path: str) -> int | None:
+    """A descriptor that holds the lock until its last copy is closed, or None if someone else holds it."""
+    try:
+        fd = open_private(path, os.O_RDWR | os.O_CREAT)
+    except OSError as error:
+        try:
+            fd = os.open(path, os.O_RDONLY)  # in a read-only folder, a lock that exists can still be taken
+        except OSError:
+            raise CcmuxError(f"cannot make {path}: {error.strerror}; mend it, or set CCMUX_HOME") from None
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(fd)
+        return None
+    return fd

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ccmux.errors import CcmuxError
 
 # macOS allows 104 bytes in a socket's path. The rest is for the longest name in the folder.
-_LONGEST_RUN_FOLDER = 104 - len("/keeper.sock\0")
+_LONGEST_RUN_FOLDER = 104 - len("/k3f9x2ab.ssh\0")
 
 
 class Paths:
@@ -17,6 +17,9 @@ class Paths:
     def __init__(self, env: Mapping[str, str] = os.environ) -> None:
         self.home = env.get("HOME") or os.path.expanduser("~")
         self.own_home = os.path.abspath(env["CCMUX_HOME"]) if env.get("CCMUX_HOME") else None
+
+        self.variables = {"HOME": self.home} | ({"CCMUX_HOME": self.own_home} if self.own_home else {})
+        """What a process that starts in another folder needs in order to find the same files."""
 
         def xdg(variable: str, default: str) -> str:
             value = env.get(variable, "")

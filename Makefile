@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+
+.PHONY: run test test-all lint bench soak fuzz protocol picture clean
+
+run: $(VENV)/.base ## Open Claude Code under ccmux, or a demo where it is not installed
+	@if command -v claude >/dev/null; then exec $(BIN)/ccmux new claude; fi; \
+	echo "claude is not installed, so this plays recordings of agents through a real ccmux server."; \
+	exec $(BIN)/ccmux demo
+
+test: $(VENV)/.test ## The tests, but for the slow ones; live ones need CCMUX_TEST_AGENTS
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.test
+	$(PYTEST) $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.test ## Measure ccmux beside tmux
+	$(BIN)/python -m bench $(ARGS)
+
+soak: $(VENV)/.test ## Kill the server 100 times under load, and start and kill 1,000 sessions
+	$(BIN)/python -m tests.soak $(ARGS)
+
+fuzz: $(VENV)/.fuzz ## Fuzz the wire decoder and the scanner for ten minutes
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+protocol: $(VENV)/.base ## Generate protocol/schema.json from the structs
+	$(BIN)/python scripts/make_schema.py protocol/schema.json
+
+picture: $(VENV)/.test ## Make the README's picture of the dashboard
+	$(BIN)/python scripts/make_picture.py
+
+clean:
+	rm -rf $(VENV) .agents dist
+
+$(VENV)/.base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ccmux needs Python 3.11 or later; set PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -e .
+	@$(BIN)/pip install --quiet -e '.[fast]' || echo "The fast screen engine has no build for this system; pyte is used."
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.fuzz: $(VENV)/.%: $(VENV)/.base
+	$(BIN)/pip install --quiet -e '.[mcp,test,$*]'
+	@touch $@

@@ -1,0 +1,3 @@
+from ccmux_client.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Shows a session on the user's own terminal."""

@@ -1,0 +1,223 @@
+"""One stay on the user's terminal: follows the sessions, obeys the prefix commands, and reconnects."""
+
+import os
+import signal
+import time
+from typing import NamedTuple
+
+from ccmux import errors
+from ccmux.config import Config
+from ccmux.errors import CcmuxError, NoServer
+from ccmux.events import Alert, Event, SessionInfo
+from ccmux.fleet import Fleet
+from ccmux.states import State
+from ccmux.text import from_wire, one_line, to_wire
+from ccmux.wire.attach import Attach, Attached, Ended, Notice, Resize, Title
+from ccmux.wire.message import Failure, Message
+from ccmux.wire.server import Goodbye
+from ccmux_client.attach import notify
+from ccmux_client.attach.relay import Relay
+from ccmux_client.attach.terminal import UserTerminal
+from ccmux_client.client import Client
+from ccmux_client.reach import Need
+from ccmux_client.targets import link_of
+
+_FLASH_SECONDS = 3.0
+_LOCAL_PATIENCE = 3.0
+
+KEYS = "d detach, n/p next/previous, a longest waiting, c same again, s dashboard, [ history, the prefix again sends it"
+
+
+class Left(NamedTuple):
+    """Why a stay ended: `detached`, `ended`, `stopped`, `signal`, or to open the `dashboard` or the `pager`."""
+
+    reason: str
+    session: SessionInfo | None
+    code: int = 0
+
+
+class Attachment:
+    def __init__(self, client: Client, terminal: UserTerminal, relay: Relay, config: Config, read_only: bool) -> None:
+        self._client = client
+        self._link = link_of(client)
+        self._terminal = terminal
+        self._relay = relay
+        self._config = config
+        self._read_only = read_only
+        self._fleet = Fleet()
+        self._session: SessionInfo | None = None
+        self._wanted: str | None = None
+        self._program_title = ""
+        self._title = b""
+        self._notice: str | None = None
+        self._wake_at: float | None = None
+        self._lost_at = 0.0
+
+    def run(self, session: str | None, *, history: bool, started: bool) -> Left:
+        self._wanted = session
+        try:
+            need = Need.RUNNING if session is None else Need.STORED
+            self._relay.use(self._link.connect(need), self._request(history=history, started=started))
+            while True:
+                try:
+                    if left := self._handle(self._relay.next(self._wake_at)):
+                        self._relay.finish()
+                        return left
+                except NoServer:
+                    if self._session is None or self._relay.connection is None:
+                        raise
+                    self._lose_server()
+        finally:
+            self._hang_up()
+
+    def _request(self, *, history: bool = False, started: bool = False) -> Attach:
+        cols, rows = self._terminal.size()
+        local = self._link.host is None
+        return Attach(
+            session=self._wanted,
+            cols=cols,
+            rows=rows,
+            read_only=self._read_only,
+            history=history,
+            started=started,
+            colours=self._terminal.ask_colours(),
+            ssh_auth_sock=to_wire(os.environ.get("SSH_AUTH_SOCK", "")) if local else None,
+            inside=os.environ.get("CCMUX_SESSION") if local else None,
+        )
+
+    def _handle(self, happening: Message | str | signal.Signals | None) -> Left | None:
+        match happening:
+            case None:
+                self._wake()
+            case signal.SIGWINCH | signal.SIGCONT:
+                self._repaint()
+            case signal.Signals():
+                return Left("signal", self._current, 128 + happening)
+            case str():
+                return self._obey(happening)
+            case Attached(info=info):
+                self._session, self._wanted, self._relay.showing = info, info.uid, True
+                self._program_title = ""
+            case Title(text=text):
+                self._program_title = text
+                if self._notice:  # a title follows the first painting, which would have covered it
+                    self._draw(self._notice)
+            case Notice(text=text):
+                self._flash(text)
+            case Failure(code=code, message=message):
+                if not self._relay.showing:
+                    raise errors.from_code(code, message)
+                self._wanted = self._session.uid if self._session else None
+                self._flash(message)
+            case Ended(info=info):
+                return Left(
+                    "ended", info, 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
+                )
+            case Goodbye(reason="stop"):
+                return Left("stopped", self._current)
+            case Goodbye():
+                self._lose_server()
+            case Alert():
+                self._terminal.write(
+                    notify.notification(self._config.notify.terminal, happening.session, happening.text)
+                )
+            case Event():
+                self._fleet.apply(happening)
+        self._show_title()
+        return None
+
+    @property
+    def _current(self) -> SessionInfo | None:
+        return self._session and (self._fleet.get(self._session.uid) or self._session)
+
+    # The prefix commands
+
+    def _obey(self, key: str) -> Left | None:
+        if reason := {"d": "detached", "s": "dashboard", "[": "pager"}.get(key):
+            return Left(reason, self._current)
+        if key == "?":
+            self._flash(KEYS, 3 * _FLASH_SECONDS)
+        elif key in ("n", "p", "a", "c") and self._current and self._relay.showing:
+            try:
+                self._wanted = self._choose(key, self._current).uid
+                self._relay.send(self._request(started=key == "c"))
+            except CcmuxError as error:
+                self._flash(str(error))
+        return None
+
+    def _choose(self, key: str, current: SessionInfo) -> SessionInfo:
+        if key == "c":
+            if self._read_only:
+                raise CcmuxError("this terminal only watches")
+            command = [from_wire(word) for word in current.command]
+            return self._client.new(command, cwd=from_wire(current.cwd), size=self._terminal.size())
+        inside = os.environ.get("CCMUX_SESSION")
+        ring = [
+            one for one in self._fleet if one.uid == self._wanted or (one.state != State.EXITED and one.uid != inside)
+        ]
+        here = next((index for index, one in enumerate(ring) if one.uid == self._wanted), -1)
+        others = ring[here + 1 :] + ring[: max(here, 0)]
+        if key == "a":
+            # A finished turn waits for its user too, though less urgently than a dialog.
+            waiting = [one for one in others if one.state is State.AWAITING_CONFIRMATION or one.unseen]
+            if not waiting:
+                raise CcmuxError("no other session is waiting")
+            return min(waiting, key=lambda one: (one.state is not State.AWAITING_CONFIRMATION, one.state_since))
+        if not others:
+            raise CcmuxError("there is no other running session")
+        return others[0 if key == "n" else -1]
+
+    # What is shown besides the session
+
+    def _show_title(self) -> None:
+        if current := self._current:
+            waiting = sum(one.state is State.AWAITING_CONFIRMATION for one in self._fleet)
+            if (title := notify.title(waiting, self._program_title or current.name)) != self._title:
+                self._title = title
+                self._terminal.write(title)
+
+    def _flash(self, text: str, seconds: float = _FLASH_SECONDS) -> None:
+        self._notice, self._wake_at = text, time.monotonic() + seconds
+        self._draw(text)
+
+    def _draw(self, text: str) -> None:
+        """There is no status bar, so this covers the last rows until the next painting."""
+        cols, rows = self._terminal.size()
+        line = f" ccmux: {one_line(text, 4 * cols)} "
+        first = max(1, rows - (len(line) - 1) // cols)
+        pieces = (line[start : start + cols] for start in range(0, len(line), cols))
+        drawn = "".join(f"\x1b[{first + row};1H{piece}" for row, piece in enumerate(pieces))
+        self._terminal.write(f"\x1b7\x1b[0;7m{drawn}\x1b8".encode())
+
+    def _repaint(self) -> None:
+        cols, rows = self._terminal.size()
+        if self._relay.connection:
+            self._relay.send(Resize(cols=cols, rows=rows))
+
+    def _wake(self) -> None:
+        self._notice = self._wake_at = None
+        if self._relay.connection:
+            self._repaint()
+        else:
+            self._reconnect()
+
+    # Losing the server
+
+    def _hang_up(self) -> None:
+        if connection := self._relay.connection:
+            self._relay.connection, self._relay.showing = None, False
+            self._link.drop(connection)
+
+    def _lose_server(self) -> None:
+        self._hang_up()
+        self._lost_at = self._wake_at = time.monotonic()
+
+    def _reconnect(self) -> None:
+        try:
+            self._relay.use(self._link.connect(Need.RUNNING), self._request())
+        except NoServer as error:
+            if self._link.host is None and time.monotonic() > self._lost_at + _LOCAL_PATIENCE:
+                raise NoServer("the server and its keeper have ended; `ccmux resume` starts the agents again") from None
+            if self._link.host:
+                self._flash(f"{error}; trying again, or detach", 1.0)
+            self._notice, self._wake_at = None, time.monotonic() + (1.0 if self._link.host else 0.1)

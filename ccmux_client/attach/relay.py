@@ -1,0 +1,129 @@
+"""Carries keys and output between the user's terminal and one connection. Every key passes here: keep it bare."""
+
+import os
+import select
+import signal
+import time
+from collections import deque
+
+from ccmux.events import EVENT_TYPES
+from ccmux.wire import framing
+from ccmux.wire.attach import Attached, Ended, Input, Notice, Output, Title
+from ccmux.wire.message import Failure, Message
+from ccmux.wire.server import Goodbye
+from ccmux_client.attach.prefix import PrefixReader
+from ccmux_client.attach.terminal import INPUT, UserTerminal
+from ccmux_client.connection import Connection
+
+_KNOWN = framing.kinds([*EVENT_TYPES, Attached, Output, Title, Notice, Ended, Goodbye, Failure])
+_REST_OF_SEQUENCE_SECONDS = 0.05
+_MOST_UNSENT = 64 << 20
+
+
+class Relay:
+    """Output goes straight to the terminal. `next` returns for anything else."""
+
+    def __init__(self, terminal: UserTerminal, reader: PrefixReader, signals: int) -> None:
+        self.connection: Connection | None = None
+        self.showing = False
+        """While false, output is from a session that we have left, or would spoil something else on the screen."""
+        self._terminal = terminal
+        self._reader = reader
+        self._signals = signals
+        self._typed: deque[bytes | str] = deque()
+        self._unsent: deque[bytes] = deque()
+        self._unsent_bytes = 0
+        self._sent_of_first = 0
+        self._refused = False
+
+    def use(self, connection: Connection, opening: Message) -> None:
+        """Keys that the last connection did not take are sent on this one, after `opening`."""
+        connection.send(opening)
+        connection.socket.setblocking(False)
+        self.connection, self._sent_of_first, self._refused = connection, 0, False
+        self._flush()
+
+    def send(self, message: Message) -> None:
+        data = framing.encode(message)
+        self._unsent.append(data)
+        self._unsent_bytes += len(data)
+        self._flush()
+
+    def typed(self, data: bytes) -> None:
+        if self._terminal.answers_owed:
+            data = self._terminal.without_answers(data)
+        self._typed.extend(self._reader.feed(data))
+
+    def finish(self) -> None:
+        """Gives keys typed just before a detach their chance to get there."""
+        while self.connection and self._unsent and not self._refused:
+            if not select.select([], [self.connection.socket], [], 0.5)[1]:
+                return
+            self._flush()
+
+    def _flush(self) -> None:
+        while self._unsent and self.connection and not self._refused:
+            try:
+                self._sent_of_first += self.connection.socket.send(self._unsent[0][self._sent_of_first :])
+            except BlockingIOError:
+                return
+            except OSError:  # the server is closing, and its last words are still to be read
+                self._refused = True
+                return
+            if self._sent_of_first == len(self._unsent[0]):
+                self._unsent_bytes -= len(self._unsent.popleft())
+                self._sent_of_first = 0
+
+    def next(self, deadline: float | None) -> Message | str | signal.Signals | None:
+        """A message, a prefix command, a signal, or None at the deadline. Raises `NoServer` if the server is lost."""
+        while True:
+            while self._typed:
+                if isinstance(item := self._typed.popleft(), str):
+                    return item
+                if item:
+                    self.send(Input(data=item))
+            if self.connection and (message := self._show_output(self.connection)):
+                return message
+            timeout = None if deadline is None else deadline - time.monotonic()
+            if timeout is not None and timeout <= 0:
+                return None
+            if received := self._wait(_REST_OF_SEQUENCE_SECONDS if self._reader.held else timeout):
+                return received
+
+    def _show_output(self, connection: Connection) -> Message | None:
+        terminal, pieces, message = self._terminal, [], None
+        while (payload := connection.unframer.next()) is not None:
+            message = framing.decode(payload, _KNOWN, json=False)
+            if not isinstance(message, Output):
+                break
+            if self.showing:
+                if message.fresh:
+                    pieces.append(terminal.outer.neutral())
+                terminal.outer.wrote(message.data)
+                pieces.append(message.data)
+            message = None
+        if pieces:
+            terminal.write(b"".join(pieces))
+        return message
+
+    def _wait(self, timeout: float | None) -> signal.Signals | None:
+        # `select`, because `poll` does not work on a terminal in macOS. This process has only a few descriptors.
+        link = [self.connection.socket.fileno()] if self.connection else []
+        keys = [INPUT] if self._unsent_bytes < _MOST_UNSENT else []
+        blocked = link if self._unsent and not self._refused else []
+        readable, writable, _ = select.select([*keys, *link, self._signals], blocked, [], timeout)
+        if INPUT in readable:
+            try:
+                data = os.read(INPUT, 65536)
+            except OSError:
+                data = b""
+            if not data:
+                return signal.SIGHUP
+            self.typed(data)
+        elif self._reader.held:
+            self._typed.extend(self._reader.give_up())
+        if writable:
+            self._flush()
+        if self.connection and link[0] in readable:
+            self.connection.fill()
+        return signal.Signals(os.read(self._signals, 1)[0]) if self._signals in readable else None

@@ -1,0 +1,110 @@
+"""Attaches the user's terminal, and goes to and from the pager and the dashboard."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+
+from ccmux.config import Config, load_config
+from ccmux.errors import CcmuxError
+from ccmux.text import one_line
+from ccmux.wire.sessions import Read
+from ccmux_client.attach.attachment import Attachment, Left
+from ccmux_client.attach.prefix import PrefixReader, parse_prefix
+from ccmux_client.attach.relay import Relay
+from ccmux_client.attach.terminal import UserTerminal
+from ccmux_client.client import Client
+from ccmux_client.printing import full_name, warn
+from ccmux_client.targets import link_of
+
+_HINT = "`ccmux read` prints a session's screen"
+_SIGNALS = (signal.SIGWINCH, signal.SIGCONT, signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
+Starter = Callable[[UserTerminal], str]
+"""Starts a session that suits the terminal, and returns its uid."""
+
+
+def attach_to(client: Client, session: str | Starter | None, *, read_only: bool = False, hint: str = _HINT) -> int:
+    """The whole of `ccmux attach`. Returns its exit code."""
+    left = visit(client, session, read_only=read_only, hint=hint)
+    host = link_of(client).host
+    if left.reason == "dashboard":
+        from ccmux_client.dashboard.run import run_dashboard
+
+        return run_dashboard(host)
+    name = one_line(full_name(host, left.session.name)) if left.session else "the session"
+    if left.reason == "detached":
+        _say(f"detached from {name}")
+    elif left.reason == "stopped":
+        _say("the server has stopped")
+    elif left.reason == "ended" and left.session and left.code:
+        _say(f"{name} has ended: {left.session.description}")
+    return left.code
+
+
+def visit(
+    client: Client, session: str | Starter | None, *, read_only: bool = False, history: bool = True, hint: str = _HINT
+) -> Left:
+    """Shows sessions until the user leaves them or one ends. It handles signals, so it needs the main thread."""
+    terminal = UserTerminal(hint)
+    try:
+        config = load_config(link_of(client).paths)
+    except CcmuxError as error:  # a typo in the config must not lock the user out of their agents
+        warn([str(error)])
+        config = Config()
+    prefix = parse_prefix(config.prefix)
+    terminal.ask_colours()
+    started = callable(session)
+    name = session(terminal) if callable(session) else session
+    while True:
+        with _signals() as signals, terminal.taken():
+            relay = Relay(terminal, PrefixReader(prefix), signals)
+            relay.typed(terminal.typed_ahead)
+            terminal.typed_ahead = b""
+            left = Attachment(client, terminal, relay, config, read_only).run(name, history=history, started=started)
+            if left.reason in ("detached", "stopped", "signal"):
+                with contextlib.suppress(OSError):
+                    terminal.move_below()
+        if left.reason != "pager" or left.session is None:
+            return left
+        name, history, started = left.session.uid, False, False
+        _page(link_of(client).request(Read(session=name, history=True, styled=True)).text)
+
+
+def _say(text: str) -> None:
+    print(f"[{text}]", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _signals() -> Iterator[int]:
+    """A descriptor that yields one byte for each signal."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    earlier_fd = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    earlier = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
+    try:
+        yield reader
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(earlier_fd)
+        os.close(reader)
+        os.close(writer)
+
+
+def _page(styled: str) -> None:
+    import re
+    import shutil
+    import subprocess
+
+    pager = os.environ.get("PAGER") or ("less" if shutil.which("less") else "more")
+    if os.path.basename(pager.split()[0]) == "less":
+        pager += " -R -+F +G"  # in colour, even if it fits on the screen, and from the end
+    else:
+        styled = re.sub(r"\x1b\[[\d;:]*m", "", styled)
+    earlier = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's
+    try:
+        subprocess.run(pager, shell=True, input=f"{styled}\n".encode(), check=False)
+    finally:
+        signal.signal(signal.SIGINT, earlier)

@@ -1,0 +1,96 @@
+"""The terminal that the user sits at."""
+
+import contextlib
+import os
+import re
+import select
+import termios
+import time
+import tty
+from collections.abc import Iterator
+
+from ccmux import limits
+from ccmux.errors import CcmuxError
+from ccmux.terminal.colours import Colours, canonical
+from ccmux.terminal.outer import ENTER, Outer
+
+INPUT, OUTPUT = 0, 1
+
+# Every terminal answers the last query, so no time is lost on one that ignores the others.
+_COLOUR_QUERIES = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\\x1b]12;?\x1b\\\x1b[c"
+_COLOUR_ANSWER = re.compile(rb"\x1b\](1[012]);([^\x07\x1b]*)(?:\x07|\x1b\\)")
+_LAST_ANSWER = re.compile(rb"\x1b\[\?[\d;]*c")
+_ANSWER_SECONDS = 0.25
+
+
+class UserTerminal:
+    def __init__(self, hint: str) -> None:
+        if not (os.isatty(INPUT) and os.isatty(OUTPUT)):
+            raise CcmuxError(f"attaching needs a terminal; {hint}")
+        self.outer = Outer()
+        self.typed_ahead = b""
+        self.answers_owed = False
+        """Whether the terminal has yet to finish answering, so that its answers may turn up among the keys."""
+        self._colours: dict[str, str] | None = None
+        self._settings = termios.tcgetattr(INPUT)
+
+    def size(self) -> tuple[int, int]:
+        cols, rows = os.get_terminal_size(OUTPUT)
+        return (min(cols, limits.SCREEN_SIDE), min(rows, limits.SCREEN_SIDE)) if cols and rows else (80, 24)
+
+    @contextlib.contextmanager
+    def raw(self) -> Iterator[None]:
+        tty.setraw(INPUT, termios.TCSANOW)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(termios.error):
+                termios.tcsetattr(INPUT, termios.TCSADRAIN, self._settings)
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[None]:
+        """However the block ends, the terminal is left as it was."""
+        with self.raw():
+            self.write(ENTER)
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    self.write(self.outer.leave())
+
+    def move_below(self) -> None:
+        """Makes room for the shell's prompt under a program that still runs."""
+        if not self.outer.alternate:
+            self.write(self.outer.neutral() + b"\r\n\x1b[J")
+
+    def ask_colours(self) -> Colours | None:
+        if self._colours is None:
+            self._colours = {}
+            with self.raw():
+                self.write(_COLOUR_QUERIES)
+                self.answers_owed = True
+                heard, deadline = b"", time.monotonic() + _ANSWER_SECONDS
+                while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
+                    heard += more
+                self.typed_ahead += self.without_answers(heard)
+        return Colours(**self._colours) if self._colours else None
+
+    def without_answers(self, data: bytes) -> bytes:
+        names = {b"10": "foreground", b"11": "background", b"12": "cursor"}
+        for number, value in _COLOUR_ANSWER.findall(data):
+            if self._colours is not None and (colour := canonical(value.decode(errors="replace"))):
+                self._colours[names[number]] = colour
+        data, last = _LAST_ANSWER.subn(b"", _COLOUR_ANSWER.sub(b"", data))
+        self.answers_owed &= not last
+        return data
+
+    def read(self, timeout: float | None) -> bytes:
+        ready = select.select([INPUT], [], [], None if timeout is None else max(0.0, timeout))[0]
+        return os.read(INPUT, 65536) if ready else b""
+
+    def write(self, data: bytes) -> None:
+        while data:
+            try:
+                data = data[os.write(OUTPUT, data) :]
+            except BlockingIOError:  # an earlier program left the terminal non-blocking
+                select.select([], [OUTPUT], [])

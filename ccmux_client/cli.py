@@ -1,0 +1,96 @@
+"""The `ccmux` command. Each subcommand is loaded only when it runs, to keep the short ones quick."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+import ccmux
+from ccmux.errors import CcmuxError
+from ccmux.text import one_line
+
+# Each command, in the order of the help, and the module of `ccmux_client.commands` that defines it.
+COMMANDS = {
+    "new": "new",
+    "attach": "attach",
+    "ls": "ls",
+    "events": "events",
+    "read": "sessions",
+    "keys": "sessions",
+    "wait": "sessions",
+    "send": "drive",
+    "approve": "drive",
+    "deny": "drive",
+    "answer": "drive",
+    "interrupt": "drive",
+    "kill": "sessions",
+    "resume": "sessions",
+    "rename": "sessions",
+    "status": "status",
+    "usage": "usage",
+    "diff": "worktrees",
+    "worktree": "worktrees",
+    "explain": "sessions",
+    "replay": "replay",
+    "rules": "rules",
+    "server": "server",
+    "mcp": "mcp",
+    "demo": "demo",
+    "doctor": "doctor",
+    "completion": "completion",
+    "bridge": "bridge",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"ccmux_client.commands.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--host", metavar="HOST", help="Talk to the server on another machine, over ssh.")
+@click.version_option(ccmux.__version__, message="ccmux %(version)s")
+@click.pass_context
+def ccmux_command(ctx: click.Context, host: str | None) -> None:
+    """Run AI coding agents, and know what each is doing. With no command, open the dashboard."""
+    if ctx.invoked_subcommand is None:
+        from ccmux_client.dashboard.run import run_dashboard
+
+        ctx.exit(run_dashboard(host))
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo(f"ccmux: {one_line(message)}", err=True)
+    sys.exit(code)
+
+
+def main() -> None:
+    try:
+        code = ccmux_command.main(prog_name="ccmux", standalone_mode=False)
+        sys.stdout.flush()
+    except CcmuxError as error:
+        _fail(str(error), error.exit_code)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else "ccmux"
+        _fail(f"{error.format_message().rstrip('.')}; see `{where} --help`", error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(141)  # an ordinary exit would try to flush the pipe again, and complain
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
+    sys.exit(code if isinstance(code, int) else 0)

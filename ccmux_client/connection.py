@@ -1,0 +1,98 @@
+"""A blocking connection to a server."""
+
+import contextlib
+import socket
+from collections.abc import Callable
+
+from ccmux import errors, limits
+from ccmux.errors import BadMessage, CcmuxError, NoServer
+from ccmux.wire import framing
+from ccmux.wire.message import Failure, Message, Reply, Request, reply_type
+from ccmux.wire.server import OLDEST_PROTOCOL, PROTOCOL, Hello, Welcome
+
+
+class NotDelivered(NoServer):
+    """The connection was gone before the message was sent, so sending it again cannot do a thing twice."""
+
+
+def _closed() -> CcmuxError:
+    return NoServer("the connection to the server was lost; `ccmux ls` shows where things stand")
+
+
+def encode(message: Message) -> bytes:
+    try:
+        data = framing.encode(message)
+    except UnicodeError:
+        raise CcmuxError("the text is not valid UTF-8; convert it first") from None
+    if len(data) - 4 > limits.REQUEST_BYTES:
+        raise CcmuxError(f"the request is over the limit of {limits.REQUEST_BYTES // limits.MIB} MiB")
+    return data
+
+
+class Connection:
+    """`lost` says why the other end has gone, and `release` frees whatever carries the connection."""
+
+    def __init__(
+        self, link: socket.socket, lost: Callable[[], CcmuxError] = _closed, release: Callable[[], None] | None = None
+    ) -> None:
+        self.socket = link
+        self.unframer = framing.Unframer(limits.REPLY_BYTES, json=False)
+        self.welcome: Welcome | None = None
+        self._lost = lost
+        self._release = release
+
+    def greet(self) -> Welcome:
+        with contextlib.suppress(NotDelivered):  # a server that turns us away has said why
+            self.send(Hello(protocol=PROTOCOL, oldest=OLDEST_PROTOCOL))
+        self.welcome = self.reply(Welcome)
+        return self.welcome
+
+    def request(self, request: Request[Reply]) -> Reply:
+        self.send(request)
+        return self.reply(reply_type(type(request)))
+
+    def reply(self, kind: type[Reply]) -> Reply:
+        known = framing.kinds([kind])
+        while not isinstance(message := self.receive(known), kind):
+            pass
+        return message
+
+    def send(self, message: Message) -> None:
+        try:
+            self.socket.sendall(encode(message))
+        except OSError:
+            raise NotDelivered(str(self._lost())) from None
+
+    def receive(self, known: framing.Kinds) -> Message:
+        """The next message, which is `Unknown` if its type is not among `known`. A `failure` is raised."""
+        try:
+            while (payload := self.unframer.next()) is None:
+                self.fill()
+        except BadMessage:
+            raise CcmuxError("the other end does not speak ccmux's protocol; run `ccmux doctor`") from None
+        message = framing.decode(payload, known | {"failure": Failure}, json=False)
+        if isinstance(message, Failure):
+            raise errors.from_code(message.code, message.message)
+        return message
+
+    def fill(self) -> None:
+        try:
+            data = self.socket.recv(1 << 18)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            raise self._lost()
+        self.unframer.feed(data)
+
+    def interrupt(self) -> None:
+        """Wakes another thread that waits on this connection."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.socket.close()
+        if release := self._release:
+            self._release = None
+            release()

@@ -1,0 +1,94 @@
+"""The way to one server: makes connections, keeps idle ones for reuse, and carries single requests."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from ccmux.errors import CcmuxError, NoServer
+from ccmux.paths import Paths
+from ccmux.wire.message import Reply, Request
+from ccmux_client.connection import Connection, NotDelivered
+from ccmux_client.reach import Need, reach
+
+_ATTEMPTS = 5
+
+
+class Link:
+    """Threads may share it. `host` is None for this machine."""
+
+    def __init__(self, home: str | None = None, host: str | None = None) -> None:
+        self.paths = Paths(os.environ if home is None else {**os.environ, "CCMUX_HOME": home})
+        self.host = host
+        self.closed = False
+        self._idle: list[Connection] = []
+        self._open: set[Connection] = set()
+
+    def dial(self, need: Need) -> Connection:
+        """A connection that has not been greeted."""
+        if self.host is None:
+            return Connection(reach(self.paths, need))
+        from ccmux_client import remote
+
+        return remote.dial(self.paths, self.host, need)
+
+    def connect(self, need: Need) -> Connection:
+        """The caller gives the connection back to `drop`."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            connection = self.dial(need)
+            self._open.add(connection)
+            try:
+                if self.closed:
+                    raise CcmuxError("the client has been closed")
+                connection.greet()
+            except BaseException as error:
+                self.drop(connection)
+                # A server that dies or restarts as it is being greeted has a successor.
+                if not (isinstance(error, NoServer) and self.host is None and attempts_left):
+                    raise
+            else:
+                return connection
+        raise AssertionError("the last attempt returns or raises")
+
+    def drop(self, connection: Connection) -> None:
+        self._open.discard(connection)
+        connection.close()
+
+    @contextlib.contextmanager
+    def connection(self, need: Need) -> Iterator[Connection]:
+        connection = self.connect(need)
+        try:
+            yield connection
+        finally:
+            self.drop(connection)
+
+    def request(self, request: Request[Reply], need: Need = Need.STORED) -> Reply:
+        for _ in range(_ATTEMPTS):
+            with contextlib.suppress(NotDelivered):
+                return self._request_on(self._take_idle() or self.connect(need), request)
+        return self._request_on(self.connect(need), request)
+
+    def _take_idle(self) -> Connection | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _request_on(self, connection: Connection, request: Request[Reply]) -> Reply:
+        try:
+            reply = connection.request(request)
+        except BaseException:
+            self.drop(connection)
+            raise
+        if self._idle or self.closed or (connection.welcome and connection.welcome.once):
+            self.drop(connection)
+        else:
+            self._idle.append(connection)
+        return reply
+
+    def close(self) -> None:
+        """Also ends whatever other threads are waiting for."""
+        self.closed = True
+        while connection := self._take_idle():
+            self.drop(connection)
+        for connection in list(self._open):
+            connection.interrupt()

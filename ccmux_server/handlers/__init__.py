@@ -1,0 +1,1 @@
+"""One handler for each message that a client can send."""

@@ -1,0 +1,124 @@
+"""Requests that start a program: `new` and `resume`."""
+
+import os
+import time
+from collections.abc import Mapping
+
+from ccmux import limits
+from ccmux.detect.detector import Detector
+from ccmux.errors import CcmuxError, NoServer
+from ccmux.events import SessionInfo
+from ccmux.text import from_wire, to_wire
+from ccmux.wire import sessions as wire
+from ccmux_server import environment, repository, starting, tape
+from ccmux_server.agents import launch
+from ccmux_server.dispatch import handles
+from ccmux_server.peer import Peer
+from ccmux_server.server import Server
+from ccmux_server.session import Kept, Session
+from ccmux_server.store import Record
+
+
+def callers_environment(peer: Peer, env: dict[str, str] | None, umask: int | None) -> tuple[Mapping[str, str], int]:
+    if peer.login:
+        return peer.login.env, peer.login.umask
+    return environment.minimal() if env is None else env, 0o022 if umask is None else umask
+
+
+def absolute(path: str, env: Mapping[str, str]) -> str:
+    """A local client sends whole paths. A remote one's start from the login's home."""
+    home = env.get("HOME", "/")
+    return os.path.normpath(os.path.join(home, "." + path[1:] if path == "~" or path.startswith("~/") else path))
+
+
+def _fresh_info(name: str, uid: str, command: tuple[str, ...], folder: str, worktree: str | None) -> SessionInfo:
+    project, branch = repository.locate(from_wire(folder))
+    now = time.time()
+    return SessionInfo(
+        name=name,
+        uid=uid,
+        command=command,
+        state_since=now,
+        started_at=now,
+        cwd=folder,
+        project=to_wire(project),
+        branch=branch,
+        worktree=worktree,
+    )
+
+
+def _check_open(server: Server) -> None:
+    if server.closing:
+        raise NoServer("the server is closing; try again")
+
+
+@handles(wire.New)
+async def new(server: Server, peer: Peer, request: wire.New) -> wire.Session:
+    services, sessions = server.services, server.sessions
+    server.refresh_files()
+    env, umask = callers_environment(peer, request.env, request.umask)
+    command = request.command or (env.get("SHELL") or "/bin/sh",)
+    size = request.size or limits.DEFAULT_SIZE
+    limits.check_size(*size)
+    if request.agent is not None:
+        Detector(services.rules.registry, request.agent)
+    folder = absolute(request.cwd or "~", env)
+    starting.find_program(from_wire(command[0]), env, starting.checked_folder(from_wire(folder)))
+    services.colours = request.colours or services.colours
+    async with sessions.naming:
+        _check_open(server)
+        ended = None if request.name is None else sessions.check_name(request.name)
+        if len(sessions) - bool(ended) >= limits.SESSIONS:
+            raise CcmuxError(f"the server has its limit of {limits.SESSIONS} sessions; try `ccmux kill --exited`")
+        name = request.name or sessions.name_for(folder)
+        info = _fresh_info(name, sessions.new_uid(), command, folder, None)
+        kept = Kept(record=Record(info=info, folder=folder, size=size, forced_agent=request.agent))
+        kept.colours = services.colours
+        with tape.prepared(kept, request.record and absolute(request.record, env)):
+            lent = await starting.start(services, kept, command, env, umask)
+        if ended:
+            sessions.remove(ended)
+        session = Session(services, kept)
+        sessions.begin(session, lent)
+        session.used_at = time.time()
+    await services.store.flush()
+    return wire.Session(info=session.info, problems=services.problems.lines())
+
+
+@handles(wire.Resume)
+async def resume(server: Server, peer: Peer, request: wire.Resume) -> wire.Sessions:
+    env, umask = callers_environment(peer, request.env, request.umask)
+    started, problems = [], []
+    async with server.sessions.naming:
+        _check_open(server)
+        if request.session is not None:
+            started.append(await _start_again(server, server.sessions.find(request.session), env, umask))
+        for session in server.sessions if request.session is None else ():
+            if session.info.lost and session.info.agent:
+                try:
+                    started.append(await _start_again(server, session, env, umask))
+                except CcmuxError as error:
+                    problems.append(f"{session.name}: {error}")
+    await server.services.store.flush()
+    return wire.Sessions(sessions=tuple(session.info for session in started), problems=tuple(problems))
+
+
+async def _start_again(server: Server, ended: Session, env: Mapping[str, str], umask: int) -> Session:
+    old = ended.record
+    if not old.over:
+        raise CcmuxError(f"session {ended.name} is still running; `ccmux attach {ended.name}` opens it")
+    command, variables = launch.resume_command(old.info.agent, old.info.command, old.conversation)
+    info = _fresh_info(ended.name, ended.uid, old.info.command, old.resume_folder, old.info.worktree)
+    record = Record(
+        info=info,
+        seq=server.services.log.seq,
+        folder=old.resume_folder,
+        size=old.size,
+        forced_agent=old.forced_agent,
+        conversation=old.conversation,
+    )
+    kept = Kept(record=record)
+    lent = await starting.start(server.services, kept, command, {**env, **variables}, umask)
+    session = Session(server.services, kept)
+    server.sessions.begin(session, lent)
+    return session

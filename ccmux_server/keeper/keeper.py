@@ -1,0 +1,258 @@
+"""The keeper's loop: it serves one server at a time, and stands in while there is none."""
+
+import contextlib
+import os
+import selectors
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ccmux.paths import make_private_folder
+from ccmux_server import system
+from ccmux_server.keeper.channel import VERSION, Channel, Packet
+from ccmux_server.keeper.held import JOURNAL_BYTES, Held
+from ccmux_server.keeper.spawn import spawn
+
+_LONGEST_BACK_OFF = 30.0
+_HEALTHY_AFTER = 5.0
+_HANDOVER_SECONDS = 5.0
+
+
+class Keeper:
+    def __init__(self, path: str, first_server: socket.socket) -> None:
+        self._path = path
+        self._selector = selectors.DefaultSelector()
+        self._sessions: dict[str, Held] = {}
+        self._listener: socket.socket | None = None
+        self._listening_as: tuple[int, int] | None = None
+        self._server: Channel | None = None
+        self._server_command = [sys.executable, "-P", "-m", "ccmux_server"]
+        self._server_since = 0.0
+        self._memo = b""
+        self._restart_at: float | None = None
+        self._back_off = 0.0
+        self._handing_over = False
+        self._running = True
+
+        wake_reader, wake_writer = os.pipe()
+        os.set_blocking(wake_writer, False)
+        signal.set_wakeup_fd(wake_writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._watch(wake_reader, partial(self._reap, wake_reader))
+        self._listen()
+        self._admit(first_server)
+
+    def run(self) -> None:
+        while self._running:
+            if self._server:
+                wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._server.unsent else 0)
+                self._selector.modify(self._server.socket, wanted, self._selector.get_key(self._server.socket).data)
+            timeout = None if self._restart_at is None else max(0.0, self._restart_at - time.monotonic())
+            for key, _ in self._selector.select(timeout):
+                if self._selector.get_map().get(key.fd) is key:
+                    self._guarded(key.data)
+            if self._restart_at is not None and time.monotonic() >= self._restart_at:
+                self._guarded(self._start_server)
+        if system.identity(self._path) == self._listening_as:
+            with contextlib.suppress(OSError):
+                os.unlink(self._path)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        """Every agent depends on this process, so no fault may end it."""
+        try:
+            step()
+        except Exception as error:
+            if self._server:
+                self._server.send("fault", error=repr(error))
+
+    def _watch(self, source: int | socket.socket, ready: Callable[[], None]) -> None:
+        self._selector.register(source, selectors.EVENT_READ, ready)
+
+    def _unwatch(self, source: int | socket.socket | None) -> None:
+        if source is not None:
+            with contextlib.suppress(KeyError):
+                self._selector.unregister(source)
+
+    # Servers
+
+    def _listen(self) -> None:
+        if self._listener and system.identity(self._path) is not None:
+            return
+        with contextlib.suppress(OSError):  # a read-only folder; the server that started us is still served
+            make_private_folder(os.path.dirname(self._path))
+            listener = system.listen_at(self._path)
+            if self._listener:
+                self._unwatch(self._listener)
+                self._listener.close()
+            self._listener, self._listening_as = listener, system.identity(self._path)
+            self._watch(listener, partial(self._accept, listener))
+
+    def _accept(self, listener: socket.socket) -> None:
+        try:
+            connection, _ = listener.accept()
+        except OSError:
+            time.sleep(0.01)  # out of descriptors: the listener stays readable, and must not spin
+            return
+        if system.peer_uid(connection) == os.getuid():
+            self._admit(connection)
+        else:
+            connection.close()
+
+    def _admit(self, connection: socket.socket) -> None:
+        self._watch(connection, partial(self._serve, Channel(connection)))
+
+    def _serve(self, channel: Channel) -> None:
+        channel.flush()
+        try:
+            packets = channel.receive()
+        except (ValueError, TypeError, IndexError):
+            packets = None
+        if packets is None:
+            self._part(channel)
+        for packet in packets or ():
+            self._guarded(partial(self._obey, channel, packet))
+
+    def _obey(self, channel: Channel, packet: Packet) -> None:
+        op = packet.fields["op"]
+        if op == "hello":
+            self._greet(channel, packet.fields)
+        elif channel is self._server and (handler := getattr(self, f"_on_{op}", None)):
+            handler(channel, packet)
+
+    def _greet(self, channel: Channel, hello: dict[str, Any]) -> None:
+        while (old := self._server) and system.hung_up(old.socket):
+            self._serve(old)  # its last words come first
+        if self._server or VERSION not in hello["versions"]:
+            channel.send("refused", version=VERSION, pid=os.getpid())
+            return
+        self._server, self._server_command, self._server_since = channel, hello["command"], time.monotonic()
+        self._restart_at, self._handing_over = None, False
+        channel.send("hello", self._memo, version=VERSION, pid=os.getpid())
+        for held in self._sessions.values():
+            self._unwatch(held.master)
+            held.lend(channel)
+        channel.send("ready")
+
+    def _part(self, channel: Channel) -> None:
+        self._unwatch(channel.socket)
+        channel.close()
+        if channel is not self._server:
+            return
+        self._server = None
+        now = time.monotonic()
+        self._back_off = 0.0 if now - self._server_since > _HEALTHY_AFTER else min(self._back_off, 0.5)
+        self._restart_at = now + (_HANDOVER_SECONDS if self._handing_over else self._back_off)
+        self._start_draining()
+
+    def _start_server(self) -> None:
+        self._back_off = min(_LONGEST_BACK_OFF, max(0.1, self._back_off * 2))
+        self._restart_at = time.monotonic() + max(2.0, self._back_off)
+        if self._handing_over:
+            self._handing_over = False
+            self._start_draining()
+        self._listen()
+        os.posix_spawn(self._server_command[0], self._server_command, os.environ)
+
+    # Sessions
+
+    def _start_draining(self) -> None:
+        for held in self._sessions.values():
+            if held.master is not None and held.master not in self._selector.get_map():
+                self._watch(held.master, partial(self._drain, held, held.master))
+
+    def _drain(self, held: Held, master: int) -> None:
+        try:
+            data = os.read(master, 1 << 16)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        held.note("missed", data, lossless=self._handing_over)
+        # A planned restart loses no byte: for its short while, a program that floods has to wait.
+        if not data or (self._handing_over and held.journal_bytes >= JOURNAL_BYTES):
+            self._unwatch(master)
+
+    def _reap(self, wake_reader: int) -> None:
+        os.read(wake_reader, 4096)
+        with contextlib.suppress(ChildProcessError):
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                code = os.waitstatus_to_exitcode(reaped[1])
+                for held in self._sessions.values():
+                    if held.pid == reaped[0] and held.exit is None:
+                        self._ended(held, code if code >= 0 else None, -code if code < 0 else None)
+
+    def _ended(self, held: Held, code: int | None, signal: int | None) -> None:
+        held.exit = {"code": code, "signal": signal}
+        if self._server:
+            self._server.send("exited", uid=held.uid, pid=held.pid, exit=held.exit)
+
+    def _foster_ended(self, held: Held, exit_fd: int) -> None:
+        self._unwatch(exit_fd)
+        os.close(exit_fd)
+        self._ended(held, None, None)
+
+    def _release(self, server: Channel, held: Held | None) -> None:
+        if held and held.master is not None:
+            server.withdraw(held.master)
+            os.close(held.master)
+            held.master = None
+
+    # What a server may ask
+
+    def _on_spawn(self, server: Channel, packet: Packet) -> None:
+        uid = packet.fields["uid"]
+        try:
+            pid, master = spawn(**packet.fields["program"])
+        except Exception as error:
+            server.send("failed", uid=uid, error=getattr(error, "strerror", None) or str(error))
+            return
+        self._release(server, self._sessions.get(uid))
+        self._sessions[uid] = Held(uid, pid, master, packet.blob)
+        server.send("spawned", fd=master, uid=uid, pid=pid)
+
+    def _on_foster(self, server: Channel, packet: Packet) -> None:
+        """Takes over a session of a keeper that died. Its program is not our child, so its status is lost."""
+        held = self._sessions[packet.fields["uid"]] = Held(
+            packet.fields["uid"], packet.fields["pid"], packet.fd, packet.blob
+        )
+        if held.pid is None:
+            held.exit = {"code": None, "signal": None}
+            return
+        try:
+            exit_fd = system.exit_descriptor(held.pid)
+        except ProcessLookupError:
+            self._ended(held, None, None)
+        else:
+            self._watch(exit_fd, partial(self._foster_ended, held, exit_fd))
+
+    def _on_record(self, server: Channel, packet: Packet) -> None:
+        self._sessions[packet.fields["uid"]].record = packet.blob
+
+    def _on_journal(self, server: Channel, packet: Packet) -> None:
+        held, kind = self._sessions[packet.fields["uid"]], packet.fields["kind"]
+        if kind == "checkpoint":
+            held.checkpoint(packet.blob)
+        else:
+            held.note(kind, packet.blob)
+
+    def _on_close(self, server: Channel, packet: Packet) -> None:
+        self._release(server, self._sessions.get(packet.fields["uid"]))
+
+    def _on_forget(self, server: Channel, packet: Packet) -> None:
+        self._release(server, self._sessions.pop(packet.fields["uid"], None))
+
+    def _on_memo(self, server: Channel, packet: Packet) -> None:
+        self._memo = packet.blob
+
+    def _on_listen(self, server: Channel, packet: Packet) -> None:
+        self._listen()
+
+    def _on_handover(self, server: Channel, packet: Packet) -> None:
+        self._handing_over = True
+
+    def _on_quit(self, server: Channel, packet: Packet) -> None:
+        self._running = False

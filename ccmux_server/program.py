@@ -1,0 +1,223 @@
+"""The running program of a session: carries its output to the screen, the viewers and the detector."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import trio
+
+from ccmux.detect.detector import Detector
+from ccmux.detect.monitor import Monitor
+from ccmux.detect.observations import Observation, Typed
+from ccmux.errors import CcmuxError
+from ccmux.terminal.terminal import Output
+from ccmux_server.agents.conversation import ConversationWatch
+from ccmux_server.backup import Backup
+from ccmux_server.keeper_link import ExitStatus
+from ccmux_server.lookout import Lookout
+from ccmux_server.processes import ForegroundWatch
+from ccmux_server.pty import Pty
+from ccmux_server.session import Session
+from ccmux_server.tape import Tape
+from ccmux_server.timing import Alarm
+
+log = logging.getLogger(__name__)
+
+_JOURNAL_WITHIN = 0.1
+# A PTY holds some 64 kB. More after the program's end comes from a process that it left behind.
+_LAST_OUTPUT_BYTES = 256 * 1024
+
+
+class Program:
+    def __init__(self, session: Session, pid: int, master: int) -> None:
+        services, now = session.services, time.monotonic()
+        self.pid = pid
+        self.pty = Pty(master)
+        self.exit: ExitStatus | None = None
+        try:
+            self.detector = Detector(services.rules.registry, session.record.forced_agent, now=now)
+        except CcmuxError:  # its rule file has gone since the session began
+            self.detector = Detector(services.rules.registry, now=now)
+        self.monitor = Monitor(session.terminal, self.detector)
+        self.conversation = ConversationWatch(services.prices, session.record.conversation)
+        self.backup = Backup(session.uid, services.keeper)
+        self.tape = Tape(session)
+        self._session = session
+        self._counters = services.counters
+        self._lookout = Lookout(ForegroundWatch(pid, master), self.conversation, self.detector, self._observe)
+        self._alarm = Alarm()
+        self._alive = trio.CancelScope()
+        self._unkept = False
+        self._counted = (0, 0)
+
+    async def run(self) -> None:
+        """Returns once the program has ended and all its output is on the screen."""
+        with self._alive:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._read)
+                nursery.start_soon(self._think)
+                nursery.start_soon(self.pty.keep_writing)
+        left = _LAST_OUTPUT_BYTES
+        while left > 0 and (data := self.pty.read(self._session.terminal.slice_bytes)):
+            left -= len(data)
+            self.absorb(data)
+            await trio.lowlevel.checkpoint()
+        await self._finish()
+
+    def exited(self, status: ExitStatus) -> None:
+        self.exit = status
+        self._alive.cancel()
+
+    def freeze(self) -> None:
+        """Gives the keeper all that the next server needs. No output may be read after this."""
+        if self._session.ready:
+            self.backup.checkpoint(self._session.terminal)
+        if self.pty.unwritten:
+            self.backup.send("input", bytes(self.pty.unwritten))
+        self._session.keep()
+        self.tape.close()
+
+    # Output
+
+    async def _read(self) -> None:
+        master, most = self.pty.master, self._session.terminal.slice_bytes
+        while True:
+            await trio.lowlevel.wait_readable(master)
+            if (data := self.pty.read(most)) is None:
+                # Nobody holds the terminal just now. Most likely the program is ending, but it may open it again.
+                await trio.sleep(0.25)
+            elif data:
+                self.absorb(data)
+
+    def absorb(self, data: bytes, *, answer: bool = True) -> None:
+        now = time.monotonic()
+        try:
+            self._deliver(self.monitor.output(data, now), answer)
+        except Exception:
+            self._failed()
+        self._counters.bytes_out += len(data)
+        self.backup.output(data)
+        self.tape.output(data, now)
+        self._lookout.stir(now)
+        self._alarm.ring_by(now + _JOURNAL_WITHIN)
+        self._set_alarm()
+
+    def _deliver(self, output: Output, answer: bool = True) -> None:
+        self._session.viewers.show(output)
+        if output.answers and answer and not self.pty.full:
+            self.pty.write(output.answers)
+        if output.reports:
+            self._unkept = True
+
+    # Input
+
+    def type(self, data: bytes) -> None:
+        """Callers mind `pty.full`."""
+        self.pty.write(data)
+        self._counters.bytes_in += len(data)
+        now = time.monotonic()
+        self.tape.input(data, now, self.pty.takes_secret)
+        self._lookout.stir(now)
+        self.observe(Typed(data))
+
+    def resize(self, cols: int, rows: int) -> None:
+        now = time.monotonic()
+        self.monitor.resize(cols, rows, now)
+        self.pty.resize(cols, rows)
+        self.backup.resized(cols, rows)
+        self.tape.resize(cols, rows, now)
+        self._session.record.size = cols, rows
+        self._unkept = True
+        self._alarm.ring_by(now + _JOURNAL_WITHIN)
+        self._set_alarm()
+
+    # Detection
+
+    def hook(self, payload: dict[str, Any], at: float) -> None:
+        self._unkept = True
+        with self._guarded():
+            self._lookout.hook(payload, at, time.monotonic())
+        self._alarm.ring_by(0)
+
+    def observe(self, observation: Observation) -> None:
+        try:
+            self._observe(observation, time.monotonic())
+        except Exception:
+            self._failed()
+        self._set_alarm()
+
+    def _observe(self, observation: Observation, now: float) -> None:
+        self.monitor.observe(observation, now)
+        self.tape.observe(observation, now)
+
+    def rules_changed(self) -> None:
+        with self._guarded():
+            for event in self.detector.use(self._session.services.rules.registry, time.monotonic()):
+                self._session.publish(event)
+        self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        self._alarm.ring_by(self.monitor.deadline)
+        self._alarm.ring_by(self._lookout.deadline)
+
+    async def _think(self) -> None:
+        while True:
+            now = time.monotonic()
+            if self._lookout.deadline is not None and now >= self._lookout.deadline:
+                with self._guarded():
+                    # An agent that ccmux itself ends, a moment before its shell, is still the one to resume.
+                    self._lookout.look(now, processes=not self._session.ending)
+            with self._guarded():
+                if released := self.monitor.wake(now):
+                    self._deliver(released)
+            self._report(now)
+            self._set_alarm()
+            self._alarm.ring_by(self.backup.deadline)
+            await self._alarm.wait()
+
+    def _report(self, now: float) -> None:
+        session = self._session
+        # The keeper's screen must never be behind what subscribers were told.
+        with self._guarded():
+            self.backup.flush(session.terminal, now)
+        for event in self.monitor.take_events():
+            session.publish(event)
+        if self._lookout.place:
+            session.update(place=self._lookout.place)
+        if self.conversation.conversation != session.record.conversation:
+            session.record.conversation = self.conversation.conversation
+            session.services.store.save(session.record)
+            self._unkept = True
+        if self._unkept:
+            self._unkept = False
+            session.keep()
+        counted = session.terminal.parse_errors, self.detector.errors
+        self._counters.parse_errors += counted[0] - self._counted[0]
+        self._counters.detector_errors += counted[1] - self._counted[1]
+        self._counted = counted
+        session.viewers.show_title()
+        session.changed.notify()
+
+    async def _finish(self) -> None:
+        session = self._session
+        with self._guarded():
+            self._deliver(session.terminal.release())
+            self._lookout.look(time.monotonic(), processes=False)
+            self.monitor.finish(time.monotonic())
+        self._report(time.monotonic())
+        with self._guarded():
+            self.backup.checkpoint(session.terminal)
+        self.tape.close()
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._failed()
+
+    def _failed(self) -> None:
+        self._counters.detector_errors += 1
+        log.exception("detection failed in session %s, which carries on", self._session.name)

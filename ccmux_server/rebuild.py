@@ -1,0 +1,54 @@
+"""Rebuilds a session's screen from the journal that the keeper held."""
+
+import time
+from collections import deque
+
+import trio
+
+from ccmux_server.backup import read_checkpoint, read_size
+from ccmux_server.keeper.held import JOURNAL_BYTES
+from ccmux_server.session import Session
+
+
+async def rebuild(session: Session, journal: list[tuple[str, bytes]]) -> None:
+    """Goes in slices, so that other sessions are served, and keeps the PTY drained, so that the program runs on."""
+    terminal, program = session.terminal, session.program
+    entries = deque(journal)
+    journal.clear()
+    room = JOURNAL_BYTES // 2
+    if program:
+        program.detector.restore(session.kept.detector, session.info, time.monotonic())
+    while entries:
+        kind, data = entries.popleft()
+        if kind == "checkpoint" and data:
+            first_size, data = read_checkpoint(data)
+            terminal.resize(*first_size)
+        elif kind == "resize":
+            terminal.resize(*read_size(data))
+            continue
+        elif kind == "input":
+            if program and not any(later == "typed" for later, _ in entries):
+                program.backup.send("typed", b"")  # so that no third server types it again
+                program.pty.write(data)
+            continue
+        for start in range(0, len(data), terminal.slice_bytes):
+            piece = data[start : start + terminal.slice_bytes]
+            if program and kind in ("missed", "new"):
+                # An answer to an old query would reach a program that has stopped waiting, and be taken for keys.
+                program.absorb(piece, answer=kind == "new")
+            else:
+                terminal.feed(piece)
+            if program and room > 0 and (new := program.pty.read(room)):
+                program.backup.send("missed", new)
+                entries.append(("new", new))
+                room -= len(new)
+            await trio.lowlevel.checkpoint()
+    if program:
+        # The killed server may have resized the PTY, and not lived to tell the keeper.
+        if (size := program.pty.size()) and size != (terminal.cols, terminal.rows):
+            terminal.resize(*size)
+        session.record.size = terminal.cols, terminal.rows
+        program.absorb(b"")
+        program.backup.checkpoint(terminal)
+    else:
+        terminal.release()

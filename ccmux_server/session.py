@@ -1,0 +1,154 @@
+"""A session: its screen, its viewers, and what has been said of it. `Program` runs what is in it."""
+
+import logging
+import signal
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from ccmux import fleet
+from ccmux.errors import SessionEnded
+from ccmux.events import (
+    InfoChanged,
+    SessionEvent,
+    SessionExited,
+    SessionInfo,
+    SessionUpdated,
+    StateChanged,
+)
+from ccmux.states import State
+from ccmux.terminal.colours import Colours
+from ccmux.terminal.terminal import Terminal
+from ccmux_server.services import Services
+from ccmux_server.store import Record
+from ccmux_server.timing import Signal
+from ccmux_server.viewers import Viewers
+
+if TYPE_CHECKING:
+    from ccmux_server.program import Program
+
+log = logging.getLogger(__name__)
+
+# A shell or an agent that catches one of these signals exits with 128 plus its number.
+_ENDED_FROM_OUTSIDE = {128 + signal.SIGHUP, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
+
+
+class Kept(msgspec.Struct, kw_only=True):
+    """What the keeper holds for the next server, beside the screen. It never reaches the disk."""
+
+    record: Record
+    detector: bytes = b""
+    colours: Colours | None = None
+    recording: tuple[str, float] | None = None
+    """The file, and when it began on the monotonic clock."""
+
+
+class Session:
+    def __init__(self, services: Services, kept: Kept) -> None:
+        self.services = services
+        self.kept = kept
+        self.record = kept.record
+        self.uid = kept.record.info.uid
+        self.terminal = self.new_terminal(*self.record.size)
+        self.viewers = Viewers(self)
+        self.program: Program | None = None
+        """None once the program has ended."""
+        self.has_screen = False
+        """A session that was read from the disk has none."""
+        self.ready = False
+        """Whether the screen has been rebuilt, after another server had it."""
+        self.removed = False
+        self.ending: str | None = None
+        """`kill` or `stop`, once ccmux itself is ending the program."""
+        self.changed = Signal()
+        """Fires after each event, and each time that the detector has looked."""
+        self.used_at = 0.0
+
+    @property
+    def info(self) -> SessionInfo:
+        return self.record.info
+
+    @property
+    def name(self) -> str:
+        return self.record.info.name
+
+    def new_terminal(self, cols: int, rows: int) -> Terminal:
+        terminal = Terminal(cols, rows, history=self.services.config.history, engine=self.services.engine)
+        terminal.colours = self.kept.colours or self.services.colours
+        return terminal
+
+    def running(self) -> "Program":
+        if self.program is None or self.program.pty.master < 0:
+            raise SessionEnded(f"session {self.name} has ended; `ccmux resume {self.name}` starts it again")
+        return self.program
+
+    async def rebuilt(self) -> None:
+        await self.changed.until(lambda: self.ready or self.removed)
+
+    def publish(self, event: SessionEvent) -> None:
+        before = self.info
+        self.services.log.publish(replace(event, session=event.session or self.name, uid=self.uid), self.take_in)
+        if not self.removed:
+            self.keep()
+            if _worth_storing(event, before):
+                self.services.store.save(self.record)
+        if isinstance(event, StateChanged) and event.state != event.previous:
+            log.info("%s: %s -> %s (%s)", self.name, event.previous, event.state, event.source)
+            finished = event.previous.busy and event.state in (State.IDLE, State.ERROR)
+            self.update(unseen=bool(finished and event.agent and not self.viewers.watched))
+        self.changed.notify()
+
+    def take_in(self, event: SessionEvent) -> None:
+        self.record.info, self.record.seq = fleet.after(self.info, event), event.seq
+        self.record.over |= isinstance(event, SessionExited)
+
+    def update(self, *, place: tuple[str, str, str | None] | None = None, unseen: bool | None = None) -> None:
+        info = self.info
+        cwd, project, branch = place or (info.cwd, info.project, info.branch)
+        unseen = info.unseen if unseen is None else unseen
+        if (cwd, project, branch, unseen) != (info.cwd, info.project, info.branch, info.unseen):
+            self.publish(SessionUpdated(cwd=cwd, project=project, branch=branch, unseen=unseen))
+
+    def keep(self) -> None:
+        if self.has_screen:
+            self.services.keeper.send("record", self.packed(), uid=self.uid)
+
+    def packed(self) -> bytes:
+        if self.program:
+            self.kept.detector = self.program.detector.save()
+        return msgspec.msgpack.encode(self.kept)
+
+    def ended(self, code: int | None, number: int | None, *, lost: bool = False) -> None:
+        """Says that the program has ended, as far as an earlier server has not said so."""
+        if self.record.over:
+            return
+        by_signal = number is not None or code in _ENDED_FROM_OUTSIDE
+        lost = self.ending != "kill" and (lost or by_signal or self.ending == "stop")
+        if self.info.state is not State.EXITED:
+            self.publish(
+                StateChanged(
+                    agent=self.info.agent,
+                    state=State.EXITED,
+                    previous=self.info.state,
+                    description="lost" if lost else _describe_exit(code, number),
+                    confidence=1.0,
+                    source="process",
+                )
+            )
+        self.publish(SessionExited(exit_code=code, signal=number, lost=lost))
+
+
+def _describe_exit(code: int | None, number: int | None) -> str:
+    if number is not None:
+        return f"signal {number}"
+    return "ended" if code is None else f"exit {code}"
+
+
+def _worth_storing(event: SessionEvent, before: SessionInfo) -> bool:
+    """What changes many times a turn is of no use after a reboot, and is not worth a write."""
+    if isinstance(event, StateChanged):
+        return event.agent != before.agent
+    if isinstance(event, InfoChanged):
+        return (event.session_id, event.model, event.usage) != (before.session_id, before.model, before.usage)
+    return True

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+from tests.support.mux import Mux
+
+# They say how to test, and are not for ccmux or an agent.
+_FOR_TESTS = ("CCMUX_TEST_AGENTS", "CI", "PYTEST_")
+
+
+@pytest.fixture
+def mux(monkeypatch, request):
+    """A ccmux of the test's own, whose server starts on first use. No error may reach its log."""
+    mux = Mux()
+    for name in list(os.environ):
+        if not name.startswith(_FOR_TESTS):
+            monkeypatch.delenv(name)
+    for name, value in mux.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(mux.folder)
+    yield mux
+    mux.close()
+    if not request.node.get_closest_marker("logs_errors"):
+        assert " ERROR " not in mux.log, mux.log
