@@ -1,15 +1,11 @@
-"""Loads analyzer plug-ins, and runs them where they cannot stall the server."""
+"""Loads analyzer plug-ins, and cuts short any call that would stall the server."""
 
-import ctypes
 import functools
-import queue
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
-
-from msgspec.structs import replace
+from typing import TypeVar
 
 from ccmux.detect.analyzer import Analyzer, AnalyzerKind, Status
 from ccmux.detect.observations import Process
@@ -34,65 +30,49 @@ def load_analyzers() -> Iterator[tuple[str, AnalyzerKind | str]]:
 
 
 def analyzer_kind(make: Callable[[], Analyzer]) -> AnalyzerKind:
-    return AnalyzerKind(functools.partial(_TimedAnalyzer, make, _Worker()))
+    return AnalyzerKind(functools.partial(_TimedAnalyzer, make))
 
 
-class _Worker:
-    """A thread that makes one plug-in's calls, while the caller waits for a time."""
+class _OutOfTime(BaseException):
+    """Not an `Exception`, which the plug-in might catch."""
 
-    def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._job: Future[Any] | None = None
 
-    def call(self, function: Callable[[], T]) -> T:
-        if self._job and not self._job.done():
-            raise TimeoutError("the analyzer is still stuck in an earlier call")
-        if self._thread is None or not self._thread.is_alive():
-            self._thread = threading.Thread(target=self._serve, name="analyzer", daemon=True)
-            self._thread.start()
-        job: Future[T] = Future()
-        self._job = job
-        self._jobs.put((function, job))
-        try:
-            return job.result(TIMEOUT)
-        except TimeoutError:
-            if job.done():
-                return job.result()
-        # Left alone, an endless loop would hold the interpreter's lock for half of all time.
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(SystemExit)
-        )
-        raise TimeoutError(f"the analyzer took over {TIMEOUT} s")
+def _timed(call: Callable[[], T]) -> T:
+    """Only a signal stops all of a loop, a wait and a match by `re`, and only the main thread gets signals."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    running = True
 
-    def _serve(self) -> None:
-        while True:
-            function, job = self._jobs.get()
-            try:
-                job.set_result(function())
-            except BaseException as error:
-                if not job.done():
-                    job.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
+    def interrupt(*_: object) -> None:
+        if running:
+            raise _OutOfTime
+
+    handler = signal.signal(signal.SIGALRM, interrupt)
+    timer = signal.setitimer(signal.ITIMER_REAL, TIMEOUT, TIMEOUT)
+    try:
+        return call()
+    except _OutOfTime:
+        raise TimeoutError(f"the analyzer took over {TIMEOUT} s") from None
+    except SystemExit as error:
+        raise RuntimeError("the analyzer tried to exit") from error
+    finally:
+        running = False
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
 
 
 class _TimedAnalyzer:
-    def __init__(self, make: Callable[[], Analyzer], worker: _Worker) -> None:
-        self._worker = worker
-        self._analyzer = analyzer = worker.call(make)
+    def __init__(self, make: Callable[[], Analyzer]) -> None:
+        self._analyzer = analyzer = _timed(make)
         if not all(hasattr(analyzer, part) for part in ("name", "match", "parse")):
             raise TypeError("an analyzer needs a name, a match method and a parse method")
         self.name = check_name(analyzer.name)
 
     def match(self, frame: Frame, processes: Sequence[Process]) -> bool:
-        return self._worker.call(lambda: bool(self._analyzer.match(_text_only(frame), processes)))
+        return _timed(lambda: bool(self._analyzer.match(frame, processes)))
 
     def parse(self, frame: Frame) -> Status | None:
-        status = self._worker.call(lambda: self._analyzer.parse(_text_only(frame)))
+        status = _timed(lambda: self._analyzer.parse(frame))
         if status is not None and not isinstance(status, Status):
             raise TypeError(f"parse must return a Status or None, not {type(status).__name__}")
         return status
-
-
-def _text_only(frame: Frame) -> Frame:
-    # Styles are read from the live screen, which a call that has timed out must not touch.
-    return replace(frame, runs=lambda row: ())

@@ -1,4 +1,6 @@
+import contextlib
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -40,13 +42,25 @@ def test_an_analyzers_status_has_its_confidence_and_decays():
 
 def spin(frame):
     while True:
-        pass
+        with contextlib.suppress(Exception):
+            sum(range(100))
+
+
+def backtrack(frame):
+    return re.match("(a+)+$", "a" * 99 + "!")
 
 
 @pytest.mark.parametrize(
     "parse",
-    [lambda frame: 1 / 0, lambda frame: sys.exit(), lambda frame: "idle", lambda frame: Status("sleepy"), spin],
-    ids=["raises", "exits", "wrong type", "wrong state", "never returns"],
+    [
+        lambda frame: 1 / 0,
+        lambda frame: sys.exit(),
+        lambda frame: "idle",
+        lambda frame: Status("sleepy"),
+        spin,
+        backtrack,
+    ],
+    ids=["raises", "exits", "wrong type", "wrong state", "loops", "backtracks"],
 )
 def test_a_failing_analyzer_is_counted_and_set_aside_while_the_heuristics_carry_on(parse):
     session = session_with(parse)
@@ -59,14 +73,10 @@ def test_a_failing_analyzer_is_counted_and_set_aside_while_the_heuristics_carry_
 def test_a_blocked_analyzer_is_used_again_once_it_recovers():
     free = threading.Event()
     session = session_with(lambda frame: free.wait() and Status(State.CODING))
-    session.print("one\n")
+    session.print("one\n", then=10)
     free.set()
-    for n in range(2000):
-        session.print(f"{n}\n", then=1)
-        if session.info.state == "coding":
-            break
-    assert (session.info.state, session.info.agent) == ("coding", "mine")
-    assert session.detector.errors >= 1
+    session.print("two\n")
+    assert (session.info.state, session.detector.errors) == ("coding", 1)
 
 
 def test_an_analyzer_that_does_not_load_is_reported(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Decides which agent a session runs, and when that agent has gone."""
 
+from collections import deque
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -36,6 +37,7 @@ class Recogniser:
         self.deadline: float | None = None
         """When an agent that only the screen showed counts as gone, if the prompt that took its place stays."""
         self._faults = faults
+        self._shells: deque[int] = deque(maxlen=16)
         self._frame: Frame | None = None
         self._old = OldLines()
 
@@ -50,8 +52,17 @@ class Recogniser:
         )
         before = self.commands
         commands = [command_of(process) for process in foreground.processes]
-        # While a shell has the terminal, its children are stopped or in the background.
-        self.commands = commands[:1] if commands[0].is_interactive_shell else commands
+        leader = commands[0].process
+        if commands[0].is_interactive_shell:
+            # `(cd api && claude)` runs under a fork of the shell, which has its command line but never waits alone.
+            if len(commands) > 1 and leader.parent in self._shells and leader.pid not in self._shells:
+                commands[0] = replace(commands[0], launcher="shell")
+            else:
+                # While a shell has the terminal, its children are stopped or in the background.
+                del commands[1:]
+                if leader.pid not in self._shells:
+                    self._shells.append(leader.pid)
+        self.commands = commands
         if self.commands != before:
             self.reconsider(now, moved=ended)
         return ended

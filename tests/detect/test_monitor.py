@@ -1,6 +1,11 @@
+import random
+from itertools import pairwise
+
 import pytest
 
-from tests.support.virtual_session import CLAUDE_BUSY, CLEAR, VirtualSession, claude_dialog
+from ccmux.detect.observations import FileEntry, Hook
+from ccmux.states import State
+from tests.support.virtual_session import CLAUDE_BUSY, CLAUDE_IDLE, CLEAR, VirtualSession, claude_dialog
 
 BEGIN, END = "\x1b[?2026h", "\x1b[?2026l"
 
@@ -65,3 +70,37 @@ def test_output_and_keys_do_not_read_the_screen(session):
     session.print("text", then=0)
     session.press("a", then=0)
     assert session.monitor.deadline > session.now
+
+
+SCREENS = [CLEAR + screen for screen in (CLAUDE_IDLE, CLAUDE_BUSY, claude_dialog(), claude_dialog("ls", 2), "")]
+OUTPUT = [*SCREENS, BEGIN, END, "\n$ ", "\r⠋", "\r⠙", "\x1b[?1049h", "\x1b[?1049l", "\x1b]0;⠐ x\x07", "\x1b["]
+OUTPUT += [f"\x1b]7501;state={state}\x07" for state in ("working", "blocked", "clear")]
+OUTPUT += [f"\n🤖 CLAUDE_STATUS: {state} | x\n" for state in ("active", "blocked")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_sequence_gives_a_consistent_stream_and_comes_to_rest(seed):
+    rng, session = random.Random(seed), VirtualSession()
+    for _ in range(150):
+        now, pause = session.now, rng.choice([0, 0.001, 0.02, 0.2, 3])
+        match rng.randrange(12):
+            case 0:
+                session.run(rng.choice(["bash", "claude", "ssh box", "pip install x"]), pid=rng.choice([10, 20]))
+            case 1:
+                session.press(rng.choice(["\r", "a", "\x1b", "1"]))
+            case 2:
+                session.monitor.resize(rng.choice([1, 60, 80]), rng.choice([1, 10, 24]), now)
+            case 3:
+                session.observe(FileEntry(tool="t", state=State.ACTIVE, description="", until=now + 1), 0)
+            case 4:
+                name = rng.choice(["UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop"])
+                session.observe(Hook({"hook_event_name": name}, now), 0)
+            case _:
+                session.print(rng.choice(OUTPUT), 0)
+        session.wait(pause)
+    session.wait(100)
+    assert (session.monitor.deadline, session.detector.errors) == (None, 0)
+    assert session.info.state == session.detector.reading.state
+    for before, after in pairwise(session.changes):
+        assert after.previous == before.state and after.at >= before.at
+        assert (after.confirmation is not None) == (after.state == "awaiting_confirmation")

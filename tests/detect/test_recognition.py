@@ -53,6 +53,11 @@ def test_an_agent_is_found_however_it_was_started(commands, agent, depth):
     assert (session.info.agent, session.detector.agent_pid) == (agent, 100 + depth)
 
 
+def test_an_agent_in_a_subshell_is_found(shell):
+    shell.run("-bash", "claude", pid=11)
+    assert shell.detector.agent_pid == 12
+
+
 def test_a_native_install_is_known_by_its_executable():
     session = VirtualSession()
     session.observe(Foreground((Process(7, 1, "cc", ("cc",), "/home/dev/.local/share/claude/versions/2.1.358"),)))
