@@ -2,15 +2,18 @@
 
 import os
 import time
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Self
 
 from ccmux import stored
-from ccmux.errors import NoServer, NotFound
+from ccmux.errors import CcmuxError, NoServer, NotFound
 from ccmux.events import Event, SessionInfo
 from ccmux.terminal.colours import Colours
 from ccmux.text import to_wire
+from ccmux.wire import driving
 from ccmux.wire import sessions as wire
+from ccmux.wire.driving import Answered, Turn
+from ccmux.wire.message import Reply, Request
 from ccmux_client.link import Link
 from ccmux_client.reach import Need
 
@@ -99,16 +102,49 @@ class Client:
     def wait(self, session: str, states: str | Iterable[str], *, timeout: float | None = None) -> SessionInfo:
         """Returns once the session is in one of `states`, at once if it already is. It outlasts a lost server."""
         wanted = (states,) if isinstance(states, str) else tuple(states)
-        began = time.monotonic()
-        uid = self.info(session).uid
-        while True:
-            left = timeout and max(0.0, timeout - (time.monotonic() - began)) if (timeout or 0) >= 0 else timeout
-            try:
-                return self._link.request(wire.Wait(session=uid, states=wanted, timeout=left)).info
-            except NoServer:
-                if self._link.closed:
-                    raise
-                self.info(uid)
+        return self._patiently(
+            session, timeout, lambda uid, left: wire.Wait(session=uid, states=wanted, timeout=left)
+        ).info
+
+    def send(
+        self, session: str, text: str, *, wait: bool = False, replace: bool = False, timeout: float | None = None
+    ) -> Turn:
+        """Submits a prompt once the agent is ready, and returns when its turn has begun or, with `wait`, finished.
+
+        `replace` clears a draft in the input box. It outlasts a lost server, and never submits the prompt twice.
+        """
+        if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
+            raise CcmuxError(driving.TOO_LONG)
+        id = os.urandom(8).hex()
+        return self._patiently(
+            session,
+            timeout,
+            lambda uid, left: driving.Send(session=uid, text=text, wait=wait, replace=replace, timeout=left, id=id),
+        )
+
+    def result(self, session: str, *, timeout: float | None = None) -> Turn:
+        """Waits for the latest turn to finish, as `send` does with `wait`: after an approval, say, or a timeout."""
+        return self._patiently(session, timeout, lambda uid, left: driving.Result(session=uid, timeout=left))
+
+    def approve(self, session: str, *, id: str | None = None) -> Answered:
+        """Picks the open dialog's narrowest yes. With the `id` of a confirmation, only if that one is still open."""
+        return self._link.request(driving.Approve(session=session, id=id and to_wire(id)))
+
+    def deny(self, session: str, *, id: str | None = None) -> Answered:
+        """Refuses what the open dialog asks."""
+        return self._link.request(driving.Deny(session=session, id=id and to_wire(id)))
+
+    def answer(self, session: str, option: str | int, *, id: str | None = None) -> Answered:
+        """Picks any option of the open dialog, by its text or by its number from 1."""
+        return self._link.request(
+            driving.Answer(
+                session=session, option=to_wire(option) if isinstance(option, str) else option, id=id and to_wire(id)
+            )
+        )
+
+    def interrupt(self, session: str) -> None:
+        """Stops the turn, if one runs, and returns once it has stopped."""
+        self._link.request(driving.Interrupt(session=session))
 
     def rename(self, session: str, name: str) -> SessionInfo:
         return self._link.request(wire.Rename(session=session, name=to_wire(name))).info
@@ -124,6 +160,21 @@ class Client:
         from ccmux_client.subscription import subscribe
 
         return subscribe(self._link, since, session, follow=follow)
+
+    def _patiently(
+        self, session: str, timeout: float | None, request: Callable[[str, float | None], Request[Reply]]
+    ) -> Reply:
+        """Repeats a request, made from the uid and the time that is left, to each server that follows a lost one."""
+        began = time.monotonic()
+        uid = self.info(session).uid
+        while True:
+            left = max(0.0, timeout - (time.monotonic() - began)) if timeout and timeout > 0 else timeout
+            try:
+                return self._link.request(request(uid, left))
+            except NoServer:
+                if self._link.closed:
+                    raise
+                self.info(uid)
 
     def _path(self, path: str | os.PathLike[str]) -> str:
         if self._link.host:
