@@ -36,7 +36,7 @@ def _fit(payload: bytes) -> bytes:
     import json
 
     value = json.loads(payload.decode(errors="replace"))
-    for limits in ((_LARGEST_PAYLOAD // 2, 64, 8), (4096, 16, 4), (1024, 0, 1)):
+    for limits in ((_LARGEST_PAYLOAD // 2, 64, 8), (4096, 16, 4), (1024, 4, 3), (1024, 0, 1)):
         payload = json.dumps(_trim(value, *limits), ensure_ascii=False).encode()
         if len(payload) <= _LARGEST_PAYLOAD:
             break

@@ -33,7 +33,6 @@ class ClaudeLink(Link):
         self._registry: Registry | None = None
         self._registered_id: str | None = None
         self._searches = Throttle()
-        self._hooked = False
         self._flushed_by = 0.0
         self._others: deque[str] = deque(maxlen=64)
         """The ids of nested Claudes, and of conversations that this one has left."""
@@ -58,13 +57,13 @@ class ClaudeLink(Link):
                 self._others.remove(session_id)
             super().open(session_id, transcript)
             self._reader = ClaudeTranscript(transcript, self.turns) if transcript else None
-            self.ledger = self._reader.ledger if self._reader else None
+            self.ledger = None
 
     def hook(self, payload: dict[str, Any]) -> bool:
         event, session_id = _text(payload, "hook_event_name"), _text(payload, "session_id")
         if not SESSION_ID.fullmatch(session_id) or not self._is_own(payload, event, session_id):
             return False
-        self._hooked = True
+        self.hooked = True
         if event in _RESTING_EVENTS:
             self._expect_flush()
         if payload.get("agent_id") or (session_id in self._others and event != "SessionStart"):
@@ -113,7 +112,7 @@ class ClaudeLink(Link):
         self.behind = False
         if reader := self._reader:
             reader.read(thoroughly=self.flushing)
-            self.behind = reader.behind
+            self.behind, self.ledger = reader.behind, reader.ledger if reader.exists else None
             if reader.model and reader.model[0] > self._model_at:
                 self._model_at, self.model = reader.model
         if not self.behind:
@@ -122,7 +121,7 @@ class ClaudeLink(Link):
     def _read_registration(self) -> None:
         if not (registry := self._registry):
             return
-        changed = registry.read(hooked=self._hooked)
+        changed = registry.read(hooked=self.hooked)
         self.process = registry.process
         if not (changed and (registration := registry.registration)):
             return
@@ -158,6 +157,8 @@ class ClaudeLink(Link):
                 _end_by_hook(turn, at, outcome, payload)
         elif says == "idle" and turn.at < since <= time.time() - _FLUSH_SECONDS:
             turn.end("done" if reader and reader.turn is turn and reader.answered else "interrupted", since)
+        elif says is None and not self.hooked and reader and reader.stopped:
+            turn.end("done", time.time())
 
 
 def _end_by_hook(turn: Turn, at: float, outcome: Outcome, payload: dict[str, Any]) -> None:

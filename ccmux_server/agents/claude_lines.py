@@ -34,6 +34,7 @@ class Message(Struct):
     id: str = ""
     model: str = ""
     usage: ApiUsage | None = None
+    stop_reason: str | None = None
     content: str | list[Block] = ""
 
     @property

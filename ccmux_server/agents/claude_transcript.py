@@ -32,12 +32,18 @@ class ClaudeTranscript:
         self.turn: Turn | None = None
         self.answered = False
         """Whether the turn's latest message asked for no tool."""
+        self.stopped = False
+        """Whether the model said that this message ends the turn."""
         self._turns = turns
         self._main = Tail(path)
         self._subagents = SubagentFiles(path)
         self._message_id: str | None = None
         self._model_ids: dict[str, str] = {}
         self._side_call_model = ""
+
+    @property
+    def exists(self) -> bool:
+        return self._main.exists
 
     def read(self, *, thoroughly: bool) -> None:
         lines, budget = self._main.read()
@@ -101,6 +107,7 @@ class ClaudeTranscript:
                 self._message_id, turn.answer, self.answered = message.id, "", True
             turn.answer = "\n\n".join(filter(None, (turn.answer, message.text)))
             self.answered &= not message.has("tool_use")
+            self.stopped = message.stop_reason == "end_turn"
             if turn.ended_at is not None and at > turn.ended_at:
                 turn.go_on()
 
@@ -131,7 +138,7 @@ class ClaudeTranscript:
             self.turn.end("done" if self.answered else "interrupted", at)
         if turn.ended_at is not None and at >= turn.ended_at:
             turn.go_on()
-        self.turn, self.answered, self._message_id = turn, False, None
+        self.turn, self.answered, self.stopped, self._message_id = turn, False, False, None
 
     def _note_tasks(self, raw: Raw) -> None:
         if self.turn and (result := decode(_TOOL_RESULT, bytes(raw))):

@@ -1,5 +1,6 @@
 """A conversation's tokens and their cost."""
 
+import math
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
@@ -45,7 +46,7 @@ class Ledger:
 
     def cost(self, prices: Prices) -> float | None:
         costs = self.cost_by_model(prices).values()
-        return None if None in costs else round(sum(cost or 0.0 for cost in costs), 8)
+        return None if None in costs else round(math.fsum(cost or 0.0 for cost in costs), 8)
 
     def cost_by_model(self, prices: Prices) -> dict[str, float | None]:
         return {model: self._cost(model, prices) for model in {**self.by_model, **self._own_totals}}

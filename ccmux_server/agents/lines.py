@@ -78,6 +78,11 @@ class Tail:
         self._inode: int | None = None
         self._torn = bytearray()
 
+    @property
+    def exists(self) -> bool:
+        """Whether it has ever been found."""
+        return self._inode is not None
+
     def read(self, budget: int = SLICE) -> tuple[list[bytes], int]:
         """New lines, and how much of the budget is left. A file that was cut or replaced is read from its start."""
         found = status(self.path)

@@ -16,6 +16,8 @@ KEY = "dummy-key-for-the-loopback-mock"
 CODEX_MODEL = "scripted-model"
 PROGRAMS = {"claude": "node_modules/.bin/claude", "codex": "node_modules/.bin/codex", "aider": "aider/bin/aider"}
 TOOLS = ("sh", "bash", "env", "git", "cat", "echo", "ls", "sleep", "touch", "mkdir", "rm", "uname", "head", "grep")
+# Read at import, since a fixture may replace it. The system's folders come first, ahead of any version manager's shims.
+_TESTERS_PATH = os.pathsep.join((os.defpath, os.environ.get("PATH", "")))
 
 
 class Home(NamedTuple):
@@ -39,13 +41,13 @@ def link_tools(folder, *names):
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         assert name not in (*PROGRAMS, "gemini", "opencode"), "agents come only from CCMUX_TEST_AGENTS"
-        found = shutil.which(name, path=os.defpath) or shutil.which(name)
+        found = shutil.which(name, path=_TESTERS_PATH)
         assert found, f"the tests need {name}"
         if not (folder / name).exists():
             (folder / name).symlink_to(found)
 
 
-def _home(home, agent, *tools):
+def _home(home, api_url, agent, *tools):
     program, home = agent_program(agent), Path(home)
     project, path = home / "demo", home / "bin"
     link_tools(path, *TOOLS, *tools)
@@ -63,6 +65,9 @@ def _home(home, agent, *tools):
         "LANG": "C.UTF-8",
         "SHELL": str(path / "bash"),
         "USER": "dev",
+        # Whatever an agent would fetch from the internet goes to the scripted API instead, which refuses it.
+        **dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), api_url),
+        "NO_PROXY": "127.0.0.1,localhost",
     }
     subprocess.run(["git", "init", "-q", "-b", "main"], cwd=project, env=env, check=True)
     return Home(env, project)
@@ -70,7 +75,7 @@ def _home(home, agent, *tools):
 
 def claude_home(home, api_url, *, trusted=True, settings=None):
     """The project has `calc.py`, and `slow.sh`, which runs until the test makes a file named `go` there."""
-    env, project = _home(home, "claude")
+    env, project = _home(home, api_url, "claude")
     config = {
         "hasCompletedOnboarding": True,
         "theme": "dark",
@@ -94,7 +99,7 @@ def claude_home(home, api_url, *, trusted=True, settings=None):
 
 def codex_home(home, api_url, *, trusted=True):
     """Start it as `codex --no-daemon`: its daemon would outlive the test."""
-    env, project = _home(home, "codex", "node")
+    env, project = _home(home, api_url, "codex", "node")
     config = f"""
         model = "{CODEX_MODEL}"
         model_provider = "scripted"
@@ -122,7 +127,7 @@ def codex_home(home, api_url, *, trusted=True):
 
 
 def aider_home(home, api_url):
-    env, project = _home(home, "aider")
+    env, project = _home(home, api_url, "aider")
     model = "openai/scripted-model"
     # Aider downloads a list of models unless it is told about its own.
     metadata = {"max_input_tokens": 100_000, "max_output_tokens": 4096, "litellm_provider": "openai", "mode": "chat"}

@@ -20,7 +20,8 @@ def user_texts(messages):
         if message["role"] == "assistant":
             yield None
         elif message["role"] == "user":
-            yield from [content] if isinstance(content, str) else (b["text"] for b in content if "text" in b)
+            texts = [content] if isinstance(content, str) else (block["text"] for block in content if "text" in block)
+            yield from (text for text in texts if "<task-notification>" in text or "<system-reminder>" not in text[:20])
 
 
 class Messages(JsonHandler):

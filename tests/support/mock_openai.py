@@ -6,6 +6,8 @@ from tests.support.script import USAGE_KEYS, Hold, JsonHandler, ScriptedApi, fai
 
 __all__ = ["Hold", "MockOpenAi", "aider_asks_to_run", "codex_asks_to_run", "fail", "say", "think", "tool"]
 
+AIDERS_REMINDER = "\n\n# *SEARCH/REPLACE block* Rules"
+
 
 class MockOpenAi(ScriptedApi):
     def __init__(self, script=None):
@@ -26,7 +28,8 @@ def user_texts(items):
     for item in items:
         if item.get("role") == "user":
             content = item["content"]
-            yield from [content] if isinstance(content, str) else (part.get("text", "") for part in content)
+            texts = [content] if isinstance(content, str) else (part.get("text", "") for part in content)
+            yield from (text.partition(AIDERS_REMINDER)[0] for text in texts)
         elif item.get("role") == "assistant" or item.get("type") == "function_call":
             yield None
 
