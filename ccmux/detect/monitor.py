@@ -48,7 +48,12 @@ class Monitor:
 
     def output(self, data: bytes, now: float) -> Output:
         output = self.terminal.feed(data)
-        self._burst = len(data) + (self._burst if now - self._output_at < QUIET else 0)
+        if now - self._output_at >= QUIET:
+            self._burst = 0
+            # A new frame gets its own time to finish, unless a reading is overdue and would be put off again.
+            if self._read_due is not None and now < self._read_due:
+                self._unread_since, self._frame_ended = None, False
+        self._burst += len(data)
         self._output_at = now
         if not self.terminal.holding:
             self._release_due = None
@@ -126,7 +131,7 @@ class Monitor:
         since = self._unread_since
         settled = min(now + QUIET, max(since + IMPATIENT, now + SHORT_QUIET), since + LONGEST)
         spacing = TICK_SPACING if self._only_ticks else SPACING
-        self._read_due = max(now if self._frame_ended else settled, self._read_at + spacing)
+        self._read_due = max(now if self._frame_ended else max(now, settled), self._read_at + spacing)
 
     def _is_spinning(self, now: float) -> bool:
         return self._repaints_in_place and self.detector.reading.state.busy and now - self._key_at > LONGEST_HOLD

@@ -12,6 +12,7 @@ from ccmux.detect.reading import BY_ACTIVITY, Reading, Tracker
 from ccmux.detect.recognition import Sighting
 from ccmux.detect.registry import Kind
 from ccmux.states import State
+from ccmux.terminal.frame import Frame
 
 STARTING = Reading(state=State.STARTING, confidence=0.0, source="activity", why="nothing is recognised yet")
 
@@ -27,6 +28,8 @@ class Run:
         self.sighting = sighting
         self._faults = faults
         self._tracker: Tracker | None = faults.attempt(kind.name, now, kind.tracker)
+        self._behind = False
+        """The tracker missed the latest frame, so what it would say is about an older one."""
         self._last = STARTING
         self._blind_until: float | None = now + _START_UP
         self._facts = KnownFacts()
@@ -36,11 +39,15 @@ class Run:
             self.facts(now)
             self._facts.tell(observation)
         elif self._tracker:
-            self._faults.attempt(self.kind.name, now, self._tracker.observe, observation, now)
+            taken = self._faults.attempt(self.kind.name, now, _give, self._tracker, observation, now)
+            if isinstance(observation, Frame):
+                self._behind = not taken
 
     def reading(self, now: float) -> Reading | None:
         """Never None for exhaustive rules: where they see nothing, the last state holds briefly, then `unknown`."""
-        found = self._faults.attempt(self.kind.name, now, self._tracker.reading, now) if self._tracker else None
+        found = None
+        if self._tracker and not self._behind:
+            found = self._faults.attempt(self.kind.name, now, self._tracker.reading, now)
         if not self.kind.exhaustive:
             return found
         if found and found.state is not State.STARTING:
@@ -79,3 +86,8 @@ class Run:
             with contextlib.suppress(msgspec.MsgspecError):
                 self._tracker.restore(saved)
         self.observe(facts, now)
+
+
+def _give(tracker: Tracker, observation: Observation, now: float) -> bool:
+    tracker.observe(observation, now)
+    return True

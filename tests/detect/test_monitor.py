@@ -56,12 +56,30 @@ def test_endless_output_is_read_about_ten_times_a_second(session, gap):
     assert 8 <= len(session.read) <= 13
 
 
+def test_a_caller_that_is_always_late_still_gets_readings(session):
+    for step in range(100):
+        now = session.now + step * 0.015
+        session.monitor.output(b"x" * 200, now)
+        session.monitor.wake(now)
+    assert len(session.read) >= 10
+
+
 def test_a_spinner_is_read_seldom_and_a_dialog_after_it_at_once(session):
     for n in range(50):
         session.print(f"{BEGIN}\x1b[7;1H{'✻✽'[n % 2]}{END}", then=0.02)
     assert len(session.read) <= 6
     session.print(BEGIN + CLEAR + claude_dialog() + END, then=0.03)
     assert session.info.state == "awaiting_confirmation"
+
+
+def test_a_frame_that_follows_unread_spinner_frames_is_not_read_in_half(session):
+    session.print("\x1b[7;1H✽", then=0.02)
+    session.print("\x1b[7;1H✻", then=0.15)
+    session.read.clear()
+    dialog = claude_dialog()
+    session.print(CLEAR + dialog[:-60], then=0.004)
+    session.print(dialog[-60:], then=0.02)
+    assert [any("2. No" in line for line in lines) for _, lines in session.read] == [True]
 
 
 def test_output_and_keys_do_not_read_the_screen(session):

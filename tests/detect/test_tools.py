@@ -122,6 +122,15 @@ def test_changed_rules_apply_to_a_running_session(tool, rules):
     assert tool.info.agent == "custom-ai-tool"
 
 
+def test_a_rule_that_missed_frames_does_not_speak_of_an_old_one(rules):
+    session = VirtualSession(rules("name: slow\nprocess_names: slow\nerror_regex: '^(a|aa)+$'\nttl_seconds: 99"))
+    session.run("slow")
+    session.print("aaa\n")
+    session.show("a" * 55 + "!\n", then=20)
+    session.press("x", then=1)
+    assert session.states == ["error", "active", "idle"]
+
+
 def test_a_regex_that_backtracks_without_end_is_set_aside(rules, caplog):
     session = VirtualSession(rules("name: slow\nprocess_names: slow\nactive_regex: '^(a|aa)+$'"))
     session.run("slow")
