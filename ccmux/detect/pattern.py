@@ -23,7 +23,7 @@ class Pattern:
     A bad one raises `ValueError`, to which msgspec adds the key.
     """
 
-    __slots__ = ("_backward", "_forward", "text")
+    __slots__ = ("_backward", "_forward", "groups", "text")
 
     def __init__(self, text: str) -> None:
         if "\b" in text:
@@ -34,14 +34,11 @@ class Pattern:
             raise ValueError(f"bad regex: {error}") from None
         self._backward: regex.Pattern[str] | None = None
         self.text = text
+        self.groups = frozenset(self._forward.groupindex)
 
-    @property
-    def groups(self) -> frozenset[str]:
-        return frozenset(self._forward.groupindex)
-
-    def search(self, text: str, start: int = 0) -> Match | None:
+    def search(self, text: str) -> Match | None:
         try:
-            return self._forward.search(text, start, timeout=TIMEOUT)
+            return self._forward.search(text, timeout=TIMEOUT)
         except TimeoutError:
             raise self._too_slow() from None
 

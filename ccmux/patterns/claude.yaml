@@ -20,17 +20,18 @@ regions:
   # The spinner, or the line that ends a turn: any glyph that starts nothing else. Tips and prompts may follow it.
   status:
     in: transcript
-    match: '^(?:[^\w\s●⏺❯>!#∴∷⎿\u2500-\u259f] \S.*|● [\w-]+…(?= \(.*(?:\ds|tokens|thinking|interrupt)).*)(?:\n(?:[ ❯>].*)?)*\Z'
+    match: '^(?:(?:[·✢✳✶✻✽*] .*….*\n)?[^\w\s●⏺❯>!#∴∷⎿\u2500-\u259f] \S.*|● [\w-]+…(?= \(.*(?:\ds|tokens|thinking|interrupt)).*)(?:\n(?:[ ❯>].*)?)*\Z'
   spinner: {in: status, match: '\A.*(?:…|(?:\n  .*)?[Rr]etrying)[\s\S]*'}
   above_spinner: {in: transcript, above: spinner, otherwise: transcript}
-  before_queue: {in: above_spinner, before: '(?:^❯ .*\n(?:  .*\n)*?  ⎿.*Queued.*\n*)+(?: {8}.*)?\Z', otherwise: above_spinner}
+  before_queue: {in: above_spinner, before: '(?:^❯ .*\n(?:  .*\n)*?  .*(?:Queued|to send now).*\n*)+(?: {8}.*)?\Z', otherwise: above_spinner}
   turn: {in: before_queue, from: '^[❯>!] |\A'}
   # The newest entry. A running tool's bullet blinks to a space, so such an entry is known by its `⎿`.
   latest: {in: turn, from: '^\S|(?<=\n\n)  \S.*(?:\n {2,6}\S.*){0,3}\n  ⎿(?!.*Interrupted)|\A'}
 
   # A tall dialog pushes its own top off the screen.
-  dialog: {in: panel, otherwise: screen}
-  numbered: {in: dialog, from: '^(?: {0,3}❯| {0,4}) ?1\. '}
+  dialog: {in: panel, otherwise: framed}
+  framed: {match: '^╭─+╮\n(?:│.*\n)*│ ❯ .*\n(?:│.*\n)*╰─+╯(?:\n(?: .*)?)*\Z', otherwise: screen}
+  numbered: {in: dialog, from: '^│?(?: {0,3}❯| {0,4}) ?1\. '}
   pointed: {in: panel, match: '(?:^ {3,5}\S.*\n)*^ {1,3}❯ \S.*(?:\n {3,5}\S.*)*'}
   options: {in: numbered, otherwise: pointed}
   asked: {in: dialog, above: options}
@@ -54,13 +55,15 @@ draft:
 menus:
   numbered:
     in: numbered
-    option: '^ {0,5}(?:(?P<selected>❯) ?)?(?P<key>\d)\. (?P<text>.*(?:\n {5,}(?!\d\. |shift\+tab to)\S.*)*)'
-    remove: '\((?:esc|shift\+tab)\)'
+    option: '^│? {0,5}(?:(?P<selected>❯) ?)?(?P<key>\d)\. ?(?P<text>.*(?:\n│? {5,}(?!\d\. |shift\+tab to)[^\s│].*)*)'
+    remove: '\((?:esc|shift\+tab)\)| ✔$|^│|│$'
     # Any yes that is not known to be narrow may grant more than was asked.
     choices: &meanings
       - {match: '^(?:Type here to tell|Tell) Claude', role: no, keys: [Escape], takes_text: true}
-      - {match: '^No, and tell Claude what to do differently$', role: no}
-      - {match: '^No\b', role: no}
+      - {match: '^No, and tell Claude what to do differently$', role: no, keys: [Escape], takes_text: true}
+      - {match: '^No\b|^Continue without', role: no}
+      - {match: '^Use this MCP server$', role: yes}
+      - {match: '^Use this and all', role: always}
       - {match: '^Yes, and tell Claude what to do next', role: yes, takes_text: true}
       - {match: '^Yes(?:, (?:proceed|continue|enter plan mode|I trust this folder|(?:and )?manually approve edits))?$', role: yes}
       - {match: '^Yes, and switch to (?:default|manual)', role: yes}
@@ -68,6 +71,7 @@ menus:
   pointed:
     in: pointed
     option: '^ +(?:(?P<selected>❯) )?(?P<text>\S.*)'
+    remove: ' ✔$'
     choices: *meanings
   # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
   answers:
@@ -78,6 +82,18 @@ menus:
       - {match: '^Cancel$', role: no}
 
 rules:
+  # Some versions show the spinner for a moment around a command of their own.
+  - name: local command
+    state: idle
+    when:
+      just_sent: '\A/(?:add-dir|agents|clear|config|context|cost|doctor|effort|exit|export|help|hooks|ide|mcp|memory|model|new|output-style|permissions|plugins?|quit|rename|reset|resume|rewind|settings|skills|stats|status|tasks|theme|todos|usage|vim)(?: |\Z)'
+      was: idle|error
+      box: ''
+    overrules: true
+  - name: menu just closed
+    state: idle
+    when: {just_closed: '\A/', was: idle|error, box: ''}
+    overrules: true
   - name: spinner over the box
     state: thinking
     when: {box: '', spinner: ''}
@@ -87,6 +103,10 @@ rules:
   - name: interrupt hint
     state: thinking
     when: {footer: '(?:^  |· )esc to int'}
+  - name: queued prompt
+    state: thinking
+    when: {input: '\A..Press up to edit queued', draft: '\A\Z', was: &busy 'thinking|coding|tool_use'}
+    weak: true
   - name: waiting for subagents
     state: tool_use
     when: {status: '\A. Waiting for \d+ '}
@@ -101,19 +121,18 @@ rules:
   - name: busy title over the box
     state: thinking
     when: {title: &busy_title '^[\u2801-\u28ff◐◑◒◓] ', box: ''}
-    unless: {status: &done '\A. [\w\x27-]+ for \d+[smh]', footer: '\d shells?\b|\d background tasks?'}
-    weak: true
+    unless: {status: &done '\A. [\w\x27-]+ for \d+[smh]', footer: '\d (?:shell|bash|background task)'}
   - name: error
     state: error
     when:
       box: ''
-      transcript: &error '^(?:[●⏺∷] |  ⎿ \xa0)(?P<error>(?:API Error\b|Invalid API key ·|Not logged in ·|Please run /login|OAuth token (?:revoked|has expired)|Credit balance (?:is )?too low|Prompt is too long$|Context limit reached|Request timed out$|You.ve (?:hit|reached) your (?:\S+ ){0,2}limit|(?:Claude (?:AI )?usage|Usage|Weekly|Session|5-hour) limit reached).*)(?:\n(?![●⏺∷❯>!]|  ⎿.*Interrupted).*)*\Z'
+      transcript: &error '^(?:[●⏺∷] |  ⎿ (?:\xa0|(?=(?P<coloured>\S))))(?P<error>(?:API Error\b|Invalid API key ·|Not logged in ·|Please run /login|OAuth token (?:revoked|has expired)|Credit balance (?:is )?too low|Prompt is too long$|Context limit reached|Request timed out$|You.ve (?:hit|reached) your (?:\S+ ){0,2}limit|(?:Claude (?:AI )?usage|Usage|Weekly|Session|5-hour) limit reached).*)(?:\n(?![●⏺∷❯>!]|  ⎿.*Interrupted).*)*\Z'
     unless: {transcript: *scrolled}
     description: '{error}'
   # Without colours, a draft or a status line can leave no sign at all that an answer is streaming.
   - name: unfinished answer
     state: thinking
-    when: {was: &busy 'thinking|coding|tool_use', input: '\A❯', latest: '\A[●⏺ ]'}
+    when: {was: *busy, input: '\A❯', latest: '\A[●⏺ ]'}
     unless: {box: '\A(?P<faint>─)|\A(?P<coloured>─)', status: '', footer: '\? for shortcuts', title: '^✳', latest: '^  ⎿'}
     weak: true
     lasts: 3
@@ -133,14 +152,9 @@ rules:
   - name: transcript view with a busy title
     state: thinking
     when: {panel: &transcript_view '\A.*\n.*Showing detailed', title: *busy_title}
-    weak: true
   - name: transcript view after a turn
     state: idle
     when: {panel: *transcript_view, was: *busy, transcript: '(?:^\S [\w\x27-]+ for \d+[smh].*|Interrupted ·.*)(?:\n(?: {8}.*)?)*\Z'}
-  - name: transcript view with a quiet title
-    state: idle
-    when: {panel: *transcript_view, was: *busy, title: '^✳'}
-    weak: true
   - name: transcript view in mid-turn
     state: thinking
     when: {panel: *transcript_view, was: *busy}
@@ -154,7 +168,7 @@ rules:
 
   - name: folder trust
     state: awaiting_confirmation
-    when: {options: &pointer '^ *❯ ?\S', dialog: '^ {1,3}(?:Do you trust the files|Trust this folder|Accessing workspace|(?:❯ )?(?:\d\. )?Yes, I trust this folder)'}
+    when: {options: &pointer '^ *❯ *\S', dialog: '^ {1,3}(?:Do you trust the files|Trust this folder|Accessing workspace|(?:❯ )?(?:\d\. )?Yes, I trust this folder)'}
     unless: {asked: '^╌|^ Do you want to'}
     description: Trust this folder?
     dialog:
@@ -162,7 +176,8 @@ rules:
       menus: [numbered, pointed]
       question: [{in: asked, match: '^ +(?P<text>[A-Z][^?\n]*(?:\n [^?\n]+)?\?)'}]
       subject: [{in: asked, match: '^ +[/~].*(?:\n \S.*)*'}]
-      detail: &detail [{in: asked, remove: '^ *[─▔╌]{8,}$'}]
+      # A diff is drawn a moment after its dialog, with `…` in its place until then.
+      detail: &detail [{in: asked, remove: '^ *[─▔╌]{8,}$', unless: {asked: '^…$'}}]
   - name: question
     state: awaiting_confirmation
     when: {numbered: *pointer, dialog: '\A[─▔].*\n+(?:  Ask\b|←? *[☐☒])|^[❯ ] *\d\. (?:\[.\] )?(?:Type something|Submit answers|Chat about this)'}
@@ -188,7 +203,7 @@ rules:
       detail: [{in: plan, remove: '^ *╌{8,}$'}, {in: asked, remove: '^ *[─▔╌]{8,}$'}]
   - name: shell permission
     state: awaiting_confirmation
-    when: {numbered: *pointer, panel: '\A.*\n+ +(?P<tool>Bash|PowerShell) command'}
+    when: {numbered: *pointer, dialog: '\A(?:[─▔].*\n+)? (?P<tool>Bash|PowerShell) command'}
     description: '{tool}: {subject}'
     dialog:
       kind: permission
@@ -196,7 +211,7 @@ rules:
       question: &question [{in: asked, match: '(?:Do you want|Would you like)(?:.*\n(?! *(?:Do you want|Would you like))){0,3}?.*\Z'}]
       subject:
         - {in: asked, match: '^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}
-        - {in: asked, match: '\A.*\n+.*\n+(?P<text>(?:(?: {3}.*)?\n)+)', skip_faint: true, remove: '^ {1,3}│'}
+        - {in: asked, match: '\A(?:(?:[─▔].*| \S.*)?\n)++(?P<text>(?:(?: {3}.*)?\n)+)', skip_faint: true, remove: '^ {1,3}│'}
       detail: *detail
   - name: edit permission
     state: awaiting_confirmation
@@ -233,7 +248,12 @@ rules:
     state: awaiting_confirmation
     when: {numbered: *pointer, asked: *asks}
     description: '{question}'
-    dialog: {kind: permission, menus: [numbered], question: *question, detail: *detail}
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject: [{in: asked, match: '^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}]
+      detail: *detail
 
   - name: spinner over a menu
     state: thinking
@@ -255,16 +275,17 @@ rules:
     when: {panel: '\A.*\n+ +(?:Select model|Rewind|Resume [Ss]ession|Search prompts|Theme|Settings:?  |Permissions:?  |Help  |Background tasks)'}
     unless: {was: *busy}
   - name: draft taller than the window
-    when: {opened_with: '\n', screen: '\A(?:(?: .*)?\n)+─{8,}(?:\n.*){0,8}\Z'}
+    when: {opened_with: '\A[^/]', screen: '\A(?:(?: .*)?\n)+─{8,}(?:\n.*){0,8}\Z'}
+    unless: {panel: '❯|(?i:enter to)'}
 
   - name: unknown dialog
     state: awaiting_confirmation
-    when: {dialog: '\A[─▔]{8}[\s\S]*^ *❯ \S|^ ❯ \d\. |^│ ❯ \d\. '}
+    when: {dialog: '\A[─▔]{8}[\s\S]*^ *❯ \S|^│? ❯ \d\. '}
     description: '{question}'
     dialog: &unknown
       menus: [numbered, pointed]
-      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔].*\n+(?P<text>.+)'}]
-      detail: [{in: asked, remove: '^ *[─▔╌]{8,}$'}, {in: panel, remove: '^ *[─▔╌]{8,}$'}]
+      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔╭].*\n[\s│]*(?P<text>[^│\n]+)'}]
+      detail: [{in: asked, remove: '^[ ╭]*[─▔╌]{8,}╮?$|^│| *│$'}, {in: panel, remove: '^ *[─▔╌]{8,}$'}]
   - name: unknown dialog with no options
     state: awaiting_confirmation
     when: {last_rows: '(?i)^ {0,3}(?:\S.* · )?(?:press )?enter to (?:confirm|select|continue)\b', modes: bracketed_paste}
@@ -282,7 +303,7 @@ activities:
     description: Retrying
   - name: retrying under the prompt
     state: thinking
-    when: {latest: '^ +(?:⎿ .)?Retrying in \d.*(?:\n.*)?\Z'}
+    when: {latest: '^ +(?:⎿\s+)?Retrying in \d.*(?:\n.*)?\Z'}
     description: Retrying
   - name: compacting
     state: thinking
@@ -295,13 +316,14 @@ activities:
     description: 'Bash: {command}'
   - name: running tool
     state: tool_use
-    when: {turn: '^[●⏺ ] (?P<tool>[A-Z][\w ]*)\((?P<subject>.*?)\)?(?:\n {6}.*)*\n(?:  ⎿ .(?:Running|Fetching|Initializing|Searching).*|(?: .*\n)* +\(?ctrl\+b .*)$'}
+    when: {turn: '^[●⏺ ] (?P<tool>[A-Z][\w ]*)\((?P<subject>.*?)\)?(?:\n {6}.*)*\n(?:  ⎿\s+(?:Running|Fetching|Initializing|Searching).*|(?: .*\n)* +\(?ctrl\+b .*)$'}
     description: '{tool}: {subject}'
-  # In 2.0 this word can outlast an interrupt, so a tool that surely runs comes first.
+  # The word stays for two seconds however short the thought was, and in 2.0 it outlasts an interrupt.
   - name: reasoning
     state: thinking
     when: {spinner: '\A.*[(·] ?(?:still |almost done |deep in )?thinking\b'}
     description: Reasoning
+    lags: 2.1
   - name: edit
     state: coding
     when: {latest: '\A[●⏺ ] (?:Update|Edit|Edit Notebook)\((?P<file>.*?)\)?$'}
@@ -312,16 +334,16 @@ activities:
     description: 'Write: {file}'
   - name: edit taller than the window
     state: coding
-    when: {spinner: '', latest: '\A(?: {4,}.*\n)*? {4,}(?:\d+ [ +-]|\d+ \S|… \+\d+ lines).*(?:\n {4,}.*)*\Z', was: 'coding|awaiting|thinking'}
-    unless: {latest: '^  ⎿'}
-    description: Editing
+    when: {spinner: '', latest: '\A(?:  ⎿\s+(?:Wrote|Added|Removed|Updated) .*\n)?(?: {4,}.*\n)*? {4,}\d+ .*(?:\n {4,}.*)*\Z', said: '\A(?P<edit>(?:Edit|Write): .*)?'}
+    unless: {latest: '^ +\(?ctrl\+b '}
+    description: '{edit}'
   - name: finished tool
     state: thinking
     when: {latest: '\A(?P<coloured>[●⏺]) .*(?:\n {2,6}\S.*)*\n  ⎿'}
     unless: {turn: &unfinished '^(?:(?P<faint>[●⏺])| ) [A-Z][\w ]*\(.*(?:\n {6}.*)*\n  ⎿'}
   - name: shell command
     state: tool_use
-    when: {latest: '^  ⎿ .\$ (?P<command>.*?)(?: \(\d+[smh].*)?$'}
+    when: {latest: '^  ⎿\s+\$ (?P<command>(?:.|\n {5}(?!\(ctrl|\(\d+[smh]))*?)(?: \(\d+[smh].*)?(?=\n {5}\((?:ctrl|\d+[smh])|\n(?! {5}\S)|\Z)'}
     description: 'Bash: {command}'
   - name: tool
     state: tool_use
@@ -329,11 +351,11 @@ activities:
     description: '{tool}: {subject}'
   - name: group of tools
     state: tool_use
-    when: {latest: '\A[●⏺ ] (?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿| +[├└])'}
+    when: {latest: '\A[●⏺ ] (?!Thinking for|Thought for)(?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿| +[├└])'}
     description: '{action}'
   - name: tool taller than the window
     state: tool_use
-    when: {latest: '^  ⎿ .Running…|^ +\(?ctrl\+b '}
+    when: {latest: '^  ⎿\s+Running…|^ +\(?ctrl\+b '}
 
 # With a background shell, Claude reports `working` although the prompt is ready.
 ignore_reports: 'still running$'
@@ -341,11 +363,10 @@ ignore_reports: 'still running$'
 facts:
   model:
     - in: transcript
-      match: '^[❯>] /model.*\n  ⎿ .Set model to [^·\n]*?(?P<text>claude-[\w.-]+|[A-Z][a-z]+ \d+(?:\.\d+)?)'
+      match: '^[❯>] /model.*\n  ⎿\s+Set model to [^·\n]*?(?P<text>claude-[\w.-]+|[A-Z][a-z]+ \d+(?:\.\d+)?)'
       unless: {transcript: *scrolled}
     - in: transcript
-      match: '^(?:[ *]?[ *]?(?<!^  )▝▜█+[▛▀]▘?[ *]+|│ +)(?P<text>claude-[\w.-]+|(?:Opus|Sonnet|Haiku|Fable) \d+(?:\.\d+)?|\S[^│·\n]*?(?= · ))'
-      when: {transcript: '\A(?:(?![❯>●⏺]).*\n)*?.*(?:▝▜█|│)'}
+      match: '^(?: ?\*? ?(?<!^  )[▐▝][▀-▟]+[ *]+|│ +)(?P<text>claude-[\w.-]+|(?:Opus|Sonnet|Haiku|Fable) \d+(?:\.\d+)?|\w[^│·\n]*?(?= · (?:API|Claude) ))'
   # The hint is printed as Claude exits, so the terminal wraps it, and older text may show beyond its ends.
   session_id:
     - in: screen

@@ -69,7 +69,9 @@ class ClaudeTracker(AgentTracker):
         if verdict.dialog:
             return self._with_request(verdict, verdict.dialog, hook)
         if verdict.state is hook.state or (not self._screen_is_sure and verdict.state.busy and hook.state.busy):
-            merged = replace(verdict, state=hook.state, description=hook.description or verdict.description)
+            # The screen's words come first, so that a late hook does not reword the state.
+            own = verdict.description if verdict.state is hook.state else ""
+            merged = replace(verdict, state=hook.state, description=own or hook.description)
             return merged if verdict.source == "status" else credited(merged, hook)
         return hook if is_news and verdict.source != "status" else verdict
 

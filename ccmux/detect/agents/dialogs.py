@@ -22,7 +22,7 @@ def read_dialog(view: View, rule: DialogRule, menus: Mapping[str, Menu]) -> Dial
         kind=rule.kind,
         question=squeeze(view.extract(rule.question)),
         subject=unwrap(view.extract(rule.subject), view.frame.cols),
-        detail=dedent(view.extract(rule.detail)).strip("\n"),
+        detail=dedent("\n".join(row.rstrip() for row in view.extract(rule.detail).split("\n"))).strip("\n"),
         options=tuple(option for option, _ in picks),
         keys=tuple(keys for _, keys in picks),
         selected=selected,

@@ -6,15 +6,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccmux.detect.agents.prompt import REDRAW, Prompt, is_key
+from ccmux.detect.agents.prompt import Prompt
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.rules import AgentRules
-from ccmux.detect.agents.screen import Sighting, read_draft, read_facts, short, sight
+from ccmux.detect.agents.screen import Activities, Sighting, read_draft, read_facts, short, sight
+from ccmux.detect.agents.searches import Searches
 from ccmux.detect.agents.status import clears, status_reading
+from ccmux.detect.lines import is_key
 from ccmux.detect.observations import Facts, Observation, StatusReport, Typed
 from ccmux.detect.reading import Reading
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
+
+_REDRAW = 0.5
+"""Seconds in which an agent has surely drawn the effect of a key."""
+_DRAWING = 0.08
+"""A report runs just ahead of its dialog. Waiting this long lets the first event carry the options."""
 
 
 class Memory(Struct):
@@ -23,6 +30,8 @@ class Memory(Struct):
     report: Reading | None = None
     shown: Reading | None = None
     """What the screen said when it last said anything."""
+    said: str = ""
+    """The turn's latest description."""
     facts: Facts = Facts()
     error_seen_until: float = -inf
     """The user has typed since the error, so that it counts for nothing until this time."""
@@ -36,14 +45,17 @@ class AgentTracker:
         self._memory = Memory()
         self._sighting: Sighting | None = None
         self._prompt = Prompt()
+        self._activities = Activities(rules.activities)
+        self._searches = Searches()
         self._lines: tuple[str, ...] = ()
         self._changed_at = 0.0
+        self._dialog_due = -inf
 
     def observe(self, observation: Observation, now: float) -> None:
         if isinstance(observation, Frame):
             self._see(observation, now)
         elif isinstance(observation, StatusReport):
-            self._hear(observation.payload)
+            self._hear(observation.payload, now)
         elif isinstance(observation, Typed) and is_key(observation.data):
             self._feel(observation.data, now)
 
@@ -62,7 +74,8 @@ class AgentTracker:
         return self._memory.facts
 
     def deadline(self, now: float) -> float | None:
-        return min((at for at in (self._memory.error_seen_until, self._expiry()) if now < at < inf), default=None)
+        times = (self._memory.error_seen_until, self._expiry(), self._dialog_due)
+        return min((at for at in times if now < at < inf), default=None)
 
     def save(self) -> bytes:
         return msgspec.msgpack.encode(self._memory)
@@ -79,10 +92,10 @@ class AgentTracker:
         was = memory.shown = self._screen(now) if now >= self._expiry() else memory.shown
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
-        view = View(frame, self._rules.regions)
+        view = View(frame, self._rules.regions, self._searches)
         prompt.shown(read_draft(view, self._rules.draft), now)
-        view.define(draft=prompt.draft, opened_with=prompt.opened_with, was=was.state.value if was else None)
-        self._sighting = sighting = sight(view, self._rules)
+        view.define(was=was.state.value if was else None, said=memory.said, **prompt.regions(now))
+        self._sighting = sighting = self._activities.refine(sight(view, self._rules), view, now)
         if sighting and sighting.state:
             memory.shown = Reading(
                 state=sighting.state,
@@ -92,18 +105,20 @@ class AgentTracker:
                 why=sighting.why,
                 dialog=sighting.dialog,
             )
+            memory.said = "" if sighting.state is State.IDLE else sighting.description or memory.said
             if sighting.state.busy:
                 memory.error_seen_until = -inf
                 if was and same_kind(was.state, State.IDLE):
                     memory.facts = replace(memory.facts, turn_tokens=None)
         memory.facts = read_facts(view, self._rules.facts, memory.facts)
 
-    def _hear(self, payload: str) -> None:
+    def _hear(self, payload: str, now: float) -> None:
         report, ignored = status_reading(payload), self._rules.ignore_reports
         if clears(payload) or (report and ignored and ignored.search(report.description)):
             self._memory.report = None
         elif report:
             self._memory.report = replace(report, description=short(report.description))
+            self._dialog_due = now + _DRAWING if report.dialog else -inf
             if report.state.busy:
                 self._memory.error_seen_until = -inf
 
@@ -111,7 +126,7 @@ class AgentTracker:
         submits = self._prompt.typed(data, now)
         if (verdict := self._verdict(now)) and verdict.state is State.ERROR:
             # The next turn may fail before any frame shows it busy.
-            self._memory.error_seen_until = now + REDRAW if submits else inf
+            self._memory.error_seen_until = now + _REDRAW if submits else inf
 
     def _expiry(self) -> float:
         lasts = self._sighting.rule.lasts if self._sighting else None
@@ -142,6 +157,8 @@ class AgentTracker:
             # The screen says more than `working`, and a report's message goes on naming a tool that has ended.
             return credited(report if report.state is State.ERROR else screen, report)
         if screen and self._sighting and self._screen_is_sure and (screen.dialog or self._sighting.rule.overrules):
+            return screen
+        if screen and screen.state.busy and now < self._dialog_due:
             return screen
         return replace(report, state=State.THINKING, description="") if report.state.busy else report
 

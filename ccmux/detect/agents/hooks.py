@@ -14,6 +14,8 @@ from ccmux.states import State
 from ccmux.text import to_wire
 
 _REMEMBERED = 32
+_TOGETHER = 1.0
+"""Tools that start within this many seconds may run side by side."""
 _LONGEST_SUBJECT = 16_384
 _TOOL_ENDS = ("PostToolUse", "PostToolUseFailure")
 
@@ -68,8 +70,10 @@ class HookLog(Struct):
         ended = {call.tool_use_id for call in self.calls if call.event in _TOOL_ENDS}
         running: list[Call] = []
         for call in self.calls:
-            if call.event == "PreToolUse" and call.tool_use_id not in ended:
-                running.append(call)
+            if call.event == "PreToolUse":
+                # A tool that is refused, or whose hook is lost, never ends.
+                running = [other for other in running if call.at - other.at < _TOGETHER]
+                running += [] if call.tool_use_id in ended else [call]
             elif call.event == "UserPromptSubmit" or _at_rest(call.reading.state):
                 running.clear()
         return running

@@ -3,40 +3,51 @@
 import re
 from math import inf
 
-REDRAW = 0.5
-"""Seconds in which an agent has surely drawn the effect of a key."""
 _OPENING = 2.0
 """Seconds in which a menu has surely opened."""
+_JUST = 1.0
+_ENOUGH = 256
 
-# Focus, the mouse, and answers to queries: input that no one typed.
-_NOT_KEYS = re.compile(rb"\x1b\[(?:[IO]|<[\d;]*[Mm]|M...|[?>][\d;$]*[a-z]|[\d;]*[Rnt])|\x1b[P\]_].*", re.DOTALL)
+_NOT_TEXT = re.compile(rb"\x1b(?:\[[\d;:]*.|O?.)|[\x00-\x1f\x7f]")
 _ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
 
 
-def is_key(data: bytes) -> bool:
-    return bool(_NOT_KEYS.sub(b"", data))
-
-
 class Prompt:
+    """Keys count only while the box is shown, since elsewhere they may be a password."""
+
     def __init__(self) -> None:
         self.draft: str | None = None
         self.opened_with: str | None = None
         """While the box is gone because of a key, the draft that was in it at that key."""
-        self._key_at = -inf
-        self._draft_at_key = ""
+        self._key_at = self._sent_at = self._closed_at = -inf
+        self._draft_at_key = self._sent = self._closed = ""
+        self._undrawn = ""
 
     def typed(self, data: bytes, now: float) -> bool:
         """Takes a key, and says whether it submits a prompt."""
-        ends_in_enter = bool(_ENTER.search(data))
-        unseen_text = ends_in_enter and bool(_ENTER.sub(b"", data))
-        # Text that comes with its Enter is never drawn, so what it opens is not known to be a menu.
-        self._key_at = -inf if self.draft is None or unseen_text else now
-        self._draft_at_key = self.draft or ""
-        return unseen_text or (ends_in_enter and bool(self.draft))
+        if self.draft is None:
+            self._key_at = -inf
+            return False
+        self._undrawn = (self._undrawn + _NOT_TEXT.sub(b"", data[:_ENOUGH]).decode(errors="replace"))[:_ENOUGH]
+        self._key_at, self._draft_at_key = now, self.draft + self._undrawn
+        submits = bool(self._draft_at_key and _ENTER.search(data[-_ENOUGH:]))
+        if submits:
+            self._sent_at, self._sent, self._closed_at = now, self._draft_at_key, -inf
+        return submits
 
     def shown(self, draft: str | None, now: float) -> None:
         if draft is not None:
+            if self.opened_with is not None:
+                self._closed_at, self._closed = now, self.opened_with
             self.opened_with = None
         elif self.draft is not None and now - self._key_at < _OPENING:
             self.opened_with = self._draft_at_key
-        self.draft = draft
+        self.draft, self._undrawn = draft, ""
+
+    def regions(self, now: float) -> dict[str, str | None]:
+        return {
+            "draft": self.draft,
+            "opened_with": self.opened_with,
+            "just_sent": self._sent if now - self._sent_at < _JUST else None,
+            "just_closed": self._closed if now - self._closed_at < _JUST else None,
+        }

@@ -3,18 +3,23 @@
 from collections.abc import Mapping, Sequence
 
 from ccmux.detect.agents.schema import Conditions, Extract, Region
+from ccmux.detect.agents.searches import Searches
 from ccmux.detect.agents.styles import STYLES, run_at, without_faint
 from ccmux.detect.pattern import Match, Pattern
 from ccmux.terminal.frame import Frame, Run
 
 OF_ROWS = frozenset({"screen", "cursor_row"})
-OF_TEXT = frozenset({"title", "before_cursor", "modes", "draft", "opened_with", "was"})
+OF_TEXT = frozenset(
+    {"title", "before_cursor", "modes", "draft", "opened_with", "just_sent", "just_closed", "said", "was"}
+)
 
 
 class View:
     """A frame's regions, each worked out when it is first asked for. A region that is not there is None."""
 
-    def __init__(self, frame: Frame, regions: Mapping[str, Region]) -> None:
+    def __init__(self, frame: Frame, regions: Mapping[str, Region], searches: Searches | None = None) -> None:
+        self._searches = searches or Searches()
+        self._searches.next_frame()
         self.frame = frame
         self._regions = regions
         self._runs: dict[int, Sequence[Run]] = {}
@@ -61,14 +66,14 @@ class View:
         return run_at(self.runs(rows.start + text.count("\n", 0, offset)), offset - text.rfind("\n", 0, offset) - 1)
 
     def find(self, name: str, pattern: Pattern) -> Match | None:
-        """The last match in a region whose groups have the styles that they are named for."""
+        """A match in a region. Of a pattern with named groups, the last whose groups have the styles they name."""
         text = self.text(name)
         if text is None:
             return None
-        first = pattern.search(text)
-        if first is None or not first.re.groupindex:
-            return first
-        return next((match for match in reversed(pattern.matches(text)) if self._styled(name, match)), None)
+        for match in reversed(self._searches.matches(pattern, text)):
+            if self._styled(name, match):
+                return match
+        return None
 
     def groups(self, conditions: Conditions) -> dict[str, str] | None:
         """The named groups, if all the conditions hold."""
@@ -119,7 +124,7 @@ class View:
             other = self.rows(region.below)
             rows = None if other is None else self._trimmed(range(max(rows.start, other.stop), rows.stop))
         if rows is not None and region.match:
-            rows = _covered(rows, region.match.last(self._joined(rows)))
+            rows = _covered(rows, self._searches.last(region.match, self._joined(rows)))
         if rows is not None:
             rows = self._between(rows, region)
         if rows is None:
@@ -131,7 +136,7 @@ class View:
         start = rows.start
         opening, closing = region.start or region.after, region.to or region.before
         if opening:
-            found = _covered(rows, opening.last(self._joined(rows)))
+            found = _covered(rows, self._searches.last(opening, self._joined(rows)))
             if found is None:
                 return None
             start = found.start if region.start else found.stop
@@ -139,7 +144,7 @@ class View:
         if not closing:
             return range(start, rows.stop)
         text = self._joined(rows)
-        found = _covered(rows, closing.search(text) if opening else closing.last(text))
+        found = _covered(rows, closing.search(text) if opening else self._searches.last(closing, text))
         return None if found is None else range(start, found.stop if region.to else found.start)
 
     def _joined(self, rows: range) -> str:

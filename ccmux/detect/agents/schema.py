@@ -127,6 +127,7 @@ class Activity(Part, frozen=True, kw_only=True):
     unless: Conditions = {}
     description: str = ""
     weak: bool = False
+    lags: float | None = None
 
 
 class FactRules(Part, frozen=True, kw_only=True):

@@ -1,12 +1,15 @@
 """What an agent's rules make of one frame."""
 
+from collections.abc import Iterator, Sequence
+from math import inf
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ccmux.detect.agents.dialogs import read_dialog
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.rules import AgentRules
-from ccmux.detect.agents.schema import Draft, FactRules, Rule
+from ccmux.detect.agents.schema import Activity, Draft, FactRules, Rule
 from ccmux.detect.agents.wrapping import squeeze, unwrap
 from ccmux.detect.observations import Facts
 from ccmux.detect.reading import Dialog
@@ -14,6 +17,8 @@ from ccmux.states import State
 from ccmux.text import one_line
 
 LONGEST_DESCRIPTION = 80
+_BLINK = 0.6
+"""A marker that comes back within this many seconds was only being redrawn."""
 _MULTIPLES = {"k": 1_000, "m": 1_000_000}
 
 
@@ -44,23 +49,47 @@ def sight(view: View, rules: AgentRules) -> Sighting | None:
             dialog = Dialog(kind="other")
         state = State(rule.state) if rule.state else None
         description = short(rule.description.format_map(groups))
-        sighting = Sighting(rule, state, description, f"rule {rule.name!r}", bool(state) and not rule.weak, dialog)
-        return _refined(sighting, view, rules) if state is State.THINKING else sighting
+        return Sighting(rule, state, description, f"rule {rule.name!r}", bool(state) and not rule.weak, dialog)
     return None
 
 
-def _refined(sighting: Sighting, view: View, rules: AgentRules) -> Sighting:
-    for activity in rules.activities:
-        groups = view.groups(activity.when)
-        if groups is not None and not view.any_holds(activity.unless):
-            return replace(
-                sighting,
-                state=State(activity.state),
-                description=short(activity.description.format_map(groups)),
-                why=f"{sighting.why}, activity {activity.name!r}",
-                sure=sighting.sure and not activity.weak,
-            )
-    return sighting
+class Activities:
+    """Refines `thinking` by the first activity that matches, unless that one may be out of date."""
+
+    def __init__(self, activities: Sequence[Activity]) -> None:
+        self._activities = activities
+        self._beneath: tuple[State | None, str] | None = None
+        self._overtaken_at = self._seen_at = -inf
+
+    def refine(self, sighting: Sighting | None, view: View, now: float) -> Sighting | None:
+        if sighting is None or sighting.state is not State.THINKING:
+            return sighting
+        matching = self._matching(sighting, view)
+        first, lags = next(matching)
+        if lags is None:
+            return first
+        second, _ = next(matching)
+        beneath = second.state, second.description
+        if now - self._seen_at > _BLINK:
+            self._overtaken_at = -inf
+        elif beneath != self._beneath:
+            self._overtaken_at = now
+        self._beneath, self._seen_at = beneath, now
+        return second if now < self._overtaken_at + lags and second.state is not first.state else first
+
+    def _matching(self, sighting: Sighting, view: View) -> Iterator[tuple[Sighting, float | None]]:
+        for activity in self._activities:
+            groups = view.groups(activity.when)
+            if groups is not None and not view.any_holds(activity.unless):
+                refined = replace(
+                    sighting,
+                    state=State(activity.state),
+                    description=short(activity.description.format_map(groups)),
+                    why=f"{sighting.why}, activity {activity.name!r}",
+                    sure=sighting.sure and not activity.weak,
+                )
+                yield refined, activity.lags
+        yield sighting, None
 
 
 def read_draft(view: View, draft: Draft | None) -> str | None:

@@ -1,0 +1,33 @@
+"""Saves searching text that has not changed."""
+
+from ccmux.detect.pattern import Match, Pattern
+
+
+class Searches:
+    """Remembers the last frame's searches, since most frames only turn a spinner."""
+
+    def __init__(self) -> None:
+        self._old: dict[tuple[str, str, bool], list[Match]] = {}
+        self._new: dict[tuple[str, str, bool], list[Match]] = {}
+
+    def next_frame(self) -> None:
+        self._old, self._new = self._new, {}
+
+    def matches(self, pattern: Pattern, text: str) -> list[Match]:
+        """All of them if the pattern has named groups, else only the first."""
+        key = pattern.text, text, False
+        if (found := self._old.get(key)) is None and (found := self._new.get(key)) is None:
+            found = pattern.matches(text) if pattern.groups else _listed(pattern.search(text))
+        self._new[key] = found
+        return found
+
+    def last(self, pattern: Pattern, text: str) -> Match | None:
+        key = pattern.text, text, True
+        if (found := self._old.get(key)) is None:
+            found = _listed(pattern.last(text))
+        self._new[key] = found
+        return found[0] if found else None
+
+
+def _listed(match: Match | None) -> list[Match]:
+    return [match] if match else []
