@@ -10,6 +10,7 @@ __all__ = [
     "Confirmation",
     "Event",
     "Gap",
+    "HostStatus",
     "InfoChanged",
     "Option",
     "ProjectChanged",
@@ -133,6 +134,13 @@ class Gap(Event, frozen=True, kw_only=True):
 
     first: int
     last: int
+
+
+class HostStatus(Event, frozen=True, kw_only=True):
+    """A host went down or came back. Only a client that merges hosts makes this event, so its `seq` is 0."""
+
+    up: bool
+    reason: str = ""
 
 
 class ProjectChanged(Event, frozen=True, kw_only=True):

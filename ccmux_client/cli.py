@@ -21,6 +21,7 @@ COMMANDS = {
     "keys": "sessions",
     "wait": "sessions",
     "send": "drive",
+    "result": "drive",
     "approve": "drive",
     "deny": "drive",
     "answer": "drive",

@@ -20,6 +20,8 @@ class Link:
         self.paths = Paths(os.environ if home is None else {**os.environ, "CCMUX_HOME": home})
         self.host = host
         self.closed = False
+        self.attended = True
+        """Whether ssh may ask for a password, which it must not do behind a screen."""
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
 
@@ -29,7 +31,7 @@ class Link:
             return Connection(reach(self.paths, need))
         from ccmux_client import remote
 
-        return remote.dial(self.paths, self.host, need)
+        return remote.dial(self.paths, self.host, need, attended=self.attended)
 
     def connect(self, need: Need) -> Connection:
         """The caller gives the connection back to `drop`."""

@@ -34,7 +34,10 @@ def warn(lines: Iterable[str]) -> None:
 
 
 def coloured(text: str, state: State) -> str:
-    code = _COLOURS.get(state, "36" if state.busy else "")
+    return in_colour(text, _COLOURS.get(state, "36" if state.busy else ""))
+
+
+def in_colour(text: str, code: str) -> str:
     wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\x1b[{code}m{text}\x1b[m" if code and wanted else text
 
@@ -93,7 +96,7 @@ def print_event(event: Event, *, json: bool, clock: bool = True) -> None:
         return
     when = time.strftime("%H:%M:%S", time.localtime(event.at)) if clock else f"{event.at:8.2f}"
     for name, what, state, detail in _rows(event):
-        who = one_line(full_name(event.host, name)) + "  " if name else ""
+        who = one_line(full_name(event.host, name)) + "  " if name or event.host else ""
         print_line(f"{when}  {who}{coloured(f'{what:<21}', state)}  {one_line(detail)}".rstrip())
 
 
@@ -105,6 +108,15 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
             return [(info.name, state_name(info), info.state, info.description) for info in event.sessions]
         case events.Gap():
             return [("", "gap", State.ERROR, f"events {event.first} to {event.last} are no longer kept")]
+        case events.HostStatus():
+            return [
+                (
+                    "" if event.host else "this machine",
+                    "up" if event.up else "down",
+                    State.IDLE if event.up else State.ERROR,
+                    event.reason,
+                )
+            ]
         case events.StateChanged():
             return [(event.session, event.state.value, event.state, event.description)]
         case events.InfoChanged():

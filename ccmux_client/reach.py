@@ -13,6 +13,10 @@ from ccmux.paths import Paths
 _PATIENCE_SECONDS = 20.0
 
 
+class Unreachable(NoServer):
+    """ssh did not get through to another machine, or the connection broke."""
+
+
 class Need(Enum):
     """What to do when neither a server nor a keeper runs."""
 

@@ -9,56 +9,79 @@ from ccmux.wire import framing
 from ccmux.wire.message import Done
 from ccmux.wire.server import Goodbye, Subscribe
 from ccmux_client.link import Link
-from ccmux_client.reach import Need
+from ccmux_client.reach import Need, Unreachable
 
 _KNOWN = framing.kinds([*EVENT_TYPES, Done, Goodbye])
 _RECONNECT_SECONDS = 10.0
+_LONGEST_BACK_OFF = 10.0
 
 
-def subscribe(
-    link: Link,
-    since: int | None = None,
-    session: str | None = None,
-    *,
-    follow: bool = True,
-    need: Need = Need.RUNNING,
-    connected: Callable[[bool], None] = lambda up: None,
-) -> Generator[Event, None, None]:
-    """Each event once and in order, until the server says goodbye. If the log itself was lost, a snapshot follows.
+class Subscription:
+    """It remembers its place, so `events` can be called again after an error or a goodbye.
 
-    `need` holds for the first connection. `connected` is told each time that the connection comes or goes.
+    `connected` is told when a connection to another machine is lost, and why, and whenever one is made.
     """
-    log_id: str | None = None
-    give_up_at = 0.0
-    while True:
-        try:
-            with link.connection(need if follow else Need.STORED) as connection:
-                assert connection.welcome
-                if log_id is not None and (
-                    log_id != connection.welcome.log_id or (since or 0) > connection.welcome.seq
-                ):
-                    since = None
-                log_id, need, give_up_at = connection.welcome.log_id, Need.RUNNING, 0.0
-                connection.send(Subscribe(since=since, session=session, follow=follow))
-                connected(True)
-                while not isinstance(message := connection.receive(_KNOWN), Done | Goodbye):
-                    if isinstance(message, Event):
-                        since, session = message.seq, session and _uid_in(message, session)
-                        yield message
-                if isinstance(message, Done) or message.reason == "stop":
+
+    def __init__(
+        self,
+        link: Link,
+        since: int | None = None,
+        session: str | None = None,
+        *,
+        follow: bool = True,
+        connected: Callable[[bool, str], None] = lambda up, reason: None,
+    ) -> None:
+        self._link = link
+        self._since = since
+        self._session = session
+        self._follow = follow
+        self._connected = connected
+        self._log_id: str | None = None
+
+    def events(self, need: Need = Need.RUNNING) -> Generator[Event, None, None]:
+        """Each event once and in order, until the server stops. If its log was lost, a snapshot comes next."""
+        lost_at: float | None = None
+        begun = False
+        while True:
+            try:
+                with self._link.connection(need if self._follow else Need.STORED) as connection:
+                    assert connection.welcome
+                    self._mind_log(connection.welcome.log_id, connection.welcome.seq)
+                    need, begun, lost_at = Need.RUNNING, True, None
+                    connection.send(Subscribe(since=self._since, session=self._session, follow=self._follow))
+                    self._connected(True, "")
+                    while not isinstance(message := connection.receive(_KNOWN), Done | Goodbye):
+                        if isinstance(message, Event):
+                            self._note(message)
+                            yield message
+                    if isinstance(message, Done) or message.reason == "stop":
+                        return
+            except NoServer as error:
+                if self._link.closed:
                     return
-        except NoServer:
-            if link.closed:
-                return
-            give_up_at = give_up_at or time.monotonic() + _RECONNECT_SECONDS
-            if log_id is None or time.monotonic() > give_up_at:
-                raise
-            connected(False)
-            time.sleep(0.05 if link.host is None else 0.5)
+                lost_at = lost_at or time.monotonic()
+                lost_for = time.monotonic() - lost_at
+                # A machine may be away for any length of time. A server that nothing restarts will not be back.
+                if not begun or (lost_for > _RECONNECT_SECONDS and not isinstance(error, Unreachable)):
+                    raise
+                if self._link.host:
+                    self._link.attended = False
+                    self._connected(False, str(error))
+                time.sleep(min(_LONGEST_BACK_OFF, 0.05 + lost_for / 4))
+
+    def _mind_log(self, log_id: str, newest: int) -> None:
+        if self._log_id is not None and (log_id != self._log_id or (self._since or 0) > newest):
+            self._since = None
+        self._log_id = log_id
+
+    def _note(self, event: Event) -> None:
+        self._since = event.seq
+        # After a reconnection the name may be another session's; the uid cannot be.
+        if self._session and isinstance(event, Snapshot) and event.sessions:
+            self._session = event.sessions[0].uid
+        elif self._session and isinstance(event, SessionEvent):
+            self._session = event.uid
 
 
-def _uid_in(event: Event, name: str) -> str:
-    """After a reconnection the name may be another session's; the uid cannot be."""
-    if isinstance(event, Snapshot) and event.sessions:
-        return event.sessions[0].uid
-    return event.uid if isinstance(event, SessionEvent) else name
+def subscribe(link: Link, since: int | None, session: str | None, *, follow: bool) -> Generator[Event, None, None]:
+    return Subscription(link, since, session, follow=follow).events()

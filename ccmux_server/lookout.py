@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from ccmux import repository
 from ccmux.detect.detector import Detector
 from ccmux.detect.observations import Foreground, Hook, Observation
 from ccmux.text import to_wire
-from ccmux_server import repository
 from ccmux_server.agents.conversation import ConversationWatch
 from ccmux_server.processes import ForegroundWatch
 

@@ -82,10 +82,10 @@ class Program:
     # Output
 
     async def _read(self) -> None:
-        master, most = self.pty.master, self._session.terminal.slice_bytes
+        master, terminal = self.pty.master, self._session.terminal
         while True:
             await trio.lowlevel.wait_readable(master)
-            if (data := self.pty.read(most)) is None:
+            if (data := self.pty.read(terminal.slice_bytes)) is None:
                 # Nobody holds the terminal just now. Most likely the program is ending, but it may open it again.
                 await trio.sleep(0.25)
             elif data:
@@ -152,9 +152,12 @@ class Program:
         self.monitor.observe(observation, now)
         self.tape.observe(observation, now)
 
-    def rules_changed(self) -> None:
+    def files_changed(self) -> None:
+        services, now = self._session.services, time.monotonic()
+        self.conversation.prices = services.prices
+        self._lookout.stir(now)
         with self._guarded():
-            for event in self.detector.use(self._session.services.rules.registry, time.monotonic()):
+            for event in self.detector.use(services.rules.registry, now):
                 self._session.publish(event)
         self._set_alarm()
 

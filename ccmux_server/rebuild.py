@@ -31,8 +31,9 @@ async def rebuild(session: Session, journal: list[tuple[str, bytes]]) -> None:
                 program.backup.send("typed", b"")  # so that no third server types it again
                 program.pty.write(data)
             continue
-        for start in range(0, len(data), terminal.slice_bytes):
-            piece = data[start : start + terminal.slice_bytes]
+        rest = memoryview(data)
+        while rest:
+            piece, rest = bytes(rest[: terminal.slice_bytes]), rest[terminal.slice_bytes :]
             if program and kind in ("missed", "new"):
                 # An answer to an old query would reach a program that has stopped waiting, and be taken for keys.
                 program.absorb(piece, answer=kind == "new")

@@ -90,7 +90,7 @@ class Server:
         if self.services.refresh_files():
             for session in self.sessions:
                 if session.program:
-                    session.program.rules_changed()
+                    session.program.files_changed()
 
 
 async def answer_once(services: Services, connection: socket.socket) -> None:

@@ -36,12 +36,12 @@ class Services:
         return self.config_file.config
 
     def refresh_files(self) -> bool:
-        """Reads the config and the rules again if they changed. Returns whether the rules did."""
-        if self.config_file.refresh():
+        """Reads the config and the rules again if they changed. Returns whether they did."""
+        if config_changed := self.config_file.refresh():
             self.prices = Prices(self.config.prices)
         rules_changed = self.rules.refresh()
         self._report_files()
-        return rules_changed
+        return config_changed or rules_changed
 
     def _report_files(self) -> None:
         self.problems.replace("files", [*filter(None, [self.config_file.problem]), *self.rules.problems])

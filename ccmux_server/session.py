@@ -39,6 +39,8 @@ class Kept(msgspec.Struct, kw_only=True):
 
     record: Record
     detector: bytes = b""
+    sent: bytes = b""
+    """The latest prompts that `send` typed, so that the next server types none again."""
     colours: Colours | None = None
     recording: tuple[str, float] | None = None
     """The file, and when it began on the monotonic clock."""

@@ -210,6 +210,7 @@ class Attachment:
 
     def _lose_server(self) -> None:
         self._hang_up()
+        self._link.attended = False
         self._lost_at = self._wake_at = time.monotonic()
 
     def _reconnect(self) -> None:

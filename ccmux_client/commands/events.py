@@ -1,8 +1,9 @@
 import click
 
+from ccmux_client.hosts import Hosts, with_host
 from ccmux_client.parameters import SessionName
-from ccmux_client.printing import print_event
-from ccmux_client.targets import client_for, target
+from ccmux_client.printing import print_event, warn
+from ccmux_client.targets import chosen_host, client_for, link_of, target
 
 
 @click.command()
@@ -13,7 +14,17 @@ from ccmux_client.targets import client_for, target
 )
 @click.option("--no-follow", is_flag=True, help="Stop after the newest event.")
 def events(as_json: bool, session: str | None, since: int | None, no_follow: bool) -> None:
-    """Print what the sessions do, as it happens."""
-    client, name = (client_for(), None) if session is None else target(session)
-    for event in client.events(since=since, session=name, follow=not no_follow):
+    """Print what the sessions do, as it happens.
+
+    Each host counts its own events, so --since follows one host: this one, or that of --host.
+    """
+    if session is None and since is None:
+        hosts = click.get_current_context().with_resource(Hosts(chosen_host()))
+        warn(hosts.problems)
+        stream = hosts.events(start=False, follow=not no_follow)
+    else:
+        client, name = (client_for(), None) if session is None else target(session)
+        found = client.events(since=since, session=name, follow=not no_follow)
+        stream = (with_host(event, link_of(client).host) for event in found)
+    for event in stream:
         print_event(event, json=as_json)

@@ -3,24 +3,30 @@ import time
 import click
 
 from ccmux.events import SessionInfo
+from ccmux.states import State
+from ccmux_client.hosts import Hosts
 from ccmux_client.parameters import json_option
 from ccmux_client.printing import Cell, count, duration, full_name, print_json, print_table, state_name, warn
-from ccmux_client.targets import client_for
+from ccmux_client.targets import chosen_host
 
 
 @click.command()
 @json_option
 def ls(as_json: bool) -> None:
     """List the sessions, and what each is doing."""
-    client = client_for()
-    sessions = client.ls()
+    with Hosts(chosen_host()) as hosts:
+        sessions, down = hosts.ls()
     if as_json:
         print_json(sessions)
-    elif sessions:
-        print_table(("NAME", "AGENT", "STATE", "FOR", "MODEL", "TOKENS", "DOING"), map(_row, sessions))
+        warn(f"{host} is down: {why}" for host, why in down.items())
+    elif sessions or down:
+        hosts_down: list[list[Cell]] = [
+            [f"{host}:", "-", ("down", State.ERROR), "-", "-", "-", why] for host, why in down.items()
+        ]
+        print_table(("NAME", "AGENT", "STATE", "FOR", "MODEL", "TOKENS", "DOING"), [*map(_row, sessions), *hosts_down])
     else:
         warn(["there are no sessions; `ccmux new claude` starts one"])
-    warn(client.problems)
+    warn(hosts.problems)
 
 
 def _row(info: SessionInfo) -> list[Cell]:

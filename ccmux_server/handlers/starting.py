@@ -4,19 +4,24 @@ import os
 import time
 from collections.abc import Mapping
 
-from ccmux import limits
+import trio
+
+from ccmux import limits, repository
 from ccmux.detect.detector import Detector
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import SessionInfo
 from ccmux.text import from_wire, to_wire
 from ccmux.wire import sessions as wire
-from ccmux_server import environment, repository, starting, tape
+from ccmux_server import environment, starting, tape, worktrees
 from ccmux_server.agents import launch
 from ccmux_server.dispatch import handles
+from ccmux_server.git import Git
 from ccmux_server.peer import Peer
 from ccmux_server.server import Server
 from ccmux_server.session import Kept, Session
 from ccmux_server.store import Record
+
+_making_worktree = trio.Lock()
 
 
 def callers_environment(peer: Peer, env: dict[str, str] | None, umask: int | None) -> tuple[Mapping[str, str], int]:
@@ -52,6 +57,15 @@ def _check_open(server: Server) -> None:
         raise NoServer("the server is closing; try again")
 
 
+async def _in_worktree(server: Server, branch: str, folder: str, env: Mapping[str, str]) -> tuple[str, str]:
+    """The branch's worktree, and the folder in it that stands for `folder`."""
+    git = Git(from_wire(folder), {from_wire(name): from_wire(value) for name, value in env.items()})
+    async with _making_worktree:  # two at once would collide on the repository's locks
+        worktree = await worktrees.provide(git, branch, server.services.paths.worktrees)
+    inside = os.path.normpath(os.path.join(worktree, await git.ask("rev-parse", "--show-prefix") or ""))
+    return to_wire(worktree), to_wire(inside if os.path.isdir(inside) else worktree)
+
+
 @handles(wire.New)
 async def new(server: Server, peer: Peer, request: wire.New) -> wire.Session:
     services, sessions = server.services, server.sessions
@@ -65,13 +79,18 @@ async def new(server: Server, peer: Peer, request: wire.New) -> wire.Session:
     folder = absolute(request.cwd or "~", env)
     starting.find_program(from_wire(command[0]), env, starting.checked_folder(from_wire(folder)))
     services.colours = request.colours or services.colours
+    worktree = None
+    if request.worktree is not None:
+        if request.name is not None:
+            sessions.check_name(request.name)
+        worktree, folder = await _in_worktree(server, request.worktree, folder, env)
     async with sessions.naming:
         _check_open(server)
         ended = None if request.name is None else sessions.check_name(request.name)
         if len(sessions) - bool(ended) >= limits.SESSIONS:
             raise CcmuxError(f"the server has its limit of {limits.SESSIONS} sessions; try `ccmux kill --exited`")
-        name = request.name or sessions.name_for(folder)
-        info = _fresh_info(name, sessions.new_uid(), command, folder, None)
+        name = request.name or sessions.name_for(worktree or folder)
+        info = _fresh_info(name, sessions.new_uid(), command, folder, worktree)
         kept = Kept(record=Record(info=info, folder=folder, size=size, forced_agent=request.agent))
         kept.colours = services.colours
         with tape.prepared(kept, request.record and absolute(request.record, env)):

@@ -1,0 +1,48 @@
+"""The far end of `--host`: joins standard input and output to this machine's server."""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+
+import click
+
+from ccmux.errors import CcmuxError
+from ccmux.paths import Paths
+from ccmux.text import wire_environment
+from ccmux.wire import framing
+from ccmux.wire.message import Failure
+from ccmux.wire.server import Login
+from ccmux_client.reach import Need, reach
+from ccmux_client.remote import MARKER
+
+
+@click.command(hidden=True)
+@click.argument("need", type=click.Choice([need.value for need in Need]))
+def bridge(need: str) -> None:
+    """Carry the protocol between ssh and this machine's server."""
+    _write(MARKER)
+    try:
+        server = reach(Paths(), Need(need))
+    except CcmuxError as error:
+        _write(framing.encode(Failure(code=error.code, message=str(error))))
+        return
+    with contextlib.suppress(OSError):
+        server.sendall(framing.encode(Login(env=wire_environment(), umask=os.umask(0o077), python=sys.executable)))
+    threading.Thread(target=_carry_in, args=(server,), daemon=True).start()
+    with contextlib.suppress(OSError):
+        while data := server.recv(1 << 18):
+            _write(data)
+
+
+def _carry_in(server: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := os.read(0, 1 << 16):
+            server.sendall(data)
+        server.shutdown(socket.SHUT_RDWR)
+
+
+def _write(data: bytes) -> None:
+    while data:
+        data = data[os.write(1, data) :]

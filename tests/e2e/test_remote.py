@@ -1,0 +1,105 @@
+"""Other machines, through a real sshd."""
+
+import json
+import socket
+
+import pytest
+
+from tests.support.mux import CCMUX
+from tests.support.repository import make_repository
+from tests.support.sshd import Sshd
+
+
+@pytest.fixture
+def sshd(mux):
+    sshd = Sshd(mux)
+    try:
+        sshd.start()
+        yield sshd
+    finally:
+        sshd.close()
+
+
+def read_until(process, found):
+    events = []
+    while not (events and found(events[-1])):
+        events.append(json.loads(process.stdout.readline()))
+    return events
+
+
+def test_commands_act_there_with_the_logins_environment(mux, sshd):
+    far = sshd.far
+    make_repository(far.home / "repo")
+    assert mux.json("--host", "box", "ls") == []
+    script = 'echo "[$WHERE] [$SECRET] [$HOME]"; echo far > src/calc.py; cat'
+    new = ("--host", "box", "new", "-d", "--cwd", "repo", "--worktree", "job", "sh", "-c", script)
+    assert mux.run(*new, env={"SECRET": "mine"}).stdout == "job\n"
+    far.expect("job", rf"\[far\] \[\] \[{far.home}\]")
+    assert far.info("job").worktree.startswith(str(far.root))
+    mux.run("keys", "box:job", "typed", "Enter")
+    far.expect("job", "typed\ntyped")
+    assert "+far" in mux.run("diff", "box:job").stdout
+    mux.run("--host", "box", "server", "restart")
+    assert "typed" in mux.run("read", "box:job").stdout
+    assert "no session is named" in mux.refusal("read", "box:other")
+    mux.run("--host", "box", "server", "stop", "--force")
+    assert [(one["host"], one["lost"]) for one in mux.json("--host", "box", "ls")] == [("box", True)]
+    assert mux.json("ls") == []
+
+
+def test_an_attach_outlasts_a_killed_connection(mux, sshd):
+    name = sshd.far.shell("echo ready; cat")
+    tty = mux.tty("attach", f"box:{name}")
+    tty.expect("ready")
+    sshd.kill()
+    tty.expect("trying again")
+    tty.send("typed meanwhile\r")
+    sshd.start()
+    tty.expect("typed meanwhile\ntyped meanwhile")
+    tty.send("\x1cd")
+    assert tty.wait() == 0
+    assert tty.settings() == tty.first_settings
+
+
+def test_hosts_are_merged_and_events_resume_without_loss(mux, sshd):
+    far = sshd.far
+    (far.bin / "ccmux").unlink()
+    mux.configure(f"hosts:\n  - name: box\n    ccmux: {CCMUX}\n  - gone\n")
+    mux.new("cat", name="here")
+    far.new("cat", name="there")
+    listed = mux.run("ls", "--json")
+    assert [(one["host"], one["name"]) for one in json.loads(listed.stdout)] == [(None, "here"), ("box", "there")]
+    assert "gone is down" in listed.stderr
+    rows = [line.split() for line in mux.run("ls").stdout.splitlines()]
+    assert ([row[0] for row in rows[1:]], rows[3][2]) == (["here", "box:there", "gone:"], "down")
+
+    follower = mux.background("events", "--json")
+    events = read_until(follower, lambda event: (event["type"], event["host"]) == ("snapshot", "box"))
+    sshd.kill()
+    events += read_until(follower, lambda event: (event["type"], event["host"]) == ("host_status", "box"))
+    for name in ("one", "two", "three"):
+        far.client.rename(far.client.ls()[0].uid, name)
+    mux.client.rename("here", "undelayed")
+    events += read_until(follower, lambda event: event.get("session") == "undelayed")
+    sshd.start()
+    events += read_until(follower, lambda event: event.get("session") == "three")
+    from_box = [event for event in events if event["host"] == "box"]
+    numbers = [event["seq"] for event in from_box if event["type"] != "host_status"]
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
+    assert [event["up"] for event in from_box if event["type"] == "host_status"] == [False, True]
+
+
+def test_a_silent_host_is_waited_for_only_once(mux, sshd):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        sshd.config.write_text(f"Host silent\n Port {silent.getsockname()[1]}\n" + sshd.config.read_text())
+        mux.configure("hosts: silent")
+        assert "timed out" in mux.run("ls").stdout
+        assert "no answer" in mux.run("ls").stdout
+
+
+def test_bad_hosts_say_what_to_do(mux, sshd):
+    assert "starts with -" in mux.refusal("--host=-oProxyCommand=touch ran", "ls")
+    assert "starts with -" in mux.refusal("read", "--", "-oProxyCommand=x:name")
+    assert "check that `ssh gone` works" in mux.refusal("--host", "gone", "ls")
+    (sshd.far.bin / "ccmux").unlink()
+    assert "install ccmux there, or give its path" in mux.refusal("--host", "box", "ls")
