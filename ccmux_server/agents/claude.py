@@ -61,6 +61,8 @@ class ClaudeLink(Link):
 
     def hook(self, payload: dict[str, Any]) -> bool:
         event, session_id = _text(payload, "hook_event_name"), _text(payload, "session_id")
+        if "session_id" not in payload:
+            return bool(event)
         if not SESSION_ID.fullmatch(session_id) or not self._is_own(payload, event, session_id):
             return False
         self.hooked = True
@@ -70,9 +72,9 @@ class ClaudeLink(Link):
             return True
         now, transcript = time.time(), _text(payload, "transcript_path")
         self._ended = event == "SessionEnd" and payload.get("reason") not in ("clear", "resume")
-        if not os.path.isabs(transcript):
-            self.open(session_id, self.transcript if session_id == self.session_id else None)
-        elif session_id != self.session_id or os.path.isfile(transcript) or not self.transcript:
+        if session_id != self.session_id:
+            self.open(session_id, transcript if os.path.isabs(transcript) else None)
+        elif os.path.isabs(transcript) and not (self.transcript and os.path.exists(self.transcript)):
             self.open(session_id, transcript)
         if event == "SessionStart" and payload.get("source") != "compact" and not self._registered_id:
             self.cwd = _text(payload, "cwd") or self.cwd

@@ -6,6 +6,7 @@ from ccmux.detect.observations import Facts
 from ccmux.events import Usage
 from ccmux.prices import Prices
 from ccmux.text import one_line
+from ccmux_server.agents.by_folder import GeminiLink, OpencodeLink
 from ccmux_server.agents.claude import ClaudeLink
 from ccmux_server.agents.codex import CodexLink
 from ccmux_server.agents.link import Link
@@ -16,7 +17,12 @@ from ccmux_server.processes import descends_from, describe
 
 __all__ = ["Conversation", "ConversationWatch"]
 
-_LINKS: dict[str, type[Link]] = {"claude": ClaudeLink, "codex": CodexLink}
+_LINKS: dict[str, type[Link]] = {
+    "claude": ClaudeLink,
+    "codex": CodexLink,
+    "gemini": GeminiLink,
+    "opencode": OpencodeLink,
+}
 
 
 class ConversationWatch:

@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Sequence
 
 from ccmux.text import from_wire
-from ccmux_server.agents.arguments import SYNTAX, Argument, has_subcommand, parse, split_program
+from ccmux_server.agents.arguments import SYNTAX, Argument, has_subcommand, parse, positionals, split_program
 from ccmux_server.agents.lines import head
 from ccmux_server.agents.record import CONFIG_VARIABLES, Conversation
 
 _RESUME = {"claude": "--resume", "codex": "resume", "gemini": "--resume", "opencode": "--session"}
-_POSITIONALS_ARE_PATHS = ("aider", "opencode")
-_SPOKEN = re.compile(rb'"(?:type|role)": ?"(?:user|assistant)"')
+# Gemini opens every chat with a message of its own, in the user's name.
+_SPOKEN = re.compile(rb'"(?:type|role)": ?"(?:user|assistant|gemini)"(?!,"content":\[\{"text":"<session_context>)')
 
 
 def resume_command(
@@ -68,13 +68,14 @@ def _arguments(arguments: Sequence[Argument], conversation: Conversation) -> lis
         # With no conversation known, the one that the user chose is still the best. An id can be given only once.
         choice = _codex_choice(arguments) if agent == "codex" else []
         dropped.append("--session-id")
-    keeps_positionals = agent in _POSITIONALS_ARE_PATHS
+    # Aider's are files. opencode's is its folder, in which it is already if its conversation is known.
+    keeps_positionals = agent == "aider" or (agent == "opencode" and not session_id)
     kept = (each for each in arguments if (each.option not in dropped if each.option else keeps_positionals))
     return [*choice, *(word for argument in kept for word in argument.words)]
 
 
 def _codex_choice(arguments: Sequence[Argument]) -> list[str]:
-    words = [argument.words[0] for argument in arguments if argument.option is None]
+    words = positionals(arguments)
     if words[:1] not in (["resume"], ["fork"]):
         return []
     return words[: 1 if any(argument.option == "--last" for argument in arguments) else 2]

@@ -82,6 +82,11 @@ class ScriptedApi(ThreadingHTTPServer):
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
+    @property
+    def replies(self):
+        """The tokens of each reply so far, in order."""
+        return list(self._counted.values())
+
     def server_close(self):
         self._closed = True
         for hold in self._holds:

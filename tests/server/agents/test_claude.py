@@ -132,7 +132,7 @@ def test_hooks_of_a_nested_claude_are_refused(start, claude, names_its_pid):
     assert (claude.poll().session_id, claude.facts.model, claude.facts.usage) == (claude.session_id, MODEL, ONE)
 
 
-@pytest.mark.parametrize("payload", [{}, {"session_id": 3}, {"session_id": "../x"}, {"session_id": "--print"}])
+@pytest.mark.parametrize("payload", [{"session_id": 3}, {"session_id": "../x"}, {"session_id": "--print"}])
 def test_a_hook_with_no_usable_id_is_refused(claude, payload):
     assert not claude.watch.hook({"hook_event_name": "SessionStart", "source": "clear", **payload})
     assert claude.poll().session_id == claude.session_id
