@@ -1,0 +1,180 @@
+"""Runs the dashboard on Textual: takes input, draws only the lines that changed, and makes way for attach."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+
+from rich.segment import Segment
+from textual import events
+from textual.app import App, ComposeResult
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ccmux.config import Config
+from ccmux.errors import CcmuxError
+from ccmux.events import SessionInfo
+from ccmux.states import State
+from ccmux.terminal.colours import Colours
+from ccmux_client.attach import notify
+from ccmux_client.attach.run import visit
+from ccmux_client.dashboard.actions import Actions
+from ccmux_client.dashboard.board import Board
+from ccmux_client.dashboard.controls import Controls
+from ccmux_client.dashboard.feed import Feed
+from ccmux_client.dashboard.lines import Key, Line
+from ccmux_client.dashboard.page import Page
+from ccmux_client.dashboard.palette import Palette, palette_for
+from ccmux_client.dashboard.previews import Previews
+from ccmux_client.hosts import Hosts
+from ccmux_client.printing import full_name
+
+_FRAME_SECONDS = 0.07
+_DOUBLE_CLICK_SECONDS = 0.4
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: list[Line] = []
+        self._strips: dict[int, Strip] = {}
+
+    def show(self, lines: list[Line]) -> None:
+        changed = [y for y, line in enumerate(lines) if self._lines[y : y + 1] != [line]]
+        self._lines = lines
+        for y in changed:
+            self._strips[y] = Strip([Segment(span.text, span.style) for span in lines[y] if span.text])
+        if changed:
+            self.refresh(*(Region(0, y, self.app.size.width, 1) for y in changed))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """The lines are whole, so they skip the borders, padding and filters that Textual would put on each."""
+        blank = Strip.blank(crop.width)
+        return [self._strips.get(y, blank).crop_extend(crop.x, crop.right, None) for y in crop.line_range]
+
+
+class Dashboard(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = "Screen { overflow: hidden; }"
+
+    def __init__(self, hosts: Hosts, feed: Feed, config: Config, colours: Colours | None, *, demo: bool) -> None:
+        super().__init__(ansi_color=True)
+        self.feed = feed
+        palette = Palette() if os.environ.get("NO_COLOR") else palette_for(colours)
+        self.board = Board(self.feed, Previews(hosts, self._wake), palette, config.prefix, demo=demo)
+        self._hosts = hosts
+        self._config = config
+        self._page = Page(self.board)
+        self._canvas = Canvas()
+        actions = Actions(self.board, hosts, colours, self._later)
+        self._controls = Controls(self.board, self._page, actions, self._visit, self.exit)
+        self._events: asyncio.AbstractEventLoop | None = None
+        self._woken = False
+        self._drawn_at = 0.0
+        self._next_drawing: asyncio.TimerHandle | None = None
+        self._window_title = b""
+        self._clicked = (0.0, 0, 0)
+
+    def compose(self) -> ComposeResult:
+        yield self._canvas
+
+    def on_mount(self) -> None:
+        self._events = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self._events.add_signal_handler(number, self.exit, None, 128 + number)
+        self.feed.changed = self._wake
+        self._draw()
+
+    async def on_event(self, event: events.Event) -> None:
+        """Input is obeyed here and now. Passed on to a widget, it could be overtaken by the keys that follow it."""
+        if not isinstance(event, events.InputEvent | events.Paste):
+            await super().on_event(event)
+            if isinstance(event, events.Resize):
+                self.call_later(self._draw)
+            return
+        match event:
+            case events.Key(key="ctrl+z"):
+                self.action_suspend_process()
+            case events.Key(key=key, character=character):
+                typed = character if event.is_printable and "alt+" not in key else None
+                self._controls.press(typed or key.replace("escape", "esc"))
+            case events.Paste(text=text):
+                self._controls.paste(text)
+            case events.MouseScrollDown() | events.MouseScrollUp() if not self.board.form:
+                self._controls.press("wheel down" if isinstance(event, events.MouseScrollDown) else "wheel up")
+            case events.MouseDown(button=1, x=x, y=y):
+                then, *place = self._clicked
+                self._clicked = (event.time, x, y)
+                self._controls.click(x, y, again=place == [x, y] and event.time - then < _DOUBLE_CLICK_SECONDS)
+            case _:
+                return
+        self._draw()
+
+    def _later(self, job: Callable[[], None]) -> None:
+        def run() -> None:
+            job()
+            self._draw()
+
+        self._from_thread(run)
+
+    def _wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self._from_thread(lambda: self._draw_at(self._drawn_at + _FRAME_SECONDS))
+
+    def _from_thread(self, job: Callable[[], None]) -> None:
+        assert self._events
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._events.call_soon_threadsafe(self.call_later, job)
+
+    def _draw_at(self, when: float) -> None:
+        assert self._events
+        if self._next_drawing:
+            self._next_drawing.cancel()
+        self._next_drawing = self._events.call_later(when - time.monotonic(), self.call_later, self._draw)
+
+    def _draw(self) -> None:
+        if self._events is None:
+            return
+        self._woken, self._drawn_at, board = False, time.monotonic(), self.board
+        if self.feed.ended:
+            self.exit()
+            return
+        board.catch_up()
+        settling = board.shown.ready_at if board.shown and not board.shown.ready else None
+        self._page.draw(*self.size)
+        self._canvas.show(self._page.lines)
+        board.previews.want(self._page.previewed)
+        self._tell_terminal()
+        self._draw_at(settling or self._drawn_at + 1)
+
+    def _tell_terminal(self) -> None:
+        known = (info for info in self.board.roster.all if info.host not in self.feed.down)
+        title = notify.title(sum(info.state is State.AWAITING_CONFIRMATION for info in known), "ccmux")
+        told, self._window_title = b"" if title == self._window_title else title, title
+        while self.feed.alerts:
+            alert = self.feed.alerts.popleft()
+            told += notify.notification(self._config.notify.terminal, full_name(alert.host, alert.session), alert.text)
+        if told and self._driver:
+            self._driver.write(told.decode())
+
+    def _visit(self, info: SessionInfo) -> None:
+        self.board.previews.want(())
+        with self.suspend():
+            try:
+                left = visit(self._hosts.client(info.host), info.uid, history=False)
+            except CcmuxError as error:
+                self.board.say(str(error), problem=True)
+            else:
+                if left.reason == "signal":
+                    raise SystemExit(left.code)
+                if left.session:
+                    self.board.roster.selected = Key(info.host, left.session.uid)
+        # What happened meanwhile was told by attach, or is plain to see in the list.
+        self.feed.alerts.clear()
+        self.board.shown, self._window_title = None, b""

@@ -1,0 +1,109 @@
+"""Draws sessions' screens: the selected one with what it asks, or a grid of several."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ccmux.events import SessionInfo
+from ccmux.text import one_line
+from ccmux.wire.preview import MOST_PREVIEWS
+from ccmux_client.dashboard.board import Board, Shown
+from ccmux_client.dashboard.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
+from ccmux_client.dashboard.palette import look_of
+from ccmux_client.dashboard.request import request_options, request_text
+from ccmux_client.dashboard.roster import key_of, urgency
+from ccmux_client.dashboard.screens import draw_screen, latest_rows, styled_row
+from ccmux_client.dashboard.table import facts_of
+from ccmux_client.printing import duration, full_name
+
+_LEAST_TILE = 26, 7
+_GOOD_TILE_WIDTH = 40
+_LEAST_SCREEN = 6
+_KINDS = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
+
+
+def name_of(info: SessionInfo) -> str:
+    return one_line(full_name(info.host, info.name))
+
+
+def asks(info: SessionInfo, shown: Shown) -> str:
+    return f"{name_of(info)} {_KINDS.get(shown.request.kind, 'needs an answer')}"
+
+
+def request_body(board: Board, shown: Shown, width: int) -> list[Line]:
+    """Where the rules could not read the dialog's text, the screen stands in for it."""
+    text = request_text(shown.request, width, board.palette)
+    if shown.request.detail or shown.request.options:
+        return text
+    rows = board.previews.rows(shown.key)
+    return [*(styled_row(row, width, board.palette.coloured) for row in latest_rows(rows, len(rows) - 1)), *text]
+
+
+def draw_pane(board: Board, info: SessionInfo, width: int, height: int) -> tuple[list[Line], bool]:
+    """Also says whether a request is there in full."""
+    branch, model, tokens, cost = facts_of(info)
+    facts = [info.agent if model != info.agent else None, model, branch, tokens and f"{tokens} tokens", cost]
+    about = one_line(" · ".join(filter(None, facts)) or " ".join(info.command), 200)
+    name = Span("─ ", DIM), Span(f"{name_of(info)} ", BOLD)
+    title = spread(name, (Span(f" {clip(about, width - width_of(name) - 4)} ─", DIM),), width, Span("─", DIM))
+    card, whole = _card(board, info, board.shown, width, height - 1) if board.shown else ([], False)
+    room = height - 1 - len(card)
+    rows = board.previews.rows(key_of(info)) if not card or room >= _LEAST_SCREEN else ()
+    return [title, *card, *draw_screen(rows, width, room, board.palette.coloured)], whole
+
+
+def _card(board: Board, info: SessionInfo, shown: Shown, width: int, height: int) -> tuple[list[Line], bool]:
+    style, inner = board.palette.waiting, width - 4
+    text = request_body(board, shown, inner)
+    options = request_options(shown.request, inner, board.palette, ready=shown.ready)
+    room = height - 2 - len(options)
+    if not (whole := len(text) <= room):
+        kept = max(0, room - 1)
+        text = [*text[:kept], (Span(f"… {len(text) - kept} more lines: v shows them", DIM, "v"),)]
+    body = [*text, *([()] if len(text) < room and options else []), *options][: max(0, height - 2)]
+    top = (*fit([Span(f"╭─ {asks(info, shown)} ", style)], width - 1, Span("─", style)), Span("╮", style))
+    rows = [(Span("│ ", style), *fit(line, inner), Span(" │", style)) for line in body]
+    return [top, *rows, (Span(f"╰{'─' * (width - 2)}╯", style),)][: max(0, height)], whole
+
+
+class Grid(NamedTuple):
+    across: int
+    down: int
+
+    @classmethod
+    def for_room(cls, sessions: int, width: int, height: int) -> "Grid":
+        sessions, side = min(sessions, MOST_PREVIEWS), math.isqrt(MOST_PREVIEWS)
+        most_down = max(1, min(side, height // _LEAST_TILE[1]))
+        across = max(min(math.ceil(math.sqrt(sessions)), width // _GOOD_TILE_WIDTH), math.ceil(sessions / most_down))
+        across = max(1, min(across, side, width // _LEAST_TILE[0]))
+        return cls(across, min(most_down, math.ceil(sessions / across)))
+
+
+def draw_grid(board: Board, page: Sequence[SessionInfo], grid: Grid, now: float, width: int, height: int) -> list[Line]:
+    lines: list[Line] = []
+    for y in range(grid.down):
+        row = page[y * grid.across : (y + 1) * grid.across]
+        tall = _share(height, grid.down, y)
+        tiles = [_tile(board, info, now, _share(width, grid.across, x), tall) for x, info in enumerate(row)]
+        lines += beside(*tiles) if len(row) == grid.across else block(beside(*tiles), width, tall)
+    return lines
+
+
+def _share(total: int, parts: int, index: int) -> int:
+    return total // parts + (index < total % parts)
+
+
+def _tile(board: Board, info: SessionInfo, now: float, width: int, height: int) -> list[Line]:
+    key, look = key_of(info), look_of(info, board.palette)
+    selected = key == board.roster.selected
+    corners, across, side = ("┏┓┗┛", "━", "┃") if selected else ("╭╮╰╯", "─", "│")
+    style = look.style if urgency(info) else BOLD if selected else DIM
+    rule, edge = Span(across, style, key), Span(side, style, key)
+    word = "host down" if info.host in board.feed.down else f"{look.word} {duration(now - info.state_since)}"
+    name = Span(f" {name_of(info)} ", BOLD + board.palette.selected if selected else BOLD, key)
+    top = spread((Span(f" {look.mark}", look.style, key), name), (Span(f" {word} ", look.style, key),), width - 2, rule)
+    said = clip(one_line(info.description, width), width - 4)
+    bottom = fit([Span(f" {said} ", style, key)] if said else [], width - 2, rule)
+    screen = draw_screen(board.previews.rows(key), width - 2, height - 2, board.palette.coloured)
+    ends = [Span(corner, style, key) for corner in corners]
+    return [(ends[0], *top, ends[1]), *((edge, *line, edge) for line in screen), (ends[2], *bottom, ends[3])]

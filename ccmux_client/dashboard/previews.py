@@ -1,0 +1,91 @@
+"""Keeps the screens that are in view up to date, over one connection to each host."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Collection
+
+from ccmux.errors import BadMessage, CcmuxError, NotFound
+from ccmux.wire import framing
+from ccmux.wire.preview import Preview, Screen
+from ccmux_client.connection import Connection
+from ccmux_client.dashboard.lines import Key
+from ccmux_client.hosts import Hosts
+from ccmux_client.link import Link
+from ccmux_client.reach import Need
+from ccmux_client.targets import link_of
+
+_KNOWN = framing.kinds([Screen])
+_REMEMBERED = 64
+
+
+class _Stream:
+    """The reading thread alone connects, and the writing one alone sends, so a dead host holds up nothing else."""
+
+    def __init__(self, link: Link, changed: Callable[[], None]) -> None:
+        self.screens: dict[str, tuple[str, ...]] = {}
+        self.problem = ""
+        self._link = link
+        self._changed = changed
+        self._wanted: tuple[str, ...] = ()
+        self._connection: Connection | None = None
+        self._outdated = threading.Event()
+        for job in (self._read, self._write):
+            threading.Thread(target=job, name="previews", daemon=True).start()
+
+    def want(self, uids: tuple[str, ...]) -> None:
+        if uids != self._wanted:
+            self._wanted = uids
+            self._outdated.set()
+
+    def _write(self) -> None:
+        while self._outdated.wait():
+            self._outdated.clear()
+            if connection := self._connection:
+                with contextlib.suppress(CcmuxError):
+                    connection.send(Preview(sessions=self._wanted))
+
+    def _read(self) -> None:
+        while not self._link.closed:
+            with contextlib.suppress(CcmuxError, OSError), self._link.connection(Need.RUNNING) as connection:
+                self._connection = connection
+                self._outdated.set()
+                try:
+                    while True:
+                        self._receive(connection)
+                finally:
+                    self._connection = None
+            time.sleep(0.2 if self._link.host is None else 3.0)
+
+    def _receive(self, connection: Connection) -> None:
+        try:
+            message = connection.receive(_KNOWN)
+        except NotFound:  # its removal is on its way as an event, and changes what is wanted
+            return
+        except BadMessage as error:
+            self.problem = str(error)
+        else:
+            if not isinstance(message, Screen):
+                return
+            old = self.screens.get(message.uid, ())
+            rows = tuple("".join(old[y : y + 1]) if row is None else row for y, row in enumerate(message.rows))
+            others = [pair for pair in self.screens.items() if pair[0] != message.uid]
+            self.screens, self.problem = dict([*others[-_REMEMBERED:], (message.uid, rows)]), ""
+        self._changed()
+
+
+class Previews:
+    def __init__(self, hosts: Hosts, changed: Callable[[], None]) -> None:
+        self._hosts = hosts
+        self._changed = changed
+        self._streams: dict[str | None, _Stream] = {}
+
+    def want(self, keys: Collection[Key]) -> None:
+        for host in {key.host for key in keys} - self._streams.keys():
+            self._streams[host] = _Stream(link_of(self._hosts.client(host)), self._changed)
+        for host, stream in self._streams.items():
+            stream.want(tuple(sorted(key.uid for key in keys if key.host == host)))
+
+    def rows(self, key: Key) -> tuple[str, ...]:
+        stream = self._streams.get(key.host)
+        return () if stream is None else (stream.problem,) if stream.problem else stream.screens.get(key.uid, ())

@@ -1,0 +1,49 @@
+"""Opens the dashboard on the user's terminal."""
+
+import contextlib
+import os
+import sys
+
+from ccmux.config import ConfigFile
+from ccmux.errors import CcmuxError
+from ccmux.paths import Paths
+from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
+from ccmux_client.dashboard.feed import Feed
+from ccmux_client.hosts import Hosts
+
+_SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;2t", b"\x1b[23;2t"
+
+
+def has_terminal() -> bool:
+    return all(map(os.isatty, (INPUT, OUTPUT, sys.stderr.fileno()))) and os.environ.get("TERM") != "dumb"
+
+
+def run_dashboard(host: str | None, *, demo: bool = False) -> int:
+    """Returns the exit code."""
+    if not has_terminal():
+        raise CcmuxError(
+            "the dashboard needs a terminal; `ccmux ls` lists the sessions, and `ccmux --help` the commands"
+        )
+    terminal, settings = UserTerminal(""), ConfigFile(Paths())
+    colours = terminal.ask_colours()
+    with Hosts(host) as hosts:
+        feed, code = Feed(hosts), 0
+        from ccmux_client.dashboard.app import Dashboard  # it is slow to load, and the server starts meanwhile
+
+        feed.opened.wait()  # ssh may need the terminal, to ask for a password
+        if not feed.ended:
+            app = Dashboard(hosts, feed, settings.config, colours, demo=demo)
+            if settings.problem:  # a typo in the config must not lock the user out of their agents
+                app.board.say(settings.problem, problem=True)
+            terminal.write(_SAVE_TITLE)
+            try:
+                app.run()
+            finally:
+                with contextlib.suppress(OSError):
+                    terminal.write(_RESTORE_TITLE)
+            code = app.return_code or 0
+        if feed.failure:
+            raise feed.failure
+        if feed.ended:
+            print("[the server has stopped]", file=sys.stderr)
+    return code
