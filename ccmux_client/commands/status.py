@@ -1,0 +1,73 @@
+import os
+
+import click
+
+from ccmux_client.deadline import deadline
+from ccmux_client.parameters import json_option
+from ccmux_client.printing import print_json, print_line, warn
+from ccmux_client.status import lines
+from ccmux_client.status.fetch import fetch
+from ccmux_client.status.tree import print_tree
+from ccmux_client.targets import client_for, link_of
+
+_PROMPT_SECONDS = 5.0
+
+
+def _format(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    try:
+        if text is not None:
+            lines.check_format(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return text
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(readable=False))
+@json_option
+@click.option(
+    "--format",
+    "text",
+    metavar="TEXT",
+    callback=_format,
+    help=f"Print this for each project, with any of {' '.join(f'{{{name}}}' for name in lines.FIELDS)}.",
+)
+@click.option("--tmux", is_flag=True, help="Keep tmux's @ai_status and @ai_project_status current, until tmux ends.")
+def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> None:
+    """Show each project's status, or one line for PATH's project. A folder with no status prints nothing."""
+    if as_json and (tmux or text is not None):
+        raise click.UsageError("--json goes with neither --format nor --tmux")
+    link = link_of(client_for())
+    if path is not None and not link.host:
+        try:
+            path = os.path.realpath(path)
+        except FileNotFoundError:  # the shell is in a folder that has been removed
+            if as_json:
+                print_json(None)
+            return
+    if tmux:
+        from ccmux_client.status.tmux import keep_current
+
+        keep_current(link, path, text)
+    elif path is not None:
+        # This runs before each shell prompt, so it neither hangs nor repeats the server's warnings.
+        with deadline(0 if link.host else _PROMPT_SECONDS, "the server does not answer; run `ccmux doctor`"):
+            found = next(iter(fetch(link, path).projects.values()), None)
+        if as_json:
+            print_json(found)
+        elif found:
+            print_line(lines.line(found, text))
+    else:
+        reply = fetch(link)
+        if as_json:
+            from ccmux.projects import StatusDocument
+
+            print_json(StatusDocument(pid=reply.pid, projects=reply.projects))
+        elif text is not None:
+            for one in reply.projects.values():
+                print_line(lines.line(one, text))
+        elif reply.projects:
+            print_tree(reply.projects, None if link.host else os.path.realpath(link.paths.home))
+        else:
+            warn(["no project has a status; `ccmux new claude` starts a session"])
+        warn(reply.problems)

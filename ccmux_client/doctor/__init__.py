@@ -1,0 +1,1 @@
+"""Behind `ccmux doctor`."""

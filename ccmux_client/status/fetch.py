@@ -1,0 +1,36 @@
+"""Gets the projects' statuses, with or without a server."""
+
+import os
+import time
+
+from ccmux.errors import NoServer
+from ccmux.paths import Paths
+from ccmux.text import to_wire
+from ccmux.wire.reports import GetProjects, Projects
+from ccmux_client.link import Link
+from ccmux_client.reach import Need
+
+
+def fetch(link: Link, path: str | None = None) -> Projects:
+    request = GetProjects(path=path and to_wire(path))
+    if link.host:
+        return link.request(request, Need.STORED)
+    try:
+        return link.request(request, Need.RUNNING)
+    except NoServer:
+        return _without_server(link.paths, path)
+
+
+def _without_server(paths: Paths, path: str | None) -> Projects:
+    """No session runs, whatever the last `status.json` says. Other tools still may."""
+    if not os.path.exists(paths.shared_status):
+        return Projects(pid=None, projects={})
+    from ccmux.projects import by_project, project_of
+    from ccmux.sharedstatus import SharedFile
+
+    shared = SharedFile(paths)
+    shared.refresh()
+    wanted = None if path is None else project_of(path)
+    statuses = (entry.status for entry in shared.live(time.time()))
+    found = by_project(status for status in statuses if status.project and wanted in (None, status.project))
+    return Projects(pid=None, projects=found, problems=tuple(shared.problems))
