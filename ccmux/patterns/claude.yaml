@@ -50,7 +50,9 @@ draft:
   remove: '\A[❯>]\s?|(?<=\A[!#])\xa0'
   placeholder: '\A(?:Try ".*"|Press up to edit queued messages)\Z'
   # In some versions a menu that is opened in mid-turn takes the keys, and leaves the box on the screen.
-  unless: {transcript: '^─{8}.*\n(?:(?: .*)?\n)* .*[Ee]sc to (?:cancel|close|clear|go back).*\Z'}
+  unless:
+    transcript: '^─{8}.*\n(?:(?: .*)?\n)* .*[Ee]sc to (?:cancel|close|clear|go back).*\Z'
+    footer: &agents_view '(?:^  |· )(?:enter to (?:return|open|create)|space to reply)'
 
 menus:
   numbered:
@@ -86,10 +88,19 @@ rules:
   - name: local command
     state: idle
     when:
-      just_sent: '\A/(?:add-dir|agents|clear|config|context|cost|doctor|effort|exit|export|help|hooks|ide|mcp|memory|model|new|output-style|permissions|plugins?|quit|rename|reset|resume|rewind|settings|skills|stats|status|tasks|theme|todos|usage|vim)(?: |\Z)'
+      just_sent: '\A/(?:add-dir|agents|clear|color|config|context|copy|cost|diff|doctor|effort|exit|export|fast|help|hooks|ide|mcp|memory|model|new|output-style|permissions|plugins?|quit|rename|reset|resume|rewind|settings|skills|stats|status|tasks|theme|todos|usage|vim)(?: |\Z)'
       was: idle|error
       box: ''
     overrules: true
+  - name: command with no spinner
+    state: idle
+    when: {just_sent: '\A/', was: idle|error, box: ''}
+    unless: {spinner: ''}
+    overrules: true
+  # The list of all sessions has a box too, whose text would start another one.
+  - name: agents view
+    state: idle
+    when: {footer: *agents_view}
   - name: menu just closed
     state: idle
     when: {just_closed: '\A/', was: idle|error, box: ''}

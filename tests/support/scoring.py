@@ -4,6 +4,7 @@
 """
 
 import json
+import os
 import re
 import sys
 from collections import Counter
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from ccmux.detect.detector import Detector
 from ccmux.detect.monitor import Monitor
+from ccmux.detect.observations import Hook
 from ccmux.detect.replay import replay
 from ccmux.events import InfoChanged, StateChanged
 from ccmux.recording import read_recording
@@ -48,7 +50,7 @@ def screen_only(happenings):
     for at, what in happenings:
         if isinstance(what, bytes):
             yield at, _TITLE_OR_REPORT.sub(b"", what)
-        elif type(what).__name__ != "Hook":
+        elif not isinstance(what, Hook):
             yield at, what
 
 
@@ -68,7 +70,7 @@ def in_reads_of(size):
 
 def events_of(path, engine=None, alter=iter):
     recording = read_recording(str(path))
-    terminal = Terminal(recording.cols, recording.rows, history=0, engine=engine)
+    terminal = Terminal(recording.cols, recording.rows, history=0, engine=engine or os.environ.get("CCMUX_ENGINE"))
     detector = Detector(built_in_registry(), truth_of(path)["agent"])
     events = list(replay(Monitor(terminal, detector), alter(recording.events)))
     assert detector.errors == 0, f"the detector raised on {name_of(path)}"

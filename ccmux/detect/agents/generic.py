@@ -52,6 +52,7 @@ class AgentTracker:
         self._dialog_due = -inf
 
     def observe(self, observation: Observation, now: float) -> None:
+        self._catch_up(now)
         if isinstance(observation, Frame):
             self._see(observation, now)
         elif isinstance(observation, StatusReport):
@@ -74,7 +75,7 @@ class AgentTracker:
         return self._memory.facts
 
     def deadline(self, now: float) -> float | None:
-        times = (self._memory.error_seen_until, self._expiry(), self._dialog_due)
+        times = (self._memory.error_seen_until, self._sighting.until if self._sighting else inf, self._dialog_due)
         return min((at for at in times if now < at < inf), default=None)
 
     def save(self) -> bytes:
@@ -88,29 +89,48 @@ class AgentTracker:
             self._memory = Memory()
 
     def _see(self, frame: Frame, now: float) -> None:
-        memory, prompt = self._memory, self._prompt
-        was = memory.shown = self._screen(now) if now >= self._expiry() else memory.shown
+        memory, was = self._memory, self._memory.shown
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
         view = View(frame, self._rules.regions, self._searches)
-        prompt.shown(read_draft(view, self._rules.draft), now)
-        view.define(was=was.state.value if was else None, said=memory.said, **prompt.regions(now))
-        self._sighting = sighting = self._activities.refine(sight(view, self._rules), view, now)
-        if sighting and sighting.state:
-            memory.shown = Reading(
-                state=sighting.state,
-                description=sighting.description,
-                confidence=self._rules.confidence,
-                source="screen",
-                why=sighting.why,
-                dialog=sighting.dialog,
-            )
-            memory.said = "" if sighting.state is State.IDLE else sighting.description or memory.said
-            if sighting.state.busy:
-                memory.error_seen_until = -inf
-                if was and same_kind(was.state, State.IDLE):
-                    memory.facts = replace(memory.facts, turn_tokens=None)
+        self._prompt.shown(read_draft(view, self._rules.draft), now)
+        view.define(was=was.state.value if was else None, said=memory.said, **self._prompt.regions(now))
+        sighting = self._activities.refine(sight(view, self._rules), view, now)
+        self._adopt(sighting and self._with_expiry(sighting, view, now))
         memory.facts = read_facts(view, self._rules.facts, memory.facts)
+
+    def _with_expiry(self, sighting: Sighting, view: View, now: float) -> Sighting:
+        rule = sighting.rule
+        if rule.lasts is not None:
+            at_rest = Sighting(rule, State.IDLE, "", f"rule {rule.name!r} ran out", sure=False)
+            return replace(sighting, until=self._changed_at + rule.lasts, then=at_rest)
+        if rule.when.keys() & {"just_sent", "just_closed"}:
+            view.define(just_sent=None, just_closed=None)
+            then = self._activities.refine(sight(view, self._rules), view, now)
+            return replace(sighting, until=self._prompt.just_until, then=then)
+        return sighting
+
+    def _catch_up(self, now: float) -> None:
+        while self._sighting and now >= self._sighting.until:
+            self._adopt(self._sighting.then)
+
+    def _adopt(self, sighting: Sighting | None) -> None:
+        self._sighting, memory = sighting, self._memory
+        if sighting is None or sighting.state is None:
+            return
+        if sighting.state.busy:
+            memory.error_seen_until = -inf
+            if memory.shown and same_kind(memory.shown.state, State.IDLE):
+                memory.facts = replace(memory.facts, turn_tokens=None)
+        memory.said = "" if sighting.state is State.IDLE else sighting.description or memory.said
+        memory.shown = Reading(
+            state=sighting.state,
+            description=sighting.description,
+            confidence=self._rules.confidence,
+            source="screen",
+            why=sighting.why,
+            dialog=sighting.dialog,
+        )
 
     def _hear(self, payload: str, now: float) -> None:
         report, ignored = status_reading(payload), self._rules.ignore_reports
@@ -128,22 +148,16 @@ class AgentTracker:
             # The next turn may fail before any frame shows it busy.
             self._memory.error_seen_until = now + _REDRAW if submits else inf
 
-    def _expiry(self) -> float:
-        lasts = self._sighting.rule.lasts if self._sighting else None
-        return inf if lasts is None else self._changed_at + lasts
-
     def _screen(self, now: float) -> Reading | None:
+        self._catch_up(now)
         shown = self._memory.shown
         if self._sighting is None or shown is None:
             return None
-        rule = self._sighting.rule
-        if now >= self._expiry():
-            return replace(shown, state=State.IDLE, description="", dialog=None, why=f"rule {rule.name!r} ran out")
-        if rule.state:
+        if self._sighting.state:
             return shown
         # Keys would go to whatever covers the dialog.
         dialog = shown.dialog and replace(shown.dialog, keys=((),) * len(shown.dialog.keys), dismiss=())
-        return replace(shown, dialog=dialog, why=f"{shown.why}, kept by rule {rule.name!r}")
+        return replace(shown, dialog=dialog, why=f"{shown.why}, kept by {self._sighting.why}")
 
     @property
     def _screen_is_sure(self) -> bool:
@@ -153,7 +167,7 @@ class AgentTracker:
         screen, report = self._screen(now), self._memory.report
         if report is None:
             return screen
-        if screen and same_kind(screen.state, report.state):
+        if screen and (screen.state is report.state or (screen.state.busy and report.state.busy)):
             # The screen says more than `working`, and a report's message goes on naming a tool that has ended.
             return credited(report if report.state is State.ERROR else screen, report)
         if screen and self._sighting and self._screen_is_sure and (screen.dialog or self._sighting.rule.overrules):

@@ -44,6 +44,11 @@ class Prompt:
             self.opened_with = self._draft_at_key
         self.draft, self._undrawn = draft, ""
 
+    @property
+    def just_until(self) -> float:
+        """When `just_sent` and `just_closed` are gone."""
+        return max(self._sent_at, self._closed_at) + _JUST
+
     def regions(self, now: float) -> dict[str, str | None]:
         return {
             "draft": self.draft,

@@ -31,6 +31,9 @@ class Sighting(Struct, frozen=True):
     why: str
     sure: bool
     dialog: Dialog | None = None
+    until: float = inf
+    then: "Sighting | None" = None
+    """What the same frame means after `until`. A spinner may stand still, so no new frame need come."""
 
 
 def short(description: str) -> str:
@@ -72,10 +75,11 @@ class Activities:
         beneath = second.state, second.description
         if now - self._seen_at > _BLINK:
             self._overtaken_at = -inf
-        elif beneath != self._beneath:
+        elif beneath != self._beneath and second.description:
             self._overtaken_at = now
         self._beneath, self._seen_at = beneath, now
-        return second if now < self._overtaken_at + lags and second.state is not first.state else first
+        until = self._overtaken_at + lags
+        return replace(second, until=until, then=first) if now < until and second.state is not first.state else first
 
     def _matching(self, sighting: Sighting, view: View) -> Iterator[tuple[Sighting, float | None]]:
         for activity in self._activities:
