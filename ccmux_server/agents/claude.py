@@ -33,6 +33,7 @@ class ClaudeLink(Link):
         self._registry: Registry | None = None
         self._registered_id: str | None = None
         self._searches = Throttle()
+        self._hooked = False
         self._flushed_by = 0.0
         self._others: deque[str] = deque(maxlen=64)
         """The ids of nested Claudes, and of conversations that this one has left."""
@@ -65,7 +66,7 @@ class ClaudeLink(Link):
             return bool(event)
         if not SESSION_ID.fullmatch(session_id) or not self._is_own(payload, event, session_id):
             return False
-        self.hooked = True
+        self._hooked = True
         if event in _RESTING_EVENTS:
             self._expect_flush()
         if payload.get("agent_id") or (session_id in self._others and event != "SessionStart"):
@@ -123,7 +124,7 @@ class ClaudeLink(Link):
     def _read_registration(self) -> None:
         if not (registry := self._registry):
             return
-        changed = registry.read(hooked=self.hooked)
+        changed = registry.read(hooked=self._hooked)
         self.process = registry.process
         if not (changed and (registration := registry.registration)):
             return
@@ -159,7 +160,7 @@ class ClaudeLink(Link):
                 _end_by_hook(turn, at, outcome, payload)
         elif says == "idle" and turn.at < since <= time.time() - _FLUSH_SECONDS:
             turn.end("done" if reader and reader.turn is turn and reader.answered else "interrupted", since)
-        elif says is None and not self.hooked and reader and reader.stopped:
+        elif says is None and not self._hooked and reader and reader.stopped:
             turn.end("done", time.time())
 
 

@@ -79,9 +79,9 @@ class ConversationWatch:
             self.behind = False
             return None
         link.poll()
-        # With no hook, nothing but its last output says that a turn has ended, and its files follow a moment later.
+        # Any output may be a turn's last, with no hook to say so, and the agent's files follow a moment later.
         in_turn = bool(self.turns.latest) and self.turns.latest[-1].outcome is None
-        again = link.flushing or (in_turn and not link.hooked and not self.behind)
+        again = link.flushing or (in_turn and not self.behind)
         self.behind = link.behind or (again and not (link.process and describe(link.process.pid) is None))
         if link.behind and self._facts and self._facts.session_id == link.session_id:
             return None

@@ -10,7 +10,7 @@ import msgspec
 
 T = TypeVar("T")
 
-SLICE = 1 << 20
+SLICE = 2 << 20
 _LONGEST_LINE = 32 << 20
 
 

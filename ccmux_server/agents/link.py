@@ -23,7 +23,6 @@ class Link:
         """A slice was read, and more is left."""
         self.flushing = False
         """The agent has come to rest, and its last lines may not have reached its files yet."""
-        self.hooked = False
         self._saved = Conversation(agent)
 
     def restore(self, saved: Conversation) -> None:

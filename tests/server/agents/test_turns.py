@@ -106,6 +106,14 @@ def test_a_stop_that_another_hook_overrules_does_not_end_the_turn(claude):
     assert not turn_since(claude, mark).finished
 
 
+def test_output_in_a_turn_is_followed_by_one_more_look(claude):
+    claude.write(user("go"))
+    claude.poll()
+    assert claude.watch.behind
+    claude.poll()
+    assert not claude.watch.behind
+
+
 def test_only_the_latest_turns_are_kept(claude):
     claude.write(*(user(f"prompt {number}") for number in range(100)))
     claude.poll()
