@@ -1,0 +1,229 @@
+# Codex. docs/agent-rules.md describes the format.
+#
+# From the top, the interface is a transcript, a status row, a composer and a footer. A dialog or a menu takes the place
+# of the last three. Codex starts its own rows at column 0 and indents all other text, so a quotation matches nothing.
+name: codex
+process_names: [codex, codex.js]
+command_regex: '@openai/codex|(?:^|/)codex-(?:x86_64|aarch64)-'
+tested_versions: [0.177.3]
+
+regions:
+  # An earlier prompt starts with the same arrow, but dim. Rules frame the composer where the colours are unknown.
+  composer: {match: '(?:^─{8,}\n)?^[›»!](?: .*)?(?:\n(?:  .*|─{8,})?)*\Z'}
+  arrow: {in: composer, from: '^[›»!]'}
+  above_rule: {in: arrow, before: '^─{8}'}
+  above_gap: {in: arrow, before: '(?<=\n\n)  \S.*(?:\n.+)*\Z', otherwise: arrow}
+  input: {in: above_rule, otherwise: above_gap}
+  footer: {in: composer, below: input}
+  transcript: {above: composer}
+  before_queue: {in: transcript, before: '(?:^• (?:Messages to be|Queued follow-up).*\n(?:  .*\n)*?  ↳.*(?:\n  .*)*\n*)+(?:^[ ›].*\n*)*\Z', otherwise: transcript}
+  # A list of commands may open under it.
+  status: {in: before_queue, match: '^[^\s›■].* \((?:\d+[hm] )*\d+(?:s|…).*(?:\n(?:  .*|› [/@$].*)?)*\Z'}
+  above_status: {in: before_queue, above: status, otherwise: before_queue}
+  latest: {in: above_status, from: '^\S|^    [▸▾] |\A'}
+
+  pointed: {match: '^› \d+\. .*(?:\n(?:[ ↑↓].*|[↑↓])?)*\Z'}
+  options: {from: '^[› ] 1\. ', otherwise: pointed}
+  asked: {above: options}
+  request: {in: asked, from: '^  (?:Would you like to|Do you want to|Allow) (?:.*\n  ){0,2}?.*\?$', otherwise: asked}
+  form: {from: '^  (?:Question|Field) \d+/\d+'}
+  answers: {in: form, from: '^  [› ] \d+\. (?<!(?:^  [› ] \d+\. .*\n(?: {5}.*\n)*)  [› ] \d+\. )'}
+  last_rows: {last: 3}
+
+recognise:
+  - composer: '\A(?:─+\n)?(?P<strong>›)'
+    footer: '\? for shortcuts|← for agents|\d+% context left'
+    modes: bracketed_paste
+  - {input: '\A› (?P<faint>Ask Codex to do anything)', modes: bracketed_paste}
+  - {pointed: '', screen: '^  (?:Trust this folder\? Codex|\d\. No, and tell Codex)', modes: bracketed_paste}
+
+draft:
+  in: input
+  remove: '\A[›»]|(?<=\A!) '
+  placeholder: '\AAsk Codex to do anything\Z'
+  unless: {modes: &no_cursor '\A(?!.*cursor)', input: '\A(?P<faint>.)'}
+
+menus:
+  numbered:
+    in: options
+    option: '^(?:(?P<selected>›)| ) (?P<key>\d)\. (?P<text>\S.*?(?:\n {5}\S.*?)*)(?:  .*)?$'
+    remove: '\((?:[a-z]|esc|enter)\)\Z'
+    # Any yes that is not known to be narrow may grant more than was asked.
+    choices: &meanings
+      - {match: '^(?:No|Cancel|Deny|Decline|Quit|Back to)\b', role: no}
+      - {match: '^Yes, clear context'}
+      - {match: '^(?:Allow|Trust and continue|Yes(?:, (?:proceed|continue|just this once|implement this plan|provide the requested info|grant these permissions(?: for this turn)?))?)$', role: yes}
+      - {match: '^(?:Yes|Allow|Always)\b', role: always}
+  # At start-up, a number may only move the pointer.
+  pointed:
+    in: options
+    option: '^(?:(?P<selected>›)| ) \d+\. (?P<text>\S.*?(?:\n {5}\S.*?)*)(?:  .*)?$'
+    choices: *meanings
+  # An answer that starts with "Yes" approves nothing.
+  answers:
+    in: answers
+    option: &answer '^  (?:(?P<selected>›)| ) (?P<key>\d)\. (?P<text>\S.*?(?:\n {7}\S.*?)*)(?:  .*)?$'
+  fields: {in: answers, option: *answer, choices: *meanings}
+
+rules:
+  - name: question
+    state: awaiting_confirmation
+    when: {form: '\A  Question', last_rows: &submits '(?i)enter to submit|esc to (?:interrupt|cancel)'}
+    unless: {composer: &live '\A(?:─+\n)?(?P<strong>[›»!])'}
+    description: '{question}'
+    dialog:
+      kind: question
+      menus: [answers]
+      question: &form_question [{in: form, match: '\A.*\n+(?P<text>(?:(?!  [› ] \d+\. |  ›).+\n)+)'}]
+      detail: &form_detail [{in: answers, match: '\A(?:.+\n?)+'}]
+  - name: request from an MCP server
+    state: awaiting_confirmation
+    when: {form: '', last_rows: *submits}
+    unless: {composer: *live}
+    description: '{question}'
+    dialog: {kind: permission, menus: [fields], question: *form_question, detail: *form_detail}
+  - name: shell permission
+    state: awaiting_confirmation
+    when: {pointed: '', modes: *no_cursor, request: '\A  Would you like to run\s'}
+    description: 'Shell: {subject}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: &question [{in: request, match: '\A  (?:Would|Do|Allow) [^?]*\?'}]
+      subject: [{in: request, match: '^  \$ [\s\S]*', remove: '(?<=\A  )\$|(?<=^  )\[… \d+ lines\].*'}]
+      detail: &detail [{in: request}]
+  - name: edit permission
+    state: awaiting_confirmation
+    when: {pointed: '', modes: *no_cursor, request: '\A  Would you like to make\s'}
+    description: 'Edit: {subject}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject:
+        - {in: request, match: '^  Destination:\s+(?P<text>\S.*(?:\n  \S.*)*)', remove: 'Destination:'}
+        - {in: request, match: '^  (?P<text>\S.*) \(\+\d+ -\d+\)$'}
+      detail: [{in: asked, match: '^• (?:Edited|Added|Deleted) .*(?:\n(?: .*)?)*\Z'}, {in: request}]
+  - name: folder trust
+    state: awaiting_confirmation
+    when: {pointed: '', modes: *no_cursor, options: '\A. 1\. (?:Trust\b|Yes, continue$|Yes, allow Codex to work)'}
+    description: Trust this folder?
+    dialog:
+      kind: trust
+      menus: [pointed]
+      question: [{in: asked, match: '(?:Trust this|Do you trust)[^?]*\?'}]
+      subject: [{in: asked, match: '^(?:  Folder access\n  |> You are in )(?P<text>\S.*(?:\n  \S.*)*)'}]
+      detail: [{in: asked}]
+  - name: plan
+    state: awaiting_confirmation
+    when: {pointed: '', modes: *no_cursor, options: '\A. 1\. Yes, implement'}
+    description: Approve the plan?
+    dialog:
+      kind: plan
+      menus: [numbered]
+      question: [{in: asked, match: '^  (?P<text>\S.*\?)$'}]
+      detail: [{in: asked, match: '^• Proposed Plan\n(?P<text>(?:(?! *Worked for |  Implement this).*\n)+)'}]
+  - name: other permission
+    state: awaiting_confirmation
+    when: {pointed: '', modes: *no_cursor, options: '^. \d\. (?:Yes, (?:proceed|just this once|grant|provide)|No, (?:and tell Codex|continue without))'}
+    description: '{question}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject: [{in: request, match: '\A[^?"]*"(?P<text>[^"]+)"'}, {in: asked, match: '^  \$ (?P<text>[\s\S]*)'}]
+      detail: *detail
+
+  - name: menu with a busy title
+    state: thinking
+    when: {opened_with: &opened '\A(?:/|\Z)', title: &busy_title '^[\u2801-\u28ff] '}
+  - name: menu in mid-turn
+    when: {opened_with: *opened, was: &busy 'thinking|coding|tool_use'}
+    unless: {title: Action Required}
+  - name: menu that the user opened
+    state: idle
+    when: {opened_with: *opened, was: 'idle|error', modes: bracketed_paste}
+    unless: {title: Action Required}
+  - name: known menu
+    state: idle
+    when: {pointed: '', modes: *no_cursor, asked: '^  (?:Select (?:Model|Reasoning)|Update Model Permissions|Resume a previous)'}
+  - name: unknown dialog
+    state: awaiting_confirmation
+    when: {pointed: '', modes: *no_cursor}
+    description: '{question}'
+    dialog:
+      menus: [pointed]
+      question: [{in: asked, match: '^  (?P<text>\S.*\?)$'}, {in: asked, match: '\A *(?P<text>.+)'}]
+      detail: [{in: asked}]
+
+  - name: status row
+    state: thinking
+    when: {composer: *live, status: &timer '\A.*(?P<faint>\()\d'}
+  - name: interrupt hint
+    state: thinking
+    when: {composer: *live, footer: '(?:^  |· )(?:esc to int|tab to queue)'}
+  - name: busy title
+    state: thinking
+    when: {composer: *live, title: *busy_title}
+  - name: status row cut short
+    state: thinking
+    when: {composer: *live, was: *busy, before_queue: '^(?P<bold>[•◦]) (?!Ran |Edited |Added ).*…\Z'}
+    weak: true
+  - name: scrolled up
+    when: {composer: *live, was: *busy, transcript: &scrolled '↓ Back to bottom.*\Z', title: '\A\Z'}
+  - name: error
+    state: error
+    when:
+      composer: *live
+      was: error|thinking|coding|tool_use
+      latest: '\A■ (?!Conversation interrupted|Model interrupted)(?:\{[\s\S]*?"message":\s*")?(?P<error>(?:[^"\n]|\n(?!\n))+)'
+    description: '{error}'
+  - name: prompt
+    state: idle
+    when: {composer: *live}
+
+activities:
+  - name: retrying
+    state: thinking
+    when: {status: '\A(?:. )?Reconnecting'}
+    description: Retrying
+  - name: scrolled up
+    state: thinking
+    when: {transcript: *scrolled}
+    weak: true
+  - name: waiting for a terminal
+    state: tool_use
+    when: {status: '\A(?:. )?Waiting for (?:background terminal|agents?)'}
+    description: Waiting for a background task
+  - name: shell command
+    state: tool_use
+    when: {latest: '\A(?:[•◦] (?P<bold>Running)| {4}(?P<faint>[▸▾]) (?:.* · )?Running) (?P<command>.*(?:\n  │.*)*?)$'}
+    description: 'Shell: {command}'
+  - name: tool
+    state: tool_use
+    when: {latest: '\A(?:[•◦] (?=(?P<bold>.))| {4}(?P<faint>[▸▾]) (?:.* · )?)(?P<action>(?:Exploring|Reading|Listing|Calling|Searching|Waiting for)\b.*)'}
+    description: '{action}'
+  - name: edit
+    state: coding
+    when: {latest: '\A• (?:Edited|Added|Deleted) (?P<file>.*(?:\n  \S.*)*?)\s\(\+\d+\s-\d+\)'}
+    description: 'Edit: {file}'
+  - name: edit taller than the window
+    state: coding
+    when: {latest: '\A(?: {4,}.*\n)*? {4,}\d+ [+-].*(?:\n {4,}.*)*\Z', said: '\A(?P<edit>Edit: .*)?'}
+    description: '{edit}'
+  - name: headline
+    state: thinking
+    when: {status: '\A(?:[•◦] )?+(?!Working )(?P<headline>.+) (?P<faint>\()\d'}
+    description: '{headline}'
+
+facts:
+  model:
+    - in: footer
+      match: '^  (?P<text>[\w./:-]+) (?:default|none|minimal|low|medium|high|xhigh|max|ultra)(?: fast)?(?: ·|  |$)'
+      when: {composer: *live, modes: cursor}
+    - {in: transcript, match: '^(?:│ model: +|• Model changed to )(?P<text>(?!loading)[\w./:-]+) '}
+  # The hint is printed as Codex exits, so the terminal wraps it.
+  session_id:
+    - in: screen
+      match: '^To (?:continue this session|reconnect),\s+run:?\s+codex\s+resume\s+(?:.*\n){0,2}?.*?(?P<text>(?:[0-9a-f]\n?){8}(?:-\n?(?:[0-9a-f]\n?){4}){3}-(?:\n?[0-9a-f]){12})'
+      unless: {composer: ''}

@@ -1,0 +1,220 @@
+# Gemini CLI. docs/agent-rules.md describes the format.
+#
+# From the top, the interface is a transcript, a spinner row, an input box and a footer. A dialog or a menu is a frame in
+# place of the last three. An answer is indented by two columns, so a quotation matches nothing. The bottom of the screen
+# is erased before each redraw: such a frame must match no rule, so that the state holds.
+name: gemini
+process_names: [gemini, gemini-cli, gemini.js]
+command_regex: '@google/gemini-cli'
+tested_versions: [0.72.0]
+
+regions:
+  # An earlier prompt has the same shape as the box. The live one has a rule over it, a placeholder, or a footer.
+  box:
+    match: '(?:^(?:▄{8,}|─{8,})\n (?:[>!*]|\(r:\))(?: .*)?\n(?:(?:  .*)?\n)*(?:▀{8,}|─{8,})|^╭─+╮\n│ [>!*] .*\n(?:│.*\n)*╰─+╯)$(?:(?<=^─{8,}\n(?:(?: .*)?\n){1,3}[▄─]+\n(?:(?: .*)?\n)+[▀─]+|  Type your .*\n(?:.*\n)?.*|╯)|(?=\n ?[\w~/]))(?![\s\S]*^ ?[✦✕ℹ╭│▄\u2801-\u28ff])'
+  input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
+  footer: {below: box}
+  above_box: {above: box}
+  # A long tip can squeeze the spinner out of its row.
+  spinner: {in: above_box, match: '^(?: ?[\u2801-\u28ff] (?!Initializing|Connecting to|Resuming|Waiting for auth)| ?[^\s✦│>].*\(esc to cancel, \d|Tip: ).*(?:\n(?:[ ─].*|[A-Z].*)?){0,12}\Z'}
+  transcript: {in: above_box, above: spinner, otherwise: above_box}
+  turn: {in: transcript, from: '^▄{8,}\n [>$] |^> |\A'}
+  latest: {in: turn, from: '^[✦✕ℹ]|^(?:│ |  )[✓x⊶⊷-]  \S|^ Thinking|\A'}
+
+  bottom: {to: '^ ?╰─+╯(?=(?:\n+ ?(?:Press Ctrl\+O|[\u2801-\u28ff] Waiting for user)(?:.*\n?){1,4})?\Z)'}
+  # A tall dialog pushes its own top off the screen.
+  dialog: {in: bottom, from: '^ ?╭|\A'}
+  options: {in: dialog, from: '^ ?│ +(?:● +)?1\. '}
+  asked: {in: dialog, above: options, otherwise: dialog}
+  quoted: {in: asked, after: '^│ ╭|\A', before: '^│ ╰'}
+
+recognise:
+  - {input: '\A.? ?[>*] +Type your message or @path', modes: bracketed_paste}
+  - {box: '', title: '^(?:◇  Ready|✦  Working)'}
+  - {options: '● ', dialog: 'Trusting a folder allows Gemini', modes: bracketed_paste}
+  - {options: '● ', title: '^✋  Action Required \('}
+
+draft:
+  in: input
+  remove: '\A│? [>*]|^│|│$'
+  placeholder: '\A(?:Type your message or @.*|Press \x27.*\x27 for \w+ mode\.)\Z'
+
+menus:
+  numbered:
+    in: options
+    option: '^ ?│ +(?:(?P<selected>●) +)?(?P<key>\d)\. (?P<text>.*(?:\n ?│ {6}\S.*)*)'
+    remove: '│|\(esc\)'
+    # Any yes that is not known to be narrow may grant more than was asked.
+    choices:
+      - {match: '^(?:No\b|Don.t trust)', role: no}
+      - {match: '^(?:Allow once|Yes, allow once|Yes|Trust folder(?: \(.*)?)$', role: yes}
+      - {match: '^(?:Yes|Allow|Trust parent)\b', role: always}
+  # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
+  answers:
+    in: options
+    option: &answer '^│ +(?:(?P<selected>●) +)?(?P<key>\d)\. +(?:\[.\] )?(?P<text>.*?) *│$'
+    choices: [{match: '^Enter a custom value', takes_text: true}]
+  plan:
+    in: options
+    option: *answer
+    choices:
+      - {match: '^Yes, manually', role: yes}
+      - {match: '^Yes\b', role: always}
+      - {match: '^Type your feedback', takes_text: true}
+
+rules:
+  - name: spinner over the box
+    state: thinking
+    when: {spinner: ''}
+  - name: busy title over the box
+    state: thinking
+    when: {box: '', title: '^[✦⏲]'}
+  - name: error
+    state: error
+    when: {turn: '^✕ \[?(?:API Error:[\s\S]*?"message":\s*"(?!\{))?(?P<error>(?:[^"\n]|\n  (?=\S))+)(?![\s\S]*^(?:✦|╭|ℹ Request cancelled))'}
+    unless: {turn: '\A(?:▄+\n )?> /'}
+    description: '{error}'
+  - name: error taller than the window
+    state: error
+    when: {latest: '\Aℹ This request failed'}
+    description: The request failed
+  - name: prompt
+    state: idle
+    when: {box: ''}
+
+  - name: finished tool at the bottom of a redraw
+    when: {was: '', dialog: '^│ [✓x⊶⊷o-]  \S', modes: bracketed_paste}
+    unless: {dialog: '^│ \? '}
+  - name: folder trust
+    state: awaiting_confirmation
+    when: {options: &pointer '^ ?│ +● ', dialog: '^ ?│ +(?:● +)?1\. Trust folder'}
+    unless: {opened_with: '\A/'}
+    description: Trust this folder?
+    dialog:
+      kind: trust
+      menus: [numbered]
+      question: [{in: asked, match: 'Do you trust[^?]*\?', remove: '│'}]
+      subject: [{in: options, match: '1\. Trust folder \((?P<text>.*)\)'}]
+      detail: &detail [{in: asked, remove: '^ ?│(?: [│╭╰])?|(?:[│╮╯] )?│$|─{8,}|^ ?[╭╰]|[╮╯]$'}]
+  - name: plan
+    state: awaiting_confirmation
+    when: {options: '\A│ +(?:● +)?1\. +Yes, automatically accept'}
+    description: Approve the plan?
+    dialog:
+      kind: plan
+      menus: [plan]
+      question: [{in: asked, match: 'Ready to start[^?]*\?', remove: '│'}]
+      detail: *detail
+  - name: question
+    state: awaiting_confirmation
+    when: {dialog: '\A.*\n│ Answer Questions|^│ +(?:● +)?\d\.  Enter a custom value'}
+    description: '{question}'
+    dialog:
+      kind: question
+      menus: [answers]
+      question: [{in: asked, match: '(?:\A|Answer Questions.*\n│ +│\n(?:│ ←.*\n│ +│\n)?)(?P<text>(?:│ \S.*\n?)+)', remove: '│'}]
+      detail: [{in: dialog, remove: '^│|│$|^[╭╰].*|(?<=^│ )●|(?<=^│ )Enter to .*'}]
+  - name: shell permission
+    state: awaiting_confirmation
+    when: {options: *pointer, asked: '^│ (?:\? +Shell |Allow execution of:? (?:\[Shell\]|\x27))'}
+    description: 'Shell: {subject}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: &question [{in: asked, match: '^│ (?P<text>(?:Allow execution|Apply this|Do you want)[^?]*\?)', remove: '│'}]
+      subject:
+        - {in: quoted, remove: '^│ │|│ │$'}
+        - {in: asked, match: '^│ \? +Shell +(?P<text>.*?)(?: \[.*| {3}.*| +│)$'}
+      detail: *detail
+  - name: edit permission
+    state: awaiting_confirmation
+    when: {options: *pointer, asked: '^│ Apply this change\?'}
+    description: 'Edit: {subject}'
+    dialog:
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject: [{in: asked, match: '^│ \? +(?:WriteFile +Writing to|Edit +Create|Edit) +(?P<text>.*?)(?:: .*| {3}.*| +│)$'}]
+      detail: *detail
+  - name: tool permission
+    state: awaiting_confirmation
+    when: {options: *pointer, dialog: '^│ +(?:● +)?1\. (?:Yes, a|A)llow once', asked: '^│ \? +(?P<tool>\S+)'}
+    description: '{tool}: {subject}'
+    dialog: &tool
+      kind: permission
+      menus: [numbered]
+      question: *question
+      subject:
+        - {in: asked, match: '^│  - (?P<text>https?://\S+)'}
+        - {in: asked, match: '^│ \? +\S+ +(?P<text>.*?)(?: {3}.*| +│)$'}
+      detail: *detail
+  - name: tall permission
+    state: awaiting_confirmation
+    when: {options: *pointer, dialog: '^│ +(?:● +)?1\. (?:Yes, a|A)llow once'}
+    description: '{question}'
+    dialog: *tool
+
+  - name: menu in mid-turn
+    when: {dialog: '', opened_with: &opened '\A(?:/|\Z)', was: &busy 'thinking|coding|tool_use'}
+    unless: {title: '^[✋◇]'}
+  - name: menu that the user opened
+    state: idle
+    when: {dialog: '', opened_with: *opened, modes: bracketed_paste}
+    unless: {title: '^[✋✦]', dialog: 'powering down|Interaction Summary'}
+  - name: known menu
+    state: idle
+    when: {dialog: '\A.*\n│ +│\n│ +(?:> )?(?:Select (?:Model|Theme|Editor)|Settings) '}
+  - name: unknown dialog
+    state: awaiting_confirmation
+    when: {options: *pointer, modes: bracketed_paste}
+    description: '{question}'
+    dialog:
+      menus: [numbered]
+      question: [{in: asked, match: '^ ?│ +(?P<text>\S.*\?) +│'}, {in: asked, match: '\A.*\n(?: ?│ +│\n)* ?│ +(?P<text>.*?) *│'}]
+      detail: *detail
+  - name: restarting
+    state: active
+    when: {screen: '^ ?Gemini CLI is restarting.*(?:\n.+)?\Z'}
+    description: Starting
+
+activities:
+  - name: retrying
+    state: thinking
+    when: {spinner: '\A.{0,3}Trying to reach'}
+    description: Retrying
+  - name: edit in progress
+    state: coding
+    when: {turn: '^(?:│ |  )[⊶⊷]  (?:Edit|WriteFile) +(?:Writing to )?(?P<file>.*?)(?:: .*| → .*| +│)?$'}
+    description: 'Edit: {file}'
+  - name: running tool
+    state: tool_use
+    when: {turn: '^(?:│ |  )[⊶⊷]  (?P<tool>\S+)(?:(?<=Shell) Command)? *(?P<subject>.*?)(?: \[current working.*| {3}.*| *│)?$(?![\s\S]*^✦)'}
+    unless: {latest: '\A✦'}
+    description: '{tool}: {subject}'
+  - name: edit
+    state: coding
+    when: {latest: '\A(?:│ |  )✓  (?:Edit|WriteFile) +(?:Writing to )?(?P<file>.*?)(?:: .*| → .*| +│)?$'}
+    description: 'Edit: {file}'
+  - name: edit taller than the window
+    state: coding
+    when: {latest: '\A(?:│| {4}) +\d+ ', said: '\A(?P<edit>Edit\b.*)'}
+    description: '{edit}'
+  - name: output taller than the window
+    state: tool_use
+    when: {latest: '\A│', was: tool_use, said: '\A(?P<tool>.*)'}
+    unless: {latest: '\A│ [✓x-]  '}
+    description: '{tool}'
+  - name: headline
+    state: thinking
+    when: {spinner: '\A ?[\u2801-\u28ff] (?!Thinking)(?P<headline>.+?) \(esc to'}
+    description: '{headline}'
+
+facts:
+  model:
+    - {in: footer, match: '(?:  |· )(?P<text>(?:gemini|gemma)-\d[\w.-]*+(?!…)|Auto(?: \(Gemini [\d.]+\))?(?= |$))(?=.*\Z)'}
+  session_id:
+    - in: screen
+      match: '^│ +(?:Session ID:|To resume this session:)[^0-9]*?(?P<text>(?:[0-9a-f][\s│]*){8}(?:-[\s│]*(?:[0-9a-f][\s│]*){4}){3}-(?:[\s│]*[0-9a-f]){12})'
+      remove: '│'
+      when: {dialog: '^│  (?:Interaction Summary|To resume this session)'}
+      unless: {dialog: '^│ [✓x⊶⊷?]  '}

@@ -1,0 +1,169 @@
+# opencode. docs/agent-rules.md describes the format.
+#
+# From the top, the interface is a transcript, an input box with a bar at its left, and a footer. A dialog takes the place
+# of the last two, and a menu floats over everything. An answer is indented by five columns, so a quotation matches nothing.
+name: opencode
+process_names: [opencode, .opencode, opencode-ai]
+command_regex: '/opencode-(?:ai|(?:linux|darwin)-[\w-]+)/bin/'
+tested_versions: [1.19.5]
+
+regions:
+  box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +╹.*$(?![\s\S]*^ {2,5}[▣┃])'}
+  input: {in: box, match: '(?<=\A.*\n)[\s\S]*?(?=\n +┃\n(?: +┃  .*\n)+ +╹)'}
+  agent_row: {in: box, below: input}
+  last_rows: {last: 4}
+  footer: {below: box, otherwise: last_rows}
+  transcript: {above: box}
+  # `▣` follows the answer that is being written.
+  written: {in: transcript, before: '(?:^     ctrl\+x down view sub.*\n+)?^     ▣ (?![\s\S]*^     ▣ )', otherwise: transcript}
+  latest: {in: written, match: '(?:^.+\n?)+\Z'}
+
+  panel: {match: '(?:^  ┃.*\n?)+\Z'}
+  buttons: {in: panel, match: '^  ┃   (?:Allow once|Confirm) .*'}
+  asked: {in: panel, above: buttons, otherwise: panel}
+  options: {in: panel, from: '^  ┃  1\. '}
+  question: {in: panel, above: options, otherwise: panel}
+
+recognise:
+  - {box: '', footer: 'ctrl\+p|esc interrupt', modes: alternate}
+  - {panel: '^  ┃  △ Permission required', buttons: '', modes: alternate}
+
+draft:
+  in: input
+  remove: '^ +┃'
+  placeholder: '\A(?:Ask anything|Run a command)(?:…|\.\.\.) "[\s\S]*"\Z'
+  unless: {screen: &menu '(?P<bold>\b[A-Z][\w :-]*+) {4,}(?P<faint>esc)(?:$|  )|(?<=\w) {12,}(?P<faint>esc)(?:$|  )', agent_row: '┃  Shell(?:  |$)'}
+
+menus:
+  buttons:
+    in: buttons
+    option: '(?<=┃   |[a-z]   )(?P<text>[A-Z][a-z]+(?: [a-z]+)?)'
+    previous: Left
+    next: Right
+    choices:
+      - {match: '^Allow once', role: yes}
+      - {match: '^(?:Allow|Confirm)', role: always}
+      - {match: '^(?:Reject|Cancel)', role: no, keys: [Escape]}
+  answers:
+    in: options
+    option: '^  ┃  (?P<key>\d)\. (?:\[.\] )?(?P<text>.+)'
+    remove: ' ✓$'
+
+rules:
+  - name: shell permission
+    state: awaiting_confirmation
+    when: {buttons: Allow once, asked: '^  ┃  △ .*\n  ┃    # '}
+    description: 'Shell: {subject}'
+    dialog:
+      kind: permission
+      menus: [buttons]
+      question: &question [{in: asked, match: '△ (?P<text>.*)'}]
+      subject: [{in: asked, match: '^  ┃  \$ [\s\S]*', remove: '^  ┃|(?<=\A  ┃  )\$'}]
+      detail: &detail [{in: asked, remove: '^  ┃|(?<= )[█▀▄]$'}]
+  - name: edit permission
+    state: awaiting_confirmation
+    when: {buttons: Allow once, asked: '^  ┃  △ .*\n  ┃    . Edit '}
+    description: 'Edit: {subject}'
+    dialog:
+      kind: permission
+      menus: [buttons]
+      question: *question
+      subject: [{in: asked, match: '△ .*\n  ┃    . Edit (?P<text>.*(?:\n  ┃ {6}\S.*)*)', remove: '┃'}]
+      detail: *detail
+  - name: other permission
+    state: awaiting_confirmation
+    when: {buttons: '', panel: '^  ┃  △ |enter\s+confirm'}
+    description: '{subject}'
+    dialog:
+      kind: permission
+      menus: [buttons]
+      question: *question
+      subject:
+        - {in: asked, match: '△ .*\n  ┃    . (?P<text>.*(?:\n  ┃ {6}\S.*)*)', remove: '┃'}
+        - {in: asked, match: '△ (?P<text>.*)'}
+      detail: *detail
+  - name: question
+    state: awaiting_confirmation
+    when: {panel: '^  ┃  (?:⇆|↑↓|enter)[\s\S]*esc[\s\S]*(?:dis|miss).*(?:\n  ┃.*){0,3}\Z'}
+    unless: {box: ''}
+    description: '{question}'
+    dialog:
+      kind: question
+      menus: [answers]
+      question: [{in: question, match: '\A(?:  ┃(?:   .*)?\n)*(?P<text>(?:  ┃  \S.*\n?)+)', remove: '┃'}]
+      detail: [{in: panel, remove: '^  ┃(?:  (?:⇆|↑↓) .*)?'}]
+  - name: unknown dialog
+    state: awaiting_confirmation
+    when: {panel: '\A(?:  ┃\n)?  ┃  △ '}
+    unless: {box: ''}
+    description: '{question}'
+    dialog: {menus: [buttons], question: *question, detail: *detail}
+
+  # In a narrow window, a message about a retry overwrites the rest of the footer.
+  - name: progress bar
+    state: thinking
+    when: {footer: '^ {1,3}(?:[■⬝]|\[⋯\])'}
+  - name: interrupt hint
+    state: thinking
+    when: {box: '', footer: 'esc (?:again to )?interrupt|attempt #\d'}
+  - name: error
+    state: error
+    when:
+      was: error|thinking|coding|tool_use
+      latest: '\A  ┃\n  ┃  (?![#←→$%⚙\d ])(?=(?P<faint>.))(?P<error>.*)(?:\n  ┃  .*)*\n  ┃\Z'
+    unless: {screen: *menu}
+    description: '{error}'
+  - name: menu over a dialog
+    when: {screen: *menu, was: awaiting_confirmation}
+  - name: prompt
+    state: idle
+    when: {box: ''}
+  - name: menu
+    state: idle
+    when: {screen: *menu, modes: alternate}
+  - name: subagent's view
+    when: {was: '', last_rows: '┃.*Parent .*Prev '}
+
+activities:
+  - name: retrying
+    state: thinking
+    when: {footer: '\[retrying|attempt\s+#\d'}
+    description: Retrying
+  - name: shell command
+    state: tool_use
+    when: {written: '^  ┃\n(?:  ┃  #.*\n  ┃\n)?  ┃  [\u2801-\u28ff⋯] (?P<command>.*)'}
+    description: 'Shell: {command}'
+  - name: reasoning
+    state: thinking
+    when: {latest: '\A {5}[\u2801-\u28ff⋯] Thinking(?:: (?P<headline>.*))?$'}
+    description: '{headline}'
+  - name: edit in the making
+    state: coding
+    when: {latest: '^ {5}~ Preparing (?:edit|write|patch)(?:…|\.\.\.)\Z'}
+  - name: edit
+    state: coding
+    when: {latest: '(?:\A  ┃\n  ┃  [←#]|^ {5}←(?=.*\Z)) (?:Edit|Write|Wrote|Patched|Created|Deleted|Moved) (?P<file>.*)'}
+    description: 'Edit: {file}'
+  - name: running tool
+    state: tool_use
+    when: {latest: '^ {5}[\u2801-\u28ff⋯] (?!Thinking|Working)(?P<action>[A-Z].*)'}
+    description: '{action}'
+  - name: edit taller than the window
+    state: coding
+    when: {latest: '\A(?:  ┃ {3,}.*\n)*?  ┃ +\d+ ', said: '\A(?P<edit>Edit: .*)'}
+    unless: {latest: '\A  ┃\n  ┃  \S'}
+    description: '{edit}'
+  - name: output taller than the window
+    state: tool_use
+    when: {latest: '\A  ┃', was: tool_use, said: '\A(?P<tool>.*)'}
+    unless: {latest: '^  ┃  \$ '}
+    description: '{tool}'
+
+facts:
+  # The provider's name follows the model's, in grey.
+  model:
+    - {in: agent_row, match: '┃  \S.*? · (?P<text>.*?)(?: · .*|  .*)?$', skip_faint: true, unless: {screen: *menu}}
+  session_id:
+    - in: screen
+      match: '^  Continue  opencode -s\s+(?P<text>(?:s\n?e\n?s\n?_)(?:\n?[0-9A-Za-z]){26})'
+      unless: {modes: alternate}
