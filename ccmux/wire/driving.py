@@ -1,10 +1,17 @@
 """Messages that give an agent a prompt, follow its turn and answer its dialogs. `session` is a name or a uid."""
 
+import re
+
 from ccmux.events import Confirmation, Option, Usage
 from ccmux.wire.message import Done, Message, Request
 
 PROMPT_BYTES = 1 << 20
 TOO_LONG = "the text is over the limit of 1 MiB; put it in a file, and name the file in the prompt"
+
+
+def is_command(text: str) -> bool:
+    """Whether an agent is to take `text` for one of its slash commands. A path is none."""
+    return re.match(r"/[A-Za-z][\w:-]*(?:\s|\Z)", text) is not None
 
 
 class Turn(Message, frozen=True, kw_only=True):

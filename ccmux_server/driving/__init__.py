@@ -1,0 +1,1 @@
+"""Types prompts into sessions, follows their turns and answers their dialogs."""

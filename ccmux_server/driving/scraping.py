@@ -1,0 +1,84 @@
+"""Finds a turn's answer among the lines of a screen and its history."""
+
+import re
+from textwrap import dedent
+from unicodedata import normalize
+
+from ccmux.detect.pattern import Pattern
+from ccmux_server.driving.habits import Driving
+
+_REDRAWN_LINES = 8
+_LAST_CHARACTERS = 50_000
+# What a program puts in front of each row of an echo: `> `, `... `, `quote> `, a border.
+_MARGIN = re.compile(r"\w{1,10}>|\W{0,4}")
+
+
+def scrape(before: list[str] | None, after: list[str], text: str, prompt: str, habits: Driving) -> tuple[str, bool]:
+    """The answer to `text`, which was typed at `prompt`, and whether it is surely whole.
+
+    Both lists end above the place for input. `before` is None where there is no past, as on the alternate screen.
+    """
+    new = None if before is None else _first_new(before, after)
+    lines = after[new or 0 :]
+    if new is not None and lines:
+        lines[0] = lines[0].removeprefix(prompt)
+    if habits.echo:
+        start = _after_match(lines, habits.echo, last=new is None)
+    else:
+        start = _after_echo(lines, text, prompt, last=new is None)
+    answer = "\n".join(lines[start or 0 :])
+    if habits.not_answer:
+        answer = dedent(habits.not_answer.blank(answer))
+    # With no past to go by, what looks like the echo may be the answer's own words.
+    sure = start is not None and (new is not None or habits.echo is not None)
+    return "\n".join(row.rstrip() for row in answer.split("\n")).strip("\n"), sure
+
+
+def _first_new(before: list[str], after: list[str]) -> int | None:
+    """None if the end of `before` is no longer there: the answer has filled the history, or the screen was cleared."""
+    if not before:
+        return 0
+    # Old lines leave at the top, and an agent may redraw the last few.
+    for end in range(len(before), max(len(before) - _REDRAWN_LINES, 0), -1):
+        for dropped in range(max(end - len(after) + 1, 0), end):
+            kept = end - dropped
+            if (before[dropped], before[end - 1]) == (after[0], after[kept - 1]):
+                telling = not dropped or len(set(before[dropped : min(dropped + 100, end)]) - {""}) > 2
+                if telling and before[dropped:end] == after[:kept]:
+                    return kept
+    return None
+
+
+def _after_match(lines: list[str], echo: Pattern, *, last: bool) -> int | None:
+    joined = "\n".join(lines) + "\n"
+    found = echo.matches(joined[-_LAST_CHARACTERS:])[-1:] if last else echo.matches(joined)[:1]
+    if not found:
+        return None
+    end = found[0].end() - found[0][0].endswith("\n")
+    return len(lines) + 1 - found[0].string.count("\n", end)
+
+
+def _after_echo(lines: list[str], text: str, prompt: str, *, last: bool) -> int | None:
+    wanted = _letters(text)
+    head = len(_letters(text.strip().partition("\n")[0])[:16])
+    rows = reversed(range(len(lines))) if last else [row for row, line in enumerate(lines[:20]) if line.strip()][:3]
+    for row in rows:
+        if (used := _echoed(lines[row].removeprefix(prompt), wanted, 0)) >= head:
+            end = row + 1
+            while used < len(wanted) and end < len(lines):
+                if not (more := _echoed(lines[end], wanted, used)) and not _MARGIN.fullmatch(_letters(lines[end])):
+                    break
+                used, end = used + more, end + 1
+            return end
+    return None
+
+
+def _echoed(line: str, wanted: str, used: int) -> int:
+    """How many of the letters of `wanted`, from `used` on, this line repeats."""
+    letters = _letters(line)
+    skips = (skip for skip in range(min(len(letters), 12)) if _MARGIN.fullmatch(letters[:skip]))
+    return next((len(letters) - skip for skip in skips if wanted.startswith(letters[skip:], used)), 0)
+
+
+def _letters(text: str) -> str:
+    return "".join(normalize("NFC", text).split())

@@ -1,0 +1,93 @@
+"""Requests that give an agent a prompt, follow its turn and answer its dialogs."""
+
+from weakref import WeakKeyDictionary
+
+import trio
+
+from ccmux.errors import CcmuxError, TimedOut
+from ccmux.wire import driving as wire
+from ccmux.wire.message import Done
+from ccmux_server.dispatch import handles
+from ccmux_server.driving import answering, choosing, wording
+from ccmux_server.driving.driver import Driver, begun, finished
+from ccmux_server.driving.seat import Seat
+from ccmux_server.handlers.sessions import seconds
+from ccmux_server.peer import Peer
+from ccmux_server.server import Server
+from ccmux_server.session import Session
+
+_LONGEST_ID = 64
+_DRIVERS: WeakKeyDictionary[Session, Driver] = WeakKeyDictionary()
+
+
+async def _sit(server: Server, name: str) -> tuple[Seat, Driver]:
+    session = server.sessions.find(name)
+    if session.program:
+        await session.rebuilt()
+    seat = Seat(session)
+    if (driver := _DRIVERS.get(session)) is None or driver.pid != seat.program.pid:
+        driver = _DRIVERS[session] = Driver(server.nursery, seat)
+    return seat, driver
+
+
+@handles(wire.Send, stored=True)
+async def send(server: Server, peer: Peer, request: wire.Send) -> wire.Turn:
+    text, patience = wording.checked(request.text), seconds(request.timeout)
+    if len(request.id or "") > _LONGEST_ID:
+        raise CcmuxError(f"the id is over {_LONGEST_ID} characters; give a shorter one")
+    seat, driver = await _sit(server, request.session)
+    delivery = None
+    with trio.move_on_after(patience):
+        async with peer.while_connected():
+            delivery = await driver.deliver(seat, request, text)
+            return await (finished if request.wait else begun)(seat, delivery)
+    if delivery is None:
+        raise TimedOut(f"session {seat.name} was not ready in time (it is {seat.state}); nothing was typed")
+    raise _still_at_it(seat, "the prompt was typed, and ")
+
+
+@handles(wire.Result, stored=True)
+async def result(server: Server, peer: Peer, request: wire.Result) -> wire.Turn:
+    patience = seconds(request.timeout)
+    seat, driver = await _sit(server, request.session)
+    with trio.move_on_after(patience):
+        async with peer.while_connected():
+            return await finished(seat, await driver.latest_turn(seat))
+    raise _still_at_it(seat, "")
+
+
+def _still_at_it(seat: Seat, fact: str) -> TimedOut:
+    name = seat.name
+    return TimedOut(f"{fact}the turn of session {name} has not finished; `ccmux result {name}` waits for it")
+
+
+async def _answer(server: Server, name: str, id: str | None, choose: answering.Choose) -> wire.Answered:
+    seat, driver = await _sit(server, name)
+    # Of two that answer at once, the second must not reach the next dialog.
+    id = answering.open_dialog(seat, id).id
+    async with driver.keyboard:
+        return await answering.answer(seat, id, choose)
+
+
+@handles(wire.Approve, stored=True)
+async def approve(server: Server, peer: Peer, request: wire.Approve) -> wire.Answered:
+    name = server.sessions.find(request.session).name
+    return await _answer(server, request.session, request.id, lambda asked: choosing.narrowest_yes(asked, name))
+
+
+@handles(wire.Deny, stored=True)
+async def deny(server: Server, peer: Peer, request: wire.Deny) -> wire.Answered:
+    return await _answer(server, request.session, request.id, choosing.refusal)
+
+
+@handles(wire.Answer, stored=True)
+async def answer(server: Server, peer: Peer, request: wire.Answer) -> wire.Answered:
+    return await _answer(server, request.session, request.id, lambda asked: choosing.named(asked, request.option))
+
+
+@handles(wire.Interrupt, stored=True)
+async def interrupt(server: Server, peer: Peer, request: wire.Interrupt) -> Done:
+    seat, driver = await _sit(server, request.session)
+    async with driver.keyboard:
+        await answering.interrupt(seat, driver)
+    return Done()
