@@ -14,6 +14,8 @@ from ccmux.detect.registry import Kind, Registry
 from ccmux.terminal.frame import Frame
 
 _BACK_AT_A_SHELL = 0.4
+_SEARCH_GAPS = (0.0,) * 8 + (0.1, 0.2, 0.5, 1.0, 2.0)
+"""Searching a screen for every agent is dear, so it is done ever more seldom while one command prints on."""
 
 
 class Sighting(Struct, frozen=True):
@@ -35,7 +37,8 @@ class Recogniser:
         self.commands: Sequence[Command] = ()
         """The foreground's processes; none until they have been looked at."""
         self.deadline: float | None = None
-        """When an agent that only the screen showed counts as gone, if the prompt that took its place stays."""
+        """When a search that was put off is due; or when an agent counts as gone, if a shell's prompt stays."""
+        self._searches, self._next_search = 0, float("-inf")
         self._faults = faults
         self._shells: deque[int] = deque(maxlen=16)
         self._frame: Frame | None = None
@@ -69,6 +72,8 @@ class Recogniser:
 
     def reconsider(self, now: float, *, moved: bool = False) -> None:
         was = self.sighting
+        if was is None and moved:
+            self._searches, self._next_search = 0, now
         if found := self._by_process(now):
             self.sighting, self.deadline = found, None
         elif was and self.commands and (was.pids or moved or not self._may_show(self.registry.get(was.name))):
@@ -95,12 +100,18 @@ class Recogniser:
 
     def entered(self) -> None:
         """What is on the screen when a shell gets its next command is not that command's output."""
+        self._searches, self._next_search = 0, float("-inf")
         if self._frame and self.sighting is None and (self.at_shell or at_shell_prompt(self._frame)):
             self._old.mark(self._frame, self._frame.cursor_row)
 
     def wake(self, now: float) -> None:
-        if self.deadline is not None and now >= self.deadline:
+        if self.deadline is None or now < self.deadline:
+            return
+        self.deadline = None
+        if self.sighting:
             self._lose()
+        elif self._frame:
+            self.sighting = self._by_screen(self._frame, now)
 
     def _lose(self) -> None:
         self.sighting = self.deadline = None
@@ -147,12 +158,24 @@ class Recogniser:
 
     def _by_screen(self, frame: Frame, now: float) -> Sighting | None:
         kinds = [kind for kind in self.registry if self._may_show(kind)]
-        if kinds and at_shell_prompt(frame):
+        self.deadline = None
+        if any(kind.exhaustive for kind in kinds) and (at_shell_prompt(frame) or not self._may_search(now)):
             kinds = [kind for kind in kinds if not kind.exhaustive]
         if not kinds:
             return None
         fresh = _cursor_row_alone(frame) if self.at_shell or at_shell_prompt(frame) else self.fresh(frame)
-        return next((Sighting(kind.name) for kind in kinds if self._shows(kind, fresh, now)), None)
+        found = next((Sighting(kind.name) for kind in kinds if self._shows(kind, fresh, now)), None)
+        if found:
+            self.deadline = None
+        return found
+
+    def _may_search(self, now: float) -> bool:
+        if now < self._next_search:
+            self.deadline = self._next_search
+            return False
+        self._next_search = now + _SEARCH_GAPS[min(self._searches, len(_SEARCH_GAPS) - 1)]
+        self._searches += 1
+        return True
 
     def _shows(self, kind: Kind, frame: Frame, now: float) -> bool:
         processes = [command.process for command in self.commands]

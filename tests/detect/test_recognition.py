@@ -121,6 +121,15 @@ def test_an_agent_over_ssh_comes_and_goes_with_its_screen():
     assert (session.info.agent, session.info.state) == ("claude", "thinking")
 
 
+def test_an_agent_is_still_found_after_a_long_log():
+    session = VirtualSession()
+    session.run("docker run image")
+    for n in range(100):
+        session.print(f"step {n}\n", then=0.05)
+    session.show(CLAUDE_IDLE, then=2.5)
+    assert (session.info.agent, session.info.state, session.monitor.deadline) == ("claude", "idle", None)
+
+
 def test_all_of_an_agent_dies_with_it(shell):
     shell.type("claude\r")
     shell.run("claude")
