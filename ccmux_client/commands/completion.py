@@ -11,7 +11,7 @@ _SCRIPTS = {
 _ccmux() {
     local kind value help line=${COMP_LINE:0:COMP_POINT}
     # bash replaces only what follows the last colon or equals sign.
-    local kept=${line##*[[:space:]]}
+    local before=${line%"$2"} kept=${line##*[[:space:]]}
     [[ $kept == *[:=]"$2" ]] && kept=${kept%"$2"} || kept=
     COMPREPLY=()
     while IFS=$'\t' read -r kind value help; do
@@ -20,11 +20,13 @@ _ccmux() {
             file) compopt -o default ;;
             plain)
                 value=${value#"$kept"}
-                case ${line%"$2"} in
+                case $before in
                     *\') value=${value//\'/\'\\\'\'} ;;
                     *\") value=$(printf %s "$value" | sed 's/[$`"\\]/\\&/g; s/!/"\\!"/g') ;;
                     *) printf -v value %q "$value" ;;
                 esac
+                # bash closes an open quote, unless the text happens to end with one.
+                [[ $before == *[\'\"] && ${value: -1} == "${before: -1}" ]] && value+=${before: -1}
                 COMPREPLY+=("$value") ;;
         esac
     done < <(command ccmux completion bash --line "$line" 2>/dev/null)

@@ -95,6 +95,8 @@ def check_hosts(hosts: Sequence[str]) -> list[Finding]:
         for host in hosts
     }
     links = {host: Link(host=host) for host in hosts}
+    for link in links.values():
+        link.attended = False
 
     def check(host: str) -> None:
         found[host] = _check_host(host, links[host])

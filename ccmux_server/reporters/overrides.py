@@ -49,7 +49,6 @@ class Overrides:
             entry = given[program] = by_pane.get(session.uid) or by_pane.get(session.name)
             from_last_server = program not in self._given and session.info.source == "file"
             if entry != self._given.get(program) or from_last_server:
-                program.files_changed()
                 program.observe(_observation(entry, now))
         self._given = given
         self.unmatched = [entry for entry in live if entry.status.pane_id not in matched and entry.status.project]

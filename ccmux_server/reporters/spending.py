@@ -22,7 +22,9 @@ class Spent(Struct, frozen=True, omit_defaults=True):
 
     def priced(self, model: str, prices: Prices) -> "Spent":
         by_user = _by_user(model, self.usage, prices)
-        same = by_user == self.by_user or math.isclose(by_user or -1, self.by_user or -1)
+        same = (
+            by_user is self.by_user if by_user is None or self.by_user is None else math.isclose(by_user, self.by_user)
+        )
         return self if same and self.cost is not None else Spent(self.usage, prices.cost(model, self.usage), by_user)
 
 
