@@ -8,44 +8,51 @@ import trio
 
 from ccmux.errors import CcmuxError
 from ccmux_server import system
-from ccmux_server.processes import on_terminal
+from ccmux_server.processes import on_terminals
 from ccmux_server.session import Session
 
 GRACE_SECONDS = 2.0
 _GIVE_UP_SECONDS = 5.0
 
 
-async def end(session: Session, why: str) -> None:
+async def end(sessions: list[Session], why: str) -> None:
     """A hang-up, so that an agent can save its conversation; then a grace period; then SIGKILL."""
-    session.ending = session.ending or why
-    if program := session.program:
-        try:
-            terminal = system.terminal_device(program.pty.master)
-        except OSError:
-            terminal = -1
-        with trio.move_on_after(GRACE_SECONDS):
-            await _signal_all(program.pid, terminal, signal.SIGHUP, signal.SIGCONT)
+    leaders, terminals = set(), set()
+    for session in sessions:
+        session.ending = session.ending or why
+        if program := session.program:
+            leaders.add(program.pid)
+            with contextlib.suppress(OSError):
+                terminals.add(system.terminal_device(program.pty.master))
+    if leaders:
+        await _signal_all(leaders, terminals, GRACE_SECONDS, signal.SIGHUP, signal.SIGCONT)
+        await _signal_all(leaders, terminals, _GIVE_UP_SECONDS, signal.SIGKILL)
+    for session in sessions:
         with trio.move_on_after(_GIVE_UP_SECONDS):
-            await _signal_all(program.pid, terminal, signal.SIGKILL)
-    with trio.move_on_after(_GIVE_UP_SECONDS):
-        await session.changed.until(lambda: session.record.over)
-    if not session.record.over:
-        session.ending = None
-        raise CcmuxError(f"session {session.name} (pid {session.info.pid}) does not end, even on SIGKILL")
+            await session.changed.until(lambda: session.record.over)  # noqa: B023 (it is done before the next)
+    if undying := [session for session in sessions if not session.record.over]:
+        for session in undying:
+            session.ending = None
+        raise CcmuxError(f"session {undying[0].name} (pid {undying[0].info.pid}) does not end, even on SIGKILL")
 
 
-async def _signal_all(pid: int, terminal: int, *numbers: signal.Signals) -> None:
-    """Returns once none is left. Each round catches what was forked during the last."""
-    while processes := [one for one in await trio.to_thread.run_sync(on_terminal, pid, terminal) if _alive(one)]:
+async def _signal_all(leaders: set[int], terminals: set[int], seconds: float, *numbers: signal.Signals) -> None:
+    """Returns once none is left, or after `seconds`. Each round catches what was forked during the last."""
+    deadline = None
+    while processes := await trio.to_thread.run_sync(on_terminals, leaders, terminals):
         for process in processes:
             for number in numbers:
                 with contextlib.suppress(psutil.Error):
                     process.send_signal(number)
-        pause = 0.002
+        deadline, pause = deadline or trio.current_time() + seconds, 0.002
         # Only a parent can wait for a process, so this polls.
         while processes := [process for process in processes if _alive(process)]:
+            if trio.current_time() > deadline:
+                return
             await trio.sleep(pause)
             pause = min(0.05, pause * 2)
+        if trio.current_time() > deadline:
+            return
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -60,7 +60,14 @@ class KeeperLink:
 
     async def connect(self) -> dict[str, Lent]:
         """Joins the keeper, or starts one. Returns its sessions."""
-        channel = Channel(self._find() or await self._start())
+        # A keeper that is dying may still take a connection.
+        lent = await self._join(found) if (found := self._find()) else None
+        if lent is None and (lent := await self._join(await self._start())) is None:
+            raise CcmuxError("the keeper ended as it started; check the installation with `ccmux doctor`")
+        return lent
+
+    async def _join(self, connection: socket.socket) -> dict[str, Lent] | None:
+        channel = Channel(connection)
         channel.send("hello", versions=[VERSION], command=server_command())
         lent: dict[str, Lent] = {}
         while (packets := await _receive(channel)) is not None:
@@ -85,7 +92,7 @@ class KeeperLink:
                         self._changed.notify()
                         return lent
         channel.close()
-        raise CcmuxError("the keeper ended as it started; check the installation with `ccmux doctor`")
+        return None
 
     def _find(self) -> socket.socket | None:
         connection = socket.socket(socket.AF_UNIX)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import psutil
 
@@ -97,12 +97,12 @@ def current_folder(pid: int) -> str | None:
     return None if folder.endswith(" (deleted)") else folder or None
 
 
-def on_terminal(pid: int, tty: int) -> list[psutil.Process]:
-    """The processes in the session that `pid` leads or led, or on the device `tty`; no daemon that has left them."""
+def on_terminals(leaders: Collection[int], ttys: Collection[int]) -> list[psutil.Process]:
+    """The processes in the sessions that `leaders` lead or led, or on the devices `ttys`; no daemon that has left."""
     found = []
     for other in psutil.pids():
         with contextlib.suppress(OSError, ValueError, IndexError, psutil.Error):
-            if other and (os.getsid(other) == pid or (tty and _terminal(other) == tty)):
+            if other and (os.getsid(other) in leaders or _terminal(other) in ttys):
                 process = psutil.Process(other)
                 if process.status() != psutil.STATUS_ZOMBIE:
                     found.append(process)

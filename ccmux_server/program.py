@@ -120,7 +120,11 @@ class Program:
         now = time.monotonic()
         self.tape.input(data, now, self.pty.takes_secret)
         self._lookout.stir(now)
-        self.observe(Typed(data))
+        try:
+            self.monitor.observe(Typed(data), now)
+        except Exception:
+            self._failed()
+        self._set_alarm()
 
     def resize(self, cols: int, rows: int) -> None:
         now = time.monotonic()
@@ -142,11 +146,9 @@ class Program:
         self._alarm.ring_by(0)
 
     def observe(self, observation: Observation) -> None:
-        try:
+        with self._guarded():
             self._observe(observation, time.monotonic())
-        except Exception:
-            self._failed()
-        self._set_alarm()
+        self._alarm.ring_by(0)
 
     def _observe(self, observation: Observation, now: float) -> None:
         self.monitor.observe(observation, now)

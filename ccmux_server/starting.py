@@ -50,6 +50,8 @@ def find_program(word: str, env: Mapping[str, str], folder: str) -> str:
 async def start(services: Services, kept: Kept, command: Sequence[str], given: Mapping[str, str], umask: int) -> Lent:
     uid, folder = kept.record.info.uid, checked_folder(from_wire(kept.record.folder))
     words = [from_wire(word) for word in command]
+    if any("\0" in word for word in words):
+        raise CcmuxError("a command's arguments cannot hold a null byte")
     env = environment.for_program(given, uid, folder, services.paths)
     program = find_program(words[0], env, folder)
     argv, env = launch.prepare(words, env, folder, uid, services.paths)

@@ -99,9 +99,8 @@ async def remove(main: Git, worktree: Worktree, *, force: bool) -> WorktreeRemov
     others = (f"--exclude={branch or ''}", "--branches", f"--exclude=*/{branch or ''}", "--remotes")
     unmerged = int(await main.run("rev-list", "--count", tip, "--not", *others, "--"))
     if uncommitted and not force:
-        raise CcmuxError(
-            f"{one_line(worktree.path)} has {len(uncommitted)} uncommitted files; commit them, or lose them with --force"
-        )
+        where = one_line(worktree.path)
+        raise CcmuxError(f"{where} has {len(uncommitted)} uncommitted files; commit them, or lose them with --force")
     if unmerged and not (force and branch):
         mend = "add --force, which keeps the branch" if branch else "put them on a branch"
         raise CcmuxError(f"{branch or 'its HEAD'} has {unmerged} commits that are not merged; merge them, or {mend}")

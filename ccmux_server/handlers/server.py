@@ -14,7 +14,6 @@ from ccmux_server import ending
 from ccmux_server.dispatch import handles
 from ccmux_server.peer import Peer
 from ccmux_server.server import Server
-from ccmux_server.session import Session
 
 
 @handles(Hello, stored=True)
@@ -71,17 +70,12 @@ async def health(server: Server, peer: Peer, request: GetHealth) -> Health:
 
 @handles(Stop)
 async def stop(server: Server, peer: Peer, request: Stop) -> Done:
-    async def end(session: Session) -> None:
-        with contextlib.suppress(CcmuxError):  # one that cannot be killed must not keep the server up
-            await ending.end(session, "stop")
-
     async with server.sessions.naming:
         running = [session for session in server.sessions if session.program]
         if running and not request.force:
             raise CcmuxError(f"{len(running)} running sessions would end; add --force, or use `ccmux server restart`")
-        async with trio.open_nursery() as nursery:
-            for session in running:
-                nursery.start_soon(end, session)
+        with contextlib.suppress(CcmuxError):  # one that cannot be killed must not keep the server up
+            await ending.end(running, "stop")
         server.close("stop")
     return Done()
 

@@ -88,7 +88,7 @@ def seconds(timeout: float | None) -> float:
 async def kill(server: Server, peer: Peer, request: wire.Kill) -> wire.Killed:
     if request.session is not None:
         doomed = [server.sessions.find(request.session)]
-        await ending.end(doomed[0], "kill")
+        await ending.end(doomed, "kill")
     elif request.exited:
         doomed = [session for session in server.sessions if session.record.over]
     else:

@@ -24,6 +24,7 @@ def spawn(argv: list[str], env: dict[str, str], cwd: str, umask: int, cols: int,
         for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        os.chdir(cwd)
         os.umask(umask)
         system.restore_descriptor_limit()
         system.erase_whole_characters(0)
@@ -35,7 +36,13 @@ def spawn(argv: list[str], env: dict[str, str], cwd: str, umask: int, cols: int,
     finally:
         for fd in spares:
             os.close(fd)
-    child = _Unowned.spawn(argv, cwd=cwd, env=env, preexec_fn=prepare_child, dimensions=(rows, cols))
+    keeper = os.getpid()
+    try:
+        child = _Unowned.spawn(argv, env=env, preexec_fn=prepare_child, dimensions=(rows, cols))
+    finally:
+        # ptyprocess lets some errors escape in the child, which would then run on as a second keeper.
+        if os.getpid() != keeper:
+            os._exit(127)
     master = os.dup(child.fd)
     os.set_blocking(master, False)
     return child.pid, master

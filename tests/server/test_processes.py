@@ -8,7 +8,7 @@ import ptyprocess
 import pytest
 
 from ccmux_server import processes
-from ccmux_server.processes import ForegroundWatch, descends_from, on_terminal
+from ccmux_server.processes import ForegroundWatch, descends_from, on_terminals
 
 
 def eventually(look):
@@ -85,6 +85,6 @@ def test_jobs_are_on_the_terminal_but_a_daemon_is_not(shell, tmp_path):
     shell.type(f"sleep 94 & sh -c '{sys.executable} daemon.py; :'")
     root = psutil.Process(shell.pty.pid)
     eventually(lambda: {"sleep 94", "sleep 95"} <= {" ".join(p.cmdline()) for p in root.children(recursive=True)})
-    found = on_terminal(shell.pty.pid, os.stat(root.terminal()).st_rdev)
+    found = on_terminals({shell.pty.pid}, {os.stat(root.terminal()).st_rdev})
     assert sorted(process.name() for process in found) == ["bash", "sh", "sleep"]
     assert ["sleep", "94"] in [process.cmdline() for process in found]

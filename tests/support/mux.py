@@ -43,7 +43,9 @@ def wait_for(look, what="it", timeout=PATIENCE):
 
 def is_running(pid):
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        # A process's descriptors stay open until its last thread has ended.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
 

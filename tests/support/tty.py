@@ -24,7 +24,7 @@ class Tty:
         self.reading = threading.Event()
         """Clear it to play a terminal that has stopped reading."""
         self.reading.set()
-        self._changed = threading.Condition()
+        self.changed = threading.Condition()
         self.master, self.slave = os.openpty()
         termios.tcsetwinsize(self.master, size[::-1])
         self.first_settings = self.settings()
@@ -40,10 +40,10 @@ class Tty:
     def _read(self):
         with contextlib.suppress(OSError):
             while self.reading.wait() and (data := os.read(self.master, 65536)):
-                with self._changed:
+                with self.changed:
                     self.output += data
                     answers = self.screen.feed(data).answers
-                    self._changed.notify_all()
+                    self.changed.notify_all()
                 if answers:
                     os.write(self.master, answers)
 
@@ -56,17 +56,17 @@ class Tty:
             data = data[os.write(self.master, data) :]
 
     def resize(self, cols, rows):
-        with self._changed:
+        with self.changed:
             self.screen.resize(cols, rows)
         termios.tcsetwinsize(self.master, (rows, cols))
 
     def text(self, **options):
-        with self._changed:
+        with self.changed:
             return self.screen.text(**options)
 
     def until(self, holds, what="it", timeout=PATIENCE):
-        with self._changed:
-            found = self._changed.wait_for(holds, timeout)
+        with self.changed:
+            found = self.changed.wait_for(holds, timeout)
             assert found, f"waited in vain for {what}; the screen:\n{self.screen.text()}"
         return found
 
