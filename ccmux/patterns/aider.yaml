@@ -11,7 +11,8 @@ regions:
   # Each row of a long prompt starts with the mode's name again.
   input: {match: '(?:^(?:[a-z-]+(?: multi)?)?>(?: .*)?$\n?)+'}
   above_input: {above: input}
-  last_turn: {in: above_input, from: &turn '^(?:[a-z-]+(?: multi)?)?>(?: .*)?$(?<=(?:\A|\n\n|─\n)(?:.+\n)*.*)|\A'}
+  last_turn: {in: above_input, from: &turn '(?:^(?:[a-z-]+(?: multi)?)?>(?: .*)?$\n?)+|\A'}
+  failure: {in: last_turn, from: '^[ ░█#=]*litellm\.\w|(?<!litellm\.[\s\S]*)^The API provider|^Model \S+ has hit a token|^Only \d+ reflections'}
   turn: {from: *turn}
   # The window's edge can cut a question anywhere.
   question: {match: '^[A-Z].*(?:\n.*){0,3}?\(\n?Y\n?\)(?s:.){8,70}?\]\n?:(?:\s.*)?\Z'}
@@ -22,10 +23,12 @@ recognise:
   - {screen: '^Aider v\d+\.\d+\S*\n(?:Main model|Models?): '}
   - {modes: bracketed_paste, question: '', cursor_row: '\? \(Y\)es/\(N\)o\S* .*\[(?:Yes|No)\]:'}
   - {modes: bracketed_paste, cursor_row: &prompt '\A(?:[a-z-]+(?: multi)?)?>(?: |\Z)', above_input: '^Tokens: [\d.]+k? sent, '}
+  - {before_cursor: '\Aaider> '}
 
 draft:
   in: input
   remove: '^(?:[a-z-]+(?: multi)?)?>'
+  cut: true
   unless: {cursor_row: '\A(?!(?:[a-z-]+(?: multi)?)?>(?: |\Z))', modes: '\A(?!.*cursor)'}
 
 menus:
@@ -34,11 +37,11 @@ menus:
     option: '(?P<text>\(\n?[YNASD]\n?\)[^/\[]*)'
     # "Don't ask again" refuses, now and from now on.
     choices:
-      - {match: '^\( ?Y', role: yes, keys: [y, Enter]}
-      - {match: '^\( ?N', role: no, keys: [n, Enter]}
-      - {match: '^\( ?A', role: always, keys: [a, Enter]}
-      - {match: '^\( ?S', keys: [s, Enter]}
-      - {match: '^\( ?D', keys: [d, Enter]}
+      - {match: '^\( ?Y', text: Yes, role: yes, keys: [y, Enter]}
+      - {match: '^\( ?N', text: No, role: no, keys: [n, Enter]}
+      - {match: '^\( ?A', text: All, role: always, keys: [a, Enter]}
+      - {match: '^\( ?S', text: Skip all, keys: [s, Enter]}
+      - {match: '^\( ?D', text: Don't ask again, keys: [d, Enter]}
     dismiss: [n, Enter]
 
 rules:
@@ -47,8 +50,8 @@ rules:
     when:
       cursor_row: *prompt
       modes: bracketed_paste
-      last_turn: &error '^(?:[ ░█#=]*(?=litellm\.\w)|(?=The API provider|Model \S+ has hit a token|Only \d+ reflections))(?P<error>.+(?:\n.+){0,2})(?![\s\S]*^(?:Tokens: |Retrying in ))(?<!^Retrying in .*(?:\n.*){0,2}|^Tokens: .*(?:\n.*){0,2})(?s:.*)'
-    unless: {last_turn: '^\^C again'}
+      failure: '\A[ ░█#=]*(?:(?:.*\n){0,3}?.*?Exception\s-\s+)?(?P<error>.+(?:\n(?!The API provider).+){0,2})'
+    unless: {failure: '^(?:Tokens: |Retrying in )', last_turn: '^\^C again'}
     description: '{error}'
   - name: prompt
     state: idle
@@ -64,7 +67,8 @@ rules:
     dialog: &shell
       kind: permission
       menus: [letters]
-      question: &question [{in: question, match: '\A(?P<text>[\s\S]*?)\(\n?Y\n?\)'}]
+      question: &question [{in: question, match: '\A(?P<text>[\s\S]*?)\(\n?Y\n?\)', cut: true}]
+      margin: 0
       # A script may have blank lines of its own.
       subject:
         - {in: asked, match: '^(?:Tokens: .*(?:\n.+)?|Applied edit to .*|You can use /undo.*|.*\]: n\w*)\n\n(?P<text>(?:(?!.*\(Y\)es|Running |Tokens: |Applied edit ).*\n?)+)\Z'}
@@ -73,7 +77,7 @@ rules:
     state: awaiting_confirmation
     when: {question: '\A(?:Allow edits|Create new file)', modes: bracketed_paste}
     description: 'Edit: {subject}'
-    dialog: &about_a_subject {kind: permission, menus: [letters], question: *question, subject: [*last_paragraph]}
+    dialog: &about_a_subject {kind: permission, menus: [letters], question: *question, subject: [*last_paragraph], margin: 0}
   - name: question about a file or a URL
     state: awaiting_confirmation
     when: {question: '\A(?:Add (?:file|URL) |Open (?:URL|doc))', modes: bracketed_paste}
@@ -88,12 +92,23 @@ rules:
   # With --no-fancy-input there is no line editor. An answer that streams has no count of tokens after it yet.
   - name: plain prompt
     state: idle
-    when: {before_cursor: '\A(?:[a-z-]+(?: multi)?)?> ', modes: cursor, screen: '^(?:─{8,}|(?:Tokens: |Repo-map: )(?:.+\n)+)\n(?:.+\n)*(?:[a-z-]+(?: multi)?)?>.*\Z'}
+    when:
+      before_cursor: '\A(?:[a-z-]+(?: multi)?)?> '
+      modes: cursor
+      last_turn: '^(?:─{8,}$|Tokens: |Repo-map: |\^C |The API provider)|\A[a-z -]*> /(?:add|drop|clear|ls) '
+  - name: named prompt
+    state: idle
+    when: {before_cursor: '\Aaider> '}
   - name: plain shell permission
     state: awaiting_confirmation
-    when: {question: '\ARun (?:shell|pip)', before_cursor: &answering '(?:\A|\]): \w*\Z', modes: cursor, turn: &answered '^Tokens: '}
+    when: {question: '\ARun (?:shell|pip)', before_cursor: &answering '(?:\A|\]): \w*\Z', modes: cursor, turn: '^Tokens: '}
     description: 'Shell: {subject}'
     dialog: *shell
+  - name: plain question about a file
+    state: awaiting_confirmation
+    when: {question: '\A(?:Allow edits|Create new file|Add file )', before_cursor: *answering, modes: cursor, turn: '^Tokens: '}
+    description: '{question} {subject}'
+    dialog: *about_a_subject
   - name: plain question
     state: awaiting_confirmation
     when: {question: '', before_cursor: *answering, modes: cursor, turn: '^(?:Tokens: |Repo-map: |Running |You can skip this check|No git repo)|\A[a-z -]*> [/!]'}
@@ -103,6 +118,10 @@ rules:
   - name: spinner
     state: thinking
     when: {cursor_row: &spinner '\A(?:[ ░█#=]{10}(?<=[░#].*)|[\u2801-\u28ff]) +\w'}
+  # The line editor lets go of the terminal while it redraws.
+  - name: redrawing after a resize
+    when: {just_resized: '', was: idle|error|awaiting_confirmation}
+    unless: {just_sent: '', screen: '\]: [yY]\w*(?:\n\nRunning .*|\nApplied .*)?\Z'}
   - name: command of its own
     when:
       was: idle|error
@@ -120,10 +139,10 @@ rules:
     when: {was: '', modes: '\A(?!.*bracketed_paste)'}
 
 activities:
-  - name: commit
-    state: thinking
-    when: {cursor_row: '\A[^A-Z]{2,12}Generating commit'}
-    description: Writing a commit message
+  - name: applied edit
+    state: coding
+    when: {turn: '^Applied edit to (?P<file>.*)(?:\n[^A-Z\n]{2,12}Generating commit.*|\nCommit .*(?:\nYou can use /undo.*)?)?\Z'}
+    description: 'Edit: {file}'
   - name: retrying
     state: thinking
     when: {turn: '^Retrying in [\d.]+ seconds\.\.\.(?:\n[ ░█#=]{10}.*)?\Z'}
@@ -140,15 +159,12 @@ activities:
     when: {turn: '\A[a-z -]*> (?:!|/run |/test |/(?=git |lint\b|test$|web ))(?P<command>.*)'}
     unless: {turn: '\(Y\)es|^Tokens: |^Added \d+ lines? of output'}
     description: 'Shell: {command}'
-  - name: output taller than the window
+  # A command's output can push its name off the screen, or look like a prompt.
+  - name: command that still runs
     state: tool_use
     when: {was: tool_use, said: '\A(?P<command>.*)'}
-    unless: {turn: '\(Y\)es|^Tokens: |^Added \d+ lines? of output|\A[a-z -]*> '}
+    unless: {screen: '^(?:Added \d+ lines? of output|Tokens: ).*(?:\n.*){0,2}\Z(?<!^Running .*)'}
     description: '{command}'
-  - name: applied edit
-    state: coding
-    when: {turn: '^Applied edit to (?P<file>.*)(?:\nCommit .*(?:\n.*){0,3})?\Z'}
-    description: 'Edit: {file}'
   - name: search and replace
     state: coding
     when: {turn: '^ ?(?P<file>[^\s`<>]\S*)\n+(?: ?```.*\n)? ?<{5,9} SEARCH(?:(?![\s\S]*^ ?>{5,9} REPLACE)|(?:\n(?! ?>{5,9} REPLACE).*)*\n ?>{5,9} REPLACE(?:\n+ ?`*)?\Z)'}
@@ -157,9 +173,14 @@ activities:
     state: coding
     when: {turn: '^ ?--- .*\n ?\+\+\+ (?P<file>\S+).*(?:\n(?: ?[-+@ ].*|`*)?)*\Z'}
     description: 'Edit: {file}'
+  - name: listing under a file's name
+    state: coding
+    when: {turn: '\n\n(?P<file>[\w./-]*[\w-]\.[a-z]\w{0,5})(?=\n\n|\n```|\Z)(?![\s\S]*(?:^ ?>{5,9} REPLACE|^Tokens: |\(Y\)es))'}
+    description: 'Edit: {file}'
   - name: whole file
     state: coding
-    when: {turn: '\d+ / +\d+ lines \[[█░]'}
+    when: {turn: '\d+ / +\d+ lines \[[█░]', said: '\A(?P<edit>Edit: .*)?'}
+    description: '{edit}'
   - name: edit taller than the window
     state: coding
     when: {was: coding, said: '\A(?P<edit>Edit: .*)?'}
@@ -174,5 +195,3 @@ facts:
   model:
     - in: screen
       match: '^Aider v\d\S*\n(?:Main model|Models?):\s+(?P<text>\S+)\s+with\s'
-    - in: cursor_row
-      match: '\A[ ░█#=]{10}(?<=[░#].*) Waiting for (?P<text>\S+)\Z(?<!.{38})'

@@ -12,7 +12,7 @@ regions:
   composer: {match: '(?:^─{8,}\n)?^[›»!](?: .*)?(?:\n(?:  .*|─{8,})?)*\Z'}
   arrow: {in: composer, from: '^[›»!]'}
   above_rule: {in: arrow, before: '^─{8}'}
-  above_gap: {in: arrow, before: '(?<=\n\n)  \S.*(?:\n.+)*\Z', otherwise: arrow}
+  above_gap: {in: arrow, before: '(?<=\n\n)  .*(?:\n.+)*\Z', otherwise: arrow}
   input: {in: above_rule, otherwise: above_gap}
   footer: {in: composer, below: input}
   transcript: {above: composer}
@@ -27,7 +27,7 @@ regions:
   asked: {above: options}
   request: {in: asked, from: '^  (?:Would you like to|Do you want to|Allow) (?:.*\n  ){0,2}?.*\?$', otherwise: asked}
   form: {from: '^  (?:Question|Field) \d+/\d+'}
-  answers: {in: form, from: '^  [› ] \d+\. (?<!(?:^  [› ] \d+\. .*\n(?: {5}.*\n)*)  [› ] \d+\. )'}
+  answers: {in: form, from: '(?:^  [› ] \d+\. .*\n(?: {5}.*\n)*)+'}
   last_rows: {last: 3}
 
 recognise:
@@ -90,7 +90,9 @@ rules:
       kind: permission
       menus: [numbered]
       question: &question [{in: request, match: '\A  (?:Would|Do|Allow) [^?]*\?'}]
-      subject: [{in: request, match: '^  \$ [\s\S]*', remove: '(?<=\A  )\$|(?<=^  )\[… \d+ lines\].*'}]
+      subject: [{in: request, match: '^  \$ (?P<text>[\s\S]*)'}]
+      margin: 2
+      breaks_after: '-'
       detail: &detail [{in: request}]
   - name: edit permission
     state: awaiting_confirmation
@@ -156,9 +158,15 @@ rules:
       question: [{in: asked, match: '^  (?P<text>\S.*\?)$'}, {in: asked, match: '\A *(?P<text>.+)'}]
       detail: [{in: asked}]
 
+  # It is drawn before Codex knows whether it must ask about the folder, and a prompt's Enter would answer that.
+  - name: composer before the session
+    state: starting
+    when: {composer: *live, footer: '\A(?:─+\n)?  \? for shortcuts\Z', transcript: '\A  >_ OpenAI Codex', title: '\A\Z'}
+    unless: {was: 'idle|error|thinking|coding|tool_use'}
+    lasts: 10
   - name: status row
     state: thinking
-    when: {composer: *live, status: &timer '\A.*(?P<faint>\()\d'}
+    when: {composer: *live, status: '\A.*(?P<faint>\()\d'}
   - name: interrupt hint
     state: thinking
     when: {composer: *live, footer: '(?:^  |· )(?:esc to int|tab to queue)'}
@@ -176,7 +184,7 @@ rules:
     when:
       composer: *live
       was: error|thinking|coding|tool_use
-      latest: '\A■ (?!Conversation interrupted|Model interrupted)(?:\{[\s\S]*?"message":\s*")?(?P<error>(?:[^"\n]|\n(?!\n))+)'
+      transcript: '^■ (?!Conversation interrupted|Model interrupted)(?=.*(?:\n.+)*(?:\n(?: .*|› [/@$].*)?)*\Z)(?:\{[\s\S]*?"message":\s*")?(?P<error>(?:[^"\n]|\n(?!\n))+)'
     description: '{error}'
   - name: prompt
     state: idle
@@ -197,7 +205,8 @@ activities:
     description: Waiting for a background task
   - name: shell command
     state: tool_use
-    when: {latest: '\A(?:[•◦] (?P<bold>Running)| {4}(?P<faint>[▸▾]) (?:.* · )?Running) (?P<command>.*(?:\n  │.*)*?)$'}
+    when: {latest: '\A(?:[•◦] (?P<bold>Running)| {4}(?P<faint>[▸▾]) (?:.* · )?Running) (?P<command>.*)'}
+    unless: {above_status: '^✗ You .*(?:\n(?:  \S.*)?)*\n(?:[•◦]|    ▸) Running .*(?:\n  .*)*\Z'}
     description: 'Shell: {command}'
   - name: tool
     state: tool_use
@@ -206,22 +215,28 @@ activities:
   - name: edit
     state: coding
     when: {latest: '\A• (?:Edited|Added|Deleted) (?P<file>.*(?:\n  \S.*)*?)\s\(\+\d+\s-\d+\)'}
+    unless: {footer: &streaming 'esc to int'}
     description: 'Edit: {file}'
   - name: edit taller than the window
     state: coding
     when: {latest: '\A(?: {4,}.*\n)*? {4,}\d+ [+-].*(?:\n {4,}.*)*\Z', said: '\A(?P<edit>Edit: .*)?'}
+    unless: {footer: *streaming}
     description: '{edit}'
+  - name: compacting
+    state: thinking
+    when: {status: '\A(?:. )?Compacting'}
+    description: Compacting
   - name: headline
     state: thinking
-    when: {status: '\A(?:[•◦] )?+(?!Working )(?P<headline>.+) (?P<faint>\()\d'}
-    description: '{headline}'
+    when: {status: '\A(?:[•◦] )?+(?!Working ).+ (?P<faint>\()\d'}
+    description: Reasoning
 
 facts:
   model:
     - in: footer
       match: '^  (?P<text>[\w./:-]+) (?:default|none|minimal|low|medium|high|xhigh|max|ultra)(?: fast)?(?: ·|  |$)'
       when: {composer: *live, modes: cursor}
-    - {in: transcript, match: '^(?:│ model: +|• Model changed to )(?P<text>(?!loading)[\w./:-]+) '}
+    - {in: transcript, match: '^│ model: +(?P<text>(?!loading)[\w./:-]+) ', when: {composer: *live, modes: cursor}}
   # The hint is printed as Codex exits, so the terminal wraps it.
   session_id:
     - in: screen

@@ -8,6 +8,9 @@ process_names: [gemini, gemini-cli, gemini.js]
 command_regex: '@google/gemini-cli'
 tested_versions: [0.72.0]
 
+# On the alternate screen, the transcript has a scrollbar. A menu under the transcript is wider.
+aside: '(?<=^[ │╭╰].{28,}[ │╮╯])[█▄▀]$(?![\s\S]*╯\s*\Z)'
+
 regions:
   # An earlier prompt has the same shape as the box. The live one has a rule over it, a placeholder, or a footer.
   box:
@@ -26,7 +29,7 @@ regions:
   dialog: {in: bottom, from: '^ ?╭|\A'}
   options: {in: dialog, from: '^ ?│ +(?:● +)?1\. '}
   asked: {in: dialog, above: options, otherwise: dialog}
-  quoted: {in: asked, after: '^│ ╭|\A', before: '^│ ╰'}
+  quoted: {in: asked, match: '(?:^│ │.*\n)+'}
 
 recognise:
   - {input: '\A.? ?[>*] +Type your message or @path', modes: bracketed_paste}
@@ -38,6 +41,8 @@ draft:
   in: input
   remove: '\A│? [>*]|^│|│$'
   placeholder: '\A(?:Type your message or @.*|Press \x27.*\x27 for \w+ mode\.)\Z'
+  # In shell mode, a prompt would run as a command.
+  unless: {input: '\A│? [!(]'}
 
 menus:
   numbered:
@@ -54,6 +59,10 @@ menus:
     in: options
     option: &answer '^│ +(?:(?P<selected>●) +)?(?P<key>\d)\. +(?:\[.\] )?(?P<text>.*?) *│$'
     choices: [{match: '^Enter a custom value', takes_text: true}]
+  submit:
+    in: dialog
+    option: '^│ (?P<text>Enter to submit)'
+    choices: [{match: '', text: Submit, keys: [Enter]}]
   plan:
     in: options
     option: *answer
@@ -78,6 +87,11 @@ rules:
     state: error
     when: {latest: '\Aℹ This request failed'}
     description: The request failed
+  - name: box before the question of trust
+    state: starting
+    when: {above_box: '^ℹ Skipping project agents due to untrusted'}
+    unless: {was: '\A(?!starting)'}
+    lasts: 2
   - name: prompt
     state: idle
     when: {box: ''}
@@ -111,7 +125,7 @@ rules:
     description: '{question}'
     dialog:
       kind: question
-      menus: [answers]
+      menus: [answers, submit]
       question: [{in: asked, match: '(?:\A|Answer Questions.*\n│ +│\n(?:│ ←.*\n│ +│\n)?)(?P<text>(?:│ \S.*\n?)+)', remove: '│'}]
       detail: [{in: dialog, remove: '^│|│$|^[╭╰].*|(?<=^│ )●|(?<=^│ )Enter to .*'}]
   - name: shell permission
@@ -124,7 +138,9 @@ rules:
       question: &question [{in: asked, match: '^│ (?P<text>(?:Allow execution|Apply this|Do you want)[^?]*\?)', remove: '│'}]
       subject:
         - {in: quoted, remove: '^│ │|│ │$'}
-        - {in: asked, match: '^│ \? +Shell +(?P<text>.*?)(?: \[.*| {3}.*| +│)$'}
+        # The frame around the command is empty until Gemini has measured it. Part of a command would mislead.
+        - {in: asked, match: '^│ \? +Shell +(?P<text>[^…\n]*?)(?: \[current .*| {3}\d+ of \d+ │| +│)\n(?!│ {8,}[^ │])'}
+      margin: 6
       detail: *detail
   - name: edit permission
     state: awaiting_confirmation
@@ -174,7 +190,7 @@ rules:
       detail: *detail
   - name: restarting
     state: active
-    when: {screen: '^ ?Gemini CLI is restarting.*(?:\n.+)?\Z'}
+    when: {screen: '^ ?Gemini CLI is restarting.*(?:\n.+)?\Z', was: awaiting_confirmation|active}
     description: Starting
 
 activities:
@@ -206,8 +222,8 @@ activities:
     description: '{tool}'
   - name: headline
     state: thinking
-    when: {spinner: '\A ?[\u2801-\u28ff] (?!Thinking)(?P<headline>.+?) \(esc to'}
-    description: '{headline}'
+    when: {spinner: '\A ?[\u2801-\u28ff] (?!Thinking).+ \(esc to'}
+    description: Reasoning
 
 facts:
   model:

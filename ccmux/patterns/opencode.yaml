@@ -7,6 +7,9 @@ process_names: [opencode, .opencode, opencode-ai]
 command_regex: '/opencode-(?:ai|(?:linux|darwin)-[\w-]+)/bin/'
 tested_versions: [1.19.5]
 
+# A wide window has a sidebar, which ends with the version.
+aside: '(?<=.{60})  • OpenCode \S+\s*\Z'
+
 regions:
   box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +╹.*$(?![\s\S]*^ {2,5}[▣┃])'}
   input: {in: box, match: '(?<=\A.*\n)[\s\S]*?(?=\n +┃\n(?: +┃  .*\n)+ +╹)'}
@@ -48,6 +51,12 @@ menus:
     in: options
     option: '^  ┃  (?P<key>\d)\. (?:\[.\] )?(?P<text>.+)'
     remove: ' ✓$'
+  submit:
+    in: panel
+    option: '(?P<text>enter (?:submit|confirm))(?=.*(?:\n.*){0,3}\Z)'
+    choices:
+      - {match: submit, text: Submit, keys: [Enter]}
+      - {match: confirm, text: Reject, role: no, keys: [Enter]}
 
 rules:
   - name: shell permission
@@ -58,7 +67,9 @@ rules:
       kind: permission
       menus: [buttons]
       question: &question [{in: asked, match: '△ (?P<text>.*)'}]
-      subject: [{in: asked, match: '^  ┃  \$ [\s\S]*', remove: '^  ┃|(?<=\A  ┃  )\$'}]
+      subject: [{in: asked, match: '\A(?:.*\n)*?  ┃  \$ (?P<text>[\s\S]*)', remove: '^  ┃'}]
+      margin: 5
+      breaks_after: './-'
       detail: &detail [{in: asked, remove: '^  ┃|(?<= )[█▀▄]$'}]
   - name: edit permission
     state: awaiting_confirmation
@@ -89,9 +100,15 @@ rules:
     description: '{question}'
     dialog:
       kind: question
-      menus: [answers]
+      menus: [answers, submit]
       question: [{in: question, match: '\A(?:  ┃(?:   .*)?\n)*(?P<text>(?:  ┃  \S.*\n?)+)', remove: '┃'}]
-      detail: [{in: panel, remove: '^  ┃(?:  (?:⇆|↑↓) .*)?'}]
+      detail: [{in: panel, remove: '^  ┃(?:  (?:⇆|↑↓) .*)?|✓'}]
+  - name: reason for a refusal
+    state: awaiting_confirmation
+    when: {panel: '\A  ┃\n  ┃  △ Reject permission'}
+    unless: {box: ''}
+    description: '{question}'
+    dialog: {kind: permission, menus: [submit], question: *question}
   - name: unknown dialog
     state: awaiting_confirmation
     when: {panel: '\A(?:  ┃\n)?  ┃  △ '}
@@ -110,7 +127,12 @@ rules:
     state: error
     when:
       was: error|thinking|coding|tool_use
-      latest: '\A  ┃\n  ┃  (?![#←→$%⚙\d ])(?=(?P<faint>.))(?P<error>.*)(?:\n  ┃  .*)*\n  ┃\Z'
+      written: &error '(?<!^  ┃.*\n)^  ┃\n  ┃  (?![#←→$%⚙\d ])(?=(?P<faint>.))(?P<error>.*?)(?: +┃.*)?(?:\n  ┃  .*)*\n  ┃\Z'
+    unless: {screen: *menu}
+    description: '{error}'
+  - name: error with its notice
+    state: error
+    when: {written: *error, transcript: '┃ {8,}┃$'}
     unless: {screen: *menu}
     description: '{error}'
   - name: menu over a dialog
@@ -131,12 +153,12 @@ activities:
     description: Retrying
   - name: shell command
     state: tool_use
-    when: {written: '^  ┃\n(?:  ┃  #.*\n  ┃\n)?  ┃  [\u2801-\u28ff⋯] (?P<command>.*)'}
+    when: {written: '(?<!^  ┃.*\n)^  ┃\n(?:  ┃  #.*\n  ┃\n)?  ┃  [\u2801-\u28ff⋯] (?P<command>.*)'}
     description: 'Shell: {command}'
   - name: reasoning
     state: thinking
-    when: {latest: '\A {5}[\u2801-\u28ff⋯] Thinking(?:: (?P<headline>.*))?$'}
-    description: '{headline}'
+    when: {latest: '\A {5}[\u2801-\u28ff⋯] Thinking(?::|$)'}
+    description: Reasoning
   - name: edit in the making
     state: coding
     when: {latest: '^ {5}~ Preparing (?:edit|write|patch)(?:…|\.\.\.)\Z'}

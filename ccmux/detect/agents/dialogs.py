@@ -21,7 +21,7 @@ def read_dialog(view: View, rule: DialogRule, menus: Mapping[str, Menu]) -> Dial
     return Dialog(
         kind=rule.kind,
         question=squeeze(view.extract(rule.question)),
-        subject=unwrap(view.extract(rule.subject), view.frame.cols),
+        subject=unwrap(view.extract(rule.subject), view.frame.cols, rule.margin, rule.breaks_after),
         detail=dedent("\n".join(row.rstrip() for row in view.extract(rule.detail).split("\n"))).strip("\n"),
         options=tuple(option for option, _ in picks),
         keys=tuple(keys for _, keys in picks),
@@ -57,5 +57,5 @@ def _picks(menu: Menu, entries: list[Match], selected: int | None) -> list[tuple
             keys = (key, *menu.after_key)
         if not keys and selected is not None:
             keys = (menu.next,) * (index - selected) + (menu.previous,) * (selected - index) + menu.confirm
-        picks.append((Option(text, choice.role), keys))
+        picks.append((Option(choice.text or text, choice.role), keys))
     return picks

@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ccmux.detect.agents.panes import main_pane
 from ccmux.detect.agents.prompt import Prompt
-from ccmux.detect.agents.regions import View
+from ccmux.detect.agents.regions import BRIEF, View
 from ccmux.detect.agents.rules import AgentRules
 from ccmux.detect.agents.screen import Activities, Sighting, read_draft, read_facts, short, sight
 from ccmux.detect.agents.searches import Searches
@@ -92,7 +93,8 @@ class AgentTracker:
         memory, was = self._memory, self._memory.shown
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
-        view = View(frame, self._rules.regions, self._searches)
+        self._prompt.sized(frame.cols, len(frame.lines), now)
+        view = View(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
         self._prompt.shown(read_draft(view, self._rules.draft), now)
         view.define(was=was.state.value if was else None, said=memory.said, **self._prompt.regions(now))
         sighting = self._activities.refine(sight(view, self._rules), view, now)
@@ -104,8 +106,8 @@ class AgentTracker:
         if rule.lasts is not None:
             at_rest = Sighting(rule, State.IDLE, "", f"rule {rule.name!r} ran out", sure=False)
             return replace(sighting, until=self._changed_at + rule.lasts, then=at_rest)
-        if rule.when.keys() & {"just_sent", "just_closed"}:
-            view.define(just_sent=None, just_closed=None)
+        if rule.when.keys() & BRIEF:
+            view.define(**dict.fromkeys(BRIEF))
             then = self._activities.refine(sight(view, self._rules), view, now)
             return replace(sighting, until=self._prompt.just_until, then=then)
         return sighting
@@ -169,7 +171,7 @@ class AgentTracker:
             return screen
         if screen and (screen.state is report.state or (screen.state.busy and report.state.busy)):
             # The screen says more than `working`, and a report's message goes on naming a tool that has ended.
-            return credited(report if report.state is State.ERROR else screen, report)
+            return credited(report if report.state is State.ERROR and report.description else screen, report)
         if screen and self._sighting and self._screen_is_sure and (screen.dialog or self._sighting.rule.overrules):
             return screen
         if screen and screen.state.busy and now < self._dialog_due:

@@ -19,7 +19,8 @@ class Prompt:
         self.draft: str | None = None
         self.opened_with: str | None = None
         """While the box is gone because of a key, the draft that was in it at that key."""
-        self._key_at = self._sent_at = self._closed_at = -inf
+        self._key_at = self._sent_at = self._closed_at = self._resized_at = -inf
+        self._size: tuple[int, int] | None = None
         self._draft_at_key = self._sent = self._closed = ""
         self._undrawn = ""
 
@@ -44,10 +45,15 @@ class Prompt:
             self.opened_with = self._draft_at_key
         self.draft, self._undrawn = draft, ""
 
+    def sized(self, cols: int, rows: int, now: float) -> None:
+        if self._size not in (None, (cols, rows)):
+            self._resized_at = now
+        self._size = cols, rows
+
     @property
     def just_until(self) -> float:
-        """When `just_sent` and `just_closed` are gone."""
-        return max(self._sent_at, self._closed_at) + _JUST
+        """When the brief regions are all gone."""
+        return max(self._sent_at, self._closed_at, self._resized_at) + _JUST
 
     def regions(self, now: float) -> dict[str, str | None]:
         return {
@@ -55,4 +61,5 @@ class Prompt:
             "opened_with": self.opened_with,
             "just_sent": self._sent if now - self._sent_at < _JUST else None,
             "just_closed": self._closed if now - self._closed_at < _JUST else None,
+            "just_resized": "" if now - self._resized_at < _JUST else None,
         }

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from ccmux.detect.agents.schema import Conditions, Extract, Region
 from ccmux.detect.agents.searches import Searches
 from ccmux.detect.agents.styles import STYLES, run_at, without_faint
+from ccmux.detect.agents.wrapping import rejoin
 from ccmux.detect.pattern import Match, Pattern
 from ccmux.terminal.frame import Frame, Run
 
 OF_ROWS = frozenset({"screen", "cursor_row"})
-OF_TEXT = frozenset(
-    {"title", "before_cursor", "modes", "draft", "opened_with", "just_sent", "just_closed", "said", "was"}
-)
+BRIEF = frozenset({"just_sent", "just_closed", "just_resized"})
+OF_TEXT = BRIEF | {"title", "before_cursor", "modes", "draft", "opened_with", "said", "was"}
 
 
 class View:
@@ -105,7 +105,7 @@ class View:
             text = " " * (start - text.rfind("\n", 0, start) - 1) + text[start:stop]
             text = extract.remove.blank(text) if extract.remove else text
             if text.strip() and not self.any_holds(extract.unless):
-                return text
+                return rejoin(text, self.frame.cols) if extract.cut else text
         return ""
 
     def without_faint(self, row: int) -> str:

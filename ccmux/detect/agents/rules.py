@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ccmux.detect.agents.panes import main_pane
 from ccmux.detect.agents.regions import OF_ROWS, OF_TEXT, View
 from ccmux.detect.agents.schema import Activity, Conditions, Draft, FactRules, HookRules, Menu, Region, Rule
 from ccmux.detect.pattern import Pattern
@@ -20,6 +21,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     command_regex: str | None = None
     confidence: Annotated[float, Meta(gt=0, le=1)] = BY_RULE
     tested_versions: tuple[str, ...] = ()
+    aside: Pattern | None = None
     regions: dict[str, Region] = {}
     recognise: tuple[Conditions, ...] = ()
     draft: Draft | None = None
@@ -39,7 +41,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def recognises(self, frame: Frame) -> bool:
         """Whether this screen is unmistakably the agent's live interface."""
-        view = View(frame, self.regions)
+        view = View(main_pane(frame, self.aside), self.regions)
         return any(view.groups(conditions) is not None for conditions in self.recognise)
 
     @property

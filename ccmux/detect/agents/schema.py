@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from ccmux.detect.agents.wrapping import MARGIN
 from ccmux.detect.pattern import Pattern
 
 Conditions = dict[str, Pattern]
@@ -52,6 +53,7 @@ class Extract(Part, frozen=True, kw_only=True):
     match: Pattern | None = None
     remove: Pattern | None = None
     skip_faint: bool = False
+    cut: bool = False
     when: Conditions = {}
     unless: Conditions = {}
 
@@ -60,6 +62,7 @@ class Draft(Part, frozen=True, kw_only=True):
     within: str = field(name="in")
     remove: Pattern | None = None
     placeholder: Pattern | None = None
+    cut: bool = False
     unless: Conditions = {}
 
 
@@ -67,6 +70,7 @@ class Choice(Part, frozen=True, kw_only=True):
     """What an option means, by its text."""
 
     match: Pattern
+    text: str = ""
     role: Literal["yes", "always", "no", "other"] = "other"
     keys: tuple[str, ...] = ()
     takes_text: bool = False
@@ -96,6 +100,8 @@ class DialogRule(Part, frozen=True, kw_only=True):
     question: tuple[Extract, ...] = ()
     subject: tuple[Extract, ...] = ()
     detail: tuple[Extract, ...] = ()
+    margin: int = MARGIN
+    breaks_after: str = ""
 
 
 class Rule(Part, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from ccmux.detect.agents.dialogs import read_dialog
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.rules import AgentRules
 from ccmux.detect.agents.schema import Activity, Draft, FactRules, Rule
-from ccmux.detect.agents.wrapping import squeeze, unwrap
+from ccmux.detect.agents.wrapping import rejoin, squeeze, unwrap
 from ccmux.detect.observations import Facts
 from ccmux.detect.reading import Dialog
 from ccmux.states import State
@@ -110,7 +110,7 @@ def read_draft(view: View, draft: Draft | None) -> str | None:
     # `any` stops at the first row with typed text, since styles are slow to read.
     if not any(typed(view.without_faint(row)).strip() for row in rows):
         return ""
-    return unwrap(text, view.frame.cols)
+    return rejoin(text, view.frame.cols) if draft.cut else unwrap(text, view.frame.cols)
 
 
 def read_facts(view: View, rules: FactRules, known: Facts) -> Facts:
