@@ -87,9 +87,10 @@ rules:
     state: error
     when: {latest: '\Aℹ This request failed'}
     description: The request failed
-  - name: box before the question of trust
+  # It is drawn before Gemini asks about the folder, and a prompt's Enter would answer that.
+  - name: box that takes no paste yet
     state: starting
-    when: {above_box: '^ℹ Skipping project agents due to untrusted'}
+    when: {box: '', modes: '\A(?!.*bracketed_paste)'}
     unless: {was: '\A(?!starting)'}
     lasts: 2
   - name: prompt

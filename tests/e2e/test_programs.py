@@ -1,0 +1,94 @@
+"""Ordinary programs that show what an agent might are not taken for one, nor for a request to confirm."""
+
+import zipfile
+
+import pytest
+
+from ccmux.events import StateChanged
+from tests.support import needs
+
+DIALOGS = """\
+  Would you like to run the following command?
+› 1. Yes, proceed (y)
+  2. No, and tell Codex what to do differently (esc)
+╭──────────────────────────────╮
+│ Allow execution of [Shell]?  │
+│ ● 1. Allow once              │
+╰──────────────────────────────╯
+  ┃  △ Permission required
+  ┃   Allow once   Allow always   Reject
+Aider v0.86.2
+Main model: gpt-4.1 with diff edit format
+Tokens: 2.5k sent, 121 received.
+Run shell command? (Y)es/(N)o [Yes]:
+"""
+
+
+@pytest.fixture
+def shell(mux):
+    (mux.folder / "dialogs.txt").write_text(DIALOGS)
+    watcher = mux.watch()
+    mux.new("bash", "--norc", name="a")
+    watcher.next(StateChanged, state="idle")
+    yield watcher
+    changes = [event for event in watcher.events if isinstance(event, StateChanged)]
+    assert {change.agent for change in changes} == {None}
+    assert {change.state for change in changes} <= {"starting", "idle", "active", "installing"}
+
+
+def enter(mux, line):
+    mux.client.keys("a", line, "Enter")
+
+
+def keep_printing_until_interrupted(mux, watcher, line):
+    """Going busy and idle again also shows that the screen before it has been read."""
+    enter(mux, line)
+    mux.expect("a", "^tick$")
+    mux.wait("a", "active")
+    mux.client.keys("a", "C-c")
+    watcher.next(StateChanged, state="active")
+    mux.wait("a", "idle")
+
+
+def test_bash_and_python_print_dialogs_and_continue_lines(mux, shell):
+    enter(mux, "cat dialogs.txt; echo 'an open quote")
+    mux.expect("a", "^>$")
+    enter(mux, "'")
+    mux.expect("a", "^an open quote")
+    keep_printing_until_interrupted(mux, shell, "while sleep 0.05; do echo tick; echo $RANDOM; done")
+
+    enter(mux, "clear; python -q")
+    mux.expect("a", "^>>>")
+    enter(mux, "import time; print(open('dialogs.txt').read())")
+    mux.expect("a", r"\[Yes\]:\s+>>>")
+    keep_printing_until_interrupted(
+        mux, shell, r"any(print('tick', n, sep='\n') or time.sleep(0.05) for n in range(999))"
+    )
+
+
+@pytest.mark.slow
+def test_vim_is_idle_over_a_file_of_dialogs_and_at_its_own_question(mux, shell):
+    needs.program("vim")
+    enter(mux, "vim -u NONE -N dialogs.txt")
+    mux.expect("a", "Run shell command")
+    mux.wait("a", "idle")
+    mux.client.keys("a", "x", ":confirm quit", "Enter")
+    mux.expect("a", "Save changes")
+    mux.wait("a", "idle")
+    mux.client.keys("a", "n")
+    mux.expect("a", r"dialogs.txt\n.*[$#]$")
+    keep_printing_until_interrupted(mux, shell, "while sleep 0.05; do echo tick; echo $RANDOM; done")
+
+
+@pytest.mark.slow
+def test_installing_an_agents_package_is_installing(mux, shell):
+    with zipfile.ZipFile(mux.folder / "aider-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("aider-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: aider\nVersion: 1\n")
+        wheel.writestr("aider-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("aider-1.dist-info/RECORD", "")
+        for n in range(500):
+            wheel.writestr(f"aider/m{n}.py", "x = 1\n")
+    enter(mux, "python -m pip install --disable-pip-version-check --no-index --find-links . --target site aider")
+    shell.next(StateChanged, state="installing")
+    mux.expect("a", "Successfully installed")
+    shell.next(StateChanged, state="idle")
