@@ -25,6 +25,7 @@ _WRITE_SECONDS = 1.0
 _MOST_PROBLEMS = 3
 _UNIX_TIME = re.compile(r"(\d{10}(?:\.\d+)?)|(\d{13})", re.ASCII)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _STATES = {userfiles.fold(state): state for state in State if state not in (State.STARTING, State.EXITED)}
 
 
@@ -99,7 +100,7 @@ def _entry(written: _Written, written_at: float, home: str) -> Entry:
 
 def _text(text: str, limit: int) -> str:
     """A writer that cuts its text by UTF-16 units may leave half a character, which no encoder takes."""
-    return one_line(_LONE_SURROGATE.sub("\ufffd", text), limit)
+    return one_line(_LONE_SURROGATE.sub("\ufffd", _COLOUR.sub("", text)), limit)
 
 
 def _project(written: str, home: str) -> str:

@@ -62,6 +62,7 @@ def test_an_entry_holds_from_its_time_until_its_ttl_ends(save):
         json.dumps({"tools": ENTRY, "version": 7}),
         json.dumps({"tools": [None, ENTRY]}),
         with_(state=" Active "),
+        with_(description="\x1b[1;32mreasoning\x1b[m"),
         with_(ttl_ms="2000"),
         with_(ttl_ms=2000.0),
         with_(project="/nowhere/./myapp/"),

@@ -32,7 +32,7 @@ _PANE = re.compile(r"^(%\d+) (/.*)$", re.M)
 
 def keep_current(link: Link, path: str | None, text: str | None) -> None:
     """Returns when tmux ends, or when a later writer takes over, as when tmux reads its config again."""
-    me = str(os.getpid())
+    me, link.attended = str(os.getpid()), False
     if (claimed := _tmux("set-option", "-g", _WRITER, me)).returncode:
         reason = os.fsdecode(claimed.stderr).strip()
         raise CcmuxError(f"tmux does not answer ({reason}); run this inside tmux, or from its config")

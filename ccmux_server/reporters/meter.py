@@ -41,9 +41,8 @@ class Meter:
                 self._enter_tokens(session)
             elif event.uid not in self._book.tabs:
                 self._entered.pop(event.uid, None)
-            if self._book.accounts:
-                self._unsaved = True
-                self._changed.notify()
+            self._unsaved = True
+            self._changed.notify()
 
     def report(self) -> UsageReport:
         self._meet_sessions()
@@ -65,7 +64,7 @@ class Meter:
 
     def close(self) -> None:
         self._meet_sessions()
-        if self._book.accounts and os.path.isdir(self._services.paths.state):
+        if os.path.isdir(self._services.paths.state):
             with contextlib.suppress(OSError):  # the next server reads the events instead
                 self._write(self._encoded())
 
@@ -122,7 +121,7 @@ class Meter:
                 book.take(event)
                 if isinstance(event, InfoChanged) and event.usage:
                     book.enter_total(event.uid, event, self._services.prices)
-            self._unsaved = bool(book.accounts)
+            self._unsaved = True
 
     def _encoded(self) -> bytes:
         self._unsaved = False

@@ -202,3 +202,11 @@ def test_twenty_busy_sessions_cause_ten_writes_a_second_at_most_and_each_is_whol
             writes.add(os.fstat(file.fileno()).st_mtime)
     times = sorted(writes)
     assert min(later - earlier for earlier, later in zip(times, times[10:], strict=False)) > 1
+
+
+@pytest.mark.slow
+def test_a_stuck_server_hangs_neither_a_prompt_nor_the_doctor(mux):
+    os.kill(mux.health().pid, signal.SIGSTOP)
+    doctor = mux.background("doctor")
+    assert "run `ccmux doctor`" in mux.refusal("status", ".", code=124)
+    assert b"it does not answer" in doctor.stdout.read()
