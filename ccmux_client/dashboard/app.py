@@ -29,6 +29,7 @@ from ccmux_client.dashboard.lines import Key, Line
 from ccmux_client.dashboard.page import Page
 from ccmux_client.dashboard.palette import Palette, palette_for
 from ccmux_client.dashboard.previews import Previews
+from ccmux_client.dashboard.roster import key_of
 from ccmux_client.hosts import Hosts
 from ccmux_client.printing import full_name
 
@@ -79,6 +80,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self._next_drawing: asyncio.TimerHandle | None = None
         self._window_title = b""
         self._clicked = (0.0, 0, 0)
+        self._visited: set[Key] = set()
 
     def compose(self) -> ComposeResult:
         yield self._canvas
@@ -165,9 +167,11 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def _visit(self, info: SessionInfo) -> None:
         self.board.previews.want(())
+        first = key_of(info) not in self._visited
+        self._visited.add(key_of(info))
         with self.suspend():
             try:
-                left = visit(self._hosts.client(info.host), info.uid, history=False)
+                left = visit(self._hosts.client(info.host), info.uid, history=first)
             except CcmuxError as error:
                 self.board.say(str(error), problem=True)
             else:

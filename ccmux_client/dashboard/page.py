@@ -26,15 +26,16 @@ from ccmux_client.dashboard.lines import (
     width_of,
     wrap,
 )
-from ccmux_client.dashboard.panes import Grid, draw_grid, draw_pane
+from ccmux_client.dashboard.panes import Grid, card_height, draw_grid, draw_pane
 from ccmux_client.dashboard.request import answer_keys
 from ccmux_client.dashboard.roster import key_of, urgency
 from ccmux_client.dashboard.table import Table
 from ccmux_client.printing import count
 
 _SIDE_BY_SIDE = 160
-_LEAST_PANE = 5
-_SMALLEST = 24, 6
+_LEAST_PANE = _LEAST_LIST = 5
+_LEAST_BODY = 3
+_SMALLEST = 24, 7
 
 
 class Page:
@@ -57,10 +58,8 @@ class Page:
             self.lines = block([self._summary(width)], width, height)
             return
         top = [self._summary(width), *self._outages(width)[: height // 4]]
-        bottom = self._bottom(width)[-(height - len(top)) :]
-        # What is asked at the bottom covers the body, which would jump about if it were laid out anew.
-        body = self._body(width, height - len(top) - 1)[: height - len(top) - len(bottom)]
-        self.request_in_full &= len(bottom) == 1
+        bottom = self._bottom(width)[len(top) + _LEAST_BODY - height :]
+        body = self._body(width, height - len(top) - len(bottom))
         self.lines = [*top, *body, *(fit(line, width) for line in bottom)]
 
     def target(self, x: int, y: int) -> Key | str | None:
@@ -83,12 +82,14 @@ class Page:
         if board.grid:
             return self._grid(info, width, height)
         if width >= _SIDE_BY_SIDE:
-            left = max(width // 2 - 2, min(width - 123, 130))
+            left = min(width - 83, max(112, min(width - 123, 140)))
             table = self._list(left, height)
             return beside(table, [(Span(" │ ", DIM),)] * height, self._pane(info, width - left - 3, height))
         # With room for every heading, the pane stays where it is when a session begins to wait.
         wanted = len(roster.order) + len({roster.project_of(one) for one in roster.order}) + 2
         tall = min(wanted, height // 2) if height >= 2 * _LEAST_PANE else height
+        if (spare := height - card_height(board, width)) >= _LEAST_LIST and tall < height:
+            tall = min(tall, spare)
         return self._list(width, tall) + (self._pane(info, width, height - tall) if tall < height else [])
 
     def _list(self, width: int, height: int) -> list[Line]:
@@ -97,8 +98,8 @@ class Page:
 
     def _pane(self, info: SessionInfo, width: int, height: int) -> list[Line]:
         self.previewed = [key_of(info)]
-        lines, self.request_in_full = draw_pane(self._board, info, width, height)
-        return lines
+        self.request_in_full = card_height(self._board, width) <= height
+        return draw_pane(self._board, info, width, height)
 
     def _grid(self, selected: SessionInfo, width: int, height: int) -> list[Line]:
         grid = Grid.for_room(len(self.order), width, height)

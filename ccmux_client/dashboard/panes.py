@@ -12,13 +12,13 @@ from ccmux_client.dashboard.lines import BOLD, DIM, Line, Span, beside, block, c
 from ccmux_client.dashboard.palette import look_of
 from ccmux_client.dashboard.request import request_options, request_text
 from ccmux_client.dashboard.roster import key_of, urgency
-from ccmux_client.dashboard.screens import draw_screen, latest_rows, styled_row
+from ccmux_client.dashboard.screens import draw_screen, latest_rows, narrowed
 from ccmux_client.dashboard.table import facts_of
 from ccmux_client.printing import duration, full_name
 
 _LEAST_TILE = 26, 7
 _GOOD_TILE_WIDTH = 40
-_LEAST_SCREEN = 6
+_LEAST_SCREEN = 12
 _KINDS = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
 
 
@@ -36,34 +36,45 @@ def request_body(board: Board, shown: Shown, width: int) -> list[Line]:
     if shown.request.detail or shown.request.options:
         return text
     rows = board.previews.rows(shown.key)
-    return [*(styled_row(row, width, board.palette.coloured) for row in latest_rows(rows, len(rows) - 1)), *text]
+    coloured = board.palette.coloured
+    return [line for row in latest_rows(rows, len(rows)) for line in narrowed(row, width, coloured)] + text
 
 
-def draw_pane(board: Board, info: SessionInfo, width: int, height: int) -> tuple[list[Line], bool]:
-    """Also says whether a request is there in full."""
+def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
     branch, model, tokens, cost = facts_of(info)
     facts = [info.agent if model != info.agent else None, model, branch, tokens and f"{tokens} tokens", cost]
-    about = one_line(" · ".join(filter(None, facts)) or " ".join(info.command), 200)
-    name = Span("─ ", DIM), Span(f"{name_of(info)} ", BOLD)
-    title = spread(name, (Span(f" {clip(about, width - width_of(name) - 4)} ─", DIM),), width, Span("─", DIM))
-    card, whole = _card(board, info, board.shown, width, height - 1) if board.shown else ([], False)
-    room = height - 1 - len(card)
-    rows = board.previews.rows(key_of(info)) if not card or room >= _LEAST_SCREEN else ()
-    return [title, *card, *draw_screen(rows, width, room, board.palette.coloured)], whole
+    about = one_line(" · ".join(filter(None, facts)) if info.agent else " ".join(info.command), 200)
+    return spread((rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} ", DIM), rule), width, rule)
 
 
-def _card(board: Board, info: SessionInfo, shown: Shown, width: int, height: int) -> tuple[list[Line], bool]:
+def card_height(board: Board, width: int) -> int:
+    """The rows that the selected session's request needs to be there in full."""
+    if not (shown := board.shown):
+        return 0
+    options = request_options(shown.request, width - 4, board.palette, ready=False)
+    return len(request_body(board, shown, width - 4)) + len(options) + 2
+
+
+def draw_pane(board: Board, info: SessionInfo, width: int, height: int) -> list[Line]:
+    rows = board.previews.rows(key_of(info))
+    if board.shown:
+        top = _card(board, info, board.shown, width, height)
+        rows = rows if height - len(top) >= _LEAST_SCREEN else ()
+    else:
+        top = [_title(info, Span(f" {name_of(info)} ", BOLD), Span("─", DIM), width)]
+    return top + draw_screen(rows, width, height - len(top), board.palette.coloured)
+
+
+def _card(board: Board, info: SessionInfo, shown: Shown, width: int, height: int) -> list[Line]:
     style, inner = board.palette.waiting, width - 4
     text = request_body(board, shown, inner)
     options = request_options(shown.request, inner, board.palette, ready=shown.ready)
-    room = height - 2 - len(options)
-    if not (whole := len(text) <= room):
-        kept = max(0, room - 1)
-        text = [*text[:kept], (Span(f"… {len(text) - kept} more lines: v shows them", DIM, "v"),)]
-    body = [*text, *([()] if len(text) < room and options else []), *options][: max(0, height - 2)]
-    top = (*fit([Span(f"╭─ {asks(info, shown)} ", style)], width - 1, Span("─", style)), Span("╮", style))
+    body = [*text, *([()] if len(text) + len(options) < height - 2 else []), *options]
+    if (hidden := len(body) - (height - 2)) > 0:
+        body[height - 3 :] = [(Span(f"… {hidden + 1} more lines: v shows them", style, "v"),)]
+    title = _title(info, Span(f" {asks(info, shown)} ", style), Span("─", style), width - 2)
     rows = [(Span("│ ", style), *fit(line, inner), Span(" │", style)) for line in body]
-    return [top, *rows, (Span(f"╰{'─' * (width - 2)}╯", style),)][: max(0, height)], whole
+    return [(Span("╭", style), *title, Span("╮", style)), *rows, (Span(f"╰{'─' * (width - 2)}╯", style),)]
 
 
 class Grid(NamedTuple):

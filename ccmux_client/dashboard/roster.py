@@ -15,7 +15,7 @@ from ccmux_client.dashboard.lines import Key
 from ccmux_client.dashboard.palette import Palette, look_of
 from ccmux_client.printing import full_name
 
-_WORKTREES = re.compile(r"(.+)-([0-9a-f]{8})")
+_WORKTREE = re.compile(r"/worktrees/([^/]+)-([0-9a-f]{8})/[^/]+\Z")
 
 
 class _Project(NamedTuple):
@@ -41,15 +41,15 @@ def urgency(info: SessionInfo) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _identify(host: str, folder: str, worktree: str | None) -> _Project:
+def _identify(host: str, folder: str) -> _Project:
     """ccmux keeps a repository's worktrees in a folder that has its name and its path's checksum."""
-    if folder == worktree and (made := _WORKTREES.fullmatch(os.path.basename(os.path.dirname(folder)))):
+    if made := _WORKTREE.search(folder):
         return _Project(host, made[1], int(made[2], 16))
     return _Project(host, os.path.basename(folder) or "/", zlib.crc32(os.fsencode(from_wire(folder))))
 
 
 def _project(info: SessionInfo) -> _Project:
-    return _identify(info.host or "", info.project or info.cwd, info.worktree)
+    return _identify(info.host or "", info.project or info.cwd)
 
 
 def _titles(sessions: Sequence[SessionInfo]) -> dict[_Project, str]:
@@ -57,7 +57,7 @@ def _titles(sessions: Sequence[SessionInfo]) -> dict[_Project, str]:
     titles = {project: full_name(project.host, project.name) for project in map(_project, sessions)}
     uses = Counter(titles.values())
     for info in sessions:
-        if uses[titles[project := _project(info)]] > 1 and not info.worktree:
+        if uses[titles[project := _project(info)]] > 1 and not _WORKTREE.search(info.project):
             titles[project] = full_name(info.host, "/".join((info.project or info.cwd).split("/")[-2:]))
     return titles
 

@@ -16,7 +16,7 @@ from ccmux_client.dashboard.roster import Roster, key_of, urgency
 from ccmux_client.printing import count, duration
 
 _STATE, _AGE, _GAP, _MARGIN = 10, 5, 2, 4
-_LEAST_DESCRIPTION = 18
+_LEAST_DESCRIPTION = 22
 
 
 class Fact(NamedTuple):
@@ -27,7 +27,7 @@ class Fact(NamedTuple):
     right: bool = False
 
 
-_FACTS = Fact("branch", 18), Fact("model", 14), Fact("tokens", 6, right=True), Fact("cost", 7, right=True)
+_FACTS = Fact("branch", 18), Fact("model", 14), Fact("tokens", 6, right=True), Fact("cost", 6, right=True)
 _KEPT_LONGEST = 3, 0, 2, 1
 
 
@@ -43,7 +43,7 @@ def facts_of(info: SessionInfo) -> tuple[str, str, str, str]:
         info.branch or "",
         (info.model or info.agent or "").removeprefix("claude-"),
         count(info.usage.total) if info.usage else f"~{count(info.turn_tokens)}" if info.turn_tokens else "",
-        "" if info.cost is None else f"${info.cost:.2f}",
+        "" if info.cost is None else f"${info.cost:.{2 if info.cost < 99.99 else 0}f}",
     )
 
 
@@ -124,9 +124,11 @@ class Table:
 
         pinned: list[SessionInfo | Line] = list(roster.needy)
         rest: list[SessionInfo | Line] = []
+        airy = len(roster.order) + 2 * len(set(map(roster.project_of, roster.order))) + 2 <= height
         for group in roster.groups:
+            rest += [()] * (airy and bool(pinned or rest))
             rest += [(Span(f" {one_line(group.title, 200)}", BOLD),), *group.sessions]
-        lines = [_titles(columns)] if height > 5 else []
+        lines = [_titles(columns)] if height > 3 else []
         if pinned and height > 3:
             lines.append((Span(" Needs you", self._palette.waiting, "tab"),))
         room = height - len(lines)

@@ -56,7 +56,7 @@ def keys_at_hand(board: Board) -> list[tuple[str, str]]:
     if info is None:
         return [*keys, ("c", "new")]
     if any(key_of(other) != roster.selected for other in roster.needy):
-        keys.append(("tab", "next in need"))
+        keys.append(("tab", "who’s next"))
     if info.state is State.EXITED:
         keys += [("R", "resume"), ("x", "remove")]
     else:

@@ -1,0 +1,74 @@
+"""Plays a recording of an agent on this terminal, over and over, and waits at its dialog for an answer."""
+
+import os
+import re
+import select
+import sys
+import time
+import tty
+from collections.abc import Iterable
+
+from ccmux.detect.observations import Facts, Typed
+from ccmux.detect.replay import Happening
+from ccmux.recording import read_recording
+from ccmux_client.demo.cast import CAST, RECORDINGS, Part
+from ccmux_client.demo.transcript import Transcript
+
+_PATIENCE_SECONDS, _REST_SECONDS = 90.0, 40.0
+_ESC = "\x1b"
+# A key in the kitty protocol, any other sequence, or a plain key.
+_INPUT = re.compile(r"\x1b\[(\d+)(?:;1)?u|\x1b\[[ -?]*[@-~]|\x1b[\]P_].*?(?:\x07|\x1b\\)|\x1bO.|(.)", re.S)
+
+
+def _take(part: Part, name: str) -> tuple[list[Happening], list[Happening]]:
+    """What came before the answer and, with that as the new zero, what came after."""
+    events = read_recording(f"{RECORDINGS}/{part.recording}.{name}.cast.gz").events
+    cut = next((index for index, (_, what) in enumerate(events) if isinstance(what, Typed)), len(events))
+    return events[:cut], [(at - events[cut][0], what) for at, what in events[cut:]]
+
+
+def _keys(until: float) -> Iterable[str]:
+    while select.select([0], [], [], max(0.0, until - time.monotonic()))[0]:
+        if not (data := os.read(0, 4096)):
+            sys.exit()
+        for code, key in _INPUT.findall(data.decode(errors="replace")):
+            yield chr(int(code) % 0x110000) if code else key
+
+
+def _wait(until: float) -> None:
+    for _ in _keys(until):
+        pass
+
+
+def _play(events: list[Happening], transcript: Transcript | None) -> None:
+    start = time.monotonic()
+    for at, what in events:
+        _wait(start + at)
+        if isinstance(what, bytes):
+            sys.stdout.buffer.write(what)
+            sys.stdout.buffer.flush()
+        elif isinstance(what, Facts) and transcript:
+            transcript.catch_up(what)
+
+
+def _answer(part: Part) -> str:
+    for key in _keys(time.monotonic() + _PATIENCE_SECONDS):
+        if key and key in _ESC + part.refusals:
+            return "no"
+        if key.isdigit() and os.path.exists(f"{RECORDINGS}/{part.recording}.{key}.cast.gz"):
+            return key
+        if key.isdigit() or key in ("y", "\r"):
+            break
+    return "yes"
+
+
+def main() -> None:
+    part = CAST[sys.argv[1]]
+    tty.setraw(0)
+    opening, has_dialog = _take(part, "yes")
+    while True:
+        transcript = Transcript() if part.agent == "claude" else None
+        _play([(0.0, b"\x1bc"), *opening], transcript)
+        if has_dialog:
+            _play(_take(part, _answer(part))[1], transcript)
+        _wait(time.monotonic() + _REST_SECONDS)

@@ -1,0 +1,100 @@
+"""Makes docs/dashboard.svg: runs `ccmux demo` on a terminal, and draws what that terminal then shows."""
+
+import re
+import sys
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+from ccmux.terminal.colours import Colours, canonical, palette
+from tests.support.mux import Mux
+
+SIZE = 112, 32
+WIDTH, HEIGHT, MARGIN = 9, 19, 14
+FONTS = "'DejaVu Sans Mono',Menlo,'Cascadia Mono',Consolas,monospace"
+# Few fonts join these up, so they are drawn: from the cell's centre to its left, right, top and bottom.
+STROKES = {"─": "lr", "│": "tb", "╭": "rb", "╮": "lb", "╰": "rt", "╯": "lt"}
+
+
+class Theme(NamedTuple):
+    foreground: str
+    background: str
+    ansi: str
+
+    @property
+    def colours(self):
+        return Colours(canonical(self.foreground), canonical(self.background), canonical(self.foreground))
+
+    def colour(self, value, default):
+        if value is None:
+            return default
+        if isinstance(value, tuple):
+            return "#{:02x}{:02x}{:02x}".format(*value)
+        if value < 16:
+            return f"#{self.ansi.split()[value % 8]}"
+        return "#" + "".join(part[:2] for part in palette(value).removeprefix("rgb:").split("/"))
+
+
+DARK = Theme("#d8dce3", "#14171d", "3a404b f0757c 8fcf86 f0c265 6cb2f5 c792ea 62c6d4 d8dce3")
+
+
+def draw_row(row, y, theme):
+    top, x = y * HEIGHT, 0
+    for (style, stroke), group in groupby(zip(row.styles, row.cells, strict=True), lambda c: (c[0], STROKES.get(c[1]))):
+        cells = [cell for _, cell in group]
+        left, right = x * WIDTH, (x := x + len(cells)) * WIDTH
+        ink, paper = theme.colour(style.foreground, theme.foreground), theme.colour(style.background, None)
+        if style.inverse:
+            ink, paper = paper or theme.background, ink
+        faint = ' opacity=".58"' * style.dim
+        if paper:
+            yield f'<rect x="{left}" y="{top}" width="{right - left}" height="{HEIGHT}" fill="{paper}"/>'
+        if stroke:
+            middle, centre = top + HEIGHT / 2, left + WIDTH / 2
+            ends = {"l": f"H{left}", "r": f"H{right}", "t": f"V{top}", "b": f"V{top + HEIGHT}"}
+            path = "".join(f"M{centre} {middle}{ends[side]}" for side in stroke)
+            yield f'<path d="{path}" stroke="{ink}"{faint}/>'
+            continue
+        # Each word is pinned to its cells, so that the columns line up in any font.
+        for word in re.finditer(r"[!-~]+|[^ \0]", "".join(cell[:1] or "\0" for cell in cells)):
+            place = f'x="{left + word.start() * WIDTH}" y="{top + 14}"'
+            place += f' textLength="{len(word[0]) * WIDTH}"' * (len(word[0]) > 1)
+            bold = ' font-weight="bold"' * style.bold
+            yield f'<text {place} fill="{ink}"{bold}{faint}>{escape(word[0])}</text>'
+
+
+def draw(terminal, theme=DARK):
+    width, height = terminal.cols * WIDTH + 2 * MARGIN, terminal.rows * HEIGHT + 2 * MARGIN
+    rows = ("".join(draw_row(row, y, theme)) for y, row in enumerate(terminal.screen.grid()))
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}">',
+            "<title>The ccmux dashboard</title>",
+            f'<rect width="{width}" height="{height}" rx="8" fill="{theme.background}"/>',
+            f'<g transform="translate({MARGIN} {MARGIN})" font-family="{FONTS}" font-size="15">',
+            *filter(None, rows),
+            "</g></svg>\n",
+        ]
+    )
+
+
+def main(path=ROOT / "docs/dashboard.svg"):
+    mux = Mux()
+    try:
+        tty = mux.tty("demo", size=SIZE, colours=DARK.colours, env={"COLORTERM": "truecolor", "TMPDIR": str(mux.root)})
+        tty.expect(r"(?s)2 waiting.*Needs you")
+        tty.send("\x1b[H")
+        tty.expect(r"(?s)▌ ◆.*y approve")
+        Path(path).write_text(tty.until(lambda: not tty.screen.holding and draw(tty.screen)))
+        tty.send("q")
+        tty.wait()
+    finally:
+        mux.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
