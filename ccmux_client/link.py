@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from ccmux.errors import CcmuxError, NoServer
+from ccmux.errors import NoServer
 from ccmux.paths import Paths
 from ccmux.wire.message import Reply, Request
 from ccmux_client.connection import Connection, NotDelivered
@@ -40,12 +40,12 @@ class Link:
             self._open.add(connection)
             try:
                 if self.closed:
-                    raise CcmuxError("the client has been closed")
+                    raise NoServer("the client has been closed")
                 connection.greet()
             except BaseException as error:
                 self.drop(connection)
                 # A server that dies or restarts as it is being greeted has a successor.
-                if not (isinstance(error, NoServer) and self.host is None and attempts_left):
+                if not (isinstance(error, NoServer) and self.host is None and attempts_left and not self.closed):
                     raise
             else:
                 return connection

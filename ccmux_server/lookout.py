@@ -1,5 +1,6 @@
 """Looks at what a session's output does not say: its foreground process, its folder and the agent's own files."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from ccmux_server.agents.conversation import ConversationWatch
 from ccmux_server.processes import ForegroundWatch
 
 _EVERY = 0.25
+_AFTER_ENTER = 0.75
 
 
 class Lookout:
@@ -31,10 +33,13 @@ class Lookout:
         self._detector = detector
         self._observe = observe
         self._looked_at = 0.0
+        self._again_until = time.monotonic() + _AFTER_ENTER
         self._seen: Foreground | None = None
         self._followed: tuple[str | None, int | None] | None = None
 
-    def stir(self, now: float) -> None:
+    def stir(self, now: float, *, entered: bool = False) -> None:
+        if entered:  # a command may take a moment to start, and then print nothing
+            self._again_until = now + _AFTER_ENTER
         if self.deadline is None:
             # Not at once: a key's echo should be on the user's screen first.
             self.deadline = max(now + 0.005, self._looked_at + _EVERY)
@@ -52,7 +57,7 @@ class Lookout:
             self._look_at_processes(now)
         if (facts := self._conversation.poll()) is not None:
             self._observe(facts, now)
-        if self._conversation.behind:
+        if self._conversation.behind or now < self._again_until:
             self.deadline = now + _EVERY
 
     def _look_at_processes(self, now: float) -> None:

@@ -119,7 +119,7 @@ class Program:
         self._counters.bytes_in += len(data)
         now = time.monotonic()
         self.tape.input(data, now, self.pty.takes_secret)
-        self._lookout.stir(now)
+        self._lookout.stir(now, entered=b"\r" in data)
         try:
             self.monitor.observe(Typed(data), now)
         except Exception:

@@ -245,7 +245,8 @@ def test_kill_ends_the_whole_tree_and_leaves_no_zombie_or_descriptor(mux):
         return [fd for one in ours for fd in Path(f"/proc/{one.pid}/fd").iterdir() if "ptmx" in str(fd.resolve())]
 
     script = (
-        "set -m; (trap '' HUP; exec sleep 1001) & sleep 1002 & kill -STOP $!; setsid -f sleep 1003 </dev/null &>/dev/null;"
+        "set -m; (trap '' HUP; exec sleep 1001) & sleep 1002 & kill -STOP $!;"
+        " setsid -f sleep 1003 </dev/null &>/dev/null;"
         " trap 'echo saved > saved; exit' HUP; echo ready; sleep 1004 & wait $!"
     )
     mux.new("bash", "-c", script)
