@@ -51,7 +51,7 @@ class Detector:
         self._frame: Frame | None = None
         self._quiet_from = now + TTL
         self._resumed = False
-        self._typed_at = float("-inf")
+        self.typed_at = float("-inf")
         self._early: deque[tuple[Observation, float]] = deque(maxlen=64)
         """What an agent said before it was recognised."""
         self._forced = agent is not None
@@ -196,7 +196,7 @@ class Detector:
         if not (run and run.kind.exhaustive):
             self._heuristics.read(frame, now)
         self._dialogs.painted(frame, now)
-        unchanged = last and now - self._typed_at > _AFTER_A_KEY and replace(last, runs=frame.runs) == frame
+        unchanged = last and now - self.typed_at > _AFTER_A_KEY and replace(last, runs=frame.runs) == frame
         if unchanged and (run is None or (run.kind.exhaustive and not self.confirmation)):
             return
         if not self._forced:
@@ -216,7 +216,7 @@ class Detector:
         self._outlived |= recogniser.at_shell
 
     def _type(self, data: bytes, now: float) -> None:
-        self._typed_at = now
+        self.typed_at = now
         self._heuristics.typed(data, now)
         self._dialogs.typed(data, now)
         if self._run is None and has_enter(data):

@@ -46,6 +46,11 @@ class Monitor:
         times = (self._read_due, self._release_due, self._next_verdict())
         return min((time for time in times if time is not None), default=None)
 
+    @property
+    def behind(self) -> bool:
+        """Whether the screen has output that the detector has yet to read."""
+        return self._read_due is not None or self.terminal.holding
+
     def output(self, data: bytes, now: float) -> Output:
         output = self.terminal.feed(data)
         if now - self._output_at >= QUIET:
