@@ -94,7 +94,7 @@ def frames(subject):
     figures = {}
     for label, agents in (("frame", ("claude",)), ("frame, all", loads.AGENTS)):
         times = []
-        for agent, recording in (pair for agent in agents for pair in loads.recordings(agent)):
+        for agent, recording in (pair for name in agents for pair in loads.recordings(name)):
             monitor = loads.monitor_for(agent, recording, subject.mux.env["CCMUX_ENGINE"])
             _time_frames(monitor, times)
             list(replay(monitor, recording.events))

@@ -1,0 +1,46 @@
+"""What may import what, and what is public."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PURE = {"os", "time", "pathlib", "io", "datetime"}
+FORBIDDEN = {
+    "ccmux": {"ccmux_server", "ccmux_client", "trio", "socket", "subprocess", "psutil", "ptyprocess"},
+    "ccmux/terminal": PURE,
+    "ccmux/detect": PURE,
+    "ccmux_server": {"ccmux_client", "click", "textual"},
+    "ccmux_client": {"ccmux_server"},
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield (node.module or "").split(".")[0]
+
+
+@pytest.mark.parametrize("folder", FORBIDDEN)
+def test_each_layer_imports_only_what_it_may(folder):
+    files = list((ROOT / folder).rglob("*.py"))
+    assert files
+    assert [(path.name, name) for path in files for name in imports(path) if name in FORBIDDEN[folder]] == []
+
+
+def imported_by(mux, *arguments):
+    done = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
+
+
+def test_short_commands_and_the_keeper_import_nothing_slow(mux):
+    slow = {"trio", "pyte", "pyghostty", "textual", "psutil", "regex", "yaml"}
+    mux.new("cat")
+    for command in (["ls"], ["status"], ["read", "work"], ["keys", "work", "x"], ["new", "-d", "cat"]):
+        assert imported_by(mux, "-m", "ccmux_client", *command) & (slow | {"click"}) == {"click"}, command
+    assert not imported_by(mux, "-c", "import ccmux_server.keeper.keeper") & (slow | {"msgspec"})
