@@ -4,7 +4,7 @@
 # only while it waits for the user, and then the cursor's row tells a prompt from a question.
 name: aider
 process_names: [aider, aider-chat, aider.main, aider-ce]
-command_regex: '(?:^|/)aider-chat(?:\[.*\])?(?:[=@]|$| )|/aider/(?:__main__|main)\.py'
+command_regex: '(?<![^/ ])aider-chat(?:\[.*\])?(?:[=@]|$| )|/aider/(?:__main__|main)\.py'
 tested_versions: [0.86.2]
 
 regions:

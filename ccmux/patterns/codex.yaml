@@ -5,7 +5,7 @@
 name: codex
 process_names: [codex, codex.js]
 command_regex: '@openai/codex|(?:^|/)codex-(?:x86_64|aarch64)-'
-tested_versions: [0.177.3]
+tested_versions: [0.105.0, 0.177.3]
 
 regions:
   # An earlier prompt starts with the same arrow, but dim. Rules frame the composer where the colours are unknown.
@@ -32,7 +32,7 @@ regions:
 
 recognise:
   - composer: '\A(?:─+\n)?(?P<strong>›)'
-    footer: '\? for shortcuts|← for agents|\d+% context left'
+    footer: '\? for shortcuts|← for agents|\d+% (?:context )?left'
     modes: bracketed_paste
   - {input: '\A› (?P<faint>Ask Codex to do anything)', modes: bracketed_paste}
   - {pointed: '', screen: '^  (?:Trust this folder\? Codex|\d\. No, and tell Codex)', modes: bracketed_paste}
@@ -186,6 +186,12 @@ rules:
       was: error|thinking|coding|tool_use
       transcript: '^■ (?!Conversation interrupted|Model interrupted)(?=.*(?:\n.+)*(?:\n(?: .*|› [/@$].*)?)*\Z)(?:\{[\s\S]*?"message":\s*")?(?P<error>(?:[^"\n]|\n(?!\n))+)'
     description: '{error}'
+  # Around 0.105, nothing but the growing text shows that an answer is streaming.
+  - name: unfinished answer
+    state: thinking
+    when: {composer: *live, was: *busy, footer: ' · \d+% left', title: '\A\Z', latest: '\A[• ]'}
+    weak: true
+    lasts: 2
   - name: prompt
     state: idle
     when: {composer: *live}
@@ -207,6 +213,10 @@ activities:
     state: tool_use
     when: {latest: '\A(?:[•◦] (?P<bold>Running)| {4}(?P<faint>[▸▾]) (?:.* · )?Running) (?P<command>.*)'}
     unless: {above_status: '^✗ You .*(?:\n(?:  \S.*)?)*\n(?:[•◦]|    ▸) Running .*(?:\n  .*)*\Z'}
+    description: 'Shell: {command}'
+  - name: approved command
+    state: tool_use
+    when: {latest: '\A✔ You approved codex to run (?P<command>.*?)(?: this time)?$', status: 'background terminal|^  └'}
     description: 'Shell: {command}'
   - name: tool
     state: tool_use

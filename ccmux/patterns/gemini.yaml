@@ -6,7 +6,7 @@
 name: gemini
 process_names: [gemini, gemini-cli, gemini.js]
 command_regex: '@google/gemini-cli'
-tested_versions: [0.72.0]
+tested_versions: [0.24.0, 0.72.0]
 
 # On the alternate screen, the transcript has a scrollbar. A menu under the transcript is wider.
 aside: '(?<=^[ │╭╰].{28,}[ │╮╯])[█▄▀]$(?![\s\S]*╯\s*\Z)'
@@ -24,7 +24,7 @@ regions:
   turn: {in: transcript, from: '^▄{8,}\n [>$] |^> |\A'}
   latest: {in: turn, from: '^[✦✕ℹ]|^(?:│ |  )[✓x⊶⊷-]  \S|^ Thinking|\A'}
 
-  bottom: {to: '^ ?╰─+╯(?=(?:\n+ ?(?:Press Ctrl\+O|[\u2801-\u28ff] Waiting for user)(?:.*\n?){1,4})?\Z)'}
+  bottom: {to: '^ ?╰─+╯(?=(?:\n+ *(?:Press (?i:ctrl.[os])|[\u2801-\u28ff] Waiting for user).*(?:\n.*){0,6})?\Z)'}
   # A tall dialog pushes its own top off the screen.
   dialog: {in: bottom, from: '^ ?╭|\A'}
   options: {in: dialog, from: '^ ?│ +(?:● +)?1\. '}
@@ -80,7 +80,7 @@ rules:
     when: {box: '', title: '^[✦⏲]'}
   - name: error
     state: error
-    when: {turn: '^✕ \[?(?:API Error:[\s\S]*?"message":\s*"(?!\{))?(?P<error>(?:[^"\n]|\n  (?=\S))+)(?![\s\S]*^(?:✦|╭|ℹ Request cancelled))'}
+    when: {turn: '^✕ \[?(?:API Error:[\s\S]*?"message":\s*"(?!\{))?(?P<error>(?:[^"\]\n]|\n  (?=\S))+)(?![\s\S]*^(?:✦|╭|ℹ Request cancelled))'}
     unless: {turn: '\A(?:▄+\n )?> /'}
     description: '{error}'
   - name: error taller than the window
@@ -139,6 +139,7 @@ rules:
       question: &question [{in: asked, match: '^│ (?P<text>(?:Allow execution|Apply this|Do you want)[^?]*\?)', remove: '│'}]
       subject:
         - {in: quoted, remove: '^│ │|│ │$'}
+        - {in: asked, match: '^│ \?  Shell .*\n(?:.*\n)*?│ +│\n(?P<text>(?:.*\n)+?)│ +│\n│ Allow execution of:', remove: '^│|│$'}
         # The frame around the command is empty until Gemini has measured it. Part of a command would mislead.
         - {in: asked, match: '^│ \? +Shell +(?P<text>[^…\n]*?)(?: \[current .*| {3}\d+ of \d+ │| +│)\n(?!│ {8,}[^ │])'}
       margin: 6
@@ -187,7 +188,7 @@ rules:
     description: '{question}'
     dialog:
       menus: [numbered]
-      question: [{in: asked, match: '^ ?│ +(?P<text>\S.*\?) +│'}, {in: asked, match: '\A.*\n(?: ?│ +│\n)* ?│ +(?P<text>.*?) *│'}]
+      question: [{in: asked, match: '^ ?│ +(?P<text>[A-Z][^.\n]*\?) +│'}, {in: asked, match: '\A.*\n(?: ?│ +│\n)* ?│ +(?:[?>] +)?(?P<text>.*?) *│'}]
       detail: *detail
   - name: restarting
     state: active

@@ -5,10 +5,10 @@
 name: opencode
 process_names: [opencode, .opencode, opencode-ai]
 command_regex: '/opencode-(?:ai|(?:linux|darwin)-[\w-]+)/bin/'
-tested_versions: [1.19.5]
+tested_versions: [1.2.27, 1.19.5]
 
-# A wide window has a sidebar, which ends with the version.
-aside: '(?<=.{60})  • OpenCode \S+\s*\Z'
+# A wide window has a sidebar, which ends with the version. The transcript can have a scrollbar, but the logo is none.
+aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )[█▄▀]$(?=[\s\S]*╹)(?![\s\S]*█▀▀█)'
 
 regions:
   box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +╹.*$(?![\s\S]*^ {2,5}[▣┃])'}
@@ -68,7 +68,7 @@ rules:
       menus: [buttons]
       question: &question [{in: asked, match: '△ (?P<text>.*)'}]
       subject: [{in: asked, match: '\A(?:.*\n)*?  ┃  \$ (?P<text>[\s\S]*)', remove: '^  ┃'}]
-      margin: 5
+      margin: 6
       breaks_after: './-'
       detail: &detail [{in: asked, remove: '^  ┃|(?<= )[█▀▄]$'}]
   - name: edit permission
@@ -184,7 +184,7 @@ activities:
 facts:
   # The provider's name follows the model's, in grey.
   model:
-    - {in: agent_row, match: '┃  \S.*? · (?P<text>.*?)(?: · .*|  .*)?$', skip_faint: true, unless: {screen: *menu}}
+    - {in: agent_row, match: '┃  (?!Shell )\S+(?: auto)?(?: · |  (?=\S))(?P<text>.*?)(?: · .*|  .*)?$', skip_faint: true, unless: {screen: *menu}}
   session_id:
     - in: screen
       match: '^  Continue  opencode -s\s+(?P<text>(?:s\n?e\n?s\n?_)(?:\n?[0-9A-Za-z]){26})'

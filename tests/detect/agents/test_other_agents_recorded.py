@@ -1,0 +1,79 @@
+"""What holds of Codex, Aider, Gemini CLI and opencode alike."""
+
+from importlib.util import find_spec
+
+import pytest
+
+from ccmux.states import State
+from tests.support.replays import replayed
+from tests.support.scoring import Score, events_of, in_reads_of, name_of, recordings, score, screen_only, truth_of
+from tests.support.virtual_session import VirtualSession
+
+AGENTS = ("codex", "aider", "gemini", "opencode")
+each_recording = pytest.mark.parametrize("path", [p for agent in AGENTS for p in recordings(agent)], ids=name_of)
+needs_ghostty = pytest.mark.skipif(not find_spec("pyghostty"), reason="the `fast` extra is not installed")
+MODULES = "/usr/lib/node_modules"
+
+
+@each_recording
+def test_the_agent_is_recognised_by_its_output_and_its_states_are_right(path):
+    replay = replayed(path)
+    result = score(replay.truth, replay.events)
+    assert result.passes, str(result)
+    assert {change.agent for change in replay.changes} - {None} == {replay.truth["agent"]}
+
+
+@each_recording
+def test_every_dialog_can_be_answered(path):
+    replay = replayed(path)
+    waits = [span["note"] for span in replay.truth["intervals"] if span["accept"] == [State.AWAITING_CONFIRMATION]]
+    for dialog in (reading.dialog for note, reading in replay.readings if note in waits):
+        roles = [option.role for option in dialog.options]
+        assert dialog.question and roles and all(dialog.keys), dialog
+        assert "no" in roles or dialog.dismiss
+        if dialog.kind == "question":
+            assert set(roles) == {"other"}
+        elif dialog.question != "Always allow":
+            assert roles.count("yes") == 1, dialog
+    assert bool(replay.dialogs) == bool(waits)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize(
+    ("engine", "alter"),
+    [("pyte", iter), pytest.param("ghostty", in_reads_of(199), marks=needs_ghostty), (None, screen_only)],
+    ids=["pyte", "ghostty-cut", "screen-only"],
+)
+def test_the_targets_hold_on_each_engine_and_with_no_title_or_report(agent, engine, alter):
+    total = sum((score(truth_of(path), events_of(path, engine, alter)) for path in recordings(agent)), Score())
+    assert total.passes, str(total)
+
+
+@pytest.mark.parametrize(
+    ("commands", "agent"),
+    [
+        ([f"node {MODULES}/@openai/codex/bin/codex.js"], "codex"),
+        (["node /usr/bin/npx -y @openai/codex@latest"], "codex"),
+        (["/opt/codex-x86_64-unknown-linux-musl resume"], "codex"),
+        (["uvx --from aider-chat aider"], "aider"),
+        (["uvx aider-chat@0.86.2"], "aider"),
+        (["pipx run aider-chat==0.86.2"], "aider"),
+        (["/usr/bin/uv tool uvx --from aider-chat aider", "/cache/bin/python /cache/bin/aider"], "aider"),
+        (["python -m aider.main"], "aider"),
+        ([f"node {MODULES}/@google/gemini-cli/dist/index.js"], "gemini"),
+        ([("npm exec @google/gemini-cli",)], "gemini"),
+        (["bunx opencode-ai@latest"], "opencode"),
+        ([f"{MODULES}/opencode-ai/bin/opencode.exe"], "opencode"),
+        ([f"{MODULES}/opencode-ai/bin/.opencode"], "opencode"),
+        (["npm install -g @openai/codex"], None),
+        (["uv tool install aider-chat"], None),
+        (["/home/dev/aider-chat/run-tests"], None),
+        (["python gemini.py"], None),
+        (["vim opencode"], None),
+    ],
+)
+def test_an_agent_is_recognised_by_its_process(commands, agent):
+    session = VirtualSession()
+    session.run(*commands)
+    assert session.detector.agent == agent
