@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from ccmux.terminal.colours import Colours, canonical, palette
 from tests.support.mux import Mux
 
-SIZE = 112, 32
+PICTURE = Path(__file__).resolve().parents[1] / "docs/dashboard.svg"
+SIZE = 120, 27
 WIDTH, HEIGHT, MARGIN = 9, 19, 14
 FONTS = "'DejaVu Sans Mono',Menlo,'Cascadia Mono',Consolas,monospace"
 # Few fonts join these up, so they are drawn: from the cell's centre to its left, right, top and bottom.
@@ -72,7 +72,7 @@ def draw(terminal, theme=DARK):
     rows = ("".join(draw_row(row, y, theme)) for y, row in enumerate(terminal.screen.grid()))
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}">',
             "<title>The ccmux dashboard</title>",
             f'<rect width="{width}" height="{height}" rx="8" fill="{theme.background}"/>',
             f'<g transform="translate({MARGIN} {MARGIN})" font-family="{FONTS}" font-size="15">',
@@ -82,7 +82,7 @@ def draw(terminal, theme=DARK):
     )
 
 
-def main(path=ROOT / "docs/dashboard.svg"):
+def main(path=PICTURE):
     mux = Mux()
     try:
         tty = mux.tty("demo", size=SIZE, colours=DARK.colours, env={"COLORTERM": "truecolor", "TMPDIR": str(mux.root)})

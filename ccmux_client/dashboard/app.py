@@ -28,6 +28,7 @@ from ccmux_client.dashboard.feed import Feed
 from ccmux_client.dashboard.lines import Key, Line
 from ccmux_client.dashboard.page import Page
 from ccmux_client.dashboard.palette import Palette, palette_for
+from ccmux_client.dashboard.panes import name_of
 from ccmux_client.dashboard.previews import Previews
 from ccmux_client.dashboard.roster import key_of
 from ccmux_client.hosts import Hosts
@@ -81,6 +82,8 @@ class Dashboard(App[None], inherit_bindings=False):
         self._window_title = b""
         self._clicked = (0.0, 0, 0)
         self._visited: set[Key] = set()
+        self._deaf_until = 0.0
+        """Keys that were typed as the dashboard made way were meant for the session."""
 
     def compose(self) -> ComposeResult:
         yield self._canvas
@@ -98,6 +101,8 @@ class Dashboard(App[None], inherit_bindings=False):
             await super().on_event(event)
             if isinstance(event, events.Resize):
                 self.call_later(self._draw)
+            return
+        if event.time < self._deaf_until:
             return
         match event:
             case events.Key(key="ctrl+z"):
@@ -166,19 +171,24 @@ class Dashboard(App[None], inherit_bindings=False):
             self._driver.write(told.decode())
 
     def _visit(self, info: SessionInfo) -> None:
+        if info.state is State.EXITED:
+            self.board.say(f"{name_of(info)} has ended; R starts it again")
+            return
         self.board.previews.want(())
-        first = key_of(info) not in self._visited
+        first, left = key_of(info) not in self._visited, None
         self._visited.add(key_of(info))
         with self.suspend():
             try:
                 left = visit(self._hosts.client(info.host), info.uid, history=first)
             except CcmuxError as error:
                 self.board.say(str(error), problem=True)
-            else:
-                if left.reason == "signal":
-                    raise SystemExit(left.code)
-                if left.session:
-                    self.board.roster.selected = Key(info.host, left.session.uid)
+            if left and left.reason == "signal" and left.code == 128 + signal.SIGHUP:
+                signal.raise_signal(signal.SIGHUP)  # there is no terminal to come back to
+            self._deaf_until = time.monotonic()
+        if left and left.reason == "signal":
+            self.exit(return_code=left.code)
+        elif left and left.session:
+            self.board.roster.selected = Key(info.host, left.session.uid)
         # What happened meanwhile was told by attach, or is plain to see in the list.
         self.feed.alerts.clear()
         self.board.shown, self._window_title = None, b""

@@ -119,6 +119,7 @@ class Page:
             ("✓", urgencies[1], "done", palette.done + BOLD),
             ("●", sum(info.state.busy for info in known), "working", palette.busy),
             ("○", sum(info.state is State.IDLE and not info.unseen for info in known), "idle", DIM),
+            ("■", sum(info.state is State.EXITED for info in known), "ended", DIM),
         ]
         name = (Span(" ccmux", BOLD), Span(" demo: recordings" if board.demo else "", PLAIN))
         for words in (True, False):

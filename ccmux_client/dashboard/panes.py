@@ -18,7 +18,7 @@ from ccmux_client.printing import duration, full_name
 
 _LEAST_TILE = 26, 7
 _GOOD_TILE_WIDTH = 40
-_LEAST_SCREEN = 12
+_LEAST_SCREEN = 10
 _KINDS = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
 
 

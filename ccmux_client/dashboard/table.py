@@ -41,7 +41,7 @@ class Columns(NamedTuple):
 def facts_of(info: SessionInfo) -> tuple[str, str, str, str]:
     return (
         info.branch or "",
-        (info.model or info.agent or "").removeprefix("claude-"),
+        (info.model or info.agent or "").rpartition("/")[2].removeprefix("claude-"),
         count(info.usage.total) if info.usage else f"~{count(info.turn_tokens)}" if info.turn_tokens else "",
         "" if info.cost is None else f"${info.cost:.{2 if info.cost < 99.99 else 0}f}",
     )
@@ -120,7 +120,8 @@ class Table:
             name = label if pinned and cell_len(label) <= columns.name else entry.name
             look = Look("?", "host down", DIM) if entry.host in down else look_of(entry, self._palette)
             highlight = self._palette.selected if entry is selected else None
-            return _row(entry, name, look, duration(now - entry.state_since), columns, highlight)
+            age = duration(now - entry.state_since)
+            return _row(entry, name, look, age if len(age) <= _AGE else age[:-3], columns, highlight)
 
         pinned: list[SessionInfo | Line] = list(roster.needy)
         rest: list[SessionInfo | Line] = []

@@ -1,5 +1,7 @@
 """Streams screens to a client that only looks."""
 
+import time
+
 import trio
 
 from ccmux.errors import CcmuxError
@@ -13,7 +15,7 @@ from ccmux_server.server import Server
 _SHORTEST_PAUSE = 1 / 12
 _PAUSE_PER_SESSION = 0.025
 # A huge screen is slow to read, and must not take the server from its sessions.
-_PAUSE_PER_SECOND_OF_WORK = 20
+_PAUSE_PER_SECOND_OF_WORK = 10
 
 
 @handles(MarkSeen, stored=True)
@@ -67,9 +69,9 @@ async def _stream(server: Server, peer: Peer, uid: str, among: int) -> None:
     while session := server.sessions.get(uid):
         await session.rebuilt()
         await peer.drained()
-        began = trio.current_time()
+        began, spent = trio.current_time(), time.thread_time()
         rows = session.terminal.styled() if session.has_screen else []
-        work = trio.current_time() - began
+        work = time.thread_time() - spent
         changed, earlier, sent = rows != sent, sent or [], rows
         if changed:
             news = (None if earlier[y : y + 1] == [row] else row for y, row in enumerate(rows))

@@ -15,7 +15,7 @@ regions:
   input: {in: box, after: '^┌', before: '^└'}
   options: {from: '^> 1\. '}
   request: {after: '^REQUEST', before: '^> 1\. '}
-draft: {in: input, remove: '^│ '}
+draft: {in: input, remove: '^│ ?'}
 menus:
   numbered:
     in: options
