@@ -35,6 +35,10 @@ regions:
   pointed: {in: panel, match: '(?:^ {3,5}\S.*\n)*^ {1,3}❯ \S.*(?:\n {3,5}\S.*)*'}
   options: {in: numbered, otherwise: pointed}
   asked: {in: dialog, above: options}
+  # A dialog that opens while the box holds a draft stays above it, and takes no keys until the box is empty.
+  held_back: {in: transcript, match: '^─{8}.*\n(?:(?:[ ╌].*)?\n)*(?=  Send or clear your message.*(?:\n(?: .*)?)*\Z)'}
+  held_options: {in: held_back, from: '^ {0,4}1\. '}
+  held_asked: {in: held_back, above: held_options, otherwise: held_back}
   last_rows: {last: 3}
   plan: {after: '^ {1,3}Ready to code\?', before: '^ *(?:─{8}|Would you like to proceed)'}
 
@@ -43,6 +47,9 @@ recognise:
     footer: '\A(?: .*\n|\n)*? .*(?:\? for shortcuts|esc to interrupt|← for agents|[⏸⏵] .* on\b).*(?:\n(?: .*)?)*\Z'
   - box: '\A.*\n❯\xa0'
     footer: '\A(?: .*|\n)*\Z'
+    modes: bracketed_paste
+  - options: '^ *❯ *\S'
+    dialog: '^ {1,3}(?:Accessing workspace|Do you trust the files|Trust this folder)[\s\S]*Claude\s+Code[\s\S]*(?i:enter to confirm).*\Z'
     modes: bracketed_paste
 
 draft:
@@ -82,8 +89,27 @@ menus:
     choices:
       - {match: '^Type something', takes_text: true}
       - {match: '^Cancel$', role: no}
+  held_back:
+    in: held_options
+    option: '^ {0,4}\d\. (?P<text>.*(?:\n {5,}(?!\d\. )\S.*)*)'
+    choices: [{match: '^Yes$', role: yes}, {match: '^Yes\b', role: always}, {match: '^No\b', role: no}]
+    dismiss: []
 
 rules:
+  - name: permission held back by a draft
+    state: awaiting_confirmation
+    when: {held_asked: &asks_now '^ Do you want to (?:.*\n){0,2}.*\?\Z'}
+    description: &held_back Send or clear the draft to answer
+    dialog:
+      kind: permission
+      menus: [held_back]
+      question: [{in: held_asked, match: *asks_now}]
+      subject: [{in: held_asked, match: '\A.*\n (?:Bash|PowerShell) command[\s\S]*?^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}]
+      detail: [{in: held_asked, remove: '^ *[─▔╌]{8,}$'}]
+  - name: other dialog held back by a draft
+    state: awaiting_confirmation
+    when: {held_back: ''}
+    description: *held_back
   # Some versions show the spinner for a moment around a command of their own.
   - name: local command
     state: idle

@@ -6,6 +6,8 @@ from ccmux.events import Confirmation, Option, Usage
 from ccmux.wire.message import Done, Message, Request
 
 PROMPT_BYTES = 1 << 20
+NOT_TYPED = "nothing was typed"
+"""In the message of a timeout or a need for confirmation, where the prompt can safely be sent again."""
 TOO_LONG = "the text is over the limit of 1 MiB; put it in a file, and name the file in the prompt"
 
 

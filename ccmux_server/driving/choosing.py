@@ -4,6 +4,9 @@ from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation
 from ccmux.text import one_line
 
+# A key may be marked in its word, as in `(Y)es`.
+_SPELLING = str.maketrans("’", "'", "()")
+
 
 def narrowest_yes(asked: Confirmation, name: str) -> int:
     if asked.kind == "question":
@@ -37,7 +40,7 @@ def _first(asked: Confirmation, role: str) -> int | None:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().replace("’", "'").split())
+    return " ".join(text.casefold().translate(_SPELLING).split())
 
 
 def _listed(asked: Confirmation) -> str:

@@ -6,7 +6,6 @@ from collections import deque
 import msgspec
 import trio
 
-from ccmux.detect.lines import at_prompt
 from ccmux.errors import CcmuxError
 from ccmux.keys import paste
 from ccmux.states import State
@@ -33,6 +32,7 @@ class Driver:
         self.pid = seat.program.pid
         self.keyboard = trio.StrictFIFOLock()
         """For answering a dialog or interrupting, which must not wait behind the senders."""
+        self.interrupting = False
         self.interrupted_at = float("-inf")
         self._queue = trio.StrictFIFOLock()
         self._nursery = nursery
@@ -106,7 +106,7 @@ class Driver:
             pid=self.pid,
             mark=seat.program.conversation.turns.mark(text),
             command=command,
-            prompt_line=frame.before_cursor if not seat.rules and at_prompt(frame) else "",
+            prompt_line=frame.before_cursor if not seat.rules and seat.shows_prompt else "",
             foreground=seat.foreground,
             session_id=session_id,
             usage=usage,

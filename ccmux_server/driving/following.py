@@ -20,7 +20,7 @@ _STATE_LAG = 2.0
 _BLIND = 10.0
 
 # How long a rest must last to be the end of a turn that no record has ended.
-_SURELY, _LIKELY, _PERHAPS, _DESPITE_A_RECORD = 0.3, 1.5, 3.0, 10.0
+_SURELY, _LIKELY, _PERHAPS, _DESPITE_A_RECORD = 0.3, 1.2, 3.0, 10.0
 _KEEP_RECORDS = ("claude", "codex")
 
 
@@ -41,7 +41,13 @@ async def follow(seat: Seat, delivery: Delivery) -> Turn:
             was, picture = picture, seat.picture
             rested.held(picture == was)
         if (for_rested := rested.held(needed is not None)) >= (needed or 0) and seat.fresh:
-            return _shown(seat, delivery, time.time() - for_rested)
+            shown = _shown(seat, delivery, time.time() - for_rested)
+            # An agent can empty its box, and then be slow to show the prompt or that it is busy.
+            unproven = seat.rules and not (worked or receipt.command or (shown.answer and shown.complete))
+            if not unproven or for_rested >= _DESPITE_A_RECORD:
+                return shown
+            await seat.changed(_LIKELY)
+            continue
         if (for_blind := blind.held(turn is None and seat.state is State.UNKNOWN)) >= _BLIND:
             raise CcmuxError(f"the state of session {seat.name} has become unknown; see `ccmux read {seat.name}`")
         await seat.changed(_GLANCE if max(for_ended, for_rested, for_blind) >= 0 else None)
@@ -86,7 +92,9 @@ def _shown(seat: Seat, delivery: Delivery, ended_at: float) -> Turn:
     _check(seat, "interrupted" if receipt.interrupted else "error" if failed else "done", seat.session.info.description)
     after = seat.lines_above_input()
     if receipt.prompt_line and not seat.has_box and frame.before_cursor.endswith(receipt.prompt_line):
-        after += filter(None, [frame.before_cursor.removesuffix(receipt.prompt_line)])
+        # Output with no line feed at its end has the next prompt after it.
+        last = seat.session.terminal.text(join=True).rpartition("\n")[2]
+        after += filter(None, [last.rpartition(receipt.prompt_line.rstrip())[0]])
     before = None if frame.alternate else delivery.before
     answer, whole = scrape(before, after, delivery.text or receipt.mark.prompt, receipt.prompt_line, seat.habits)
     # Where the prompt has not come back, the program may have more to say.

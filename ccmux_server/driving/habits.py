@@ -1,30 +1,27 @@
-from msgspec import Struct
+"""How each agent is typed into, and how an answer is found on its screen."""
 
-from ccmux.detect.pattern import Pattern
+from functools import cache
+from importlib.resources import files
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ccmux.detect.pattern import Pattern, dec_hook
 
 
-class Driving(Struct, frozen=True, kw_only=True):
-    """How to type into the agent, and how to find an answer on its screen."""
+class Driving(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How the agent is typed into, and how an answer is found on its screen."""
 
     interrupt: tuple[str, ...] = ("Escape",)
     clear_line: tuple[str, ...] = ("C-e", "C-u", "BSpace", "Delete")
     repeat_enter: bool = True
-    dialog_delay: float = 0.0
+    dialog_delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
     echo: Pattern | None = None
-    not_answer: Pattern | None = None
+    not_answer: Pattern | None = Pattern(r"^ *[^\w\s]{8,}\Z")
 
 
-HABITS = {
-    "claude": Driving(
-        dialog_delay=0.8,
-        echo=Pattern(r"^[❯>!] .*(?:\n+  (?!⎿).*)*"),
-        not_answer=Pattern(r"^[●⏺]|^  ⎿|^[✻✳✶✽✢*] \S+ for \d.*(?:\n(?: .*)?)*(?=^─{8})|^ {20}.*\n(?=─{8})|^─{8}.*"),
-    ),
-    "codex": Driving(echo=Pattern(r"^› .*(?:\n  .*)*"), not_answer=Pattern(r"^•|^  Worked for .*|^─{8}.*")),
-    "aider": Driving(
-        interrupt=("C-c",),
-        repeat_enter=False,
-        echo=Pattern(r"(?:^(?:[a-z-]+(?: multi)?)?>(?: .*)?\n)+"),
-        not_answer=Pattern(r"^Tokens: [\d.]+k? sent, .*|^─{8,}(?:\n.+)*\Z"),
-    ),
-}
+@cache
+def built_in_habits() -> dict[str, Driving]:
+    text = files(__package__).joinpath("habits.yaml").read_bytes()
+    return msgspec.yaml.decode(text, type=dict[str, Driving], dec_hook=dec_hook)

@@ -5,6 +5,7 @@ import time
 from ccmux.errors import CcmuxError
 from ccmux.states import State
 from ccmux.text import one_line
+from ccmux.wire.driving import NOT_TYPED
 from ccmux_server.driving.delivery import Delivery
 from ccmux_server.driving.seat import Seat, Stopwatch
 from ccmux_server.driving.submitting import clear_draft
@@ -17,7 +18,7 @@ _FIRST_REST = 0.5
 _GIVEN_UP = 5.0
 """A turn that nobody waits for holds up the next prompt only until the session has rested this long."""
 _LINE_BYTES = 4095
-_NOTHING = "nothing was typed; "
+_NOTHING = f"{NOT_TYPED}; "
 
 
 async def ready(seat: Seat, earlier: Delivery | None, *, replace: bool) -> None:

@@ -20,8 +20,8 @@ def scrape(before: list[str] | None, after: list[str], text: str, prompt: str, h
     """
     new = None if before is None else _first_new(before, after)
     lines = after[new or 0 :]
-    if new is not None and lines:
-        lines[0] = lines[0].removeprefix(prompt)
+    if new is not None and lines and prompt:
+        lines[0] = lines[0].partition(prompt)[2] or lines[0]
     if habits.echo:
         start = _after_match(lines, habits.echo, last=new is None)
     else:
@@ -36,8 +36,6 @@ def scrape(before: list[str] | None, after: list[str], text: str, prompt: str, h
 
 def _first_new(before: list[str], after: list[str]) -> int | None:
     """None if the end of `before` is no longer there: the answer has filled the history, or the screen was cleared."""
-    if not before:
-        return 0
     # Old lines leave at the top, and an agent may redraw the last few.
     for end in range(len(before), max(len(before) - _REDRAWN_LINES, 0), -1):
         for dropped in range(max(end - len(after) + 1, 0), end):
@@ -46,7 +44,7 @@ def _first_new(before: list[str], after: list[str]) -> int | None:
                 telling = not dropped or len(set(before[dropped : min(dropped + 100, end)]) - {""}) > 2
                 if telling and before[dropped:end] == after[:kept]:
                     return kept
-    return None
+    return 0 if len(before) <= _REDRAWN_LINES else None
 
 
 def _after_match(lines: list[str], echo: Pattern, *, last: bool) -> int | None:
@@ -60,7 +58,7 @@ def _after_match(lines: list[str], echo: Pattern, *, last: bool) -> int | None:
 
 def _after_echo(lines: list[str], text: str, prompt: str, *, last: bool) -> int | None:
     wanted = _letters(text)
-    head = len(_letters(text.strip().partition("\n")[0])[:16])
+    head = len(_letters(text.strip().partition("\n")[0])[:8])
     rows = reversed(range(len(lines))) if last else [row for row, line in enumerate(lines[:20]) if line.strip()][:3]
     for row in rows:
         if (used := _echoed(lines[row].removeprefix(prompt), wanted, 0)) >= head:

@@ -19,10 +19,10 @@ from ccmux.errors import NeedsConfirmation, SessionEnded
 from ccmux.events import Usage
 from ccmux.keys import encode_keys
 from ccmux.states import State
-from ccmux_server.driving.habits import HABITS, Driving
+from ccmux_server.driving.habits import Driving, built_in_habits
 from ccmux_server.session import Session
 
-_LINE_PROGRAM = Driving(interrupt=("C-c",))
+_LINE_PROGRAM = Driving(interrupt=("C-c",), not_answer=None)
 _AFTER_PROMPT = re.compile(r"[$#%>❯›»] (?P<draft>\s*\S.*)")
 _RESTING = (State.IDLE, State.ERROR)
 
@@ -51,7 +51,7 @@ class Seat:
 
     @property
     def habits(self) -> Driving:
-        return HABITS.get(rules.name, Driving()) if (rules := self.rules) else _LINE_PROGRAM
+        return built_in_habits().get(rules.name, Driving()) if (rules := self.rules) else _LINE_PROGRAM
 
     @property
     def has_box(self) -> bool:
@@ -60,13 +60,11 @@ class Seat:
     @property
     def fresh(self) -> bool:
         """The program has been given all its input, and the detector has read all its output."""
-        return not (
-            self.program.monitor._read_due is not None or self.session.terminal.holding or self.program.pty.unwritten
-        )
+        return not (self.program.monitor.behind or self.program.pty.unwritten)
 
     @property
     def since_a_key(self) -> float:
-        return time.monotonic() - self.detector._typed_at
+        return time.monotonic() - self.detector.typed_at
 
     @property
     def resting(self) -> bool:
@@ -104,9 +102,17 @@ class Seat:
         return None
 
     @property
+    def shows_prompt(self) -> bool:
+        """Whether a program that takes lines waits for one, by its looks or by its tool's rules."""
+        frame = self.session.terminal.frame()
+        return at_prompt(frame) or (
+            self.resting and self.detector.reading.source == "screen" and cursor_ends_text(frame)
+        )
+
+    @property
     def runs_a_command(self) -> bool:
         """Whether a shell has given the terminal to a program that shows no prompt."""
-        return self.foreground not in (None, self.program.pid) and not at_prompt(self.session.terminal.frame())
+        return self.foreground not in (None, self.program.pid) and not self.shows_prompt
 
     @property
     def kernel_edits_lines(self) -> bool:

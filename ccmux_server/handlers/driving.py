@@ -1,23 +1,20 @@
 """Requests that give an agent a prompt, follow its turn and answer its dialogs."""
 
-from weakref import WeakKeyDictionary
-
 import trio
 
 from ccmux.errors import CcmuxError, TimedOut
 from ccmux.wire import driving as wire
 from ccmux.wire.message import Done
 from ccmux_server.dispatch import handles
-from ccmux_server.driving import answering, choosing, wording
+from ccmux_server.driving import answering, choosing, interrupting, wording
 from ccmux_server.driving.driver import Driver, begun, finished
+from ccmux_server.driving.drivers import driver_at
 from ccmux_server.driving.seat import Seat
 from ccmux_server.handlers.sessions import seconds
 from ccmux_server.peer import Peer
 from ccmux_server.server import Server
-from ccmux_server.session import Session
 
 _LONGEST_ID = 64
-_DRIVERS: WeakKeyDictionary[Session, Driver] = WeakKeyDictionary()
 
 
 async def _sit(server: Server, name: str) -> tuple[Seat, Driver]:
@@ -25,9 +22,7 @@ async def _sit(server: Server, name: str) -> tuple[Seat, Driver]:
     if session.program:
         await session.rebuilt()
     seat = Seat(session)
-    if (driver := _DRIVERS.get(session)) is None or driver.pid != seat.program.pid:
-        driver = _DRIVERS[session] = Driver(server.nursery, seat)
-    return seat, driver
+    return seat, driver_at(seat, server.nursery)
 
 
 @handles(wire.Send, stored=True)
@@ -42,7 +37,7 @@ async def send(server: Server, peer: Peer, request: wire.Send) -> wire.Turn:
             delivery = await driver.deliver(seat, request, text)
             return await (finished if request.wait else begun)(seat, delivery)
     if delivery is None:
-        raise TimedOut(f"session {seat.name} was not ready in time (it is {seat.state}); nothing was typed")
+        raise TimedOut(f"session {seat.name} was not ready in time (it is {seat.state}); {wire.NOT_TYPED}")
     raise _still_at_it(seat, "the prompt was typed, and ")
 
 
@@ -89,5 +84,9 @@ async def answer(server: Server, peer: Peer, request: wire.Answer) -> wire.Answe
 async def interrupt(server: Server, peer: Peer, request: wire.Interrupt) -> Done:
     seat, driver = await _sit(server, request.session)
     async with driver.keyboard:
-        await answering.interrupt(seat, driver)
+        driver.interrupting = True
+        try:
+            await interrupting.interrupt(seat, driver)
+        finally:
+            driver.interrupting = False
     return Done()

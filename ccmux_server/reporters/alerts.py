@@ -9,6 +9,7 @@ from ccmux.detect.reading import BY_ACTIVITY
 from ccmux.events import Alert, Event, SessionEvent, SessionExited, SessionRemoved, SessionStarted, StateChanged
 from ccmux.states import State
 from ccmux.text import one_line
+from ccmux_server.driving.drivers import being_interrupted
 from ccmux_server.session import Session
 from ccmux_server.sessions import Sessions
 
@@ -78,6 +79,8 @@ class Alerts:
             course = self._courses[event.uid] = Course(previous, previous.busy)
         if isinstance(event, StateChanged):
             reason = course.changed(event)
+            if reason == "finished" and being_interrupted(session):
+                return
             detail = event.description or (event.confirmation.question if event.confirmation else "")
         else:
             reason = course.exited(event) if _ran_an_agent(session) else None

@@ -1,0 +1,1 @@
+"""An MCP server, through which one agent starts and prompts others."""

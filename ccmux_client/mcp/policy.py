@@ -1,0 +1,61 @@
+"""What a calling agent may do. Each refusal names the setting that would allow it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from ccmux.config import Mcp
+from ccmux.errors import CcmuxError
+from ccmux.events import SessionInfo
+from ccmux.keys import paste
+from ccmux.terminal.modes import Modes
+from ccmux.wire.driving import is_command
+
+_MODEL = re.compile(r"\w[\w./:@\[\]-]{0,199}")
+_HARMLESS_COMMANDS = ("/clear", "/compact", "/new")
+
+
+class Policy:
+    """`agents` has each known agent's program. `caller` is the uid of the session that the caller itself runs in."""
+
+    def __init__(self, settings: Mcp, agents: Mapping[str, str], caller: str | None) -> None:
+        self.settings = settings
+        self.agents = agents
+        self.started: set[str] = set()
+        self._caller = caller
+
+    def command(self, agent: str, model: str | None, args: Sequence[str]) -> list[str]:
+        if agent not in self.agents and not self.settings.any_command:
+            raise _refusal(f"{agent!r} is not one of the known agents ({', '.join(self.agents)})", "any_command")
+        # No list of the flags that skip confirmations could be complete, so none is let through.
+        if args and not (self.settings.answer_confirmations or self.settings.any_command):
+            raise _refusal("arguments could skip the agent's confirmations", "answer_confirmations")
+        if model is not None and not _MODEL.fullmatch(model):
+            raise CcmuxError(f"{model[:80]!r} is not the name of a model")
+        return [self.agents.get(agent, agent), *(["--model", model] if model else []), *args]
+
+    def sees(self, info: SessionInfo) -> bool:
+        return info.uid != self._caller and (self.settings.all_sessions or info.uid in self.started)
+
+    def check_session(self, info: SessionInfo) -> None:
+        if info.uid == self._caller:
+            raise CcmuxError(f"session {info.name} is the one that you are running in")
+        if not self.sees(info):
+            raise _refusal(f"session {info.name} was not started through this server", "all_sessions")
+
+    def check_typing(self, info: SessionInfo) -> None:
+        if not (self.settings.any_command or info.uid in self.started or info.agent in self.agents):
+            raise _refusal(f"session {info.name} runs no known agent, so text could be a command", "any_command")
+
+    def check_prompt(self, prompt: str) -> None:
+        text = paste(prompt, Modes()).decode().strip()
+        if is_command(text) and text not in _HARMLESS_COMMANDS and not self.settings.any_command:
+            allowed = ", ".join(_HARMLESS_COMMANDS)
+            raise _refusal(f"a slash command other than {allowed} could run a program or grant rights", "any_command")
+
+    def check_interrupt(self, info: SessionInfo) -> None:
+        if info.confirmation and not self.settings.answer_confirmations:
+            raise _refusal(f"session {info.name} has a confirmation open for the user", "answer_confirmations")
+
+
+def _refusal(cause: str, setting: str) -> CcmuxError:
+    return CcmuxError(f"{cause}; only the user can allow that, with `mcp: {{{setting}: true}}` in ccmux's config.yaml")

@@ -1,0 +1,72 @@
+"""Serves the tools on standard input and output."""
+
+import functools
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+import ccmux
+from ccmux.config import load_config
+from ccmux.detect.registry import AgentKind
+from ccmux.errors import CcmuxError
+from ccmux.paths import Paths
+from ccmux.rulefiles import RuleFiles
+from ccmux.text import one_line
+from ccmux_client.async_client import AsyncClient
+from ccmux_client.mcp.policy import Policy
+from ccmux_client.mcp.tools import Tools
+
+_INSTRUCTIONS = (
+    "Runs other coding agents in terminal sessions, which the user can watch and step into. Call start_agent, then"
+    " send_prompt for the answer. For several at once, send each with wait=false, then call wait_for_answer for each."
+    " Call stop_agent when you are done with one."
+)
+
+
+def read_policy() -> Policy:
+    """Read once, so that an agent which edits the config does not widen its own rights."""
+    paths = Paths(os.environ)
+    kinds = (kind for kind in RuleFiles(paths).registry if isinstance(kind, AgentKind) and kind.rules.process_names)
+    agents = {kind.name: kind.rules.process_names[0] for kind in sorted(kinds, key=lambda kind: kind.name)}
+    return Policy(load_config(paths).mcp, agents, os.environ.get("CCMUX_SESSION"))
+
+
+async def serve(policy: Policy, host: str | None) -> None:
+    server: MCPServer[Any] = MCPServer(
+        "ccmux", instructions=_INSTRUCTIONS, version=ccmux.__version__, log_level="WARNING"
+    )
+    async with AsyncClient(host=host) as client:
+        tools = Tools(client, policy)
+        looking: list[Callable[..., Awaitable[Any]]] = [tools.wait_for_answer, tools.read_screen, tools.list_sessions]
+        acting: list[Callable[..., Awaitable[Any]]] = [
+            tools.start_agent,
+            tools.send_prompt,
+            tools.interrupt_agent,
+            tools.stop_agent,
+        ]
+        if policy.settings.answer_confirmations:
+            acting += [tools.answer_confirmation, tools.press_keys]
+        for tool in (*acting, *looking):
+            server.add_tool(
+                _explaining(tool),
+                description=" ".join((tool.__doc__ or "").split()),
+                annotations=ToolAnnotations(read_only_hint=tool in looking),
+            )
+        await server.run_stdio_async()
+
+
+def _explaining(tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    """The SDK hides the text of any other exception from the model."""
+
+    @functools.wraps(tool)
+    async def call(**arguments: Any) -> Any:
+        try:
+            return await tool(**arguments)
+        except CcmuxError as error:
+            raise ToolError(one_line(str(error))) from None
+
+    return call

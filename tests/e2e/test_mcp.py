@@ -1,0 +1,110 @@
+"""`ccmux mcp`, spoken to in plain JSON-RPC."""
+
+import contextlib
+import importlib.util
+import itertools
+import json
+import subprocess
+
+import pytest
+
+from tests.support.fake_agent import Fake
+from tests.support.tty import PATIENCE
+
+needs_sdk = pytest.mark.skipif(importlib.util.find_spec("mcp") is None, reason="needs the `mcp` extra")
+
+
+class Caller:
+    def __init__(self, mux, **env):
+        Fake.install(mux)
+        self.process = mux.background("mcp", stdin=subprocess.PIPE, env=mux.env | env, text=True, bufsize=1)
+        self._ids = itertools.count()
+        me = {"name": "test", "version": "1"}
+        self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=me)
+        self.write(method="notifications/initialized")
+
+    def write(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin)
+
+    def request(self, method, **params):
+        self.write(id=next(self._ids), method=method, params=params)
+        return json.loads(self.process.stdout.readline())["result"]
+
+    def tools(self):
+        return {tool["name"] for tool in self.request("tools/list")["tools"]}
+
+    def call(self, tool, /, **arguments):
+        result = self.request("tools/call", name=tool, arguments=arguments)
+        assert not result.get("isError"), result
+        with contextlib.suppress(ValueError):
+            return json.loads(result["content"][0]["text"])
+        return result["content"][0]["text"]
+
+    def refusal(self, tool, /, **arguments):
+        result = self.request("tools/call", name=tool, arguments=arguments)
+        assert result["isError"], result
+        return result["content"][0]["text"]
+
+
+@needs_sdk
+def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
+    users = Fake.start(mux, name="users")
+    caller = Caller(mux)
+    assert len(caller.tools()) == 7
+    assert "any_command" in caller.refusal("start_agent", agent="sh")
+    assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
+    assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
+    for tool in ("send_prompt", "wait_for_answer", "read_screen", "interrupt_agent", "stop_agent"):
+        assert "all_sessions" in caller.refusal(tool, session="users", prompt="hello")
+
+    assert caller.call("start_agent", agent="fake", name="fake")["name"] == "fake"
+    own = Fake(mux, "fake")
+    assert [one["name"] for one in caller.call("list_sessions")["sessions"]] == ["fake"]
+    assert caller.call("send_prompt", session="fake", prompt="hold go", wait=False) == {"status": "working"}
+    assert caller.call("send_prompt", session="fake", prompt="more", timeout_seconds=0.1) == {"status": "not_sent"}
+    assert caller.call("wait_for_answer", session="fake", timeout_seconds=0.1) == {"status": "working"}
+    own.let("go")
+    assert caller.call("wait_for_answer", session="fake")["answer"] == "got 7: hold go"
+    assert "| hold go" in caller.call("read_screen", session="fake")
+
+    assert "any_command" in caller.refusal("send_prompt", session="fake", prompt="\n\x01/permissions")
+    asking = caller.call("send_prompt", session="fake", prompt="run make")
+    assert (asking["status"], asking["confirmation"]["subject"]) == ("needs_confirmation", "make")
+    assert caller.call("send_prompt", session="fake", prompt="Yes")["status"] == "not_sent"
+    assert "answer_confirmations" in caller.refusal("interrupt_agent", session="fake")
+    caller.refusal("answer_confirmation", session="fake", id=asking["confirmation"]["id"], choice="approve")
+    caller.refusal("press_keys", session="fake", keys=["Enter"])
+    assert (own.log, users.keys) == (["hold go", "run make"], b"")
+
+    # A name is no licence: another session may take it.
+    caller.call("stop_agent", session="fake")
+    mux.client.rename("users", "fake")
+    assert "all_sessions" in caller.refusal("read_screen", session="fake")
+    caller.process.stdin.close()
+    assert caller.process.wait(PATIENCE) == 0
+
+
+@needs_sdk
+def test_each_setting_allows_only_its_own_part(mux):
+    mux.configure("mcp: {all_sessions: true, answer_confirmations: true}")
+    users = Fake.start(mux)
+    mux.new("sh", name="shell")
+    caller = Caller(mux, CCMUX_SESSION=mux.info(mux.new("cat", name="itself")).uid)
+    mux.wait("a", "idle")
+    asked = caller.call("send_prompt", session="a", prompt="run make")["confirmation"]
+    assert caller.call("answer_confirmation", session="a", id=asked["id"], choice="approve") == {"picked": "Yes"}
+    assert users.log == ["run make", "Run make? Yes"]
+    assert "any_command" in caller.refusal("send_prompt", session="shell", prompt="touch file")
+    assert "any_command" in caller.refusal("press_keys", session="shell", keys=["touch file", "Enter"])
+    assert "running in" in caller.refusal("stop_agent", session="itself")
+
+    mux.configure("mcp: {any_command: true}")
+    assert "any_command" in caller.refusal("start_agent", agent="sh")
+    caller = Caller(mux)
+    caller.call("start_agent", agent="sh", args=["-i"], name="own")
+    assert caller.call("send_prompt", session="own", prompt="echo hello")["answer"] == "hello"
+
+
+def test_missing_sdk_is_named(mux):
+    (mux.folder / "mcp.py").write_text("raise ModuleNotFoundError(name='mcp')")
+    assert "`mcp` extra" in mux.refusal("mcp", env={"PYTHONPATH": str(mux.folder)})

@@ -1,0 +1,68 @@
+import re
+
+import pytest
+
+from ccmux.errors import CcmuxError
+from ccmux.events import Confirmation, Option
+from ccmux_server.driving.choosing import named, narrowest_yes, refusal
+from tests.support.scoring import events_of, name_of, recordings, truth_of
+
+# Model-labelled, from the recordings' screens.
+NARROW = {
+    "Allow once",
+    "Trust and continue",
+    "Trust folder (demo)",
+    "Use this MCP server",
+    "Yes",
+    "Yes, I trust this folder",
+    "Yes, and manually approve edits",
+    "Yes, and switch to default (ask each time) for this session",
+    "Yes, enter plan mode",
+    "Yes, implement this plan",
+    "Yes, manually accept edits",
+    "Yes, manually approve edits",
+    "Yes, proceed",
+}
+REFUSES = re.compile(r"No\b|Don't trust|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude")
+WITH_DIALOGS = [
+    path
+    for path in recordings()
+    if any(one["accept"] == ["awaiting_confirmation"] for one in truth_of(path)["intervals"])
+]
+
+
+def asking(*texts):
+    return Confirmation(id="1", kind="question", options=tuple(map(Option, texts)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", WITH_DIALOGS, ids=name_of)
+def test_the_right_option_is_picked_in_every_recorded_dialog(path):
+    dialogs = {asked.id: asked for event in events_of(path) if (asked := getattr(event, "confirmation", None))}
+    assert dialogs
+    for asked in dialogs.values():
+        texts = [option.text for option in asked.options]
+        assert [named(asked, text) for text in texts] == list(range(len(texts))) != []
+        if asked.kind != "question" and NARROW & set(texts):
+            assert texts[narrowest_yes(asked, "a")] in NARROW
+        else:
+            with pytest.raises(CcmuxError, match="ccmux answer a"):
+                narrowest_yes(asked, "a")
+        if (no := refusal(asked)) is None:
+            assert not any(map(REFUSES.match, texts))
+        else:
+            assert REFUSES.match(texts[no])
+
+
+@pytest.mark.parametrize(
+    ("option", "index"),
+    [("red", 0), ("RED  wine", 1), ("don't", 2), ("2", 1), (2, 1), ("1", 3), (1, 0), ("skip all", 4)],
+)
+def test_option_is_named_by_its_text_its_number_or_its_first_words(option, index):
+    assert named(asking("Red", "Red wine", "Don’t care", "1", "(S)kip all"), option) == index
+
+
+@pytest.mark.parametrize("option", ["", "yes", "Ye", "once", "0", 0, -1, "3", "²", "9" * 5000])
+def test_option_that_is_missing_or_ambiguous_is_refused_with_the_list(option):
+    with pytest.raises(CcmuxError, match=r"1 \(Yes, once\), 2 \(Yes, always\)"):
+        named(asking("Yes, once", "Yes, always"), option)

@@ -1,0 +1,43 @@
+import pytest
+
+from ccmux.detect.pattern import Pattern
+from ccmux_server.driving.habits import Driving
+from ccmux_server.driving.scraping import scrape
+
+SHELL = Driving(not_answer=None)
+PAST = [f"old {n}" for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "answer"),
+    [
+        ([], ["$ say hi", "hi"], "hi"),
+        (PAST, [*PAST, "$ say hi", "  hi", "", "there"], "  hi\n\nthere"),
+        (PAST, [*PAST[9:], "$ say hi", "hi"], "hi"),
+        ([*PAST, "$ say hi", "hi"], [*PAST, "$ say hi", "hi", "$ say hi", "hi"], "hi"),
+        (PAST, [*PAST, "$ say hi", "say hi"], "say hi"),
+        (PAST, [*PAST, "$ say hi"], ""),
+        (PAST, [*PAST, "no line feed$ say hi", "hi"], "hi"),
+    ],
+    ids=["first", "later", "history rolled", "repeated", "answer repeats the prompt", "no answer", "after other text"],
+)
+def test_answer_is_what_follows_this_turns_echo(before, after, answer):
+    assert scrape(before, after, "say hi", "$ ", SHELL) == (answer, True)
+
+
+def test_echo_may_be_wrapped_and_have_a_margin():
+    after = [*PAST, "$ for word in one", " two", "for> do echo é", "> ", "> done", "one"]
+    assert scrape(PAST, after, "for word in one two\ndo echo e\u0301\n\ndone", "$ ", SHELL) == ("one", True)
+
+
+@pytest.mark.parametrize("before", [PAST, None], ids=["history full", "no history"])
+def test_answer_whose_start_is_gone_is_partial(before):
+    assert scrape(before, ["98", "99"], "seq 99", "$ ", SHELL) == ("98\n99", False)
+
+
+def test_agents_rules_find_the_echo_and_drop_the_rest_of_the_interface():
+    habits = Driving(echo=Pattern(r"(?:^┃.*\n)+"), not_answer=Pattern(r"^●|^took .*"))
+    screen = ["┃ older", "● Old.", "┃ [2 lines]", "┃", "● New:", "    indented", "took 3s"]
+    assert scrape(None, screen, "a\nb", "", habits) == ("New:\n  indented", True)
+    assert scrape(screen[:2], screen, "a\nb", "", habits) == ("New:\n  indented", True)
+    assert scrape(None, screen[4:], "a\nb", "", habits) == ("New:\n  indented", False)

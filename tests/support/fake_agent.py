@@ -1,0 +1,196 @@
+"""A small agent with an input box and dialogs, and the rule file that describes it. Run as a script, it is the agent.
+
+A prompt's first word says what it does; `turn` has the list. It writes each prompt and pick to `NAME.jsonl`, and each
+byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
+`deaf` loses the first Enter after each paste; `instant` never looks busy; `fullscreen` uses the alternate screen.
+"""
+
+import json
+import os
+import re
+import select
+import sys
+import time
+import tty
+from pathlib import Path
+
+RULES = r"""
+name: fake
+process_names: [fake]
+command_regex: fake_agent\.py
+regions:
+  box: {match: '^={20}\n>.*(?:\n .*)*\n={20}'}
+  input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
+  footer: {below: box}
+  dialog: {from: '^\?\? '}
+draft: {in: input, remove: '\A>'}
+menus:
+  pointed:
+    in: dialog
+    option: '^(?:(?P<selected>\*)| ) (?P<text>\S.*)'
+    choices: [{match: '^Yes$', role: yes}, {match: '^Yes', role: always}, {match: '^No', role: no}]
+rules:
+  - {name: busy, state: thinking, when: {footer: working}}
+  - {name: error, state: error, when: {footer: 'failed: (?P<why>.*)'}, description: '{why}'}
+  - {name: ready, state: idle, when: {box: ''}}
+  - {name: menu, state: idle, when: {screen: '^Settings\Z'}}
+  - name: trust
+    state: awaiting_confirmation
+    when: {dialog: '\A\?\? Trust'}
+    dialog: {kind: trust, menus: [pointed]}
+  - name: question
+    state: awaiting_confirmation
+    when: {dialog: '\A\?\? Which'}
+    dialog: {kind: question, menus: [pointed]}
+  - name: permission
+    state: awaiting_confirmation
+    when: {dialog: ''}
+    description: '{subject}'
+    dialog: {kind: permission, menus: [pointed], subject: [{in: dialog, match: 'Run (?P<text>.*)\?'}]}
+"""
+RULE = "=" * 20
+_KEY = re.compile(rb"\x1b\[200~.*?\x1b\[201~|\x1b\[(?!200~)\d*[~A-Z]|\x1b(?!\[)|[^\x1b]", re.DOTALL)
+
+
+class Fake:
+    """The agent as a test sees it."""
+
+    def __init__(self, mux, name="a"):
+        self.name, self.folder = name, mux.folder
+
+    @staticmethod
+    def install(mux):
+        rules = Path(mux.paths.config).with_name("rules.d")
+        rules.parent.mkdir(exist_ok=True, mode=0o700)
+        rules.mkdir(exist_ok=True)
+        (rules / "fake.yaml").write_text(RULES)
+        mux.script("fake", f'exec "{sys.executable}" -IS "{__file__}" "$@"')
+
+    @classmethod
+    def start(cls, mux, *flags, name="a", **options):
+        cls.install(mux)
+        return cls(mux, mux.new("fake", f"log={name}", *flags, name=name, **options))
+
+    @property
+    def log(self):
+        path = self.folder / f"{self.name}.jsonl"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    @property
+    def keys(self):
+        path = self.folder / f"{self.name}.keys"
+        return path.read_bytes() if path.exists() else b""
+
+    def let(self, word):
+        """Ends the wait of `hold WORD`."""
+        (self.folder / word).touch()
+
+
+class Agent:
+    def __init__(self, flags):
+        self.flags = flags
+        self.name = next((flag[4:] for flag in flags if flag.startswith("log=")), "fake")
+        self.draft, self.unread, self.rows = "", b"", 0
+
+    def show(self, bottom, printed=""):
+        erase = "\r" + "\x1b[A" * self.rows + "\x1b[J"
+        self.rows = bottom.count("\n")
+        sys.stdout.write(f"\x1b[?2026h{erase}{printed}{bottom}\x1b[?2026l".replace("\n", "\r\n"))
+        sys.stdout.flush()
+
+    def box(self, footer="", printed=""):
+        shown = f"[{len(self.draft)} characters]" if len(self.draft) > 100 else self.draft.replace("\n", "\n  ")
+        self.show(f"{RULE}\n> {shown}\n{RULE}\n{footer}", printed)
+
+    def note(self, entry):
+        with open(f"{self.name}.jsonl", "a") as file:
+            file.write(json.dumps(entry) + "\n")
+
+    def key(self, timeout=None):
+        while not (found := _KEY.match(self.unread)):
+            if not select.select([0], [], [], timeout)[0]:
+                return None
+            data = os.read(0, 1 << 16) or sys.exit()
+            with open(f"{self.name}.keys", "ab") as file:
+                file.write(data)
+            self.unread += data
+        self.unread = self.unread[found.end() :]
+        return found[0].decode(errors="replace")
+
+    def held(self, file):
+        """Whether the file came before an Escape."""
+        while not os.path.exists(file):
+            if self.key(0.01) == "\x1b":
+                return False
+        return True
+
+    def dialog(self, question, options):
+        at = 0
+        while True:
+            self.show("\n".join([f"?? {question}", *(f"{' *'[n == at]} {text}" for n, text in enumerate(options))]))
+            key = self.key()
+            at = min(max(at + (key == "\x1b[B") - (key == "\x1b[A"), 0), len(options) - 1)
+            if key in ("\r", "\x1b"):
+                picked = options[at] if key == "\r" else "dismissed"
+                self.note(f"{question} {picked}")
+                return picked
+
+    def turn(self, prompt):
+        """Returns the answer and the footer."""
+        verb, _, rest = prompt.strip().partition(" ")
+        if verb == "hold":
+            self.box("working")
+            if not self.held(rest):
+                self.draft = prompt
+                return "", ""
+        elif verb == "run":
+            picks = [self.dialog(f"Run {one}?", ["Yes, always", "No", "Yes"]) for one in rest.split()]
+            return ", ".join(picks), ""
+        elif verb == "ask":
+            return self.dialog("Which one?", ["Yes", "Red", "Red wine", "7"]), ""
+        elif verb == "lines":
+            return "\n".join(f"line {n}" for n in range(int(rest))), ""
+        elif verb == "fail":
+            return "", f"failed: {rest}"
+        elif verb in ("/menu", "/blank"):
+            self.show("Settings" if verb == "/menu" else "")
+            while self.key() != "\x1b":
+                pass
+        elif verb == "quit":
+            sys.exit()
+        return f"got {len(prompt)}: {prompt.strip()[:20].splitlines()[0]}", ""
+
+    def run(self):
+        tty.setraw(0)
+        sys.stdout.write("\x1b[?2004h" + "\x1b[?1049h" * ("fullscreen" in self.flags))
+        if "late" in self.flags:
+            self.held("start")
+        if "trust" in self.flags and self.dialog("Trust this folder?", ["No, exit", "Yes"]) != "Yes":
+            return
+        self.box()
+        digesting, footer = False, ""
+        while True:
+            key, printed = self.key(), ""
+            if key.startswith("\x1b[200~"):
+                self.draft, digesting = self.draft + key[6:-6], "deaf" in self.flags
+            elif key == "\r" and digesting:
+                digesting = False
+            elif key == "\r" and self.draft:
+                prompt, self.draft = self.draft, ""
+                self.note(prompt)
+                echo = "".join(f"| {line[:60]}\n" for line in prompt.split("\n")[:5])
+                self.box("" if "instant" in self.flags else "working", echo)
+                time.sleep(0 if "instant" in self.flags else 0.1)
+                answer, footer = self.turn(prompt)
+                printed = answer + "\n"
+            elif key == "\x15":
+                self.draft = self.draft[: self.draft.rfind("\n") + 1]
+            elif key == "\x7f":
+                self.draft = self.draft[:-1]
+            elif key.isprintable():
+                self.draft += key
+            self.box(footer, printed)
+
+
+if __name__ == "__main__":
+    Agent(sys.argv[1:]).run()
