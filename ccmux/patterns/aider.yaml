@@ -152,7 +152,7 @@ activities:
     when: {cursor_row: *spinner}
   - name: shell command
     state: tool_use
-    when: {turn: '\]\n?:\s+(?:[yY]\w*)?\n\nRunning (?P<command>.*)(?![\s\S]*(?:\(Y\)es|^Tokens: ))'}
+    when: {modes: cursor, turn: '\]\n?:\s*(?:[yY]\w*)?\n\nRunning (?P<command>.*)(?![\s\S]*(?:\(Y\)es|^Tokens: ))'}
     description: 'Shell: {command}'
   - name: the user's command
     state: tool_use

@@ -9,12 +9,15 @@ command_regex: '@google/gemini-cli'
 tested_versions: [0.24.0, 0.72.0]
 
 # On the alternate screen, the transcript has a scrollbar. A menu under the transcript is wider.
-aside: '(?<=^[ │╭╰].{28,}[ │╮╯])[█▄▀]$(?![\s\S]*╯\s*\Z)'
+aside: '(?<=^[ │╭╰].{28,}[ │╮╯])(?!(?s:.*+)(?<=╯\n*))[█▄▀]$'
 
 regions:
   # An earlier prompt has the same shape as the box. The live one has a rule over it, a placeholder, or a footer.
   box:
-    match: '(?:^(?:▄{8,}|─{8,})\n (?:[>!*]|\(r:\))(?: .*)?\n(?:(?:  .*)?\n)*(?:▀{8,}|─{8,})|^╭─+╮\n│ [>!*] .*\n(?:│.*\n)*╰─+╯)$(?:(?<=^─{8,}\n(?:(?: .*)?\n){1,3}[▄─]+\n(?:(?: .*)?\n)+[▀─]+|  Type your .*\n(?:.*\n)?.*|╯)|(?=\n ?[\w~/]))(?![\s\S]*^ ?[✦✕ℹ╭│▄\u2801-\u28ff])'
+    match: '(?x)
+      (?: (?<=^─{8,}\n(?:(?:[ ].*)?\n){1,3}) | (?=╭ | .*\n[ ].[ ]+Type[ ]your | .*\n(?:(?:[ ].*)?\n)+[▀─]+\n[ ]?[\w~/]) )
+      (?!(?:.*\n)+?[ ]?[✦✕ℹ╭▄\u2801-\u28ff])
+      ^(?: [▄─]{8,}\n[ ](?:[>!*]|\(r:\))(?:[ ].*)?\n(?:(?:[ ][ ].*)?\n)*[▀─]{8,} | ╭─+╮\n│[ ][>!*][ ].*\n(?:│.*\n)*╰─+╯ )$'
   input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
   footer: {below: box}
   above_box: {above: box}
@@ -78,6 +81,9 @@ rules:
   - name: busy title over the box
     state: thinking
     when: {box: '', title: '^[✦⏲]'}
+  - name: command that has the keyboard
+    state: thinking
+    when: {turn: '^│ [⊶⊷]  .* to unfocus\) │$'}
   - name: error
     state: error
     when: {turn: '^✕ \[?(?:API Error:[\s\S]*?"message":\s*"(?!\{))?(?P<error>(?:[^"\]\n]|\n  (?=\S))+)(?![\s\S]*^(?:✦|╭|ℹ Request cancelled))'}

@@ -8,17 +8,17 @@ command_regex: '/opencode-(?:ai|(?:linux|darwin)-[\w-]+)/bin/'
 tested_versions: [1.2.27, 1.19.5]
 
 # A wide window has a sidebar, which ends with the version. The transcript can have a scrollbar, but the logo is none.
-aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )[█▄▀]$(?=[\s\S]*╹)(?![\s\S]*█▀▀█)'
+aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )(?=[^╹]*+╹)(?![\s\S]*█▀▀█)[█▄▀]$'
 
 regions:
-  box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +╹.*$(?![\s\S]*^ {2,5}[▣┃])'}
+  box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +(?![\s\S]*^ {2,5}[▣┃])╹.*'}
   input: {in: box, match: '(?<=\A.*\n)[\s\S]*?(?=\n +┃\n(?: +┃  .*\n)+ +╹)'}
   agent_row: {in: box, below: input}
   last_rows: {last: 4}
   footer: {below: box, otherwise: last_rows}
   transcript: {above: box}
   # `▣` follows the answer that is being written.
-  written: {in: transcript, before: '(?:^     ctrl\+x down view sub.*\n+)?^     ▣ (?![\s\S]*^     ▣ )', otherwise: transcript}
+  written: {in: transcript, before: '(?:^     ctrl\+x down view sub.*\n+)?^     ▣ ', otherwise: transcript}
   latest: {in: written, match: '(?:^.+\n?)+\Z'}
 
   panel: {match: '(?:^  ┃.*\n?)+\Z'}

@@ -92,6 +92,14 @@ def test_a_command_runs_whatever_it_prints(session):
     assert session.info.state == "thinking"
 
 
+@pytest.mark.parametrize("answer", ["", "y", "Yes"])
+def test_an_approved_command_runs_however_it_was_approved(session, answer):
+    ask(session, "go")
+    session.print(f"{TOKENS}\n\nmake\n{READING}Run shell command? (Y)es/(N)o [Yes]: ")
+    session.print(f"{answer}\n{BUSY}\nRunning make\n")
+    assert (session.info.state, session.info.description) == ("tool_use", "Shell: make")
+
+
 def test_redrawing_after_a_resize_is_not_work(session):
     session.monitor.resize(50, 24, session.now)
     session.print(f"\r\x1b[J{BUSY}", then=0.3)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from ccmux.detect.agents.panes import main_pane
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.status import status_reading
-from ccmux.detect.agents.wrapping import unwrap
+from ccmux.detect.agents.wrapping import rejoin, unwrap
 from ccmux.detect.pattern import Pattern, PatternTimeout
 from ccmux.errors import CcmuxError
 from ccmux.rulefiles import read_rules
@@ -105,6 +106,21 @@ def test_a_regex_that_backtracks_without_end_raises():
 )
 def test_wrapped_rows_are_joined_and_short_ones_are_not(rows, text):
     assert unwrap(rows, 20) == text
+
+
+def test_a_word_is_joined_after_a_mark_at_which_the_agent_breaks_words():
+    assert (
+        unwrap("  rm -r /home/\n  dev/build .\n  another", 20, breaks_after="/.") == "rm -r /home/dev/build . another"
+    )
+
+
+def test_rows_that_the_edge_cut_are_joined_as_they_were_typed():
+    assert rejoin("  one two th\n  ree, four\n  five\n  six", 12) == "one two three, four five\nsix"
+
+
+def test_an_aside_is_cut_off_by_columns_and_not_by_characters():
+    pane = main_pane(frame_of("日本語  title\nplain   notes\n語      | 1.0", rows=3), Pattern(r"\| \d"))
+    assert (pane.lines, pane.cols) == (("日本語", "plain", "語"), 8)
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,11 @@ def test_the_state_holds_while_the_bottom_is_erased(session, left):
     assert session.states == ["thinking"]
 
 
+def test_a_command_that_has_the_keyboard_runs_with_no_spinner(session):
+    session.show(shaded("go") + framed(f"⊶  Shell read name{'(Shift+Tab to unfocus)':>34}", "name?") + BOX)
+    assert (session.info.state, session.info.description) == ("tool_use", "Shell: read name")
+
+
 def test_a_dialog_that_no_rule_names_waits_and_has_no_yes(session):
     session.show(AT_WORK)
     session.show(shaded("go") + framed("Usage limit reached.", "", "● 1. Keep trying", "  2. Stop"))

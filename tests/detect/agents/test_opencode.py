@@ -1,5 +1,3 @@
-import pytest
-
 from ccmux.states import State
 from tests.support.replays import named, picks
 from tests.support.virtual_session import VirtualSession

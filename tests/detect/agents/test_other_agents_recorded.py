@@ -50,6 +50,16 @@ def test_the_targets_hold_on_each_engine_and_with_no_title_or_report(agent, engi
     assert total.passes, str(total)
 
 
+@pytest.mark.parametrize("agent", [None, *AGENTS])
+@pytest.mark.parametrize(
+    "row", ["word " * 79, f"│ {'word ' * 77}│ █", f"  ┃  {'word ' * 77} █"], ids=["log", "frame", "bar"]
+)
+def test_a_huge_screen_makes_no_pattern_give_up(agent, row):
+    session = VirtualSession(agent=agent, cols=400, rows=150)
+    session.show(f"{row}\n" * 149)
+    assert session.detector.errors == 0
+
+
 @pytest.mark.parametrize(
     ("commands", "agent"),
     [
