@@ -49,7 +49,7 @@ recognise:
     footer: '\A(?: .*|\n)*\Z'
     modes: bracketed_paste
   - options: '^ *❯ *\S'
-    dialog: '^ {1,3}(?:Accessing workspace|Do you trust the files|Trust this folder)[\s\S]*Claude\s+Code[\s\S]*(?i:enter to confirm).*\Z'
+    dialog: '^ {1,3}(?:Accessing workspace|Do you trust the files|Trust this folder)[\s\S]*(?:Claude\s+Code|code\.claude\.com)[\s\S]*(?i:enter to confirm).*\Z'
     modes: bracketed_paste
 
 draft:

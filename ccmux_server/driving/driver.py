@@ -68,7 +68,7 @@ class Driver:
         async with self._queue:
             if delivery := self._known(request.id):
                 return delivery
-            await ready(seat, self.latest, replace=request.replace)
+            await ready(seat, self.latest, self.keyboard, replace=request.replace)
             return self._paste(seat, request.id, text)
 
     async def latest_turn(self, seat: Seat) -> Delivery:
@@ -100,18 +100,17 @@ class Driver:
         text = for_agent(text) if seat.rules else text
         check_fits(seat, text)
         terminal, (session_id, usage) = seat.session.terminal, seat.spent
-        frame = terminal.frame()
         receipt = Receipt(
             id=id,
             pid=self.pid,
             mark=seat.program.conversation.turns.mark(text),
             command=command,
-            prompt_line=frame.before_cursor if not seat.rules and seat.shows_prompt else "",
+            prompt_line=terminal.frame().before_cursor if not seat.rules and seat.shows_prompt else "",
             foreground=seat.foreground,
             session_id=session_id,
             usage=usage,
         )
-        delivery = self._begin(seat, Delivery(receipt, text, None if frame.alternate else seat.lines_above_input()))
+        delivery = self._begin(seat, Delivery(receipt, text, seat.lines_above_input()))
         self.note(seat)
         seat.type(paste(text, terminal.modes))
         return delivery

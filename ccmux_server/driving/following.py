@@ -3,6 +3,7 @@
 import time
 
 from ccmux.detect.lines import at_prompt
+from ccmux.detect.pattern import PatternTimeout
 from ccmux.detect.reading import SAYS_SO
 from ccmux.errors import CcmuxError, TurnFailed
 from ccmux.events import Usage
@@ -36,14 +37,18 @@ async def follow(seat: Seat, delivery: Delivery) -> Turn:
         seat.check_present()
         worked |= seat.state.busy
         pending = bool(turn and turn.subagents and not receipt.interrupted)
-        needed = _rest_needed(seat, receipt, worked=worked) if seat.resting and not pending else None
+        needed = (
+            _rest_needed(seat, receipt, worked=worked, recorded=turn is not None)
+            if seat.resting and not pending
+            else None
+        )
         if needed is not None and not seat.rules:  # an agent's screen may move while it rests
             was, picture = picture, seat.picture
             rested.held(picture == was)
         if (for_rested := rested.held(needed is not None)) >= (needed or 0) and seat.fresh:
             shown = _shown(seat, delivery, time.time() - for_rested)
             # An agent can empty its box, and then be slow to show the prompt or that it is busy.
-            unproven = seat.rules and not (worked or receipt.command or (shown.answer and shown.complete))
+            unproven = receipt.shown and not (worked or receipt.command or (shown.answer and shown.complete))
             if not unproven or for_rested >= _DESPITE_A_RECORD:
                 return shown
             await seat.changed(_LIKELY)
@@ -53,12 +58,12 @@ async def follow(seat: Seat, delivery: Delivery) -> Turn:
         await seat.changed(_GLANCE if max(for_ended, for_rested, for_blind) >= 0 else None)
 
 
-def _rest_needed(seat: Seat, receipt: Receipt, *, worked: bool) -> float | None:
+def _rest_needed(seat: Seat, receipt: Receipt, *, worked: bool, recorded: bool) -> float | None:
     """None if this rest is only a pause, as of a command that prints nothing."""
     if receipt.interrupted:
         return _SURELY
-    if seat.rules and receipt.command:
-        return _LIKELY
+    if receipt.command:
+        return _DESPITE_A_RECORD if worked and recorded else _LIKELY
     if seat.detector.agent in _KEEP_RECORDS and not receipt.prompt_line:
         return _DESPITE_A_RECORD if seat.spent[0] else _PERHAPS
     if seat.rules or seat.state is State.ERROR or seat.detector.reading.confidence >= SAYS_SO:
@@ -70,7 +75,9 @@ def _rest_needed(seat: Seat, receipt: Receipt, *, worked: bool) -> float | None:
         return _LIKELY if seat.foreground == receipt.foreground else _PERHAPS
     if seat.detector.reading.source == "screen":
         return _SURELY if worked else _LIKELY
-    return _PERHAPS if frame.alternate or not receipt.prompt_line else None
+    if frame.alternate or not receipt.prompt_line:
+        return _LIKELY if worked else _PERHAPS
+    return None
 
 
 def _recorded(seat: Seat, receipt: Receipt, turn: turns.Turn) -> Turn:
@@ -90,13 +97,20 @@ def _shown(seat: Seat, delivery: Delivery, ended_at: float) -> Turn:
     receipt, frame = delivery.receipt, seat.session.terminal.frame()
     failed = seat.state is State.ERROR
     _check(seat, "interrupted" if receipt.interrupted else "error" if failed else "done", seat.session.info.description)
+    if receipt.shown and turns.gist(seat.draft or "") == receipt.shown:
+        raise CcmuxError(f"the prompt is back in the input box of session {seat.name}; see `ccmux read {seat.name}`")
     after = seat.lines_above_input()
     if receipt.prompt_line and not seat.has_box and frame.before_cursor.endswith(receipt.prompt_line):
         # Output with no line feed at its end has the next prompt after it.
         last = seat.session.terminal.text(join=True).rpartition("\n")[2]
         after += filter(None, [last.rpartition(receipt.prompt_line.rstrip())[0]])
-    before = None if frame.alternate else delivery.before
-    answer, whole = scrape(before, after, delivery.text or receipt.mark.prompt, receipt.prompt_line, seat.habits)
+    text = delivery.text or receipt.mark.prompt
+    try:
+        answer, whole = scrape(
+            delivery.before, after, text, receipt.prompt_line, seat.habits, history=not frame.alternate
+        )
+    except PatternTimeout:
+        answer, whole = "\n".join(after[-len(frame.lines) :]), False
     # Where the prompt has not come back, the program may have more to say.
     back = seat.draft is not None if seat.has_box else at_prompt(frame) and seat.foreground == receipt.foreground
     return Turn(

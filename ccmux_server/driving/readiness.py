@@ -2,6 +2,8 @@
 
 import time
 
+import trio
+
 from ccmux.errors import CcmuxError
 from ccmux.states import State
 from ccmux.text import one_line
@@ -21,7 +23,7 @@ _LINE_BYTES = 4095
 _NOTHING = f"{NOT_TYPED}; "
 
 
-async def ready(seat: Seat, earlier: Delivery | None, *, replace: bool) -> None:
+async def ready(seat: Seat, earlier: Delivery | None, keyboard: trio.StrictFIFOLock, *, replace: bool) -> None:
     """The caller must paste before it next waits."""
     rested, covered = Stopwatch(), Stopwatch()
     name = seat.name
@@ -31,7 +33,7 @@ async def ready(seat: Seat, earlier: Delivery | None, *, replace: bool) -> None:
         if seat.state is State.UNKNOWN:
             raise CcmuxError(f"the state of session {name} is unknown; {_NOTHING}see `ccmux read {name}`")
         for_rested = rested.held(seat.resting)
-        if for_rested >= 0 and seat.fresh and _settled(seat, earlier, for_rested):
+        if for_rested >= 0 and seat.fresh and not keyboard.locked() and _settled(seat, earlier, for_rested):
             draft = seat.draft
             if covered.held(draft is None) >= _COVERED:
                 raise CcmuxError(

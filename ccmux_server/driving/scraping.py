@@ -1,6 +1,7 @@
 """Finds a turn's answer among the lines of a screen and its history."""
 
 import re
+from itertools import dropwhile
 from textwrap import dedent
 from unicodedata import normalize
 
@@ -13,19 +14,26 @@ _LAST_CHARACTERS = 50_000
 _MARGIN = re.compile(r"\w{1,10}>|\W{0,4}")
 
 
-def scrape(before: list[str] | None, after: list[str], text: str, prompt: str, habits: Driving) -> tuple[str, bool]:
+def scrape(
+    before: list[str] | None, after: list[str], text: str, prompt: str, habits: Driving, *, history: bool = True
+) -> tuple[str, bool]:
     """The answer to `text`, which was typed at `prompt`, and whether it is surely whole.
 
-    Both lists end above the place for input. `before` is None where there is no past, as on the alternate screen.
+    Both lists end above the place for input, and `before` is None if it is not known. The alternate screen has no
+    `history`.
     """
-    new = None if before is None else _first_new(before, after)
+    if after == before:
+        return "", False
+    new = _first_new(before, after) if history and before is not None else None
     lines = after[new or 0 :]
     if new is not None and lines and prompt:
         lines[0] = lines[0].partition(prompt)[2] or lines[0]
     if habits.echo:
-        start = _after_match(lines, habits.echo, last=new is None)
+        start = _after_match(lines, text, habits.echo, last=new is None)
     else:
         start = _after_echo(lines, text, prompt, last=new is None)
+    if start is None and before and not history:
+        lines = list(dropwhile({"", *before}.__contains__, lines))
     answer = "\n".join(lines[start or 0 :])
     if habits.not_answer:
         answer = dedent(habits.not_answer.blank(answer))
@@ -47,10 +55,11 @@ def _first_new(before: list[str], after: list[str]) -> int | None:
     return 0 if len(before) <= _REDRAWN_LINES else None
 
 
-def _after_match(lines: list[str], echo: Pattern, *, last: bool) -> int | None:
+def _after_match(lines: list[str], text: str, echo: Pattern, *, last: bool) -> int | None:
     joined = "\n".join(lines) + "\n"
     found = echo.matches(joined[-_LAST_CHARACTERS:])[-1:] if last else echo.matches(joined)[:1]
-    if not found:
+    # Not every prompt is echoed, so the last echo may be an earlier one's.
+    if not found or (last and _head(text) not in _letters(found[0][0])):
         return None
     end = found[0].end() - found[0][0].endswith("\n")
     return len(lines) + 1 - found[0].string.count("\n", end)
@@ -58,7 +67,7 @@ def _after_match(lines: list[str], echo: Pattern, *, last: bool) -> int | None:
 
 def _after_echo(lines: list[str], text: str, prompt: str, *, last: bool) -> int | None:
     wanted = _letters(text)
-    head = len(_letters(text.strip().partition("\n")[0])[:8])
+    head = len(_head(text))
     rows = reversed(range(len(lines))) if last else [row for row, line in enumerate(lines[:20]) if line.strip()][:3]
     for row in rows:
         if (used := _echoed(lines[row].removeprefix(prompt), wanted, 0)) >= head:
@@ -76,6 +85,10 @@ def _echoed(line: str, wanted: str, used: int) -> int:
     letters = _letters(line)
     skips = (skip for skip in range(min(len(letters), 12)) if _MARGIN.fullmatch(letters[:skip]))
     return next((len(letters) - skip for skip in skips if wanted.startswith(letters[skip:], used)), 0)
+
+
+def _head(text: str) -> str:
+    return _letters(text.strip().partition("\n")[0])[:8]
 
 
 def _letters(text: str) -> str:

@@ -21,7 +21,7 @@ async def submit(seat: Seat, delivery: Delivery, note: Callable[[], None]) -> No
     receipt = delivery.receipt
     if receipt.stage == "pasted":
         await (_see_paste(seat, delivery) if seat.has_box else _see_echo(seat))
-        receipt.stage, receipt.shown = "entered", gist(seat.draft or "")
+        receipt.stage, receipt.shown = "entered", gist(seat.draft or "") if seat.has_box else ""
         note()
         seat.press(["Enter"])
     if receipt.stage == "entered":

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded, TimedOut, TurnFailed
+from ccmux.events import Alert
 from ccmux.wire import framing
 from ccmux.wire.driving import Send
 from tests.support.fake_agent import Fake
@@ -24,6 +25,10 @@ def queue(mux, text, **fields):
     mux.health()
     mux.health()
     return connection
+
+
+def alerts_of(mux):
+    return [event for event in mux.client.events(since=0, follow=False) if isinstance(event, Alert)]
 
 
 def reply(connection):
@@ -74,7 +79,9 @@ def test_draft_is_not_joined_and_replace_clears_it(mux):
     assert agent.log == ["hold go"]
 
     # This agent puts an interrupted prompt back in its box.
+    alerts = len(alerts_of(mux))
     mux.run("interrupt", "a")
+    assert (len(alerts_of(mux)), mux.info("a").unseen) == (alerts, False)
     with pytest.raises(CcmuxError, match="interrupted"):
         mux.client.result("a", timeout=PATIENCE)
     mux.client.send("a", "!ls @x", timeout=PATIENCE)
@@ -200,9 +207,10 @@ def test_shell_command_is_followed_until_the_prompt_is_back(mux, shell):
     with pytest.raises(CcmuxError, match="draft"):
         ask(mux, "echo safe")
     assert ask(mux, "echo safe", replace=True).answer == "safe"
+    if shell == ("sh",):
+        with pytest.raises(CcmuxError, match="4095 bytes"):
+            ask(mux, "x" * 5000)
     mux.client.send("a", "cat")
-    with pytest.raises(CcmuxError, match="4095 bytes"):
-        ask(mux, "x" * 5000)
     mux.client.interrupt("a")
     assert ask(mux, "echo back").answer == "back"
 

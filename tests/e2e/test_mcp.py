@@ -6,16 +6,15 @@ import itertools
 import json
 import subprocess
 
-import pytest
-
+from tests.support import needs
 from tests.support.fake_agent import Fake
 from tests.support.tty import PATIENCE
-
-needs_sdk = pytest.mark.skipif(importlib.util.find_spec("mcp") is None, reason="needs the `mcp` extra")
 
 
 class Caller:
     def __init__(self, mux, **env):
+        if importlib.util.find_spec("mcp") is None:
+            needs.missing("the `mcp` extra is not installed")
         Fake.install(mux)
         self.process = mux.background("mcp", stdin=subprocess.PIPE, env=mux.env | env, text=True, bufsize=1)
         self._ids = itertools.count()
@@ -46,7 +45,6 @@ class Caller:
         return result["content"][0]["text"]
 
 
-@needs_sdk
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)
@@ -84,7 +82,6 @@ def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux)
     assert caller.process.wait(PATIENCE) == 0
 
 
-@needs_sdk
 def test_each_setting_allows_only_its_own_part(mux):
     mux.configure("mcp: {all_sessions: true, answer_confirmations: true}")
     users = Fake.start(mux)

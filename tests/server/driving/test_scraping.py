@@ -37,7 +37,14 @@ def test_answer_whose_start_is_gone_is_partial(before):
 
 def test_agents_rules_find_the_echo_and_drop_the_rest_of_the_interface():
     habits = Driving(echo=Pattern(r"(?:^┃.*\n)+"), not_answer=Pattern(r"^●|^took .*"))
-    screen = ["┃ older", "● Old.", "┃ [2 lines]", "┃", "● New:", "    indented", "took 3s"]
+    screen = ["┃ older", "● Old.", "┃ a", "┃ b", "● New:", "    indented", "took 3s"]
     assert scrape(None, screen, "a\nb", "", habits) == ("New:\n  indented", True)
     assert scrape(screen[:2], screen, "a\nb", "", habits) == ("New:\n  indented", True)
     assert scrape(None, screen[4:], "a\nb", "", habits) == ("New:\n  indented", False)
+
+
+def test_earlier_turn_on_the_alternate_screen_is_not_taken_for_this_one():
+    habits = Driving(echo=Pattern(r"(?:^┃.*\n)+"))
+    before = ["┃ hello", "Old."]
+    assert scrape(before, before, "hello", "", habits, history=False) == ("", False)
+    assert scrape(before, [*before, "Unknown."], "/what", "", habits, history=False) == ("Unknown.", False)
