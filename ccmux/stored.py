@@ -55,4 +55,4 @@ def without_server(info: SessionInfo) -> SessionInfo:
     """With no server and no keeper, a session that was stored as running is lost."""
     if info.state is State.EXITED:
         return info
-    return replace(info, state=State.EXITED, description="lost", confirmation=None, turn_tokens=None, lost=True)
+    return replace(info, state=State.EXITED, description="ended", confirmation=None, turn_tokens=None, lost=True)

@@ -2,13 +2,16 @@
 
 import contextlib
 import socket
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 
 from ccmux import errors, limits
 from ccmux.errors import BadMessage, CcmuxError, NoServer
 from ccmux.wire import framing
 from ccmux.wire.message import Failure, Message, Reply, Request, reply_type
 from ccmux.wire.server import OLDEST_PROTOCOL, PROTOCOL, Hello, Welcome
+
+PATIENCE_SECONDS = 15.0
 
 
 class NotDelivered(NoServer):
@@ -44,8 +47,28 @@ class Connection:
     def greet(self) -> Welcome:
         with contextlib.suppress(NotDelivered):  # a server that turns us away has said why
             self.send(Hello(protocol=PROTOCOL, oldest=OLDEST_PROTOCOL))
-        self.welcome = self.reply(Welcome)
+        with self.impatiently():
+            self.welcome = self.reply(Welcome)
         return self.welcome
+
+    @contextlib.contextmanager
+    def impatiently(self) -> Iterator[None]:
+        """For what a server that works answers at once."""
+        self.socket.settimeout(PATIENCE_SECONDS)
+        try:
+            yield
+        except TimeoutError:
+            raise CcmuxError(f"the server does not answer; {self._mend_for_silence()}") from None
+        self.socket.settimeout(None)
+
+    def _mend_for_silence(self) -> str:
+        known = hasattr(socket, "SO_PEERCRED") and self._release is None
+        pid = (
+            int.from_bytes(self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder)
+            if known
+            else 0
+        )
+        return f"`kill -9 {pid or 'ITS_PID'}` is safe: sessions run on, and a new server takes over"
 
     def request(self, request: Request[Reply]) -> Reply:
         self.send(request)
@@ -80,6 +103,8 @@ class Connection:
             data = self.socket.recv(1 << 18)
         except BlockingIOError:
             return
+        except TimeoutError:
+            raise
         except OSError:
             data = b""
         if not data:

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from ccmux.errors import NoServer
+from ccmux.errors import CcmuxError, NoServer
 from ccmux.paths import Paths
 from ccmux.wire.message import Reply, Request
 from ccmux_client.connection import Connection, NotDelivered
@@ -35,7 +35,7 @@ class Link:
 
     def connect(self, need: Need) -> Connection:
         """The caller gives the connection back to `drop`."""
-        for attempts_left in reversed(range(_ATTEMPTS)):
+        for _ in range(_ATTEMPTS):
             connection = self.dial(need)
             self._open.add(connection)
             try:
@@ -45,11 +45,11 @@ class Link:
             except BaseException as error:
                 self.drop(connection)
                 # A server that dies or restarts as it is being greeted has a successor.
-                if not (isinstance(error, NoServer) and self.host is None and attempts_left and not self.closed):
+                if not (isinstance(error, NoServer) and self.host is None and not self.closed):
                     raise
             else:
                 return connection
-        raise AssertionError("the last attempt returns or raises")
+        raise self._unsteady()
 
     def drop(self, connection: Connection) -> None:
         self._open.discard(connection)
@@ -65,9 +65,13 @@ class Link:
 
     def request(self, request: Request[Reply], need: Need = Need.STORED) -> Reply:
         for _ in range(_ATTEMPTS):
-            with contextlib.suppress(NotDelivered):
-                return self._request_on(self._take_idle() or self.connect(need), request)
-        return self._request_on(self.connect(need), request)
+            connection = self._take_idle() or self.connect(need)
+            with contextlib.suppress(NoServer if request.repeatable else NotDelivered):
+                return self._request_on(connection, request)
+        raise self._unsteady()
+
+    def _unsteady(self) -> CcmuxError:
+        return CcmuxError(f"the server keeps closing the connection; see {self.paths.log}")
 
     def _take_idle(self) -> Connection | None:
         try:

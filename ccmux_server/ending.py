@@ -8,7 +8,7 @@ import trio
 
 from ccmux.errors import CcmuxError
 from ccmux_server import system
-from ccmux_server.processes import on_terminals
+from ccmux_server.processes import is_alive, on_terminals
 from ccmux_server.session import Session
 
 GRACE_SECONDS = 2.0
@@ -19,7 +19,7 @@ async def end(sessions: list[Session], why: str) -> None:
     """A hang-up, so that an agent can save its conversation; then a grace period; then SIGKILL."""
     leaders, terminals = set(), set()
     for session in sessions:
-        session.ending = session.ending or why
+        session.end_for(session.ending or why)
         if program := session.program:
             leaders.add(program.pid)
             with contextlib.suppress(OSError):
@@ -32,7 +32,7 @@ async def end(sessions: list[Session], why: str) -> None:
             await session.changed.until(lambda: session.record.over)  # noqa: B023 (it is done before the next)
     if undying := [session for session in sessions if not session.record.over]:
         for session in undying:
-            session.ending = None
+            session.end_for(None)
         raise CcmuxError(f"session {undying[0].name} (pid {undying[0].info.pid}) does not end, even on SIGKILL")
 
 
@@ -46,17 +46,10 @@ async def _signal_all(leaders: set[int], terminals: set[int], seconds: float, *n
                     process.send_signal(number)
         deadline, pause = deadline or trio.current_time() + seconds, 0.002
         # Only a parent can wait for a process, so this polls.
-        while processes := [process for process in processes if _alive(process)]:
+        while processes := [process for process in processes if is_alive(process)]:
             if trio.current_time() > deadline:
                 return
             await trio.sleep(pause)
             pause = min(0.05, pause * 2)
         if trio.current_time() > deadline:
             return
-
-
-def _alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False

@@ -1,6 +1,7 @@
 """Runs git."""
 
 import os
+import tempfile
 from collections.abc import Mapping
 
 import trio
@@ -35,14 +36,18 @@ class Git:
         return None if code else output.removesuffix("\n")
 
     async def _run(self, arguments: tuple[str, ...], index: str | None) -> tuple[int, str, str]:
-        try:
-            done = await trio.run_process(
-                ["git", "-C", self.folder, *arguments],
-                env=self._env | ({"GIT_INDEX_FILE": index} if index else {}),
-                capture_stdout=True,
-                capture_stderr=True,
-                check=False,
-            )
-        except FileNotFoundError:
-            raise CcmuxError("git is not installed, or not on PATH") from None
-        return done.returncode, os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
+        # Files, since a hook may leave a background job that would hold a pipe open.
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
+            try:
+                done = await trio.run_process(
+                    ["git", "-C", self.folder, *arguments],
+                    env=self._env | ({"GIT_INDEX_FILE": index} if index else {}),
+                    stdout=output,
+                    stderr=complaints,
+                    check=False,
+                )
+            except FileNotFoundError:
+                raise CcmuxError("git is not installed, or not on PATH") from None
+            output.seek(0)
+            complaints.seek(0)
+            return done.returncode, os.fsdecode(output.read()), complaints.read().decode(errors="replace")

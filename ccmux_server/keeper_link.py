@@ -176,7 +176,7 @@ class KeeperLink:
 
     async def spawn(self, uid: str, record: bytes, **program: object) -> Lent:
         with trio.move_on_after(5):
-            await self._changed.until(lambda: self._channel is not None)
+            await self.connected()
         if not (channel := self._channel):
             raise NoServer(f"the keeper cannot be started; see {self._paths.log}")
         self._spawns[uid] = None
@@ -188,12 +188,16 @@ class KeeperLink:
         if answer is None:
             raise CcmuxError("the keeper ended while it started the program; try again")
         if answer.fields["op"] == "failed":
-            raise OSError(answer.fields["error"])
+            number = answer.fields.get("errno")
+            raise OSError(number, os.strerror(number)) if number else OSError(answer.fields["error"])
         if answer.fd is None:
             self.send("forget", uid=uid)
             raise OSError("the server has too many open files; end some sessions, or raise `ulimit -n`")
         os.set_blocking(answer.fd, False)
         return Lent(record, answer.fields["pid"], answer.fd, _exit_status({"exit": None} | answer.fields), 0)
+
+    async def connected(self) -> None:
+        await self._changed.until(lambda: self._channel)
 
     async def hand_over(self, successor_follows: bool) -> None:
         self._quitting = True

@@ -29,6 +29,7 @@ class Peer:
         self._known = known
         self._unframer = framing.Unframer(limits.REQUEST_BYTES)
         self._ended = False
+        self._dismissed = False
         self._outgoing: deque[tuple[memoryview, bool]] = deque()
         self._changed = Signal()
 
@@ -61,11 +62,11 @@ class Peer:
         self._unframer.feed(data or (b"\n" if self._unframer.json else b""))
 
     @contextlib.asynccontextmanager
-    async def while_connected(self) -> AsyncIterator[None]:
-        """For a handler that waits: cancels it, with `PeerGone`, if the client goes away."""
+    async def while_connected(self, *, has_last_words: bool = False) -> AsyncIterator[None]:
+        """For a handler that waits: cancels it, with `PeerGone`, if the client goes away or the server closes."""
         failure, finished = None, False
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope)
+            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope, has_last_words)
             try:
                 yield
             except Exception as error:  # a nursery would wrap it in a group
@@ -77,11 +78,11 @@ class Peer:
         if not finished:
             raise PeerGone
 
-    async def _cancel_when_gone(self, scope: trio.CancelScope) -> None:
+    async def _cancel_when_gone(self, scope: trio.CancelScope, has_last_words: bool) -> None:
         while not self._ended and len(self._unframer) < limits.REQUEST_BYTES:
             await self.fill()
         # `echo … | socat` finishes writing and still listens. Its going away then raises no event.
-        while not self.hung_up:
+        while not self.hung_up and (has_last_words or not self._dismissed):
             await trio.sleep(1)
         scope.cancel()
 
@@ -140,5 +141,6 @@ class Peer:
 
     def stop_receiving(self) -> None:
         """What the client has sent can still be read. Whatever it sends now fails, so it knows to keep it."""
+        self._dismissed = True
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RD)

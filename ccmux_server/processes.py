@@ -109,6 +109,14 @@ def on_terminals(leaders: Collection[int], ttys: Collection[int]) -> list[psutil
     return found
 
 
+def is_alive(process: psutil.Process | int) -> bool:
+    try:
+        found = psutil.Process(process) if isinstance(process, int) else process
+        return found.is_running() and found.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
 def descends_from(pid: int, ancestor: int) -> bool:
     """A process counts as its own descendant."""
     seen = set()

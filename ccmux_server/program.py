@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import trio
@@ -36,6 +36,7 @@ class Program:
         self.pid = pid
         self.pty = Pty(master)
         self.exit: ExitStatus | None = None
+        self.lost = False
         try:
             self.detector = Detector(services.rules.registry, session.record.forced_agent, now=now)
         except CcmuxError:  # its rule file has gone since the session began
@@ -48,17 +49,17 @@ class Program:
         self._counters = services.counters
         self._lookout = Lookout(ForegroundWatch(pid, master), self.conversation, self.detector, self._observe)
         self._alarm = Alarm()
-        self._alive = trio.CancelScope()
+        self._exited = trio.Event()
         self._unkept = False
         self._counted = (0, 0)
 
     async def run(self) -> None:
         """Returns once the program has ended and all its output is on the screen."""
-        with self._alive:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._read)
-                nursery.start_soon(self._think)
-                nursery.start_soon(self.pty.keep_writing)
+        async with trio.open_nursery() as nursery:
+            for task in (self._read, self._think, self.pty.keep_writing):
+                nursery.start_soon(self._persist, task)
+            await self._exited.wait()
+            nursery.cancel_scope.cancel()
         left = _LAST_OUTPUT_BYTES
         while left > 0 and (data := self.pty.read(self._session.terminal.slice_bytes)):
             left -= len(data)
@@ -66,9 +67,16 @@ class Program:
             await trio.lowlevel.checkpoint()
         await self._finish()
 
+    async def _persist(self, task: Callable[[], Awaitable[None]]) -> None:
+        """A fault in one session must not end the server, nor leave its own program blocked."""
+        while True:
+            with self._guarded():
+                await task()
+            await trio.sleep(1)
+
     def exited(self, status: ExitStatus) -> None:
         self.exit = status
-        self._alive.cancel()
+        self._exited.set()
 
     def freeze(self) -> None:
         """Gives the keeper all that the next server needs. No output may be read after this."""
@@ -211,8 +219,8 @@ class Program:
             self._deliver(session.terminal.release())
             self._lookout.look(time.monotonic(), processes=False)
             self.monitor.finish(time.monotonic())
-        self._report(time.monotonic())
         with self._guarded():
+            self._report(time.monotonic())
             self.backup.checkpoint(session.terminal)
         self.tape.close()
 
@@ -225,4 +233,4 @@ class Program:
 
     def _failed(self) -> None:
         self._counters.detector_errors += 1
-        log.exception("detection failed in session %s, which carries on", self._session.name)
+        log.exception("session %s had a fault, and carries on", self._session.name)

@@ -13,11 +13,15 @@ from ccmux_server.session import Session
 async def rebuild(session: Session, journal: list[tuple[str, bytes]]) -> None:
     """Goes in slices, so that other sessions are served, and keeps the PTY drained, so that the program runs on."""
     terminal, program = session.terminal, session.program
-    entries = deque(journal)
+    entries = deque(entry for entry in journal if entry[0] != "input")
+    unread = b"".join(data for kind, data in journal if kind == "input")
     journal.clear()
     room = JOURNAL_BYTES // 2
     if program:
         program.detector.restore(session.kept.detector, session.info, time.monotonic())
+        if unread:
+            program.backup.send("input", b"")  # so that no third server types it again
+            program.pty.write(unread)
     while entries:
         kind, data = entries.popleft()
         if kind == "checkpoint" and data:
@@ -25,11 +29,6 @@ async def rebuild(session: Session, journal: list[tuple[str, bytes]]) -> None:
             terminal.resize(*first_size)
         elif kind == "resize":
             terminal.resize(*read_size(data))
-            continue
-        elif kind == "input":
-            if program and not any(later == "typed" for later, _ in entries):
-                program.backup.send("typed", b"")  # so that no third server types it again
-                program.pty.write(data)
             continue
         rest = memoryview(data)
         while rest:

@@ -143,12 +143,17 @@ async def _leave(server: Server) -> None:
         if session.program:
             session.program.freeze()
             services.store.save(session.record)
-    server.reporters.close(stopping=server.closing == "stop")
+    server.reporters.close(stopping=_is_last(server))
     await services.store.flush()
     with trio.move_on_after(10):
-        await (
-            services.keeper.quit() if server.closing == "stop" else services.keeper.hand_over(bool(server.successor))
-        )
+        await services.keeper.connected()  # without a keeper, this process alone holds the PTYs
+        await (services.keeper.quit() if _is_last(server) else services.keeper.hand_over(bool(server.successor)))
+
+
+def _is_last(server: Server) -> bool:
+    """At a shutdown, a keeper with no program left would only start another server to hold the machine up."""
+    running = any(session.program and session.program.exit is None for session in server.sessions)
+    return server.closing == "stop" or (server.services.signalled and not running)
 
 
 async def _tick(server: Server, listener: Listener) -> None:
@@ -160,6 +165,8 @@ async def _tick(server: Server, listener: Listener) -> None:
         try:
             if not server.closing and not listener.reachable:
                 _mend_socket(server, listener)
+            if not os.path.exists(services.paths.keeper_socket):
+                services.keeper.send("listen")
             server.refresh_files()
             server.reporters.tick()
         except Exception:
@@ -177,7 +184,6 @@ def _mend_socket(server: Server, listener: Listener) -> None:
         services.problems.set("socket", str(error))
         return
     services.problems.clear("socket")
-    services.keeper.send("listen")
     for session in server.sessions:
         services.store.save(session.record)
 
@@ -186,4 +192,5 @@ async def _close_on_signal(server: Server) -> None:
     """A signal to the server is no reason to end an agent: the keeper holds them for the next server."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as received:
         async for _ in received:
+            server.services.signalled = True
             server.close("restart" if any(session.program for session in server.sessions) else "stop")

@@ -18,6 +18,8 @@ from ccmux_server.store import Store
 class Services:
     def __init__(self, paths: Paths) -> None:
         self.paths = paths
+        self.signalled = False
+        """Whether the server has been told to end, as at a shutdown."""
         self.counters = Counters()
         self.problems = Problems()
         self.config_file = ConfigFile(paths)

@@ -41,6 +41,8 @@ class Kept(msgspec.Struct, kw_only=True):
     detector: bytes = b""
     sent: bytes = b""
     """The latest prompts that `send` typed, so that the next server types none again."""
+    ending: str | None = None
+    """`kill` or `stop`, once ccmux itself is ending the program."""
     colours: Colours | None = None
     recording: tuple[str, float] | None = None
     """The file, and when it began on the monotonic clock."""
@@ -61,8 +63,6 @@ class Session:
         self.ready = False
         """Whether the screen has been rebuilt, after another server had it."""
         self.removed = False
-        self.ending: str | None = None
-        """`kill` or `stop`, once ccmux itself is ending the program."""
         self.changed = Signal()
         """Fires after each event, and each time that the detector has looked."""
         self.used_at = 0.0
@@ -70,6 +70,14 @@ class Session:
     @property
     def info(self) -> SessionInfo:
         return self.record.info
+
+    @property
+    def ending(self) -> str | None:
+        return self.kept.ending
+
+    def end_for(self, why: str | None) -> None:
+        self.kept.ending = why
+        self.keep()
 
     @property
     def name(self) -> str:
@@ -125,7 +133,8 @@ class Session:
         """Says that the program has ended, as far as an earlier server has not said so."""
         if self.record.over:
             return
-        by_signal = number is not None or code in _ENDED_FROM_OUTSIDE
+        # SIGINT is the user's own Ctrl-C. At a shutdown the server is signalled too, and an agent may exit with 0.
+        by_signal = number not in (None, signal.SIGINT) or code in _ENDED_FROM_OUTSIDE or self.services.signalled
         lost = self.ending != "kill" and (lost or by_signal or self.ending == "stop")
         if self.info.state is not State.EXITED:
             self.publish(
@@ -133,7 +142,7 @@ class Session:
                     agent=self.info.agent,
                     state=State.EXITED,
                     previous=self.info.state,
-                    description="lost" if lost else _describe_exit(code, number),
+                    description="server stop" if self.ending == "stop" else _describe_exit(code, number),
                     confidence=1.0,
                     source="process",
                 )
@@ -143,7 +152,7 @@ class Session:
 
 def _describe_exit(code: int | None, number: int | None) -> str:
     if number is not None:
-        return f"signal {number}"
+        return f"signal {number} ({signal.strsignal(number)})"
     return "ended" if code is None else f"exit {code}"
 
 

@@ -18,6 +18,7 @@ from ccmux.text import one_line
 from ccmux_server import environment
 from ccmux_server.backup import Backup
 from ccmux_server.keeper_link import ExitStatus, Lent
+from ccmux_server.processes import is_alive
 from ccmux_server.program import Program
 from ccmux_server.rebuild import rebuild
 from ccmux_server.services import Services
@@ -128,20 +129,12 @@ class Sessions:
             session.viewers.fit()
             session.changed.notify()
         if program := session.program:
-            while True:
-                try:
-                    await program.run()
-                    break
-                except Exception:  # one session's fault must not end the others, nor its own program
-                    log.exception("session %s failed, and carries on", session.name)
-                    if program.exit:
-                        break
-                    await trio.sleep(1)
+            await program.run()
             session.program = None
             self._services.keeper.withdraw(program.pty.master)
             self._services.keeper.send("close", uid=session.uid)
             program.pty.close()
-        session.ended(*((program.exit if program else lent.exit) or (None, None)))
+        session.ended(*((program.exit if program else lent.exit) or (None, None)), lost=bool(program and program.lost))
         session.viewers.program_ended()
         session.changed.notify()
         if session.info.exit_code == 0 and len(session.viewers) and not session.ending:
@@ -160,6 +153,8 @@ class Sessions:
                 pid, master = (program.pid, program.pty.master) if program and running else (None, None)
                 keeper.send("foster", session.packed(), master, uid=session.uid, pid=pid)
                 (program.backup if program else Backup(session.uid, keeper)).checkpoint(session.terminal)
+                if program and running and not is_alive(program.pid):
+                    program.lost = True  # whatever ended the keeper ended it too
 
     def remove(self, session: Session) -> None:
         """For a session whose program has ended."""

@@ -1,5 +1,6 @@
 """Starts a session's program, after every check that can give a clearer error than a failed spawn."""
 
+import errno
 import os
 import shutil
 import stat
@@ -15,6 +16,12 @@ from ccmux_server.backup import Backup
 from ccmux_server.keeper_link import Lent
 from ccmux_server.services import Services
 from ccmux_server.session import Kept
+
+_SPAWN_HINTS: dict[int | None, str] = {
+    errno.ENOEXEC: "; a script needs a #! line",
+    errno.ENOENT: "; the interpreter on its #! line is missing",
+    errno.EMFILE: "; end some sessions, or raise `ulimit -n`",
+}
 
 
 def checked_folder(folder: str) -> str:
@@ -68,6 +75,7 @@ async def start(services: Services, kept: Kept, command: Sequence[str], given: M
             rows=rows,
         )
     except OSError as error:
-        raise CcmuxError(f"cannot run {one_line(words[0], 200)}: {error}") from None
+        hint = _SPAWN_HINTS.get(error.errno, "")
+        raise CcmuxError(f"cannot run {one_line(words[0], 200)}: {error.strerror or error}{hint}") from None
     Backup(uid, services.keeper).resized(cols, rows)
     return lent

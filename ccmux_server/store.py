@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 
 import msgspec
@@ -11,6 +12,7 @@ from ccmux import limits
 from ccmux.files import write_atomically
 from ccmux.paths import Paths
 from ccmux.stored import FORMAT, StoredSession, read_sessions
+from ccmux_server.agents import launch
 from ccmux_server.agents.conversation import Conversation
 from ccmux_server.health import Problems
 from ccmux_server.timing import Signal
@@ -35,6 +37,15 @@ class Record(StoredSession, kw_only=True):
     def resume_folder(self) -> str:
         """An agent that was typed into a shell may have been started elsewhere than the shell."""
         return (self.info.agent and self.conversation and self.conversation.cwd) or self.folder
+
+    @property
+    def resume_line(self) -> str | None:
+        """The shell command that continues the agent's conversation."""
+        if not (self.info.agent and self.conversation and self.conversation.session_id):
+            return None
+        command, variables = launch.resume_command(self.info.agent, self.info.command, self.conversation)
+        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+        return " ".join(["cd", shlex.quote(self.resume_folder), "&&", *settings, shlex.join(command)])
 
 
 class Store:

@@ -48,6 +48,8 @@ class Alarm:
             self._scope.deadline = when
 
     async def wait(self) -> None:
-        with self._scope:
-            await trio.sleep_forever()
-        self._scope = trio.CancelScope()
+        try:
+            with self._scope:
+                await trio.sleep_forever()
+        finally:
+            self._scope = trio.CancelScope()

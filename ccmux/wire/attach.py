@@ -15,7 +15,7 @@ class Attach(Request[Attached], frozen=True, kw_only=True):
     """Shows a session, by default the last used, on a terminal of this size. Sent again, it switches sessions.
 
     `inside` is the uid of the session that the client itself runs in. `started` says that this client has just
-    started the session, which therefore counts as attached even if it has already ended.
+    started the session, or was attached to it before a reconnection. It therefore counts as attached even if it has already ended.
     """
 
     session: str | None = None

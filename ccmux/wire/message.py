@@ -1,6 +1,6 @@
 """The base types of all messages."""
 
-from typing import Generic, TypeVar, get_args
+from typing import ClassVar, Generic, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -18,6 +18,9 @@ Reply = TypeVar("Reply", bound=Message)
 
 class Request(Message, Generic[Reply], frozen=True, kw_only=True):
     """A message from a client, answered by one `Reply` or by a `failure`."""
+
+    repeatable: ClassVar[bool] = False
+    """Whether it only asks, so that a client may send it again if the answer is lost."""
 
 
 class Done(Message, frozen=True, kw_only=True):

@@ -73,6 +73,8 @@ class Health(Message, frozen=True, kw_only=True):
 class GetHealth(Request[Health], frozen=True, kw_only=True):
     """Asks how the server is doing."""
 
+    repeatable = True
+
 
 class Stop(Request[Done], frozen=True, kw_only=True):
     """Ends the server and the keeper. It is refused while sessions run, unless `force` ends those too."""

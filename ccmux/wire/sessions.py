@@ -22,7 +22,10 @@ class Sessions(Message, frozen=True, kw_only=True):
 
 
 class New(Request[Session], frozen=True, kw_only=True):
-    """Runs `command`, or `$SHELL`. With no `env`, it gets the remote login's, or else a minimal one."""
+    """Runs `command`, or `$SHELL`. With no `env`, it gets the remote login's, or else a minimal one.
+
+    `like` names a session whose command, folder and agent stand in for those given.
+    """
 
     command: tuple[str, ...] = ()
     name: str | None = None
@@ -34,6 +37,7 @@ class New(Request[Session], frozen=True, kw_only=True):
     agent: str | None = None
     record: str | None = None
     worktree: str | None = None
+    like: str | None = None
 
 
 class Resume(Request[Sessions], frozen=True, kw_only=True):
@@ -47,6 +51,8 @@ class Resume(Request[Sessions], frozen=True, kw_only=True):
 class List(Request[Sessions], frozen=True, kw_only=True):
     """Asks for all sessions, or for one."""
 
+    repeatable = True
+
     session: str | None = None
 
 
@@ -58,6 +64,8 @@ class Text(Message, frozen=True, kw_only=True):
 
 class Read(Request[Text], frozen=True, kw_only=True):
     """Asks for the screen, after the history if `history`. With `styled`, the rows hold SGR sequences."""
+
+    repeatable = True
 
     session: str
     history: bool = False
@@ -124,5 +132,7 @@ class Explanation(Message, frozen=True, kw_only=True):
 
 class Explain(Request[Explanation], frozen=True, kw_only=True):
     """Asks why the session is in its state."""
+
+    repeatable = True
 
     session: str

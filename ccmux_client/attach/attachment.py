@@ -11,14 +11,16 @@ from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import Alert, Event, SessionInfo
 from ccmux.fleet import Fleet
 from ccmux.states import State
-from ccmux.text import from_wire, one_line, to_wire
+from ccmux.text import one_line, to_wire, wire_environment
 from ccmux.wire.attach import Attach, Attached, Ended, Notice, Resize, Title
 from ccmux.wire.message import Failure, Message
 from ccmux.wire.server import Goodbye
+from ccmux.wire.sessions import New
 from ccmux_client.attach import notify
-from ccmux_client.attach.relay import Relay
+from ccmux_client.attach.relay import ANY_KEY, Relay
 from ccmux_client.attach.terminal import UserTerminal
 from ccmux_client.client import Client
+from ccmux_client.connection import Connection
 from ccmux_client.reach import Need
 from ccmux_client.targets import link_of
 
@@ -38,7 +40,6 @@ class Left(NamedTuple):
 
 class Attachment:
     def __init__(self, client: Client, terminal: UserTerminal, relay: Relay, config: Config, read_only: bool) -> None:
-        self._client = client
         self._link = link_of(client)
         self._terminal = terminal
         self._relay = relay
@@ -53,11 +54,10 @@ class Attachment:
         self._wake_at: float | None = None
         self._lost_at = 0.0
 
-    def run(self, session: str | None, *, history: bool, started: bool) -> Left:
+    def run(self, connection: Connection, session: str | None, *, history: bool, started: bool) -> Left:
         self._wanted = session
         try:
-            need = Need.RUNNING if session is None else Need.STORED
-            self._relay.use(self._link.connect(need), self._request(history=history, started=started))
+            self._relay.use(connection, self._request(history=history, started=started))
             while True:
                 try:
                     if left := self._handle(self._relay.next(self._wake_at)):
@@ -90,6 +90,7 @@ class Attachment:
             case None:
                 self._wake()
             case signal.SIGWINCH | signal.SIGCONT:
+                self._terminal.make_raw()  # a shell resets the line while its job is stopped
                 self._repaint()
             case signal.Signals():
                 return Left("signal", self._current, 128 + happening)
@@ -135,7 +136,9 @@ class Attachment:
     def _obey(self, key: str) -> Left | None:
         if reason := {"d": "detached", "s": "dashboard", "[": "pager"}.get(key):
             return Left(reason, self._current)
-        if key == "?":
+        if key == ANY_KEY and self._notice:
+            self._wake()
+        elif key == "?":
             self._flash(KEYS, 3 * _FLASH_SECONDS)
         elif key in ("n", "p", "a", "c") and self._current and self._relay.showing:
             try:
@@ -149,8 +152,8 @@ class Attachment:
         if key == "c":
             if self._read_only:
                 raise CcmuxError("this terminal only watches")
-            command = [from_wire(word) for word in current.command]
-            return self._client.new(command, cwd=from_wire(current.cwd), size=self._terminal.size())
+            env = None if self._link.host else wire_environment()
+            return self._link.request(New(like=current.uid, env=env, size=self._terminal.size())).info
         inside = os.environ.get("CCMUX_SESSION")
         ring = [
             one for one in self._fleet if one.uid == self._wanted or (one.state != State.EXITED and one.uid != inside)
@@ -178,6 +181,7 @@ class Attachment:
 
     def _flash(self, text: str, seconds: float = _FLASH_SECONDS) -> None:
         self._notice, self._wake_at = text, time.monotonic() + seconds
+        self._relay.report_next_key = True
         self._draw(text)
 
     def _draw(self, text: str) -> None:
@@ -215,7 +219,7 @@ class Attachment:
 
     def _reconnect(self) -> None:
         try:
-            self._relay.use(self._link.connect(Need.RUNNING), self._request())
+            self._relay.use(self._link.connect(Need.RUNNING), self._request(started=True))
         except NoServer as error:
             if self._link.host is None and time.monotonic() > self._lost_at + _LOCAL_PATIENCE:
                 raise NoServer("the server and its keeper have ended; `ccmux resume` starts the agents again") from None

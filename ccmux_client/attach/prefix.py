@@ -42,8 +42,7 @@ class PrefixReader:
     """Turns input into `bytes` for the program and `str` commands, in order."""
 
     def __init__(self, prefix: Key) -> None:
-        self.held = b""
-        """The start of a sequence. If no more follows shortly, call `give_up`."""
+        self._held = b""
         self._prefix = prefix
         self._legacy = prefix.legacy
         self._armed = False
@@ -51,16 +50,21 @@ class PrefixReader:
         self._swallowed: set[int] = set()
 
     def feed(self, data: bytes) -> list[bytes | str]:
-        data, self.held = self.held + data, b""
+        data, self._held = self._held + data, b""
         if not self._armed and self._paste_tail is None and 0x1B not in data and self._legacy not in data:
             return [data]
         # The Escape key comes alone, and must not be delayed.
         if len(data) > 1 and self._paste_tail is None and (unfinished := _UNFINISHED.search(data)):
-            data, self.held = data[: unfinished.start()], unfinished[0]
+            data, self._held = data[: unfinished.start()], unfinished[0]
         return self._read(data)
 
+    @property
+    def patience(self) -> float | None:
+        """The seconds of silence after which to call `give_up`, if a sequence or a paste is unfinished."""
+        return 0.05 if self._held else None if self._paste_tail is None else 2.0
+
     def give_up(self) -> list[bytes | str]:
-        data, self.held = self.held, b""
+        data, self._held, self._paste_tail = self._held, b"", None
         return self._read(data)
 
     def _read(self, data: bytes) -> list[bytes | str]:

@@ -1,5 +1,6 @@
 """Carries keys and output between the user's terminal and one connection. Every key passes here: keep it bare."""
 
+import math
 import os
 import select
 import signal
@@ -16,8 +17,9 @@ from ccmux_client.attach.terminal import INPUT, UserTerminal
 from ccmux_client.connection import Connection
 
 _KNOWN = framing.kinds([*EVENT_TYPES, Attached, Output, Title, Notice, Ended, Goodbye, Failure])
-_REST_OF_SEQUENCE_SECONDS = 0.05
 _MOST_UNSENT = 64 << 20
+
+ANY_KEY = "any key"
 
 
 class Relay:
@@ -27,6 +29,8 @@ class Relay:
         self.connection: Connection | None = None
         self.showing = False
         """While false, output is from a session that we have left, or would spoil something else on the screen."""
+        self.report_next_key = False
+        """Makes `next` return `ANY_KEY` before the next input."""
         self._terminal = terminal
         self._reader = reader
         self._signals = signals
@@ -35,6 +39,7 @@ class Relay:
         self._unsent_bytes = 0
         self._sent_of_first = 0
         self._refused = False
+        self._give_up_at: float | None = None
 
     def use(self, connection: Connection, opening: Message) -> None:
         """Keys that the last connection did not take are sent on this one, after `opening`."""
@@ -52,7 +57,12 @@ class Relay:
     def typed(self, data: bytes) -> None:
         if self._terminal.answers_owed:
             data = self._terminal.without_answers(data)
+        if self.report_next_key:
+            self.report_next_key = False
+            self._typed.append(ANY_KEY)
         self._typed.extend(self._reader.feed(data))
+        patience = self._reader.patience
+        self._give_up_at = None if patience is None else time.monotonic() + patience
 
     def finish(self) -> None:
         """Gives keys typed just before a detach their chance to get there."""
@@ -84,10 +94,12 @@ class Relay:
                     self.send(Input(data=item))
             if self.connection and (message := self._show_output(self.connection)):
                 return message
-            timeout = None if deadline is None else deadline - time.monotonic()
-            if timeout is not None and timeout <= 0:
-                return None
-            if received := self._wait(_REST_OF_SEQUENCE_SECONDS if self._reader.held else timeout):
+            timeout = None
+            if deadline is not None or self._give_up_at is not None:
+                timeout = min(deadline or math.inf, self._give_up_at or math.inf) - time.monotonic()
+                if deadline is not None and time.monotonic() >= deadline:
+                    return None
+            if received := self._wait(timeout and max(0.0, timeout)):
                 return received
 
     def _show_output(self, connection: Connection) -> Message | None:
@@ -120,7 +132,8 @@ class Relay:
             if not data:
                 return signal.SIGHUP
             self.typed(data)
-        elif self._reader.held:
+        elif self._give_up_at is not None and time.monotonic() >= self._give_up_at:
+            self._give_up_at = None
             self._typed.extend(self._reader.give_up())
         if writable:
             self._flush()

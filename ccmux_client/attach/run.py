@@ -16,6 +16,7 @@ from ccmux_client.attach.relay import Relay
 from ccmux_client.attach.terminal import UserTerminal
 from ccmux_client.client import Client
 from ccmux_client.printing import full_name, warn
+from ccmux_client.reach import Need
 from ccmux_client.targets import link_of
 
 _HINT = "`ccmux read` prints a session's screen"
@@ -54,22 +55,26 @@ def visit(
         warn([str(error)])
         config = Config()
     prefix = parse_prefix(config.prefix)
-    terminal.ask_colours()
-    started = callable(session)
-    name = session(terminal) if callable(session) else session
+    link = link_of(client)
     while True:
-        with _signals() as signals, terminal.taken():
-            relay = Relay(terminal, PrefixReader(prefix), signals)
-            relay.typed(terminal.typed_ahead)
-            terminal.typed_ahead = b""
-            left = Attachment(client, terminal, relay, config, read_only).run(name, history=history, started=started)
-            if left.reason in ("detached", "stopped", "signal"):
-                with contextlib.suppress(OSError):
-                    terminal.move_below()
+        with terminal.hushed():
+            terminal.ask_colours()
+            started = callable(session)
+            name = session(terminal) if callable(session) else session
+            connection = link.connect(Need.RUNNING if name is None else Need.STORED)
+            with _signals(terminal) as signals, terminal.taken():
+                relay = Relay(terminal, PrefixReader(prefix), signals)
+                relay.typed(terminal.typed_ahead)
+                terminal.typed_ahead = b""
+                attachment = Attachment(client, terminal, relay, config, read_only)
+                left = attachment.run(connection, name, history=history, started=started)
+                if left.reason in ("detached", "stopped", "signal"):
+                    with contextlib.suppress(OSError):
+                        terminal.move_below()
         if left.reason != "pager" or left.session is None:
             return left
-        name, history, started = left.session.uid, False, False
-        _page(link_of(client).request(Read(session=name, history=True, styled=True)).text)
+        session, history = left.session.uid, False
+        _page(link.request(Read(session=session, history=True, styled=True)).text)
 
 
 def _say(text: str) -> None:
@@ -77,15 +82,24 @@ def _say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def _signals() -> Iterator[int]:
+def _signals(terminal: UserTerminal) -> Iterator[int]:
     """A descriptor that yields one byte for each signal."""
+
+    def noted(number: int, frame: object) -> None:
+        if number == signal.SIGTERM:
+            signal.alarm(2)
+        elif number == signal.SIGALRM:  # the terminal does not read, so it cannot be tidied
+            terminal.restore_line()
+            os._exit(128 + signal.SIGTERM)
+
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     earlier_fd = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    earlier = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
+    earlier = {number: signal.signal(number, noted) for number in (*_SIGNALS, signal.SIGALRM)}
     try:
         yield reader
     finally:
+        signal.alarm(0)
         for number, handler in earlier.items():
             signal.signal(number, handler)
         signal.set_wakeup_fd(earlier_fd)

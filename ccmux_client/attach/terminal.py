@@ -39,24 +39,34 @@ class UserTerminal:
         return (min(cols, limits.SCREEN_SIDE), min(rows, limits.SCREEN_SIDE)) if cols and rows else (80, 24)
 
     @contextlib.contextmanager
-    def raw(self) -> Iterator[None]:
-        tty.setraw(INPUT, termios.TCSANOW)
+    def hushed(self) -> Iterator[None]:
+        """Nothing is echoed, so a late answer does not show, while Ctrl-C still works. Afterwards all is as it was."""
+        settings = termios.tcgetattr(INPUT)
+        settings[tty.IFLAG] &= ~termios.ICRNL
+        settings[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
+        termios.tcsetattr(INPUT, termios.TCSANOW, settings)
         try:
             yield
         finally:
-            with contextlib.suppress(termios.error):
-                termios.tcsetattr(INPUT, termios.TCSADRAIN, self._settings)
+            self.restore_line()
+
+    def make_raw(self) -> None:
+        tty.setraw(INPUT, termios.TCSANOW)
+
+    def restore_line(self) -> None:
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(INPUT, termios.TCSANOW, self._settings)
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[None]:
-        """However the block ends, the terminal is left as it was."""
-        with self.raw():
-            self.write(ENTER)
-            try:
-                yield
-            finally:
-                with contextlib.suppress(OSError):
-                    self.write(self.outer.leave())
+        """For use within `hushed`. However the block ends, the modes are left as they were."""
+        self.make_raw()
+        self.write(ENTER)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                self.write(self.outer.leave())
 
     def move_below(self) -> None:
         """Makes room for the shell's prompt under a program that still runs."""
@@ -66,13 +76,12 @@ class UserTerminal:
     def ask_colours(self) -> Colours | None:
         if self._colours is None:
             self._colours = {}
-            with self.raw():
-                self.write(_COLOUR_QUERIES)
-                self.answers_owed = True
-                heard, deadline = b"", time.monotonic() + _ANSWER_SECONDS
-                while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
-                    heard += more
-                self.typed_ahead += self.without_answers(heard)
+            self.write(_COLOUR_QUERIES)
+            self.answers_owed = True
+            heard, deadline = b"", time.monotonic() + _ANSWER_SECONDS
+            while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
+                heard += more
+            self.typed_ahead += self.without_answers(heard)
         return Colours(**self._colours) if self._colours else None
 
     def without_answers(self, data: bytes) -> bytes:

@@ -40,11 +40,11 @@ def new(
             worktree=worktree,
             colours=terminal.ask_colours() if terminal else None,
         )
+        warn(client.problems)
         return info.uid if terminal else info.name
 
     if detach:
         print_line(start(None))
-        warn(client.problems)
         return 0
     from ccmux_client.attach.run import attach_to
 

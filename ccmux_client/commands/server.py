@@ -49,7 +49,8 @@ def restart() -> None:
     link = link_of(client_for())
     # With no greeting, since this is the mend for a server whose protocol is too old to be greeted.
     with contextlib.closing(link.dial(Need.RUNNING)) as connection:
-        connection.request(Restart(python=sys.executable))
+        with connection.impatiently():
+            connection.request(Restart(python=sys.executable))
         _wait_for_end(connection)
     health = link.request(GetHealth(), Need.RUNNING)
     print_line(f"ccmux {health.version} now runs as pid {health.pid}, with {health.running} running sessions")

@@ -2,6 +2,8 @@
 
 import time
 
+import trio
+
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import Event, Gap, SessionEvent, Snapshot
 from ccmux.wire.message import Done
@@ -17,10 +19,10 @@ def snapshot(server: Server, uid: str | None = None) -> Snapshot:
 
 
 async def relay(server: Server, peer: Peer, seq: int, *, follow: bool = True, only: str | None = None) -> None:
-    """Sends the events after `seq`: up to the newest or, with `follow`, until the server closes."""
+    """Sends the events after `seq`: up to the newest or, with `follow`, until the server closes or `only` is gone."""
     log = server.services.log
     last = log.seq
-    while seq < (log.seq if follow else last) or (follow and not server.closing):
+    while seq < (log.seq if follow else last) or (follow and not server.closing and _is_listed(server, only)):
         if events := log.after(seq):
             seq = events[-1].seq
             await peer.send(*(event for event in events if only is None or _concerns(event, only)))
@@ -28,8 +30,24 @@ async def relay(server: Server, peer: Peer, seq: int, *, follow: bool = True, on
             await log.changed.wait()
 
 
-def _concerns(event: Event, session: str) -> bool:
-    return session in (event.uid, event.session) if isinstance(event, SessionEvent) else isinstance(event, Gap)
+def _is_listed(server: Server, uid: str | None) -> bool:
+    return uid is None or server.sessions.get(uid) is not None
+
+
+async def _uid_of(server: Server, name: str, since: int | None) -> str:
+    """A session that has been removed still has its past."""
+    seq, uid = since, None
+    while seq is not None and not server.sessions.get(name) and (events := server.services.log.after(seq)):
+        named = [
+            event.uid for event in events if isinstance(event, SessionEvent) and name in (event.uid, event.session)
+        ]
+        seq, uid = events[-1].seq, named[-1] if named else uid
+        await trio.lowlevel.checkpoint()
+    return uid or server.sessions.find(name).uid
+
+
+def _concerns(event: Event, uid: str) -> bool:
+    return event.uid == uid if isinstance(event, SessionEvent) else isinstance(event, Gap)
 
 
 @handles(Subscribe, stored=True)
@@ -39,12 +57,11 @@ async def subscribe(server: Server, peer: Peer, request: Subscribe) -> Done | Go
         raise NoServer("no server is running; `ccmux new` starts one")
     if request.since is not None and not 0 <= request.since <= log.seq:
         raise CcmuxError(f"there is no event {request.since}; the newest is {log.seq}")
-    # A session that has been removed still has its past.
-    if only is not None and (request.since is None or server.sessions.get(only)):
-        only = server.sessions.find(only).uid
+    if only is not None:
+        only = await _uid_of(server, only, request.since)
     seq = log.seq if request.since is None else request.since
     if request.since is None:
         peer.push(snapshot(server, only))
-    async with peer.while_connected():
+    async with peer.while_connected(has_last_words=True):
         await relay(server, peer, seq, follow=request.follow, only=only)
     return Goodbye(reason=server.closing) if request.follow and server.closing else Done()

@@ -1,7 +1,6 @@
 """Requests that list, read, type into, wait for, rename and end sessions."""
 
 import math
-import shlex
 import time
 
 import trio
@@ -15,11 +14,9 @@ from ccmux.text import from_wire
 from ccmux.wire import sessions as wire
 from ccmux.wire.message import Done
 from ccmux_server import ending
-from ccmux_server.agents import launch
 from ccmux_server.dispatch import handles
 from ccmux_server.peer import Peer
 from ccmux_server.server import Server
-from ccmux_server.session import Session
 
 
 @handles(wire.List, stored=True)
@@ -97,16 +94,7 @@ async def kill(server: Server, peer: Peer, request: wire.Kill) -> wire.Killed:
         for session in doomed:
             server.sessions.remove(session)
     await server.services.store.flush()
-    return wire.Killed(sessions=tuple(wire.Removed(info=one.info, resume=_resume_line(one)) for one in doomed))
-
-
-def _resume_line(session: Session) -> str | None:
-    record = session.record
-    if not (record.info.agent and record.conversation and record.conversation.session_id):
-        return None
-    command, variables = launch.resume_command(record.info.agent, record.info.command, record.conversation)
-    settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
-    return " ".join(["cd", shlex.quote(record.resume_folder), "&&", *settings, shlex.join(command)])
+    return wire.Killed(sessions=tuple(wire.Removed(info=one.info, resume=one.record.resume_line) for one in doomed))
 
 
 @handles(wire.Rename, stored=True)

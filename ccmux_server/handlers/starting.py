@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 
 import trio
+from msgspec.structs import replace
 
 from ccmux import limits, repository
 from ccmux.detect.detector import Detector
@@ -70,6 +71,9 @@ async def _in_worktree(server: Server, branch: str, folder: str, env: Mapping[st
 async def new(server: Server, peer: Peer, request: wire.New) -> wire.Session:
     services, sessions = server.services, server.sessions
     server.refresh_files()
+    model = None if request.like is None else sessions.find(request.like).record
+    if model:
+        request = replace(request, command=model.info.command, cwd=model.folder, agent=model.forced_agent)
     env, umask = callers_environment(peer, request.env, request.umask)
     command = request.command or (env.get("SHELL") or "/bin/sh",)
     size = request.size or limits.DEFAULT_SIZE
@@ -79,7 +83,7 @@ async def new(server: Server, peer: Peer, request: wire.New) -> wire.Session:
     folder = absolute(request.cwd or "~", env)
     starting.find_program(from_wire(command[0]), env, starting.checked_folder(from_wire(folder)))
     services.colours = request.colours or services.colours
-    worktree = None
+    worktree = model.info.worktree if model else None
     if request.worktree is not None:
         if request.name is not None:
             sessions.check_name(request.name)
@@ -101,7 +105,10 @@ async def new(server: Server, peer: Peer, request: wire.New) -> wire.Session:
         sessions.begin(session, lent)
         session.used_at = time.time()
     await services.store.flush()
-    return wire.Session(info=session.info, problems=services.problems.lines())
+    problems = services.problems.lines()
+    if ended and ended.info.lost and (line := ended.record.resume_line):
+        problems += (f"this replaces the lost session {name}; to resume its conversation: {line}",)
+    return wire.Session(info=session.info, problems=problems)
 
 
 @handles(wire.Resume)

@@ -32,6 +32,10 @@ async def remove_worktree(server: Server, peer: Peer, request: RemoveWorktree) -
         raise NotFound(f"no session or branch {one_line(request.name, 80)!r} has a worktree; see `git worktree list`")
     async with server.sessions.naming:  # so that no session starts in it meanwhile
         for one in server.sessions:
-            if one.program and to_wire(worktree.path) in (one.info.worktree, one.info.project):
+            if to_wire(worktree.path) not in (one.info.worktree, one.info.project):
+                continue
+            if one.program:
                 raise CcmuxError(f"session {one.name} runs in that worktree; `ccmux kill {one.name}` ends it")
+            if one.info.lost and one.info.agent and not request.force:
+                raise CcmuxError(f"the lost session {one.name} needs that worktree to resume; kill it, or add --force")
         return await worktrees.remove(git.at(main.path), worktree, force=request.force)

@@ -22,6 +22,8 @@ class Held:
         self.master = master
         self.record = record
         self.exit: dict[str, int | None] | None = None
+        self.input = b""
+        """What the program had yet to read when a server handed over."""
         self.dropped = 0
         self.journal_bytes = 0
         self._checkpoint = b""
@@ -63,4 +65,6 @@ class Held:
         server.send("journal", self._checkpoint, uid=self.uid, kind="checkpoint")
         for kind, data in self._journal:
             server.send("journal", bytes(data), uid=self.uid, kind=kind)
+        if self.input:
+            server.send("journal", self.input, uid=self.uid, kind="input")
         self.dropped = 0

@@ -20,6 +20,7 @@ from ccmux_server.keeper.spawn import spawn
 _LONGEST_BACK_OFF = 30.0
 _HEALTHY_AFTER = 5.0
 _HANDOVER_SECONDS = 5.0
+_SHUTDOWN_SECONDS = 5.0
 
 
 class Keeper:
@@ -37,11 +38,14 @@ class Keeper:
         self._back_off = 0.0
         self._handing_over = False
         self._running = True
+        self._signalled_at = float("-inf")
 
         wake_reader, wake_writer = os.pipe()
         os.set_blocking(wake_writer, False)
         signal.set_wakeup_fd(wake_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._signalled)
         self._watch(wake_reader, partial(self._reap, wake_reader))
         self._listen()
         self._admit(first_server)
@@ -51,15 +55,23 @@ class Keeper:
             if self._server:
                 wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._server.unsent else 0)
                 self._selector.modify(self._server.socket, wanted, self._selector.get_key(self._server.socket).data)
+            if self._restart_at is not None:
+                self._restart_at = max(self._restart_at, self._signalled_at + _SHUTDOWN_SECONDS)
             timeout = None if self._restart_at is None else max(0.0, self._restart_at - time.monotonic())
             for key, _ in self._selector.select(timeout):
                 if self._selector.get_map().get(key.fd) is key:
                     self._guarded(key.data)
-            if self._restart_at is not None and time.monotonic() >= self._restart_at:
+            if time.monotonic() < self._signalled_at + _SHUTDOWN_SECONDS:
+                self._running &= any(held.exit is None for held in self._sessions.values())
+            elif self._restart_at is not None and time.monotonic() >= self._restart_at:
                 self._guarded(self._start_server)
         if system.identity(self._path) == self._listening_as:
             with contextlib.suppress(OSError):
                 os.unlink(self._path)
+
+    def _signalled(self, *_: object) -> None:
+        """At a shutdown the agents are signalled too, and the keeper follows them. A stray `pkill` must end none."""
+        self._signalled_at = time.monotonic()
 
     def _guarded(self, step: Callable[[], None]) -> None:
         """Every agent depends on this process, so no fault may end it."""
@@ -143,6 +155,7 @@ class Keeper:
         if channel is not self._server:
             return
         self._server = None
+        self._listen()
         now = time.monotonic()
         self._back_off = 0.0 if now - self._server_since > _HEALTHY_AFTER else min(self._back_off, 0.5)
         self._restart_at = now + (_HANDOVER_SECONDS if self._handing_over else self._back_off)
@@ -208,7 +221,7 @@ class Keeper:
         try:
             pid, master = spawn(**packet.fields["program"])
         except Exception as error:
-            server.send("failed", uid=uid, error=getattr(error, "strerror", None) or str(error))
+            server.send("failed", uid=uid, error=str(error), errno=getattr(error, "errno", None))
             return
         self._release(server, self._sessions.get(uid))
         self._sessions[uid] = Held(uid, pid, master, packet.blob)
@@ -224,7 +237,7 @@ class Keeper:
             return
         try:
             exit_fd = system.exit_descriptor(held.pid)
-        except ProcessLookupError:
+        except ProcessLookupError:  # it ended along with the last keeper
             self._ended(held, None, None)
         else:
             self._watch(exit_fd, partial(self._foster_ended, held, exit_fd))
@@ -236,6 +249,8 @@ class Keeper:
         held, kind = self._sessions[packet.fields["uid"]], packet.fields["kind"]
         if kind == "checkpoint":
             held.checkpoint(packet.blob)
+        elif kind == "input":
+            held.input = packet.blob
         else:
             held.note(kind, packet.blob)
 
@@ -253,6 +268,7 @@ class Keeper:
 
     def _on_handover(self, server: Channel, packet: Packet) -> None:
         self._handing_over = True
+        self._listen()
 
     def _on_quit(self, server: Channel, packet: Packet) -> None:
         self._running = False

@@ -73,6 +73,16 @@ def test_rename_keeps_the_uid(mux):
     assert mux.info(uid).name == "new name"
 
 
+def test_one_sessions_events_end_with_it_and_can_be_read_afterwards(mux):
+    mux.new("cat", name="other")
+    watcher = mux.watch(session=mux.new("cat", name="mine"))
+    mux.client.kill("mine")
+    watcher.wait_for_end()
+    assert isinstance(watcher.events[-1], SessionRemoved)
+    assert ({event.session for event in watcher.events[1:]}, mux.states("mine")[-1]) == ({"mine"}, "exited")
+    assert "no session is named" in mux.refusal("events", "--session", "typo", "--since", "0", "--no-follow")
+
+
 def test_wait_tells_its_outcomes_apart(mux):
     name = mux.shell(r"printf '\033]7501;state=working\033\\'; read x; printf '\033]7501;state=blocked\033\\'; read x")
     assert mux.run("wait", name, "--for", "idle,active", "--timeout", "30").returncode == 0
@@ -189,7 +199,9 @@ def test_bad_input_gets_one_line_that_names_the_cause_and_changes_nothing(mux):
 def test_a_file_that_the_kernel_cannot_run_is_refused(mux):
     (mux.bin / "garbage").write_bytes(b"\x00\x01")
     (mux.bin / "garbage").chmod(0o755)
-    assert "Exec format error" in mux.refusal("new", "-d", "garbage")
+    assert "Exec format error; a script needs a #! line" in mux.refusal("new", "-d", "garbage")
+    (mux.bin / "garbage").write_text("#!/no/such/shell")
+    assert "the interpreter on its #! line is missing" in mux.refusal("new", "-d", "garbage")
     assert mux.client.ls() == []
 
 

@@ -18,6 +18,7 @@ import pytest
 from ccmux import limits
 from ccmux.errors import CcmuxError
 from ccmux.wire.server import Hello
+from ccmux_client import Client
 from tests.support import needs
 from tests.support.mux import is_running, wait_for
 
@@ -139,6 +140,14 @@ def test_versions_that_share_no_protocol_say_what_to_do(mux):
     assert mux.request(Hello(protocol=7, oldest=1)).protocol == 1
     with pytest.raises(CcmuxError, match="run `ccmux server restart`"):
         mux.request(Hello(protocol=7, oldest=5))
+
+
+def test_a_server_that_does_not_answer_is_named(mux, monkeypatch):
+    pid = mux.health().pid
+    os.kill(pid, signal.SIGSTOP)
+    monkeypatch.setattr("ccmux_client.connection.PATIENCE_SECONDS", 0.1)
+    with Client() as client, pytest.raises(CcmuxError, match=f"`kill -9 {pid}` is safe"):
+        client.ls()
 
 
 def test_garbage_and_oversized_requests_harm_nobody(mux):

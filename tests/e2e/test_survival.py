@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import stat
+import threading
 from pathlib import Path
 
 import psutil
@@ -171,6 +172,52 @@ def test_lost_sessions_are_listed_with_no_server_and_resumed_only_when_asked(mux
     mux.run("resume", "plain")
     wait_for(lambda: (mux.folder / "runs").read_text() == "ran\nran\n")
     assert [info.name for info in mux.client.ls()] == ["agent", "plain"]
+
+
+def test_a_signal_to_both_server_and_keeper_ends_no_agent(mux):
+    pid, health = mux.info(mux.new("cat")).pid, mux.health()
+    for target in (health.keeper_pid, health.pid):
+        os.kill(target, signal.SIGTERM)
+    wait_for(lambda: not is_running(health.pid))
+    assert (mux.info("work").pid, mux.health().keeper_pid) == (pid, health.keeper_pid)
+    mux.client.keys("work", "alive", "Enter")
+    mux.expect("work", "alive\nalive")
+
+
+def test_at_a_shutdown_all_of_ccmux_ends_and_the_agents_are_lost(mux):
+    mux.script("claude", "trap 'exit 0' TERM; echo ready; while :; do sleep 0.05; done")
+    mux.expect(mux.new("claude"), "ready")
+    wait_for(lambda: mux.info("work").agent)
+    health = mux.health()
+    for target in (health.pid, health.keeper_pid, mux.info("work").pid):
+        os.kill(target, signal.SIGTERM)
+    wait_for(lambda: not mux.processes(), "no process to hold the shutdown up")
+    assert [one["lost"] for one in mux.json("ls")] == [True]
+    assert mux.run("resume").stdout == "work\n"
+
+
+def test_a_restart_keeps_unread_input_and_finds_a_keeper_whose_socket_was_deleted(mux):
+    os.mkfifo(go := mux.root / "go")
+    mux.shell(f"stty raw -echo; echo ready; read x <{go}; head -c 3000000 | wc -c; cat")
+    mux.expect("work", "ready")
+    mux.client.keys("work", "x" * 3_000_000)
+    waiting = mux.background("wait", "work", "--for", "exited")
+    os.unlink(mux.paths.keeper_socket)
+    for _ in range(2):
+        assert "with 1 running" in mux.run("server", "restart").stdout
+    go.write_text("\n")
+    mux.expect("work", "3000000")
+    os.killpg(mux.info("work").pid, signal.SIGINT)
+    assert waiting.communicate()[0] == b"exited\n"
+    assert (mux.info("work").lost, mux.info("work").description) == (False, "signal 2 (Interrupt)")
+
+
+def test_ls_never_takes_a_dying_server_for_a_reboot(mux):
+    mux.new("cat")
+    pid = mux.health().pid
+    os.kill(pid, signal.SIGSTOP)
+    threading.Timer(0.1, os.kill, (pid, signal.SIGKILL)).start()  # while the request waits; sooner does no harm
+    assert [info.lost for info in mux.client.ls()] == [False]
 
 
 def test_since_gives_each_event_once_across_a_crash_and_a_torn_record(mux):
