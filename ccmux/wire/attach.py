@@ -14,8 +14,8 @@ class Attached(Message, frozen=True, kw_only=True):
 class Attach(Request[Attached], frozen=True, kw_only=True):
     """Shows a session, by default the last used, on a terminal of this size. Sent again, it switches sessions.
 
-    `inside` is the uid of the session that the client itself runs in. `started` says that this client has just
-    started the session, or was attached to it before a reconnection. It therefore counts as attached even if it has already ended.
+    `inside` is the uid of the session that the client itself runs in. With `started`, a session that has already
+    ended counts as having ended while attached: this client has just started it, or is reconnecting to it.
     """
 
     session: str | None = None

@@ -1,0 +1,29 @@
+"""usage: make_schema.py FILE    Writes the JSON Schema of all messages, from the structs."""
+
+import json
+import sys
+from typing import Any
+
+import msgspec
+
+from ccmux.wire.catalog import all_messages
+from ccmux.wire.message import Request, reply_type
+
+
+def schema() -> dict[str, Any]:
+    kinds = all_messages()
+    references, definitions = msgspec.json.schema_components(kinds)
+    for kind, reference in zip(kinds, references, strict=True):
+        if issubclass(kind, Request):
+            definitions[reference["$ref"].rpartition("/")[2]]["x-reply"] = references[kinds.index(reply_type(kind))]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A message of the ccmux protocol",
+        "anyOf": references,
+        "$defs": dict(sorted(definitions.items())),
+    }
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "w") as file:
+        file.write(json.dumps(schema(), indent=1, ensure_ascii=False) + "\n")
