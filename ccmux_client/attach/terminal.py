@@ -8,6 +8,7 @@ import termios
 import time
 import tty
 from collections.abc import Iterator
+from typing import Any
 
 from ccmux import limits
 from ccmux.errors import CcmuxError
@@ -41,21 +42,21 @@ class UserTerminal:
     @contextlib.contextmanager
     def hushed(self) -> Iterator[None]:
         """Nothing is echoed, so a late answer does not show, while Ctrl-C still works. Afterwards all is as it was."""
-        settings = termios.tcgetattr(INPUT)
+        before, settings = termios.tcgetattr(INPUT), termios.tcgetattr(INPUT)
         settings[tty.IFLAG] &= ~termios.ICRNL
         settings[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
         termios.tcsetattr(INPUT, termios.TCSANOW, settings)
         try:
             yield
         finally:
-            self.restore_line()
+            self.restore_line(before)
 
     def make_raw(self) -> None:
         tty.setraw(INPUT, termios.TCSANOW)
 
-    def restore_line(self) -> None:
+    def restore_line(self, settings: list[Any] | None = None) -> None:
         with contextlib.suppress(termios.error):
-            termios.tcsetattr(INPUT, termios.TCSANOW, self._settings)
+            termios.tcsetattr(INPUT, termios.TCSANOW, settings or self._settings)
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[None]:
@@ -76,12 +77,13 @@ class UserTerminal:
     def ask_colours(self) -> Colours | None:
         if self._colours is None:
             self._colours = {}
-            self.write(_COLOUR_QUERIES)
-            self.answers_owed = True
-            heard, deadline = b"", time.monotonic() + _ANSWER_SECONDS
-            while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
-                heard += more
-            self.typed_ahead += self.without_answers(heard)
+            with self.hushed():
+                self.write(_COLOUR_QUERIES)
+                self.answers_owed = True
+                heard, deadline = b"", time.monotonic() + _ANSWER_SECONDS
+                while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
+                    heard += more
+                self.typed_ahead += self.without_answers(heard)
         return Colours(**self._colours) if self._colours else None
 
     def without_answers(self, data: bytes) -> bytes:
