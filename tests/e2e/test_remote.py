@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from tests.support.manual import blocks, run_block
 from tests.support.mux import CCMUX
 from tests.support.repository import make_repository
 from tests.support.sshd import Sshd
@@ -103,3 +104,10 @@ def test_bad_hosts_say_what_to_do(mux, sshd):
     assert "check that `ssh gone` works" in mux.refusal("--host", "gone", "ls")
     (sshd.far.bin / "ccmux").unlink()
     assert "install ccmux there, or give its path" in mux.refusal("--host", "box", "ls")
+
+
+def test_the_manuals_example_runs(mux, sshd):
+    (sshd.far.home / "code/api").mkdir(parents=True)
+    (example,) = blocks("docs/remote.md", "sh")
+    assert "echo $HOME" in run_block(mux, example)
+    sshd.far.expect("api", f"{sshd.far.home}$")
