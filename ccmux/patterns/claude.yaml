@@ -240,11 +240,11 @@ rules:
       detail: [{in: plan, remove: '^ *╌{8,}$'}, {in: asked, remove: '^ *[─▔╌]{8,}$'}]
   - name: shell permission
     state: awaiting_confirmation
-    when: {numbered: *pointer, dialog: '\A(?:[─▔].*\n+)? (?P<tool>Bash|PowerShell) command'}
+    when: {options: *pointer, dialog: '\A(?:[─▔].*\n+)? (?P<tool>Bash|PowerShell) command'}
     description: '{tool}: {subject}'
     dialog:
       kind: permission
-      menus: [numbered]
+      menus: [numbered, pointed]
       question: &question [{in: asked, match: '(?:Do you want|Would you like)(?:.*\n(?! *(?:Do you want|Would you like))){0,3}?.*\Z'}]
       subject:
         - {in: asked, match: '^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}
@@ -252,11 +252,11 @@ rules:
       detail: *detail
   - name: edit permission
     state: awaiting_confirmation
-    when: {numbered: *pointer, asked: '^ Do you want to (?:make this edit to|insert this cell|delete this cell)\s(?:.*\n){0,3}.*\Z'}
+    when: {options: *pointer, asked: '^ Do you want to (?:make this edit to|insert this cell|delete this cell)\s(?:.*\n){0,3}.*\Z'}
     description: 'Edit: {subject}'
     dialog: &file_dialog
       kind: permission
-      menus: [numbered]
+      menus: [numbered, pointed]
       question: *question
       subject:
         - {in: panel, match: '\A.*\n (?:Edit|Create|Overwrite|Write) (?:file|notebook)(?: · from .*)?\s+(?P<text>\S.*(?:\n \S.*)*)\n╌'}
@@ -264,16 +264,16 @@ rules:
       detail: *detail
   - name: write permission
     state: awaiting_confirmation
-    when: {numbered: *pointer, asked: '^ Do you want to (?:create|overwrite)\s(?:.*\n){0,3}.*\Z'}
+    when: {options: *pointer, asked: '^ Do you want to (?:create|overwrite)\s(?:.*\n){0,3}.*\Z'}
     description: 'Write: {subject}'
     dialog: *file_dialog
   - name: tool permission
     state: awaiting_confirmation
-    when: {numbered: *pointer, panel: '\A.*\n+ (?P<tool>[A-Z][\w ]*?)(?: file| ·.*)?$', asked: &asks '^ Do you want to (?:proceed|allow)(?:.*\n)?.*\?\Z'}
+    when: {options: *pointer, panel: '\A.*\n+ (?P<tool>[A-Z][\w ]*?)(?: file| ·.*)?$', asked: &asks '^ Do you want to (?:proceed|allow)(?:.*\n)?.*\?\Z'}
     description: '{tool}: {subject}'
     dialog:
       kind: permission
-      menus: [numbered]
+      menus: [numbered, pointed]
       question: *question
       subject:
         - {in: asked, match: '^ +(?:Read|Search|Glob|Grep|List)\((?P<text>.*(?:\n .*)*?)\)$'}

@@ -150,6 +150,8 @@ async def begun(seat: Seat, delivery: Delivery) -> Turn:
     with trio.move_on_after(_BEGINNING):
         while delivery.outcome is None and seat.state in (State.IDLE, State.ERROR):
             await seat.changed()
+    if type(delivery.outcome) is CcmuxError:  # not a turn that began, and then failed or ended the agent
+        delivery.finished()
     return Turn(session=seat.name, uid=seat.session.uid)
 
 

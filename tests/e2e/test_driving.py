@@ -1,6 +1,8 @@
 """`send` and `result`, on a fake agent, a shell and a tool."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -66,6 +68,14 @@ def test_enter_that_is_lost_in_a_paste_is_repeated_and_the_text_is_not(mux):
     assert mux.info("a").state == "thinking"
     assert agent.log == ["hold go"]
     assert agent.keys == b"\x1b[200~hold go\x1b[201~\r\r"
+
+
+def test_enter_is_not_pressed_on_a_dialog_that_opens_after_the_paste(mux):
+    agent = Fake.start(mux, "nagging")
+    with pytest.raises(NeedsConfirmation, match="not submitted"):
+        ask(mux, "hello")
+    mux.client.deny("a")
+    assert agent.log == ["Run update? No"]
 
 
 def test_draft_is_not_joined_and_replace_clears_it(mux):
@@ -151,6 +161,20 @@ def test_bad_text_a_menu_and_an_unknown_screen_are_refused_with_nothing_typed(mu
     assert b"hello" not in agent.keys
 
 
+@pytest.mark.slow
+def test_prompt_whose_server_dies_between_paste_and_enter_is_submitted_once(mux):
+    agent = Fake.start(mux)
+    pid = mux.wait("a", "idle").pid
+    os.kill(pid, signal.SIGSTOP)
+    waiter = mux.background("send", "a", "hello", "--wait")
+    wait_for(lambda: mux.health().bytes_in, "the paste")
+    mux.crash_server()
+    os.kill(pid, signal.SIGCONT)
+    assert waiter.communicate(timeout=PATIENCE)[0] == b"got 5: hello\n"
+    assert agent.keys == b"\x1b[200~hello\x1b[201~\r"
+
+
+@pytest.mark.slow
 def test_wait_outlasts_its_server_and_no_prompt_is_sent_again(mux):
     agent = Fake.start(mux)
     ask(mux, "earlier")
@@ -189,7 +213,9 @@ def test_prompt_for_an_agent_never_reaches_the_shell_that_it_leaves(mux):
     assert "mistake" not in mux.client.read("a", history=True)
 
 
-@pytest.mark.parametrize("shell", [("sh",), ("bash", "--norc")], ids=["sh", "bash"])
+@pytest.mark.parametrize(
+    "shell", [("sh",), pytest.param(("bash", "--norc"), marks=pytest.mark.slow)], ids=["sh", "bash"]
+)
 def test_shell_command_is_followed_until_the_prompt_is_back(mux, shell):
     mux.new(*shell, name="a", size=(40, 10))
     turn = ask(mux, "seq 30; printf 'a line that is too long to fit in forty columns'")
@@ -215,6 +241,7 @@ def test_shell_command_is_followed_until_the_prompt_is_back(mux, shell):
     assert ask(mux, "echo back").answer == "back"
 
 
+@pytest.mark.slow
 def test_tool_with_a_short_rule_file_is_driven(mux):
     rules = Path(mux.paths.config).with_name("rules.d")
     rules.parent.mkdir(mode=0o700)

@@ -6,6 +6,8 @@ import itertools
 import json
 import subprocess
 
+import pytest
+
 from tests.support import needs
 from tests.support.fake_agent import Fake
 from tests.support.tty import PATIENCE
@@ -82,6 +84,7 @@ def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux)
     assert caller.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
 def test_each_setting_allows_only_its_own_part(mux):
     mux.configure("mcp: {all_sessions: true, answer_confirmations: true}")
     users = Fake.start(mux)

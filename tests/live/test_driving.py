@@ -138,7 +138,7 @@ def test_claude_turns_that_do_not_simply_end(mux, api, claude):
     mux.run("server", "restart")
     hold.release()
     assert waiter.communicate(timeout=PATIENCE)[0] == b"Out\n\nlasted.\n"
-    assert api.prompts.count("outlast") == 1
+    assert [prompt.strip() for prompt in api.prompts].count("outlast") == 1
 
     helper = tool("Agent", description="Count", prompt="count sheep", run_in_background=True)
     api.script["delegate"] = [[helper], [say("Delegated.")], [say("There are three.")]]
@@ -152,7 +152,9 @@ def test_claude_turns_that_do_not_simply_end(mux, api, claude):
     api.script["break"] = [[fail(400)]]
     assert "scripted failure" in mux.refusal("send", "a", "break", "--wait", code=4)
     assert ask(mux, "next 3").answer.endswith("next 3.")
-    mux.run("send", "a", "/exit", "--wait", code=5)
+    mux.run("send", "a", "/exit")
+    mux.wait("a", "exited")
+    mux.refusal("send", "a", "next 4", code=5)
 
 
 def test_codex_is_driven(mux, openai, tmp_path):

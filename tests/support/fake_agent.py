@@ -2,7 +2,8 @@
 
 A prompt's first word says what it does; `turn` has the list. It writes each prompt and pick to `NAME.jsonl`, and each
 byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
-`deaf` loses the first Enter after each paste; `instant` never looks busy; `fullscreen` uses the alternate screen.
+`deaf` loses the first Enter after each paste; `nagging` opens a dialog at each paste; `instant` never looks busy;
+`fullscreen` uses the alternate screen.
 """
 
 import json
@@ -173,6 +174,8 @@ class Agent:
             key, printed = self.key(), ""
             if key.startswith("\x1b[200~"):
                 self.draft, digesting = self.draft + key[6:-6], "deaf" in self.flags
+                if "nagging" in self.flags:
+                    self.dialog("Run update?", ["Yes", "No"])
             elif key == "\r" and digesting:
                 digesting = False
             elif key == "\r" and self.draft:

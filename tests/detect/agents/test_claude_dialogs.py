@@ -22,6 +22,12 @@ def test_dialog_that_a_draft_holds_back_waits_and_takes_no_keys():
     assert (reading.dialog.keys, reading.dialog.dismiss) == (((), ()), ())
 
 
+def test_permission_with_no_numbers_and_no_first_is_read():
+    dialog = Watcher().show(permission(options=("❯ No", "  Yes"))).dialog
+    assert (dialog.kind, dialog.subject) == ("permission", "make test")
+    assert (dialog.options[1].role, dialog.keys[1]) == ("yes", ("Down", "Enter"))
+
+
 def test_answer_that_quotes_a_held_back_dialog_is_none():
     quoted = "● It said:\n" + "\n".join(f"  {row}"[:60] for row in HELD_BACK.split("\n")[2:])
     assert Watcher().show(screen("❯ go", quoted)).state == "idle"
