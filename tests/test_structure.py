@@ -49,7 +49,8 @@ def test_short_commands_and_the_keeper_import_nothing_slow(mux):
 
 # A program written against a release keeps working: add to these, and never remove or rename one.
 PUBLIC = {
-    "ccmux.detect": "Analyzer ClaudeDetector ClaudeSessionInfo ClaudeState ClaudeStateChange Frame Process State Status",
+    "ccmux.detect": "Analyzer ClaudeDetector ClaudeSessionInfo ClaudeState ClaudeStateChange Frame"
+    " Process State Status",
     "ccmux.errors": "CcmuxError NeedsConfirmation NoServer NotFound SessionEnded TimedOut TurnFailed",
     "ccmux.events": "Alert Confirmation Event Gap HostStatus InfoChanged Option ProjectChanged ProjectStatus"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"

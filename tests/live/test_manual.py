@@ -13,7 +13,8 @@ from tests.support.mock_api import say, tool
 
 
 def shape(text):
-    return re.sub(r"\d+(\.\d)?[sk]? *", "N ", text).split()
+    """Without the rest of an `ls` row, which may be filled in a moment after the state."""
+    return re.sub(r"(?<=awaiting_confirmation) .*(?=Bash: )", " ", text).split()
 
 
 @pytest.mark.live
@@ -29,8 +30,7 @@ def test_the_readmes_transcript_and_the_scripting_pages_examples(mux, api, claud
 
     (transcript,) = blocks("README.md", "console")
     typed = "\n".join(re.findall(r"^\$ (.*)", transcript, re.M))
-    # The tokens may be read a moment after the dialog is shown.
-    assert shape(run(typed).replace(" - ", " 0 ")) == shape(re.sub(r"(?m)^\$ .*\n", "", transcript))
+    assert shape(run(typed)) == shape(re.sub(r"(?m)^\$ .*\n", "", transcript))
 
     page = (ROOT / "docs/scripting.md").read_text()
     review, approve_all = (found[0] for found in list(re.finditer(r"(?m)(?:^    (?:ccmux|git|while) .*\n)+", page))[:2])
