@@ -49,7 +49,8 @@ def test_the_right_option_is_picked_in_every_recorded_dialog(path):
             with pytest.raises(CcmuxError, match="ccmux answer a"):
                 narrowest_yes(asked, "a")
         if (no := refusal(asked)) is None:
-            assert not any(map(REFUSES.match, texts))
+            # To a question, "No" is an answer like any other, and `deny` gives none.
+            assert asked.kind == "question" or not any(map(REFUSES.match, texts))
         else:
             assert REFUSES.match(texts[no])
 
