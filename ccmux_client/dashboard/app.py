@@ -99,7 +99,8 @@ class Dashboard(App[None], inherit_bindings=False):
         """Input is obeyed here and now. Passed on to a widget, it could be overtaken by the keys that follow it."""
         if not isinstance(event, events.InputEvent | events.Paste):
             await super().on_event(event)
-            if isinstance(event, events.Resize):
+            if isinstance(event, events.Resize):  # one also comes after `fg`, when the screen is blank
+                self._canvas.refresh()
                 self.call_later(self._draw)
             return
         if event.time < self._deaf_until:
@@ -107,6 +108,8 @@ class Dashboard(App[None], inherit_bindings=False):
         match event:
             case events.Key(key="ctrl+z"):
                 self.action_suspend_process()
+            case events.Key(key="ctrl+l"):
+                self._canvas.refresh()
             case events.Key(key=key, character=character):
                 typed = character if event.is_printable and "alt+" not in key else None
                 self._controls.press(typed or key.replace("escape", "esc"))

@@ -63,7 +63,15 @@ class Controls:
         elif key in _ANSWERS and info and (not board.reader or board.reader.about):
             self._answer(info, key)
         elif board.reader:
-            if not board.reader.scroll(key) and key in ("esc", "q", "enter", "ctrl+c", "?", "v", "d"):
+            if not board.reader.scroll("space" if key == " " else key) and key in (
+                "esc",
+                "q",
+                "enter",
+                "ctrl+c",
+                "?",
+                "v",
+                "d",
+            ):
                 board.reader = None
         elif steps := self._steps(key):
             board.roster.move(steps, self._page.order)
@@ -83,7 +91,8 @@ class Controls:
         if isinstance(target, Key) and not board.form:
             if again and target == board.roster.selected:
                 self.press("enter")
-            board.roster.selected = target
+            else:
+                board.roster.selected = target
         elif isinstance(target, str) and not again:
             self.press(target)
 

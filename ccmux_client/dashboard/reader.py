@@ -20,7 +20,7 @@ class Reader:
 
     def scroll(self, key: str) -> bool:
         page, far = max(1, self._height - 1), 1 << 30
-        steps = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": page, " ": page, "pageup": -page, "b": -page}
+        steps = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": page, "space": page, "pageup": -page, "b": -page}
         steps |= {"end": far, "G": far, "home": -far, "g": -far, "wheel down": 3, "wheel up": -3}
         self._top = max(0, self._top + steps.get(key, 0))
         return key in steps

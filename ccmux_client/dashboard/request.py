@@ -7,19 +7,18 @@ from ccmux.events import Confirmation
 from ccmux_client.dashboard.lines import BOLD, DIM, PLAIN, Line, Span, wrap
 from ccmux_client.dashboard.palette import Palette
 
+_WRAPPING = re.compile(r"[\s│]+")
 _CHANGED_LINE = re.compile(r"\s*\d+ *([+-])")
 
 
 @lru_cache(maxsize=8)
 def request_text(request: Confirmation, width: int, palette: Palette) -> list[Line]:
-    said = " ".join(request.detail.split())
-    parts = [
-        request.subject if " ".join(request.subject.split()) not in said else "",
-        request.detail,
-        request.question if request.question not in said else "",
-    ]
+    subject, question = (
+        "" if _WRAPPING.sub("", part) in _WRAPPING.sub("", request.detail) else part
+        for part in (request.subject, request.question)
+    )
     lines: list[Line] = []
-    for line in filter(str.strip, "\n".join(parts).split("\n")):
+    for line in filter(str.strip, f"{subject}\n{request.detail}\n{question}".split("\n")):
         if change := _CHANGED_LINE.match(line):
             style = palette.added if change[1] == "+" else palette.removed
         else:

@@ -3,19 +3,33 @@
 import contextlib
 import os
 import sys
+import time
 
 from ccmux.config import ConfigFile
 from ccmux.errors import CcmuxError
 from ccmux.paths import Paths
+from ccmux.terminal.colours import Colours
 from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
 from ccmux_client.dashboard.feed import Feed
 from ccmux_client.hosts import Hosts
 
+_SLOW_TERMINAL_SECONDS = 2.0
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;2t", b"\x1b[23;2t"
 
 
 def has_terminal() -> bool:
     return all(map(os.isatty, (INPUT, OUTPUT, sys.stderr.fileno()))) and os.environ.get("TERM") != "dumb"
+
+
+def _colours(terminal: UserTerminal) -> Colours | None:
+    """Waits longer than attach does, because Textual would take a late answer for keys, and `1` answers a dialog."""
+    with terminal.hushed():
+        terminal.ask_colours()
+        heard, deadline = b"", time.monotonic() + _SLOW_TERMINAL_SECONDS
+        while terminal.answers_owed and (more := terminal.read(deadline - time.monotonic())):
+            heard += more
+            terminal.without_answers(heard)
+    return terminal.ask_colours()
 
 
 def run_dashboard(host: str | None, *, demo: bool = False) -> int:
@@ -25,7 +39,7 @@ def run_dashboard(host: str | None, *, demo: bool = False) -> int:
             "the dashboard needs a terminal; `ccmux ls` lists the sessions, and `ccmux --help` the commands"
         )
     terminal, settings = UserTerminal(""), ConfigFile(Paths())
-    colours = terminal.ask_colours()
+    colours = _colours(terminal)
     with Hosts(host) as hosts:
         feed, code = Feed(hosts), 0
         from ccmux_client.dashboard.app import Dashboard  # it is slow to load, and the server starts meanwhile

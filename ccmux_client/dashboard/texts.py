@@ -51,7 +51,7 @@ def keys_at_hand(board: Board) -> list[tuple[str, str]]:
     """The keys that suit what is selected, the most useful first."""
     roster, info = board.roster, board.roster.current
     if board.reader:
-        return [("pagedown", "more")] if not board.reader.at_end else []
+        return [("space", "more")] if not board.reader.at_end else []
     keys = [("esc", f"clear filter: {one_line(roster.filter, 20)}")] if roster.filter else []
     if info is None:
         return [*keys, ("c", "new")]

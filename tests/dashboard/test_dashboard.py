@@ -2,6 +2,8 @@
 
 import re
 import signal
+import termios
+import threading
 
 import pytest
 
@@ -186,6 +188,27 @@ def test_attaching_comes_back_and_keys_meant_for_the_session_do_nothing_here(mux
     assert (tty.settings(), tty.screen.modes.alternate) == (tty.first_settings, False)
 
 
+def test_the_whole_screen_is_back_after_ctrl_z_and_fg(mux):
+    tty = mux.tty("-i", program="/bin/sh")
+    tty.send("ccmux\n")
+    tty.expect("No sessions yet")
+    tty.send("\x1a")
+    tty.expect("Stopped")
+    tty.send("fg\n")
+    tty.expect(r"(?s)No sessions yet.*q quit")
+
+
+def test_a_slow_terminals_answers_are_not_taken_for_keys(mux):
+    mux.new("cat", name="a")
+    tty = mux.tty("-c", "read x; exec ccmux", program="/bin/sh", colours=WHITE, env={"COLORTERM": "truecolor"})
+    tty.reading.clear()
+    tty.send("\n")
+    wait_for(lambda: not tty.settings()[3] & termios.ECHO, "the dashboard's questions")
+    threading.Timer(0.6, tty.reading.set).start()  # the delay of a slow link
+    tty.expect(r"(?s)▌ . a .*q quit")
+    assert (233, 233, 233) in {style.background for style in styles(tty)}
+
+
 def test_prefix_s_opens_it_and_a_bad_config_does_not_keep_it_shut(mux):
     mux.shell("echo inside; cat", name="a")
     tty = mux.tty("attach", "a")
@@ -234,6 +257,7 @@ def test_without_a_terminal_it_says_what_to_run(mux):
     assert not mux.processes()
 
 
+@pytest.mark.slow
 def test_other_hosts_are_merged_and_one_that_is_down_says_so(mux):
     sshd = Sshd(mux)
     try:

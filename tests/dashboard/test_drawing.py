@@ -145,12 +145,19 @@ def test_a_host_that_is_down_has_nothing_to_answer(clock):
     assert desk.answered == []
 
 
+@pytest.mark.parametrize("detail", ["Bash\n│ make clean\n│ install", "Bash"])
+def test_a_requests_subject_is_there_once_whether_or_not_the_dialog_shows_it(detail):
+    info = asking("a", detail)
+    drawn = Desk([replace(info, confirmation=replace(info.confirmation, subject="make clean install"))]).draw()
+    assert drawn.count("make clean") == 1
+
+
 def test_a_wide_screen_loses_gaps_and_rules_but_no_words():
     rows = ("● one two three four five six seven", "", "", "", "─" * 40, f"left{' ' * 30}right", "", "")
     assert text_of(draw_screen(rows, 20, 8, True)).split("\n") == [
         *("● one two three four", "  five six seven", "", "", "", "─" * 20, f"left{' ' * 11}right", "")
     ]
-    assert text_of(draw_screen(rows, 40, 2, True)).split() == rows[0].split() + ["left", "right"]
+    assert text_of(draw_screen(rows, 40, 2, True)).split() == [*rows[0].split(), "left", "right"]
 
 
 TEXT = st.text(st.sampled_from("ab [/]\n\t\x1b\x07\x9b\u202e界é\u0301🙂─"), max_size=120)

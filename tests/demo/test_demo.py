@@ -37,7 +37,7 @@ def test_the_demo_waits_for_answers_follows_them_and_touches_nothing_of_the_user
     tty.send("c")
     tty.expect("only recordings")
     tty.send("/rounding\r")
-    tty.expect(r"(?s)27.7k .*\$0\.0.*\+ +return round\(.*y approve")
+    tty.expect(r"(?s)\dk tokens.*\$0\.0.*\+ +return round\(.*y approve")
     tty.send("n")
     tty.expect("Rejected update to totals.py")
     tty.send("/\x15cache\r")

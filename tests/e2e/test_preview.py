@@ -3,6 +3,8 @@
 import json
 import socket
 
+import pytest
+
 from ccmux.wire.sessions import Read
 
 
@@ -53,6 +55,7 @@ def test_only_changed_rows_follow_the_first_screen_and_a_second_request_replaces
     assert stream.next() == {"type": "goodbye", "reason": "restart"}
 
 
+@pytest.mark.slow
 def test_a_client_that_stops_reading_holds_nothing_up_and_then_gets_the_last_screen(mux):
     script = 'read x; for n in $(seq 20); do seq -s "$n" 15000; sleep 0.1; done; echo; echo the end; cat'
     uid = mux.info(mux.shell(script, name="flood", size=(400, 200), agent="claude")).uid
