@@ -19,10 +19,11 @@ regions:
   before_question: {above: question}
   asked: {in: before_question, before: '(?:^[A-Z].*\?.*\n(?:.*\n){0,2}?Please answer with one of:.*(?:\n[a-z\x27, ]+)?\n?)+\Z', otherwise: before_question}
 
+# Any program can print a log with Aider's banner in it, so only a live prompt or question counts.
 recognise:
-  - {screen: '^Aider v\d+\.\d+\S*\n(?:Main model|Models?): '}
-  - {modes: bracketed_paste, question: '', cursor_row: '\? \(Y\)es/\(N\)o\S* .*\[(?:Yes|No)\]:'}
-  - {modes: bracketed_paste, cursor_row: &prompt '\A(?:[a-z-]+(?: multi)?)?>(?: |\Z)', above_input: '^Tokens: [\d.]+k? sent, '}
+  - cursor_row: &prompt '\A(?:[a-z-]+(?: multi)?)?>(?: |\Z)'
+    above_input: '^(?:Tokens: [\d.]+k? sent, |Aider v\d)[\s\S]*^(?:─{8,}|Repo-map: .*)(?:\n.+)*\Z'
+  - {modes: bracketed_paste, cursor_row: '\? \(Y\)es/\(N\)o\S* .*\[(?:Yes|No)\]:'}
   - {before_cursor: '\Aaider> '}
 
 draft:

@@ -31,17 +31,15 @@ regions:
   last_rows: {last: 3}
 
 recognise:
-  - composer: '\A(?:─+\n)?(?P<strong>›)'
-    footer: '\? for shortcuts|← for agents|\d+% (?:context )?left'
-    modes: bracketed_paste
-  - {input: '\A› (?P<faint>Ask Codex to do anything)', modes: bracketed_paste}
-  - {pointed: '', screen: '^  (?:Trust this folder\? Codex|\d\. No, and tell Codex)', modes: bracketed_paste}
+  - {modes: bracketed_paste, composer: '\A(?:─+\n)?(?P<strong>›)', footer: '\? for shortcuts|← for agents|\d+% (?:context )?left'}
+  - {modes: bracketed_paste, input: '\A› (?P<faint>Ask Codex to do anything)'}
+  - {modes: bracketed_paste, pointed: '', screen: '^  (?:Trust this folder\? Codex|\d\. No, and tell Codex)'}
 
 draft:
   in: input
   remove: '\A[›»]|(?<=\A!) '
   placeholder: '\AAsk Codex to do anything\Z'
-  unless: {modes: &no_cursor '\A(?!.*cursor)', input: '\A(?P<faint>.)'}
+  unless: {modes: &no_cursor '\A(?!.*cursor)', form: '(?i)enter to submit.*(?:\n.*){0,2}\Z'}
 
 menus:
   numbered:
@@ -158,6 +156,9 @@ rules:
       question: [{in: asked, match: '^  (?P<text>\S.*\?)$'}, {in: asked, match: '\A *(?P<text>.+)'}]
       detail: [{in: asked}]
 
+  - name: busy title
+    state: thinking
+    when: {title: *busy_title, composer: '', modes: cursor}
   # It is drawn before Codex knows whether it must ask about the folder, and a prompt's Enter would answer that.
   - name: composer before the session
     state: starting
@@ -170,9 +171,6 @@ rules:
   - name: interrupt hint
     state: thinking
     when: {composer: *live, footer: '(?:^  |· )(?:esc to int|tab to queue)'}
-  - name: busy title
-    state: thinking
-    when: {composer: *live, title: *busy_title}
   - name: status row cut short
     state: thinking
     when: {composer: *live, was: *busy, before_queue: '^(?P<bold>[•◦]) (?!Ran |Edited |Added ).*…\Z'}
@@ -238,15 +236,15 @@ activities:
     description: Compacting
   - name: headline
     state: thinking
-    when: {status: '\A(?:[•◦] )?+(?!Working ).+ (?P<faint>\()\d'}
+    when: {status: '\A(?:[•◦] )?+(?!Working )'}
     description: Reasoning
 
 facts:
   model:
     - in: footer
       match: '^  (?P<text>[\w./:-]+) (?:default|none|minimal|low|medium|high|xhigh|max|ultra)(?: fast)?(?: ·|  |$)'
-      when: {composer: *live, modes: cursor}
-    - {in: transcript, match: '^│ model: +(?P<text>(?!loading)[\w./:-]+) ', when: {composer: *live, modes: cursor}}
+      when: {modes: cursor}
+    - {in: transcript, match: '^│ model: +(?P<text>(?!loading)[\w./:-]+) ', when: {modes: cursor}}
   # The hint is printed as Codex exits, so the terminal wraps it.
   session_id:
     - in: screen

@@ -35,10 +35,10 @@ regions:
   quoted: {in: asked, match: '(?:^│ │.*\n)+'}
 
 recognise:
-  - {input: '\A.? ?[>*] +Type your message or @path', modes: bracketed_paste}
-  - {box: '', title: '^(?:◇  Ready|✦  Working)'}
-  - {options: '● ', dialog: 'Trusting a folder allows Gemini', modes: bracketed_paste}
-  - {options: '● ', title: '^✋  Action Required \('}
+  - {modes: bracketed_paste, input: '\A.? ?[>*] +Type your message or @path'}
+  - {modes: bracketed_paste, options: '● ', dialog: 'Trusting a folder allows Gemini'}
+  - {title: '^(?:◇  Ready|✦  Working)', box: ''}
+  - {title: '^✋  Action Required \(', options: '● '}
 
 draft:
   in: input

@@ -13,7 +13,7 @@ aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )(?=[^╹]*+╹)(?![\s\S]*�
 regions:
   box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +(?![\s\S]*^ {2,5}[▣┃])╹.*'}
   input: {in: box, match: '(?<=\A.*\n)[\s\S]*?(?=\n +┃\n(?: +┃  .*\n)+ +╹)'}
-  agent_row: {in: box, below: input}
+  agent_row: {in: box, after: '^ +┃$', before: '╹'}
   last_rows: {last: 4}
   footer: {below: box, otherwise: last_rows}
   transcript: {above: box}
@@ -28,14 +28,14 @@ regions:
   question: {in: panel, above: options, otherwise: panel}
 
 recognise:
-  - {box: '', footer: 'ctrl\+p|esc interrupt', modes: alternate}
-  - {panel: '^  ┃  △ Permission required', buttons: '', modes: alternate}
+  - {modes: alternate, box: '', footer: 'ctrl\+p|esc interrupt'}
+  - {modes: alternate, screen: '^  ┃  △ Permission required', buttons: ''}
 
 draft:
   in: input
   remove: '^ +┃'
   placeholder: '\A(?:Ask anything|Run a command)(?:…|\.\.\.) "[\s\S]*"\Z'
-  unless: {screen: &menu '(?P<bold>\b[A-Z][\w :-]*+) {4,}(?P<faint>esc)(?:$|  )|(?<=\w) {12,}(?P<faint>esc)(?:$|  )', agent_row: '┃  Shell(?:  |$)'}
+  unless: {screen: &menu '    (?P<faint>esc)(?:$|  )(?<=\w {4,}esc *)(?<![■⬝].*)', agent_row: '┃  Shell(?:  |$)'}
 
 menus:
   buttons:

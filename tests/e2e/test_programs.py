@@ -22,6 +22,8 @@ Main model: gpt-4.1 with diff edit format
 Tokens: 2.5k sent, 121 received.
 Run shell command? (Y)es/(N)o [Yes]:
 """
+SHELL_LOOP = "until [ -e stop ]; do echo tick $RANDOM; sleep 0.05; done"
+PYTHON_LOOP = "any(print('tick', n) or time.sleep(0.05) or os.path.exists('stop') for n in range(9999))"
 
 
 @pytest.fixture
@@ -40,13 +42,14 @@ def enter(mux, line):
     mux.client.keys("a", line, "Enter")
 
 
-def keep_printing_until_interrupted(mux, watcher, line):
+def print_until_stopped(mux, watcher, line):
     """Going busy and idle again also shows that the screen before it has been read."""
+    (stop := mux.folder / "stop").unlink(missing_ok=True)
     enter(mux, line)
-    mux.expect("a", "^tick$")
-    mux.wait("a", "active")
-    mux.client.keys("a", "C-c")
+    mux.expect("a", r"^tick \d+$")
     watcher.next(StateChanged, state="active")
+    mux.wait("a", "active")
+    stop.touch()
     mux.wait("a", "idle")
 
 
@@ -55,15 +58,13 @@ def test_bash_and_python_print_dialogs_and_continue_lines(mux, shell):
     mux.expect("a", "^>$")
     enter(mux, "'")
     mux.expect("a", "^an open quote")
-    keep_printing_until_interrupted(mux, shell, "while sleep 0.05; do echo tick; echo $RANDOM; done")
+    print_until_stopped(mux, shell, SHELL_LOOP)
 
     enter(mux, "clear; python -q")
     mux.expect("a", "^>>>")
-    enter(mux, "import time; print(open('dialogs.txt').read())")
+    enter(mux, "import os, time; print(open('dialogs.txt').read())")
     mux.expect("a", r"\[Yes\]:\s+>>>")
-    keep_printing_until_interrupted(
-        mux, shell, r"any(print('tick', n, sep='\n') or time.sleep(0.05) for n in range(999))"
-    )
+    print_until_stopped(mux, shell, PYTHON_LOOP)
 
 
 @pytest.mark.slow
@@ -77,7 +78,7 @@ def test_vim_is_idle_over_a_file_of_dialogs_and_at_its_own_question(mux, shell):
     mux.wait("a", "idle")
     mux.client.keys("a", "n")
     mux.expect("a", r"dialogs.txt\n.*[$#]$")
-    keep_printing_until_interrupted(mux, shell, "while sleep 0.05; do echo tick; echo $RANDOM; done")
+    print_until_stopped(mux, shell, SHELL_LOOP)
 
 
 @pytest.mark.slow

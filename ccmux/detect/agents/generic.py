@@ -94,6 +94,8 @@ class AgentTracker:
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
         self._prompt.sized(frame.cols, len(frame.lines), now)
+        if self._prompt.just_typed(now):
+            self._searches.forget_styles()
         view = View(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
         self._prompt.shown(read_draft(view, self._rules.draft), now)
         view.define(was=was.state.value if was else None, said=memory.said, **self._prompt.regions(now))

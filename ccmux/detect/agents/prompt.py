@@ -20,12 +20,14 @@ class Prompt:
         self.opened_with: str | None = None
         """While the box is gone because of a key, the draft that was in it at that key."""
         self._key_at = self._sent_at = self._closed_at = self._resized_at = -inf
+        self._any_key_at = -inf
         self._size: tuple[int, int] | None = None
         self._draft_at_key = self._sent = self._closed = ""
         self._undrawn = ""
 
     def typed(self, data: bytes, now: float) -> bool:
         """Takes a key, and says whether it submits a prompt."""
+        self._any_key_at = now
         if self.draft is None:
             self._key_at = -inf
             return False
@@ -44,6 +46,9 @@ class Prompt:
         elif self.draft is not None and now - self._key_at < _OPENING:
             self.opened_with = self._draft_at_key
         self.draft, self._undrawn = draft, ""
+
+    def just_typed(self, now: float) -> bool:
+        return now - self._any_key_at < _JUST
 
     def sized(self, cols: int, rows: int, now: float) -> None:
         if self._size not in (None, (cols, rows)):

@@ -109,7 +109,8 @@ class View:
         return ""
 
     def without_faint(self, row: int) -> str:
-        return without_faint(self.frame.lines[row], self.runs(row))
+        line = self.frame.lines[row]
+        return self._searches.without_faint(row, line, lambda: without_faint(line, self.runs(row)))
 
     def _styled(self, name: str, match: Match) -> bool:
         styled = (group for group in match.re.groupindex if group in STYLES and match[group])

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ccmux.detect.agents.panes import main_pane
 from ccmux.detect.agents.regions import OF_ROWS, OF_TEXT, View
 from ccmux.detect.agents.schema import Activity, Conditions, Draft, FactRules, HookRules, Menu, Region, Rule
 from ccmux.detect.pattern import Pattern
@@ -41,7 +40,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def recognises(self, frame: Frame) -> bool:
         """Whether this screen is unmistakably the agent's live interface."""
-        view = View(main_pane(frame, self.aside), self.regions)
+        view = View(frame, self.regions)
         return any(view.groups(conditions) is not None for conditions in self.recognise)
 
     @property

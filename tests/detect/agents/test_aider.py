@@ -107,6 +107,13 @@ def test_redrawing_after_a_resize_is_not_work(session):
     assert session.states == ["idle"]
 
 
+def test_a_program_that_prints_the_banner_is_not_aider():
+    session = VirtualSession()
+    session.run("python show_log.py")
+    session.print(f"Aider v0.86.2\nMain model: gpt-4.1 with diff edit format\n{RULE}\n> go\n\n{TOKENS}\n")
+    assert session.info.agent is None
+
+
 def test_a_named_prompt_and_a_braille_spinner_need_no_line_editor():
     session = VirtualSession()
     session.print("aider> ")

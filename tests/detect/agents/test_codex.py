@@ -95,6 +95,14 @@ def test_a_draft_that_looks_like_a_dialog_is_a_draft(session):
     )
 
 
+def test_a_suggestion_becomes_a_draft_when_a_key_accepts_it(session):
+    session.show(f"{BANNER}\x1b[1m›\x1b[0m \x1b[2mRun the tests\x1b[0m\n\n{FOOTER}")
+    assert session.detector.reading.draft == ""
+    session.press("\t")
+    session.show(f"{BANNER}\x1b[1m›\x1b[0m Run the tests\n\n{FOOTER}")
+    assert session.detector.reading.draft == "Run the tests"
+
+
 def test_a_dialog_that_no_rule_names_waits_and_has_no_yes(session):
     session.show("\x1b[?25l  Meet a new model\n\n› 1. Try new model\n  2. Use existing model\n\n  enter confirm")
     assert (session.info.state, session.info.description) == ("awaiting_confirmation", "Meet a new model")
