@@ -27,6 +27,11 @@ def gone(tty, pattern):
     tty.until(lambda: not re.search(pattern, tty.screen.text(), re.M), f"{pattern!r} to go")
 
 
+def attached(tty, name):
+    """By the title, since the screen under the dashboard may still show an earlier visit."""
+    tty.until(lambda: tty.screen.title == name and not tty.screen.modes.alternate, f"session {name}")
+
+
 def click(tty, pattern, times=1):
     found = tty.expect(pattern)
     before = found.string[: found.start()].split("\n")
@@ -165,16 +170,16 @@ def test_attaching_comes_back_and_keys_meant_for_the_session_do_nothing_here(mux
     mux.shell("echo in b; cat", name="b")
     tty = dashboard(mux)
     click(tty, " b  ", times=2)
-    tty.expect(r"\Ain b")
+    attached(tty, "b")
     tty.send("typed\r")
     mux.expect("b", "typed\ntyped")
     tty.resize(100, 30)
     tty.send("\x1cp")
-    tty.until(lambda: tty.screen.title == "a", "the other session")
+    attached(tty, "a")
     tty.send("\x1cd")
     tty.expect(r"(?s)▌ . a .*^[^\n]{93}q quit")
     tty.send(DOWN + "\rxy")
-    tty.expect(r"\Ain b")
+    attached(tty, "b")
     tty.send("\x1cs")
     tty.expect("q quit")
     tty.send("?")
@@ -182,7 +187,7 @@ def test_attaching_comes_back_and_keys_meant_for_the_session_do_nothing_here(mux
     assert mux.info("b").state != "exited"
 
     tty.send("q\r")
-    tty.expect(r"\Ain b")
+    attached(tty, "b")
     tty.process.send_signal(signal.SIGTERM)
     assert tty.wait() == 128 + signal.SIGTERM
     assert (tty.settings(), tty.screen.modes.alternate) == (tty.first_settings, False)
