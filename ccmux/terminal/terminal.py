@@ -1,7 +1,10 @@
 """A program's terminal: output goes in; a screen, answers and bytes for clients come out."""
 
 import re
+from functools import lru_cache
 from unicodedata import normalize
+
+from wcwidth import wcwidth
 
 from ccmux.limits import SEQUENCE_BYTES, check_size
 from ccmux.terminal import paint
@@ -25,6 +28,12 @@ FRAME_BYTES = SEQUENCE_BYTES
 _LINK = re.compile(r"\x1b\]8;[^\x1b]*\x1b\\")
 _SGR_OR_LINK = re.compile(rf"\x1b\[[0-9;:]*m|{_LINK.pattern}")
 _FORCED_WRAP = re.compile(rf"(?:{'|'.join(FORCED_WRAPS)})(?!\n)")
+
+
+@lru_cache(maxsize=512)
+def _is_narrow(text: str) -> bool:
+    """Whether each character is one cell, so that the cells need not be read."""
+    return text.isascii() or all(wcwidth(character) == 1 for character in set(text))
 
 
 class Terminal:
@@ -112,7 +121,7 @@ class Terminal:
     def frame(self) -> Frame:
         lines, modes = self.screen.lines(), self.modes
         x, y = self.screen.position()
-        before = lines[y][:x].ljust(x) if lines[y].isascii() else "".join(self.screen.row(y).cells[:x])
+        before = lines[y][:x].ljust(x) if _is_narrow(lines[y][: x + 1]) else "".join(self.screen.row(y).cells[:x])
         return Frame(
             lines=tuple([normalize("NFC", line) for line in lines]),
             cols=self.cols,
