@@ -196,3 +196,10 @@ facts:
   model:
     - in: screen
       match: '^Aider v\d\S*\n(?:Main model|Models?):\s+(?P<text>\S+)\s+with\s'
+
+driving:
+  interrupt: [C-c]
+  # It loses no key, and would keep a second Enter for its next question.
+  repeat_enter: false
+  echo: '(?:^(?:[a-z-]+(?: multi)?)?>(?: .*)?\n)+'
+  not_answer: '^Tokens: [\d.]+k? sent, .*|^─{8,}(?:\n.+)*\Z'

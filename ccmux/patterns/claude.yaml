@@ -417,3 +417,9 @@ hooks:
   path_keys: [file_path, notebook_path]
   subject_keys: [command, url, pattern, query, description, skill]
   dialog_kinds: {AskUserQuestion: question, ExitPlanMode: plan, EnterPlanMode: plan}
+
+driving:
+  # A key that comes within half a second of a dialog goes to the input box instead.
+  dialog_delay: 0.8
+  echo: '^[❯>!] .*(?:\n+  (?!⎿).*)*'
+  not_answer: '\A[\s\S]*^[●⏺]|^  ⎿|(?:^[^\w\s●⏺─] \S+ for \d.*\n)?(?:(?: {8}.*)?\n){0,60}^─{8}.*\Z'

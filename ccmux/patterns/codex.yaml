@@ -250,3 +250,7 @@ facts:
     - in: screen
       match: '^To (?:continue this session|reconnect),\s+run:?\s+codex\s+resume\s+(?:.*\n){0,2}?.*?(?P<text>(?:[0-9a-f]\n?){8}(?:-\n?(?:[0-9a-f]\n?){4}){3}-(?:\n?[0-9a-f]){12})'
       unless: {composer: ''}
+
+driving:
+  echo: '^[›!] .*(?:\n  .*)*'
+  not_answer: '\A[\s\S]*^•|^ *(?:└ Tip: |Worked for ).*|^─{8}.*'

@@ -242,3 +242,7 @@ facts:
       remove: '│'
       when: {dialog: '^│  (?:Interaction Summary|To resume this session)'}
       unless: {dialog: '^│ [✓x⊶⊷?]  '}
+
+driving:
+  echo: '^▄{8,}\n > .*\n(?:(?: .*)?\n)*▀{8,}|^> .*(?:\n  .*)*'
+  not_answer: '\A[\s\S]*^✦|(?:^(?: Press Ctrl| {20}|.*\? for shortcuts).*\n)*(?:^─{8,}\n(?:.*\n){0,3})?^[▄─╭]─*▄*╮?\Z'

@@ -189,3 +189,9 @@ facts:
     - in: screen
       match: '^  Continue  opencode -s\s+(?P<text>(?:s\n?e\n?s\n?_)(?:\n?[0-9A-Za-z]){26})'
       unless: {modes: alternate}
+
+driving:
+  interrupt: [Escape, Escape]
+  # A tool's output has the same bar as a prompt.
+  echo: '(?<=\n\n|\A\n)  ┃\n  ┃  (?![$#←→%⚙] ).*\n(?:  ┃.*\n)*'
+  not_answer: '\A[\s\S]*^  ┃.*\n(?=\n {5}[^▣])|^  ┃.*|^     ▣ .*'

@@ -5,8 +5,8 @@ from itertools import dropwhile
 from textwrap import dedent
 from unicodedata import normalize
 
+from ccmux.detect.agents.schema import Driving
 from ccmux.detect.pattern import Pattern
-from ccmux_server.driving.habits import Driving
 
 _REDRAWN_LINES = 8
 _LAST_CHARACTERS = 50_000

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ccmux.detect.agents.regions import View
 from ccmux.detect.agents.rules import AgentRules
+from ccmux.detect.agents.schema import Driving
 from ccmux.detect.agents.styles import without_faint
 from ccmux.detect.lines import at_prompt, at_shell_prompt, cursor_ends_text
 from ccmux.detect.registry import AgentKind
@@ -19,7 +20,6 @@ from ccmux.errors import NeedsConfirmation, SessionEnded
 from ccmux.events import Usage
 from ccmux.keys import encode_keys
 from ccmux.states import State
-from ccmux_server.driving.habits import Driving, built_in_habits
 from ccmux_server.session import Session
 
 _LINE_PROGRAM = Driving(interrupt=("C-c",), not_answer=None)
@@ -51,7 +51,7 @@ class Seat:
 
     @property
     def habits(self) -> Driving:
-        return built_in_habits().get(rules.name, Driving()) if (rules := self.rules) else _LINE_PROGRAM
+        return rules.driving if (rules := self.rules) else _LINE_PROGRAM
 
     @property
     def has_box(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from ccmux.detect.agents.regions import OF_ROWS, OF_TEXT, View
-from ccmux.detect.agents.schema import Activity, Conditions, Draft, FactRules, HookRules, Menu, Region, Rule
+from ccmux.detect.agents.schema import Activity, Conditions, Draft, Driving, FactRules, HookRules, Menu, Region, Rule
 from ccmux.detect.pattern import Pattern
 from ccmux.detect.reading import BY_RULE
 from ccmux.terminal.frame import Frame
@@ -30,6 +30,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ignore_reports: Pattern | None = None
     facts: FactRules = FactRules()
     hooks: HookRules | None = None
+    driving: Driving = Driving()
 
     def __post_init__(self) -> None:
         if self.command_regex is not None:

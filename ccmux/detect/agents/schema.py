@@ -1,8 +1,8 @@
 """The parts of a pattern file. `docs/agent-rules.md` describes each key."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from ccmux.detect.agents.wrapping import MARGIN
 from ccmux.detect.pattern import Pattern
@@ -150,3 +150,14 @@ class HookRules(Part, frozen=True, kw_only=True):
     path_keys: tuple[str, ...] = ()
     subject_keys: tuple[str, ...] = ()
     dialog_kinds: dict[str, Kind] = {}
+
+
+class Driving(Part, frozen=True, kw_only=True):
+    """How the agent is typed into, and how an answer is found on its screen."""
+
+    interrupt: tuple[str, ...] = ("Escape",)
+    clear_line: tuple[str, ...] = ("C-e", "C-u", "BSpace", "Delete")
+    repeat_enter: bool = True
+    dialog_delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    echo: Pattern | None = None
+    not_answer: Pattern | None = Pattern(r"^ *[^\w\s]{8,}\Z")

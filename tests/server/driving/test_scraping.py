@@ -1,7 +1,7 @@
 import pytest
 
+from ccmux.detect.agents.schema import Driving
 from ccmux.detect.pattern import Pattern
-from ccmux_server.driving.habits import Driving
 from ccmux_server.driving.scraping import scrape
 
 SHELL = Driving(not_answer=None)
