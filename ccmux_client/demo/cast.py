@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 RECORDINGS = os.path.join(os.path.dirname(__file__), "recordings")
 SIZE = 80, 24
+DIALOG_SECONDS = 1.5
+"""How long each dialog stood open in its recording."""
 
 
 class Part(NamedTuple):

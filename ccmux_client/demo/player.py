@@ -1,5 +1,6 @@
 """Plays a recording of an agent on this terminal, over and over, and waits at its dialog for an answer."""
 
+import math
 import os
 import re
 import select
@@ -11,20 +12,25 @@ from collections.abc import Iterable
 from ccmux.detect.observations import Facts, Typed
 from ccmux.detect.replay import Happening
 from ccmux.recording import read_recording
-from ccmux_client.demo.cast import CAST, RECORDINGS, Part
+from ccmux_client.demo.cast import CAST, DIALOG_SECONDS, RECORDINGS, Part
 from ccmux_client.demo.transcript import Transcript
 
 _PATIENCE_SECONDS, _REST_SECONDS = 90.0, 40.0
 _ESC = "\x1b"
 # A key in the kitty protocol, any other sequence, or a plain key.
-_INPUT = re.compile(r"\x1b\[(\d+)(?:;1)?u|\x1b\[[ -?]*[@-~]|\x1b[\]P_].*?(?:\x07|\x1b\\)|\x1bO.|(.)", re.S)
+_INPUT = re.compile(
+    r"\x1b\[(\d+)[\d:]*(?:;\d+(?::1)?(?:;\d+)?)?u|\x1b\[[ -?]*[@-~]|\x1b[\]P_].*?(?:\x07|\x1b\\)|\x1bO.|(.)", re.S
+)
 
 
 def _take(part: Part, name: str) -> tuple[list[Happening], list[Happening]]:
     """What came before the answer and, with that as the new zero, what came after."""
     events = read_recording(f"{RECORDINGS}/{part.recording}.{name}.cast.gz").events
     cut = next((index for index, (_, what) in enumerate(events) if isinstance(what, Typed)), len(events))
-    return events[:cut], [(at - events[cut][0], what) for at, what in events[cut:]]
+    answered = events[cut][0] if cut < len(events) else math.inf
+    # What was drawn while the dialog stood open comes at once, or a quick answer would find nobody listening.
+    before = [(min(at, answered - DIALOG_SECONDS - 0.3), what) for at, what in events[:cut]]
+    return before, [(at - answered, what) for at, what in events[cut:]]
 
 
 def _keys(until: float) -> Iterable[str]:

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +13,9 @@ import pytest
 
 from ccmux.detect.observations import Typed
 from ccmux.recording import read_recording
+from ccmux_client import Client
 from ccmux_client.demo.cast import CAST, RECORDINGS, SIZE
+from ccmux_client.demo.tour import staged
 from tests.support.mux import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -72,6 +75,19 @@ def test_a_signal_leaves_nothing_behind(mux, scratch, number, early):
     assert tty.process.wait(30) in (-number, 128 + number)
     wait_for(lambda: nothing_is_left(mux, scratch), lambda: f"an end to {mux.processes()}")
     assert b"Traceback" not in tty.output
+
+
+@pytest.mark.slow
+def test_each_recording_takes_a_refusal_as_soon_as_its_dialog_is_seen(mux, scratch, monkeypatch):
+    def refuse(name):
+        client.wait(name, "awaiting_confirmation", timeout=60)
+        client.deny(name)
+        return client.wait(name, "idle", timeout=30).agent
+
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    asking = {name: part.agent for name, part in CAST.items() if part.refusals}
+    with staged() as variables, Client(home=variables["CCMUX_HOME"]) as client, ThreadPoolExecutor(len(asking)) as pool:
+        assert list(pool.map(refuse, asking)) == list(asking.values())
 
 
 def test_every_dialog_has_a_recorded_refusal_and_no_recording_names_a_folder():
