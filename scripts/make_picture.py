@@ -86,7 +86,7 @@ def main(path=PICTURE):
     mux = Mux()
     try:
         tty = mux.tty("demo", size=SIZE, colours=DARK.colours, env={"COLORTERM": "truecolor", "TMPDIR": str(mux.root)})
-        tty.expect(r"(?s)2 waiting.*Needs you")
+        tty.expect(r"(?s)[2-9] waiting.*Needs you")
         tty.send("\x1b[H")
         tty.expect(r"(?s)▌ ◆.*y approve")
         Path(path).write_text(tty.until(lambda: not tty.screen.holding and draw(tty.screen)))
