@@ -12,6 +12,7 @@ _PASTE_SECONDS = 30.0
 _ENTER_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0)
 _COMMAND_SECONDS = (1.0, 4.0)
 _CLEAR_SECONDS = 5.0
+_BLINK = 0.7
 _MOST_LINES = 2000
 _NOT_SUBMITTED = "the prompt was not submitted, and may be in its input box; "
 
@@ -96,7 +97,11 @@ async def _see_taken(seat: Seat, delivery: Delivery) -> None:
         if attempt and unmoved and seat.habits.repeat_enter:
             seat.press(["Enter"])
         if await seat.until(taken, seconds):
-            return
+            # Some agents erase their box before each redraw, so only a box that stays away has taken anything.
+            await seat.until(lambda: seat.gone or seat.draft is not None or not seat.resting, _BLINK)
+            if taken():
+                return
+            await seat.until(lambda: taken() and seat.draft is not None, seconds)
     if receipt.command and gist(seat.draft or "") == receipt.shown:
         await clear_draft(seat)
         raise CcmuxError(f"session {seat.name} did not take that command; to send it as text, put a space before it")

@@ -2,8 +2,8 @@
 
 A prompt's first word says what it does; `turn` has the list. It writes each prompt and pick to `NAME.jsonl`, and each
 byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
-`deaf` loses the first Enter after each paste; `nagging` opens a dialog at each paste; `instant` never looks busy;
-`fullscreen` uses the alternate screen.
+`deaf` loses the first Enter after each paste, and blinks; `nagging` opens a dialog at each paste; `instant` never
+looks busy; `fullscreen` uses the alternate screen.
 """
 
 import json
@@ -178,6 +178,8 @@ class Agent:
                     self.dialog("Run update?", ["Yes", "No"])
             elif key == "\r" and digesting:
                 digesting = False
+                self.show("")
+                time.sleep(0.1)
             elif key == "\r" and self.draft:
                 prompt, self.draft = self.draft, ""
                 self.note(prompt)
