@@ -20,18 +20,18 @@ regions:
   # The spinner, or the line that ends a turn: any glyph that starts nothing else. Tips and prompts may follow it.
   status:
     in: transcript
-    match: '^(?:(?:[·✢✳✶✻✽*] .*….*\n)?[^\w\s●⏺❯>!#∴∷⎿\u2500-\u259f] \S.*|● [\w-]+…(?= \(.*(?:\ds|tokens|thinking|interrupt)).*)(?:\n(?:[ ❯>].*)?)*\Z'
+    match: '^(?:(?:[·✢✳✶✻✽*] .*….*\n)?[^\w\s!-)+-~●⏺❯∴∷⎿\u2500-\u259f] \S.*|● [\w-]+…(?= \(.*(?:\ds|tokens|thinking|interrupt)).*)(?:\n(?:[ ❯>].*)?)*\Z'
   spinner: {in: status, match: '\A.*(?:…|(?:\n  .*)?[Rr]etrying)[\s\S]*'}
   above_spinner: {in: transcript, above: spinner, otherwise: transcript}
   before_queue: {in: above_spinner, before: '(?:^❯ .*\n(?:  .*\n)*?  .*(?:Queued|to send now).*\n*)+(?: {8}.*)?\Z', otherwise: above_spinner}
   turn: {in: before_queue, from: '^[❯>!] |\A'}
-  # The newest entry. A running tool's bullet blinks to a space, so such an entry is known by its `⎿`.
-  latest: {in: turn, from: '^\S|(?<=\n\n)  \S.*(?:\n {2,6}\S.*){0,3}\n  ⎿(?!.*Interrupted)|\A'}
+  # The newest entry. A running tool's bullet blinks to a space, so such an entry is known by its `⎿`, or an edit by its name.
+  latest: {in: turn, from: '^\S|(?<=\n\n)  \S.*(?:\n {2,6}\S.*){0,3}\n  ⎿(?!.*Interrupted)|^  (?:Update|Write)\(.*\)\Z|\A'}
 
   # A tall dialog pushes its own top off the screen.
   dialog: {in: panel, otherwise: framed}
   framed: {match: '^╭─+╮\n(?:│.*\n)*│ ❯ .*\n(?:│.*\n)*╰─+╯(?:\n(?: .*)?)*\Z', otherwise: screen}
-  numbered: {in: dialog, from: '^│?(?: {0,3}❯| {0,4}) ?1\. '}
+  numbered: {in: dialog, from: '^│?(?: {0,4}❯| {0,5}) ?1\. '}
   pointed: {in: panel, match: '(?:^ {3,5}\S.*\n)*^ {1,3}❯ \S.*(?:\n {3,5}\S.*)*'}
   options: {in: numbered, otherwise: pointed}
   asked: {in: dialog, above: options}
@@ -64,7 +64,7 @@ draft:
 menus:
   numbered:
     in: numbered
-    option: '^│? {0,5}(?:(?P<selected>❯) ?)?(?P<key>\d)\. ?(?P<text>.*(?:\n│? {5,}(?!\d\. |shift\+tab to)[^\s│].*)*)'
+    option: '^│? {0,6}(?:(?P<selected>❯) ?)?(?P<key>\d)\. ?(?P<text>.*(?:\n│? {5,}(?!\d\. |shift\+tab to)[^\s│].*)*)'
     remove: '\((?:esc|shift\+tab)\)| ✔$|^│|│$'
     # Any yes that is not known to be narrow may grant more than was asked.
     choices: &meanings
@@ -133,7 +133,12 @@ rules:
     overrules: true
   - name: spinner over the box
     state: thinking
-    when: {box: '', spinner: ''}
+    # With reduced motion the glyph is an answer's bullet, and only the colour of its words tells them apart.
+    when: {box: '', spinner: '\A(?:[^●]|● (?P<coloured>\w))'}
+  - name: spinner with no colours
+    state: thinking
+    when: {input: '\A❯', spinner: ''}
+    unless: {box: &in_colour '\A(?P<faint>─)|\A(?P<coloured>─)'}
   - name: grey prompt
     state: thinking
     when: {input: '\A(?P<faint>[❯>])'}
@@ -170,7 +175,7 @@ rules:
   - name: unfinished answer
     state: thinking
     when: {was: *busy, input: '\A❯', latest: '\A[●⏺ ]'}
-    unless: {box: '\A(?P<faint>─)|\A(?P<coloured>─)', status: '', footer: '\? for shortcuts', title: '^✳', latest: '^  ⎿'}
+    unless: {box: *in_colour, status: '', footer: '\? for shortcuts', title: '^✳', latest: '^  ⎿'}
     weak: true
     lasts: 3
   - name: prompt
@@ -229,15 +234,15 @@ rules:
       detail: [{in: asked, remove: '^[─▔←].*|^  Ask\b.*|^ *[☐☒].*'}]
   - name: plan
     state: awaiting_confirmation
-    when: {numbered: *pointer, dialog: '\A[─▔].*\n+ +(?:Ready to code|E(?:xit|nter) plan mode)\?|^[❯ ]+\d\. Yes, (?:and )?manually approve'}
+    when: {numbered: *pointer, dialog: '\A[─▔].*\n+(?: +─+\n+)? +(?:Ready to code|E(?:xit|nter) plan mode)\?|^[❯ ]+\d\. Yes, (?:and )?manually approve'}
     description: Approve the plan?
     dialog:
       kind: plan
       menus: [numbered]
       question:
-        - {in: asked, match: '\A.*\n+(?P<text> +E(?:xit|nter) plan mode\?)'}
+        - {in: asked, match: '\A.*\n+(?: +─+\n+)?(?P<text> +E(?:xit|nter) plan mode\?)'}
         - {in: asked, match: 'Would\s+you\s+like\s+to\s+proceed\?'}
-      detail: [{in: plan, remove: '^ *╌{8,}$'}, {in: asked, remove: '^ *[─▔╌]{8,}$'}]
+      detail: [{in: plan, remove: '^ *╌{8,}$'}, {in: asked, remove: '^ *[─▔╌]{8,}$|^▔.*'}]
   - name: shell permission
     state: awaiting_confirmation
     when: {options: *pointer, dialog: '\A(?:[─▔].*\n+)? (?P<tool>Bash|PowerShell) command'}
@@ -321,7 +326,7 @@ rules:
     description: '{question}'
     dialog: &unknown
       menus: [numbered, pointed]
-      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔╭].*\n[\s│]*(?P<text>[^│\n]+)'}]
+      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔╭].*\n[\s│─]*+(?P<text>[^│\n]+)'}]
       detail: [{in: asked, remove: '^[ ╭]*[─▔╌]{8,}╮?$|^│| *│$'}, {in: panel, remove: '^ *[─▔╌]{8,}$'}]
   - name: unknown dialog with no options
     state: awaiting_confirmation
@@ -353,7 +358,7 @@ activities:
     description: 'Bash: {command}'
   - name: running tool
     state: tool_use
-    when: {turn: '^[●⏺ ] (?P<tool>[A-Z][\w ]*)\((?P<subject>.*?)\)?(?:\n {6}.*)*\n(?:  ⎿\s+(?:Running|Fetching|Initializing|Searching).*|(?: .*\n)* +\(?ctrl\+b .*)$'}
+    when: {turn: '^[●⏺ ] (?P<tool>[A-Z][\w ]*)\((?P<subject>.*?)\)?(?:\n {6}.*)*\n(?:  ⎿\s+(?:Running(?! in the background)|Fetching|Initializing|Searching).*|(?: .*\n)* +\(?ctrl\+b .*)$'}
     description: '{tool}: {subject}'
   # The word stays for two seconds however short the thought was, and in 2.0 it outlasts an interrupt.
   - name: reasoning
@@ -385,10 +390,12 @@ activities:
   - name: tool
     state: tool_use
     when: {latest: '\A[●⏺ ] (?P<tool>[A-Za-z][\w :.-]*?)(?: \(MCP\))?\((?P<subject>(?!ctrl\+o).*?)\)?(?:\n {6}.*)*(?:\n  ⎿|(?<=\))\Z)'}
+    # A sentence can end in a bracket too.
+    unless: {latest: '\A[●⏺] [^(]* (?:[a-z_][\w.]*)?\((?![\s\S]*(?:MCP\)|\n  ⎿))'}
     description: '{tool}: {subject}'
   - name: group of tools
     state: tool_use
-    when: {latest: '\A[●⏺ ] (?!Thinking for|Thought for)(?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿| +[├└])'}
+    when: {latest: '\A[●⏺ ] (?!Thinking for|Thought for)(?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿| +[├└](?!──))'}
     description: '{action}'
   - name: tool taller than the window
     state: tool_use

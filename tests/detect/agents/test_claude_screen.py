@@ -36,6 +36,17 @@ def test_the_line_that_ends_a_turn_is_not_a_spinner():
     assert read(IDLE).state is State.IDLE
 
 
+def test_a_still_spinner_is_told_from_an_answer_by_its_colour():
+    words = "Musing… (3s · ↓ 40 tokens)"
+    assert read(screen(f"● {green(words)}", footer="")).state is State.THINKING
+    assert read(screen(f"● {words}", footer="")).state is State.IDLE
+    assert read(f"● {words}\n\n{RULE}\n❯\xa0\n{RULE}").state is State.THINKING
+
+
+def test_an_answer_that_the_terminal_wrapped_to_the_first_column_is_not_a_spinner():
+    assert read(screen("● It ran\n, and ran on…")).state is State.IDLE
+
+
 def test_the_spinner_is_found_far_above_the_bottom():
     todos = "✻ Musing…\n  ⎿  ◼ Fix it\n" + "\n".join(["     ◻ Test it"] * 8)
     assert read(busy(spinner=todos, footer="\n".join(["  status"] * 10))).state is State.THINKING
@@ -185,6 +196,13 @@ def test_the_transcript_view_keeps_the_state(before, state):
         (f"{green('●')} Bash(make test)\n  ⎿  ok", State.THINKING, ""),
         (f"{green('●')} Update(calc.py)\n  ⎿  Added 1 line", State.CODING, "Edit: calc.py"),
         (f"{green('●')} Update(calc.py)\n  ⎿  Added 1 line\n\n● Fixed.", State.THINKING, ""),
+        ("● Now the fix.\n\n  Update(calc.py)", State.CODING, "Edit: calc.py"),
+        ("● Finished (no errors)", State.THINKING, ""),
+        ("● I changed add(a, b)", State.THINKING, ""),
+        ("● Web Search(pyte)", State.TOOL_USE, "Web Search: pyte"),
+        ("● docs - look_up (MCP)(name: pyte)", State.TOOL_USE, "docs - look_up: name: pyte"),
+        ("● ┌───────┐\n  │ Build │\n  ├───────┤", State.THINKING, ""),
+        (f"{green('●')} Bash(make)\n  ⎿  Running in the background (↓ to manage)\n\n● It runs.", State.THINKING, ""),
     ],
 )
 def test_the_newest_entry_says_what_claude_is_doing(entry, state, description):
@@ -244,3 +262,11 @@ def test_turn_tokens_start_again_with_each_turn():
 @pytest.mark.parametrize(("text", "live"), [(IDLE, True), (busy(), True), (f"{IDLE}\n$ ", False), ("❯ ", False)])
 def test_only_a_live_interface_is_recognised(text, live):
     assert built_in_registry().require("claude").shows(frame_of(text), ()) is live
+
+
+@pytest.mark.parametrize("pointers", ["❯ ", " ❯"])
+def test_a_dialog_inside_a_sheet_is_read_with_its_options(pointers):
+    rows = ["▔" * 40 + " ◐ /effort ▔", "", "  " + "─" * 50, "   Exit plan mode?", "", "    Claude wants to", ""]
+    dialog = read("\n".join([*rows, f"    {pointers[0]} 1. Yes", f"    {pointers[1]} 2. No"])).dialog
+    assert (dialog.kind, dialog.question) == ("plan", "Exit plan mode?")
+    assert [option.role for option in dialog.options] == ["yes", "no"]
