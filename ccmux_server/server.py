@@ -1,12 +1,13 @@
 """Wires the server together, and runs it until it is stopped or replaced."""
 
+import contextlib
 import logging
 import os
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import trio
 
@@ -42,14 +43,14 @@ class Server:
         self.sessions = Sessions(services, nursery)
         self.reporters = reporters.Reporters(services, self.sessions)
         self.peers: set[Peer] = set()
-        self.attached: set[Peer] = set()
+        self._onlookers: set[Peer] = set()
         self.settled = Signal()
         """Fires when a client has left, or the server begins to close."""
         self.closing: str | None = None
         """`stop` or `restart`."""
         self.successor: str | None = None
         """The Python that is to run the next server."""
-        services.problems.listeners.append(self._tell_attached)
+        services.problems.listeners.append(self._tell_onlookers)
 
     def close(self, reason: str, successor: str | None = None) -> None:
         if not self.closing:
@@ -81,8 +82,19 @@ class Server:
                 self.peers.discard(peer)
                 self.settled.notify()
 
-    def _tell_attached(self, line: str) -> None:
-        for peer in self.attached:
+    @contextlib.contextmanager
+    def telling_problems(self, peer: Peer) -> Iterator[None]:
+        """For a client with a user in front of it: sends a `notice` for each problem, present or to come."""
+        for line in self.services.problems.lines():
+            peer.push(Notice(text=line))
+        self._onlookers.add(peer)
+        try:
+            yield
+        finally:
+            self._onlookers.discard(peer)
+
+    def _tell_onlookers(self, line: str) -> None:
+        for peer in self._onlookers:
             if peer.backlog < limits.CLIENT_BACKLOG:
                 peer.push(Notice(text=line))
 

@@ -156,6 +156,8 @@ class Dashboard(App[None], inherit_bindings=False):
             self.exit()
             return
         board.catch_up()
+        while board.previews.notices:
+            board.say(board.previews.notices.pop(), problem=True)
         settling = board.shown.ready_at if board.shown and not board.shown.ready else None
         self._page.draw(*self.size)
         self._canvas.show(self._page.lines)

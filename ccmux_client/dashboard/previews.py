@@ -3,10 +3,12 @@
 import contextlib
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection
 
 from ccmux.errors import BadMessage, CcmuxError, NotFound
 from ccmux.wire import framing
+from ccmux.wire.attach import Notice
 from ccmux.wire.preview import Preview, Screen
 from ccmux_client.connection import Connection
 from ccmux_client.dashboard.lines import Key
@@ -15,17 +17,18 @@ from ccmux_client.link import Link
 from ccmux_client.reach import Need
 from ccmux_client.targets import link_of
 
-_KNOWN = framing.kinds([Screen])
+_KNOWN = framing.kinds([Screen, Notice])
 _REMEMBERED = 64
 
 
 class _Stream:
     """The reading thread alone connects, and the writing one alone sends, so a dead host holds up nothing else."""
 
-    def __init__(self, link: Link, changed: Callable[[], None]) -> None:
+    def __init__(self, link: Link, changed: Callable[[], None], notices: deque[str]) -> None:
         self.screens: dict[str, tuple[str, ...]] = {}
         self.problem = ""
         self._link = link
+        self._notices = notices
         self._changed = changed
         self._wanted: tuple[str, ...] = ()
         self._connection: Connection | None = None
@@ -65,24 +68,30 @@ class _Stream:
         except BadMessage as error:
             self.problem = str(error)
         else:
-            if not isinstance(message, Screen):
-                return
-            old = self.screens.get(message.uid, ())
-            rows = tuple("".join(old[y : y + 1]) if row is None else row for y, row in enumerate(message.rows))
-            others = [pair for pair in self.screens.items() if pair[0] != message.uid]
-            self.screens, self.problem = dict([*others[-_REMEMBERED:], (message.uid, rows)]), ""
+            if isinstance(message, Screen):
+                self._keep(message)
+            elif isinstance(message, Notice):
+                self._notices.append(f"{self._link.host}: {message.text}" if self._link.host else message.text)
         self._changed()
+
+    def _keep(self, screen: Screen) -> None:
+        old = self.screens.get(screen.uid, ())
+        rows = tuple("".join(old[y : y + 1]) if row is None else row for y, row in enumerate(screen.rows))
+        others = [pair for pair in self.screens.items() if pair[0] != screen.uid]
+        self.screens, self.problem = dict([*others[-_REMEMBERED:], (screen.uid, rows)]), ""
 
 
 class Previews:
     def __init__(self, hosts: Hosts, changed: Callable[[], None]) -> None:
+        self.notices: deque[str] = deque(maxlen=1)
+        """The latest problem that a server has told of, such as a full disk."""
         self._hosts = hosts
         self._changed = changed
         self._streams: dict[str | None, _Stream] = {}
 
     def want(self, keys: Collection[Key]) -> None:
         for host in {key.host for key in keys} - self._streams.keys():
-            self._streams[host] = _Stream(link_of(self._hosts.client(host)), self._changed)
+            self._streams[host] = _Stream(link_of(self._hosts.client(host)), self._changed, self.notices)
         for host, stream in self._streams.items():
             stream.want(tuple(sorted(key.uid for key in keys if key.host == host)))
 

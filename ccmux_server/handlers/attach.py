@@ -5,7 +5,7 @@ import trio
 from ccmux import limits
 from ccmux.errors import CcmuxError, NotFound, SessionEnded
 from ccmux.text import from_wire
-from ccmux.wire.attach import Attach, Attached, Input, Notice, Resize
+from ccmux.wire.attach import Attach, Attached, Input, Resize
 from ccmux.wire.message import Message
 from ccmux.wire.server import Goodbye
 from ccmux_server import environment
@@ -30,20 +30,15 @@ async def stray_resize(server: Server, peer: Peer, message: Resize) -> None:
 @handles(Attach, stored=True)
 async def attach(server: Server, peer: Peer, request: Attach) -> Goodbye:
     session: Session | None = _choose(server, peer, request)
-    server.attached.add(peer)
-    try:
+    opening = snapshot(server)
+    peer.push(opening)
+    with server.telling_problems(peer):
         async with trio.open_nursery() as nursery:
-            opening = snapshot(server)
-            peer.push(opening)
             nursery.start_soon(relay, server, peer, opening.seq)
-            for line in server.services.problems.lines():
-                peer.push(Notice(text=line))
             while session:
                 session, request = await _view(server, peer, session, request)
             if not server.closing:
                 nursery.cancel_scope.cancel()
-    finally:
-        server.attached.discard(peer)
     if not server.closing:
         raise PeerGone
     return Goodbye(reason=server.closing)

@@ -27,12 +27,13 @@ async def mark_seen(server: Server, peer: Peer, request: MarkSeen) -> Done:
 @handles(Preview)
 async def preview(server: Server, peer: Peer, request: Preview) -> Goodbye | None:
     uids: list[str] | None = _uids(server, request)
-    while uids is not None:
-        async with trio.open_nursery() as nursery:
-            for uid in uids:
-                nursery.start_soon(_stream, server, peer, uid, len(uids))
-            uids = await _next_choice(server, peer)
-            nursery.cancel_scope.cancel()
+    with server.telling_problems(peer):
+        while uids is not None:
+            async with trio.open_nursery() as nursery:
+                for uid in uids:
+                    nursery.start_soon(_stream, server, peer, uid, len(uids))
+                uids = await _next_choice(server, peer)
+                nursery.cancel_scope.cancel()
     return Goodbye(reason=server.closing) if server.closing else None
 
 

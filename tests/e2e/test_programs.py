@@ -1,11 +1,13 @@
 """Ordinary programs that show what an agent might are not taken for one, nor for a request to confirm."""
 
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from ccmux.events import StateChanged
 from tests.support import needs
+from tests.support.mux import wait_for
 
 DIALOGS = """\
   Would you like to run the following command?
@@ -60,11 +62,14 @@ def test_bash_and_python_print_dialogs_and_continue_lines(mux, shell):
     mux.expect("a", "^an open quote")
     print_until_stopped(mux, shell, SHELL_LOOP)
 
-    enter(mux, "clear; python -q")
+    enter(mux, "read -p 'Do you want to proceed? [y/N] '; clear; python -q")
+    mux.expect("a", "^Do you want")
+    enter(mux, "hunter2")
     mux.expect("a", "^>>>")
     enter(mux, "import os, time; print(open('dialogs.txt').read())")
     mux.expect("a", r"\[Yes\]:\s+>>>")
     print_until_stopped(mux, shell, PYTHON_LOOP)
+    assert "hunter2" not in repr(shell.events)
 
 
 @pytest.mark.slow
@@ -93,3 +98,25 @@ def test_installing_an_agents_package_is_installing(mux, shell):
     shell.next(StateChanged, state="installing")
     mux.expect("a", "Successfully installed")
     shell.next(StateChanged, state="idle")
+
+
+def test_a_new_rule_file_takes_effect_in_a_running_session(mux):
+    mux.script("my-ai-cli", 'while printf "my-tool> "; read line; do echo "[working]"; read line; done')
+    name = mux.new("my-ai-cli")
+    mux.expect(name, "my-tool>")
+    (folder := Path(mux.paths.rules[-1])).mkdir()
+    (folder / "tool.yml").write_text("name: tool\nprocess_names: my-ai-cli\nactive_regex: working\nconfidence: 0.7\n")
+    wait_for(lambda: mux.info(name).agent == "tool", "the rule to be loaded")
+    watcher = mux.watch()
+    mux.client.keys(name, "go", "Enter")
+    watcher.next(StateChanged, state="active", source="screen", confidence=0.7)
+
+
+def test_a_broken_rule_file_is_told_in_the_dashboard_and_by_ls(mux):
+    mux.shell("echo previewed; cat")
+    dashboard = mux.tty(size=(160, 30))
+    dashboard.expect("previewed")
+    (folder := Path(mux.paths.rules[-1])).mkdir()
+    (folder / "tool.yml").write_text("name: tool\nidle_regexp: x\n")
+    dashboard.expect("did you mean idle_regex")
+    assert "tool.yml: line 2" in mux.run("ls").stderr
