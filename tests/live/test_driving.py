@@ -179,7 +179,8 @@ def test_codex_is_driven(mux, openai, tmp_path):
 
 
 def test_aider_is_driven(mux, openai, aider):
-    start(mux, aider, "aider")
+    # Its pretty output sometimes draws an answer's last lines twice.
+    start(mux, aider, "aider", "--no-pretty")
     send_in_a_row(mux, openai, len(BODIES), lambda n: "\n\n".join(f"Answer {n}.{row}" for row in range(1 + n % 3 * 30)))
 
     for file, reply in (("approved", ["approve"]), ("denied", ["deny"]), ("answered", ["answer", "yes"])):
