@@ -131,11 +131,12 @@ class CodexLink(Link):
         if not (self.transcript and self.ledger):
             return
         known = {rollout.tail.path for rollout in self._rollouts}
+        began = os.path.basename(self.transcript)[: len("rollout-2000-01-01T00-00-00")]
         today = f"{_home(process)}/sessions/{time.strftime('%Y/%m/%d')}"
         for folder in {os.path.dirname(self.transcript), today}:
             for name in names_in(folder):
                 path = f"{folder}/{name}"
-                if name > os.path.basename(self.transcript) and path not in known and _ROLLOUT.fullmatch(path):
+                if name >= began and path not in known and _ROLLOUT.fullmatch(path):
                     thread = self._thread(path)
                     if thread and thread.session_id == self.session_id != thread.id:
                         self._rollouts.append(Rollout(path, thread.id, self.ledger, Turns()))

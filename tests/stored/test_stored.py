@@ -1,0 +1,44 @@
+"""What an earlier release stored opens whole. Each numbered folder is as that format's first release wrote it."""
+
+import json
+import shutil
+from pathlib import Path
+
+from ccmux.config import load_config
+from ccmux.paths import make_private_folder
+
+FORMAT_1 = Path(__file__).parent / "1"
+CONVERSATION = "bf19a94d-083c-4726-9d22-8289c2af66dd"
+
+
+def test_format_1_state(mux):
+    make_private_folder(mux.paths.state)
+    for part in (FORMAT_1 / "state").iterdir():
+        (shutil.copytree if part.is_dir() else shutil.copy)(part, Path(mux.paths.state, part.name))
+    for record in Path(mux.paths.sessions).iterdir():
+        record.write_text(record.read_text().replace("/home/dev", str(mux.home)))
+    transcript = mux.home / f".claude/projects/-home-dev-demo/{CONVERSATION}.jsonl"
+    transcript.parent.mkdir(parents=True)
+    transcript.write_text('{"type":"user","message":{"role":"user","content":"build it"}}\n')
+    for _ in ("with no server", "with one"):
+        listed = mux.run("ls", "--json")
+        api, failed = json.loads(listed.stdout)
+        assert (api["name"], api["lost"], api["session_id"], listed.stderr) == ("api", True, CONVERSATION, "")
+        assert (failed["name"], failed["exit_code"]) == ("failed", 3)
+        assert mux.json("usage")["total"]["usage"] == api["usage"]
+        mux.run("server", "start")
+
+    (log,) = (FORMAT_1 / "state/events").iterdir()
+    read = map(json.loads, mux.run("events", "--json", "--since", "0", "--no-follow").stdout.splitlines())
+    for stored in map(json.loads, log.read_text().splitlines()[1:]):
+        event = next(read)
+        assert all(event[key] == value for key, value in stored.items() if not isinstance(value, dict))
+    assert mux.client.kill("api").endswith(f"claude --model opus --resume {CONVERSATION}")
+
+
+def test_format_1_config_and_rules(mux):
+    mux.configure((FORMAT_1 / "config.yaml").read_text())
+    config = load_config(mux.paths)
+    assert (config.prefix, config.hosts[0].address, config.on_event[0].on) == ("C-a", "me@gpu.example.com", ("failed",))
+    shutil.copytree(FORMAT_1 / "rules.d", mux.paths.rules[-1])
+    assert "custom-ai-tool" in mux.run("rules", "list").stdout
