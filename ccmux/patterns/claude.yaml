@@ -139,6 +139,11 @@ rules:
     state: thinking
     when: {input: '\A❯', spinner: ''}
     unless: {box: &in_colour '\A(?P<faint>─)|\A(?P<coloured>─)'}
+  - name: still spinner with no colours
+    state: thinking
+    when: {input: '\A❯', latest: '\A● [\w\x27-]+…$'}
+    unless: {box: *in_colour, status: '', footer: '\? for shortcuts', title: '^✳'}
+    weak: true
   - name: grey prompt
     state: thinking
     when: {input: '\A(?P<faint>[❯>])'}
@@ -395,7 +400,7 @@ activities:
     description: '{tool}: {subject}'
   - name: group of tools
     state: tool_use
-    when: {latest: '\A[●⏺ ] (?!Thinking for|Thought for)(?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿| +[├└](?!──))'}
+    when: {latest: '\A[●⏺ ] (?!Thinking for|Thought for)(?P<action>\S.*?)(?: · \d+[smh].*|….*| \(ctrl\+o.*)?(?:\n {2,6}\S.*)*\n(?:  ⎿(?!\s+Tip:)| +[├└](?!──))'}
     description: '{action}'
   - name: tool taller than the window
     state: tool_use
