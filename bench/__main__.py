@@ -26,8 +26,9 @@ def times_tmux(factor, *, most=False):
 
 
 ROWS = {
-    "echo": ("Key to echo, median (ms)", *times_tmux(3.5, most=True)),
-    "echo in a flood": ("The same beside a flood, 99th percentile (ms)", *at_most(20)),
+    "echo": ("Key to echo, 50 keys a second, median (ms)", *times_tmux(3.5, most=True)),
+    "echo, quick": ("Key to echo, keys back to back, median (ms)", *times_tmux(3.5, most=True)),
+    "echo in a flood": ("Key to echo beside a flood, 99th percentile (ms)", *at_most(20)),
     **{
         f"{kind} {mode}": (f"Flood, {kind}, {mode} (MB/s)", *times_tmux(factor))
         for mode, factor in (("detached", 1), ("attached", 0.8))

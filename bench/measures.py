@@ -22,7 +22,7 @@ def percentile(values, share):
     return sorted(values)[min(len(values) - 1, int(share * len(values)))]
 
 
-def _echoes(terminal, count):
+def _echoes(terminal, count, pause=0.02):
     times = []
     for number in range(count):
         key = b"#%&*+,"[number % 6 :][:1]  # none of them is in an escape sequence
@@ -30,7 +30,7 @@ def _echoes(terminal, count):
         terminal.send(key)
         terminal.until(key)
         times.append((time.perf_counter() - began) * 1000)
-        terminal.drain(0.02)
+        terminal.drain(pause)
     return times
 
 
@@ -39,11 +39,11 @@ def echo(subject):
     terminal = subject.attach("echo")
     terminal.until(b"ready")
     terminal.drain(1)
-    calm = _echoes(terminal, 400)
+    calm, quick = _echoes(terminal, 400), _echoes(terminal, 2000, pause=0)
     (path := subject.mux.root / "flood").write_bytes(loads.flood("coloured", 10))
     subject.new("flood", "sh", "-c", f"while :; do cat {path}; done")
     terminal.drain(1)
-    return {"echo": statistics.median(calm), "echo in a flood": percentile(_echoes(terminal, 600), 0.99)}
+    return {"echo": statistics.median(calm), "echo, quick": statistics.median(quick), "echo in a flood": percentile(_echoes(terminal, 600), 0.99)}
 
 
 def floods(subject):

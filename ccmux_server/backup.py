@@ -3,16 +3,17 @@
 A checkpoint of a long history is costly, and a journal grows without end, so each stands in for the other.
 """
 
-import time
 import zlib
 
 from ccmux.terminal.terminal import Terminal
 from ccmux_server.keeper_link import KeeperLink
 
-_JOURNAL_BYTES = 256 * 1024
+_TIDY_JOURNAL = 256 * 1024
+_LONGEST_JOURNAL = 1024 * 1024
 _KEEPER_BACKLOG = 8 << 20
-_LONGEST_GAP = 1.0
-_SHARE_OF_TIME = 0.04
+_REVIEW_SECONDS = 0.8
+_PAUSE = 0.1
+_ROWS_IN_A_FLOOD = 500
 
 
 def size_entry(cols: int, rows: int) -> bytes:
@@ -31,46 +32,51 @@ def read_checkpoint(entry: bytes) -> tuple[tuple[int, int], bytes]:
 
 class Backup:
     def __init__(self, uid: str, keeper: KeeperLink) -> None:
+        self.deadline: float | None = None
         self._uid = uid
         self._keeper = keeper
         self._unsent: list[bytes] = []
         self._journal_bytes = 0
-        self._next_checkpoint = 0.0
+        self._bytes_reviewed = 0
+        self._output_at = 0.0
+        self._has_hole = False
+        self._short = False
 
-    @property
-    def _outgrown(self) -> bool:
-        return self._journal_bytes > _JOURNAL_BYTES
-
-    @property
-    def deadline(self) -> float | None:
-        return self._next_checkpoint if self._outgrown else None
-
-    def output(self, data: bytes) -> None:
+    def output(self, data: bytes, now: float) -> None:
         self._journal_bytes += len(data)
-        if not self._outgrown:
+        self._output_at = now
+        self._has_hole |= self._journal_bytes > _LONGEST_JOURNAL
+        if not self._has_hole:
             self._unsent.append(data)
 
     def resized(self, cols: int, rows: int) -> None:
         self._send_output()
-        if not self._outgrown:
+        if not self._has_hole:
             self.send("resize", size_entry(cols, rows))
 
     def flush(self, terminal: Terminal, now: float) -> None:
         self._send_output()
-        if self._outgrown and now >= self._next_checkpoint:
-            if self._keeper.unsent < _KEEPER_BACKLOG:
-                self.checkpoint(terminal)
-            else:
-                self._next_checkpoint = now + _LONGEST_GAP
+        if self.deadline is not None and now >= self.deadline:
+            self.deadline = None
+            self._review(terminal, now)
+        if self.deadline is None and (self._has_hole or self._short or self._journal_bytes > _TIDY_JOURNAL):
+            self.deadline, self._bytes_reviewed = now + _REVIEW_SECONDS, self._journal_bytes
 
-    def checkpoint(self, terminal: Terminal) -> None:
-        began = time.monotonic()
-        packed = zlib.compress(terminal.checkpoint(), 1)
+    def _review(self, terminal: Terminal, now: float) -> None:
+        """Every session waits while a whole history is written out, so that is put off while output pours in."""
+        lately = self._journal_bytes - self._bytes_reviewed if now - self._output_at < _PAUSE else 0
+        if self._keeper.unsent >= _KEEPER_BACKLOG:
+            return
+        if lately > _LONGEST_JOURNAL:  # the history is being replaced about once a second anyway
+            self.checkpoint(terminal, history=_ROWS_IN_A_FLOOD)
+        elif self._has_hole or lately < _TIDY_JOURNAL / 4:
+            self.checkpoint(terminal)
+
+    def checkpoint(self, terminal: Terminal, history: int | None = None) -> None:
+        packed = zlib.compress(terminal.checkpoint(history=history), 1)
         self.send("checkpoint", size_entry(terminal.cols, terminal.rows) + b"\n" + packed)
         self._unsent.clear()
-        self._journal_bytes = 0
-        now = time.monotonic()
-        self._next_checkpoint = now + min(_LONGEST_GAP, (now - began) / _SHARE_OF_TIME)
+        self._journal_bytes, self._has_hole, self._short, self.deadline = 0, False, history is not None, None
 
     def send(self, kind: str, entry: bytes) -> None:
         self._keeper.send("journal", entry, uid=self._uid, kind=kind)
@@ -80,5 +86,5 @@ class Backup:
             if self._keeper.unsent < _KEEPER_BACKLOG:
                 self.send("output", b"".join(self._unsent))
             else:
-                self._journal_bytes = _JOURNAL_BYTES + 1  # the journal has a hole, so a checkpoint is due
+                self._has_hole = True
             self._unsent.clear()

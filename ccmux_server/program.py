@@ -106,7 +106,7 @@ class Program:
         except Exception:
             self._failed()
         self._counters.bytes_out += len(data)
-        self.backup.output(data)
+        self.backup.output(data, now)
         self.tape.output(data, now)
         self._lookout.stir(now)
         self._alarm.ring_by(now + _JOURNAL_WITHIN)

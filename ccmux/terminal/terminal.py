@@ -149,9 +149,10 @@ class Terminal:
         rows = (self._styled_history() if history else []) + [row.draw() for row in self.screen.grid()]
         return [_LINK.sub("", row) for row in rows]
 
-    def checkpoint(self) -> bytes:
+    def checkpoint(self, *, history: int | None = None) -> bytes:
         """Brings a fresh `Terminal` of this size to this state. Its answers to these bytes were given already."""
-        return paint.checkpoint(self.screen, self._scanner, self._history) + self._held + self._splitter.unfinished
+        rows = self._history if history is None else history
+        return paint.checkpoint(self.screen, self._scanner, rows) + self._held + self._splitter.unfinished
 
     def repaint(self, *, history: int = 0) -> bytes:
         """Brings a neutral terminal of this size to this screen, after `history` rows, so passthrough can follow."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ccmux_server.keeper.channel import Channel
 
-JOURNAL_BYTES = 2 << 20
+JOURNAL_BYTES = 3 << 20
 _ENTRY_BYTES = 1 << 16
 
 

@@ -33,7 +33,7 @@ def test_format_1_state(mux):
     for stored in map(json.loads, log.read_text().splitlines()[1:]):
         event = next(read)
         assert all(event[key] == value for key, value in stored.items() if not isinstance(value, dict))
-    assert mux.client.kill("api").endswith(f"claude --model opus --resume {CONVERSATION}")
+    assert mux.client.kill("api").endswith(f"claude --resume {CONVERSATION} --model opus")
 
 
 def test_format_1_config_and_rules(mux):
