@@ -43,7 +43,11 @@ def echo(subject):
     (path := subject.mux.root / "flood").write_bytes(loads.flood("coloured", 10))
     subject.new("flood", "sh", "-c", f"while :; do cat {path}; done")
     terminal.drain(1)
-    return {"echo": statistics.median(calm), "echo, quick": statistics.median(quick), "echo in a flood": percentile(_echoes(terminal, 600), 0.99)}
+    return {
+        "echo": statistics.median(calm),
+        "echo, quick": statistics.median(quick),
+        "echo in a flood": percentile(_echoes(terminal, 600), 0.99),
+    }
 
 
 def floods(subject):

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import trio
@@ -26,6 +27,9 @@ from ccmux_server.timing import Alarm
 log = logging.getLogger(__name__)
 
 _JOURNAL_WITHIN = 0.1
+_TURN_SECONDS = 0.0015
+# The kernel hands out at most 4 kB a read. After a shorter one than this, another would only find nothing.
+_LIKELY_MORE = 1024
 # A PTY holds some 64 kB. More after the program's end comes from a process that it left behind.
 _LAST_OUTPUT_BYTES = 256 * 1024
 
@@ -90,21 +94,40 @@ class Program:
     # Output
 
     async def _read(self) -> None:
-        master, terminal = self.pty.master, self._session.terminal
         while True:
-            await trio.lowlevel.wait_readable(master)
-            if (data := self.pty.read(terminal.slice_bytes)) is None:
+            await trio.lowlevel.wait_readable(self.pty.master)
+            if not self._take_turn():
                 # Nobody holds the terminal just now. Most likely the program is ending, but it may open it again.
                 await trio.sleep(0.25)
-            elif data:
-                self.absorb(data)
+
+    def _take_turn(self) -> bool:
+        """Feeds each read by itself, so that the kernel fetches the next meanwhile. False if the PTY has hung up."""
+        terminal, now = self._session.terminal, time.monotonic()
+        pieces: list[bytes] = []
+        outputs: list[Output] = []
+        while data := self.pty.read(terminal.slice_bytes):
+            pieces.append(data)
+            outputs.append(self._feed(data, now))
+            if len(data) < _LIKELY_MORE or time.monotonic() > now + _TURN_SECONDS:
+                break
+        if pieces:
+            self._deliver(reduce(Output.then, outputs))
+            self._note(b"".join(pieces), now)
+        return data is not None
 
     def absorb(self, data: bytes, *, answer: bool = True) -> None:
         now = time.monotonic()
+        self._deliver(self._feed(data, now), answer)
+        self._note(data, now)
+
+    def _feed(self, data: bytes, now: float) -> Output:
         try:
-            self._deliver(self.monitor.output(data, now), answer)
+            return self.monitor.output(data, now)
         except Exception:
             self._failed()
+            return Output()
+
+    def _note(self, data: bytes, now: float) -> None:
         self._counters.bytes_out += len(data)
         self.backup.output(data, now)
         self.tape.output(data, now)

@@ -9,9 +9,6 @@ import trio
 from ccmux import limits
 from ccmux_server.timing import Signal
 
-# The kernel hands out at most 4 kB a read. After a shorter one than this, another would only find nothing.
-_LIKELY_MORE = 1024
-
 
 class Pty:
     def __init__(self, master: int) -> None:
@@ -21,22 +18,13 @@ class Pty:
         self._changed = Signal()
 
     def read(self, most: int) -> bytes | None:
-        """What is there now, or None once no process holds the other end."""
-        pieces = []
+        """Up to 4 kB of what is there now, or None once no process holds the other end."""
         try:
-            while most > 0:
-                if not (piece := os.read(self.master, most)):
-                    raise EOFError
-                pieces.append(piece)
-                if len(piece) < _LIKELY_MORE:
-                    break
-                most -= len(piece)
+            return os.read(self.master, most) or None
         except BlockingIOError:
-            pass
-        except (OSError, EOFError):
-            if not pieces:
-                return None
-        return b"".join(pieces)
+            return b""
+        except OSError:
+            return None
 
     @property
     def full(self) -> bool:

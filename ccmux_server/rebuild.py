@@ -38,7 +38,7 @@ async def rebuild(session: Session, journal: list[tuple[str, bytes]]) -> None:
                 program.absorb(piece, answer=kind == "new")
             else:
                 terminal.feed(piece)
-            if program and room > 0 and (new := program.pty.read(room)):
+            while program and room > 0 and (new := program.pty.read(min(room, 1 << 16))):
                 program.backup.send("missed", new)
                 entries.append(("new", new))
                 room -= len(new)

@@ -29,7 +29,7 @@ _ACTIVE, _WITH_HISTORY = lib.GHOSTTY_POINT_TAG_ACTIVE, lib.GHOSTTY_POINT_TAG_SCR
 
 class GhosttyScreen:
     name = "ghostty"
-    slice_bytes = 32 * 1024  # The kernel takes longer to hand these over than Ghostty to read them.
+    slice_bytes = 64 * 1024
 
     def __init__(self, cols: int, rows: int, history: int) -> None:
         self.cols, self.rows, self._history = cols, rows, history
