@@ -133,7 +133,9 @@ def test_a_program_starts_with_default_signals_its_callers_umask_and_no_stray_de
     finally:
         os.umask(earlier)
     mux.wait(name, "exited")
-    assert mux.client.read(name).split() == ["SigIgn:", "0" * 16, "0027", "y", "0", "1", "2", "20", "90"]
+    _, ignored, *rest = mux.client.read(name).split()
+    assert int(ignored, 16) & (1 << 31) - 1 == 0  # above these, glibc has signals of its own that nobody can reset
+    assert rest == ["0027", "y", "0", "1", "2", "20", "90"]
 
 
 def test_the_users_folder_cannot_shadow_the_servers_modules(mux):

@@ -10,7 +10,7 @@ from ccmux.events import Usage
 from tests.support.mock_api import Hold, say, tool
 from tests.support.mux import wait_for
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 class Session:

@@ -10,7 +10,7 @@ from tests.support.agents import CODEX_MODEL
 from tests.support.mock_openai import say
 from tests.support.mux import wait_for
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 @pytest.mark.parametrize("options", [["--no-daemon"], []], ids=["alone", "daemon"])

@@ -7,7 +7,7 @@ import pytest
 from tests.support.mux import CCMUX
 from tests.support.script import say, tool
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 def test_claude_starts_a_second_agent_and_reads_its_answer(mux, api, claude):

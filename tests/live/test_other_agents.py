@@ -6,7 +6,7 @@ from ccmux.events import StateChanged
 from tests.support import agents
 from tests.support.mock_openai import Hold, aider_asks_to_run, codex_asks_to_run, say
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 START_UP = 90
 
 

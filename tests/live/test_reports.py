@@ -7,7 +7,7 @@ from ccmux.wire.reports import GetUsage
 from tests.support.mock_api import say, tool
 from tests.support.mux import wait_for
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 def test_a_turn_is_told_once_and_its_tokens_count_once_across_clear_and_resume(mux, api, claude):
