@@ -35,7 +35,6 @@ class Backup:
         self.deadline: float | None = None
         self._uid = uid
         self._keeper = keeper
-        self._unsent: list[bytes] = []
         self._journal_bytes = 0
         self._bytes_reviewed = 0
         self._output_at = 0.0
@@ -45,17 +44,15 @@ class Backup:
     def output(self, data: bytes, now: float) -> None:
         self._journal_bytes += len(data)
         self._output_at = now
-        self._has_hole |= self._journal_bytes > _LONGEST_JOURNAL
+        self._has_hole |= self._journal_bytes > _LONGEST_JOURNAL or self._keeper.unsent >= _KEEPER_BACKLOG
         if not self._has_hole:
-            self._unsent.append(data)
+            self._keeper.send_soon("journal", data, uid=self._uid, kind="output")
 
     def resized(self, cols: int, rows: int) -> None:
-        self._send_output()
         if not self._has_hole:
             self.send("resize", size_entry(cols, rows))
 
-    def flush(self, terminal: Terminal, now: float) -> None:
-        self._send_output()
+    def tend(self, terminal: Terminal, now: float) -> None:
         if self.deadline is not None and now >= self.deadline:
             self.deadline = None
             self._review(terminal, now)
@@ -75,16 +72,7 @@ class Backup:
     def checkpoint(self, terminal: Terminal, history: int | None = None) -> None:
         packed = zlib.compress(terminal.checkpoint(history=history), 1)
         self.send("checkpoint", size_entry(terminal.cols, terminal.rows) + b"\n" + packed)
-        self._unsent.clear()
         self._journal_bytes, self._has_hole, self._short, self.deadline = 0, False, history is not None, None
 
     def send(self, kind: str, entry: bytes) -> None:
         self._keeper.send("journal", entry, uid=self._uid, kind=kind)
-
-    def _send_output(self) -> None:
-        if self._unsent:
-            if self._keeper.unsent < _KEEPER_BACKLOG:
-                self.send("output", b"".join(self._unsent))
-            else:
-                self._has_hole = True
-            self._unsent.clear()

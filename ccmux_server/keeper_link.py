@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,10 +14,12 @@ import trio
 
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.paths import Paths
-from ccmux_server.keeper.channel import VERSION, Channel, Packet
-from ccmux_server.timing import Signal
+from ccmux_server.keeper.channel import VERSION, Channel, Packet, pack
+from ccmux_server.timing import Alarm, Signal
 
 log = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.1
 
 ExitStatus = tuple[int | None, int | None]
 """An exit code and a signal."""
@@ -53,6 +56,8 @@ class KeeperLink:
         self._early: list[Packet] = []
         self._spawns: dict[str, Packet | None] = {}
         self._quitting = False
+        self._batch: list[bytes] = []
+        self._batch_due = Alarm()
 
     @property
     def unsent(self) -> int:
@@ -88,6 +93,7 @@ class KeeperLink:
                     case "journal":
                         lent[fields["uid"]].journal.append((fields["kind"], blob))
                     case "ready":
+                        self._batch.clear()  # it was for the last keeper
                         self._channel, self._early = channel, packets[index + 1 :]
                         self._changed.notify()
                         return lent
@@ -121,6 +127,7 @@ class KeeperLink:
         while channel := self._channel:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._keep_flushing, channel)
+                nursery.start_soon(self._keep_batching)
                 packets: list[Packet] | None = self._early
                 while packets is not None:
                     for packet in packets:
@@ -165,10 +172,29 @@ class KeeperLink:
 
     def send(self, op: str, blob: bytes = b"", fd: int | None = None, **fields: object) -> None:
         """With no keeper the message is dropped: the next one is given everything anew."""
+        self.send_batch()
         if self._channel:
             self._channel.send(op, blob, fd, **fields)
             if self._channel.unsent:
                 self._changed.notify()
+
+    def send_soon(self, op: str, blob: bytes, **fields: object) -> None:
+        """For what all busy sessions send many times a second: waking the keeper for each would be costly."""
+        if not self._batch:
+            self._batch_due.ring_by(time.monotonic() + _BATCH_SECONDS)
+        self._batch.append(pack(op, blob, **fields))
+
+    def send_batch(self) -> None:
+        batch, self._batch = self._batch, []
+        if batch and self._channel:
+            self._channel.send_packed(b"".join(batch))
+            if self._channel.unsent:
+                self._changed.notify()
+
+    async def _keep_batching(self) -> None:
+        while True:
+            self.send_batch()
+            await self._batch_due.wait()
 
     def withdraw(self, fd: int) -> None:
         if self._channel:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import reduce
@@ -26,7 +27,9 @@ from ccmux_server.timing import Alarm
 
 log = logging.getLogger(__name__)
 
-_JOURNAL_WITHIN = 0.1
+_LOOK_CAN_WAIT = 0.2
+_BEAT = 1 / 64
+"""All sessions think on one beat, so that one waking of the process serves several."""
 _TURN_SECONDS = 0.0015
 # The kernel hands out at most 4 kB a read. After a shorter one than this, another would only find nothing.
 _LIKELY_MORE = 1024
@@ -115,10 +118,10 @@ class Program:
             self._note(b"".join(pieces), now)
         return data is not None
 
-    def absorb(self, data: bytes, *, answer: bool = True) -> None:
+    def absorb(self, data: bytes, *, answer: bool = True, journalled: bool = False) -> None:
         now = time.monotonic()
         self._deliver(self._feed(data, now), answer)
-        self._note(data, now)
+        self._note(data, now, journalled)
 
     def _feed(self, data: bytes, now: float) -> Output:
         try:
@@ -127,12 +130,12 @@ class Program:
             self._failed()
             return Output()
 
-    def _note(self, data: bytes, now: float) -> None:
+    def _note(self, data: bytes, now: float, journalled: bool = False) -> None:
         self._counters.bytes_out += len(data)
-        self.backup.output(data, now)
+        if not journalled:
+            self.backup.output(data, now)
         self.tape.output(data, now)
         self._lookout.stir(now)
-        self._alarm.ring_by(now + _JOURNAL_WITHIN)
         self._set_alarm()
 
     def _deliver(self, output: Output, answer: bool = True) -> None:
@@ -165,7 +168,6 @@ class Program:
         self.tape.resize(cols, rows, now)
         self._session.record.size = cols, rows
         self._unkept = True
-        self._alarm.ring_by(now + _JOURNAL_WITHIN)
         self._set_alarm()
 
     # Detection
@@ -195,8 +197,11 @@ class Program:
         self._set_alarm()
 
     def _set_alarm(self) -> None:
-        self._alarm.ring_by(self.monitor.deadline)
-        self._alarm.ring_by(self._lookout.deadline)
+        read, look = self.monitor.deadline, self._lookout.deadline
+        # Waking costs as much as looking, so a look goes along with a reading that is due soon anyway.
+        due = read if look is None or (read is not None and read < look + _LOOK_CAN_WAIT) else look
+        if due is not None:
+            self._alarm.ring_by(math.ceil(due / _BEAT) * _BEAT)
 
     async def _think(self) -> None:
         while True:
@@ -215,10 +220,10 @@ class Program:
 
     def _report(self, now: float) -> None:
         session = self._session
-        # The keeper's screen must never be behind what subscribers were told.
         with self._guarded():
-            self.backup.flush(session.terminal, now)
+            self.backup.tend(session.terminal, now)
         for event in self.monitor.take_events():
+            session.services.keeper.send_batch()  # its screen must never be behind what subscribers were told
             session.publish(event)
         if self._lookout.place:
             session.update(place=self._lookout.place)

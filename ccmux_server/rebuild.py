@@ -35,7 +35,7 @@ async def rebuild(session: Session, journal: list[tuple[str, bytes]]) -> None:
             piece, rest = bytes(rest[: terminal.slice_bytes]), rest[terminal.slice_bytes :]
             if program and kind in ("missed", "new"):
                 # An answer to an old query would reach a program that has stopped waiting, and be taken for keys.
-                program.absorb(piece, answer=kind == "new")
+                program.absorb(piece, answer=kind == "new", journalled=True)
             else:
                 terminal.feed(piece)
             while program and room > 0 and (new := program.pty.read(min(room, 1 << 16))):

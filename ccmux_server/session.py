@@ -162,4 +162,6 @@ def _worth_storing(event: SessionEvent, before: SessionInfo) -> bool:
         return event.agent != before.agent
     if isinstance(event, InfoChanged):
         return (event.session_id, event.model, event.usage) != (before.session_id, before.model, before.usage)
+    if isinstance(event, SessionUpdated):
+        return (event.cwd, event.branch) != (before.cwd, before.branch)
     return True

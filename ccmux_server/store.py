@@ -17,7 +17,7 @@ from ccmux_server.agents.conversation import Conversation
 from ccmux_server.health import Problems
 from ccmux_server.timing import Signal
 
-_RETRY_SECONDS = 1.0
+_PAUSE_SECONDS = 1.0
 
 
 class Record(StoredSession, kw_only=True):
@@ -56,6 +56,7 @@ class Store:
         self._changed = Signal()
         self._rounds = 0
         self._writing = False
+        self._pause = trio.CancelScope()
 
     def load(self) -> list[Record]:
         records, problems = read_sessions(self._paths, Record)
@@ -72,6 +73,8 @@ class Store:
 
     async def flush(self) -> None:
         """Returns once all that was saved so far is on disk, or has failed to get there."""
+        if self._unwritten:
+            self._pause.cancel()
         goal = self._rounds + self._writing + bool(self._unwritten)
         with trio.move_on_after(5):  # a hung disk must not hang the command
             await self._changed.until(lambda: self._rounds >= goal or "sessions" in self._problems)
@@ -80,6 +83,7 @@ class Store:
         while True:
             await self._changed.until(lambda: self._unwritten)
             batch, self._unwritten, self._writing = self._unwritten, {}, True
+            self._pause = trio.CancelScope()
             files = {uid: msgspec.json.encode(record) if record else None for uid, record in batch.items()}
             try:
                 await trio.to_thread.run_sync(self._write, files, abandon_on_cancel=True)
@@ -94,8 +98,8 @@ class Store:
                 self._problems.clear("sessions")
             self._rounds, self._writing = self._rounds + 1, False
             self._changed.notify()
-            if "sessions" in self._problems:
-                await trio.sleep(_RETRY_SECONDS)
+            with self._pause:  # busy sessions share one write, unless someone is waiting for it
+                await trio.sleep(_PAUSE_SECONDS)
 
     def _write(self, files: dict[str, bytes | None]) -> None:
         # Removals come first: they free the space that the rest may need.

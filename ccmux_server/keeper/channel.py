@@ -23,6 +23,11 @@ class Packet(NamedTuple):
     fd: int | None
 
 
+def pack(op: str, blob: bytes, **fields: object) -> bytes:
+    head = json.dumps({"op": op, **fields}).encode()
+    return _LENGTHS.pack(len(head), len(blob)) + head + blob
+
+
 class Channel:
     """Never blocks: the owner calls `flush` and `receive` when the socket is ready."""
 
@@ -37,8 +42,9 @@ class Channel:
 
     def send(self, op: str, blob: bytes = b"", fd: int | None = None, **fields: object) -> None:
         """Queues a message. `fd` must stay open until it has been sent, or be taken back with `withdraw`."""
-        head = json.dumps({"op": op, **fields} if fd is None else {"op": op, "fd": True, **fields}).encode()
-        data = _LENGTHS.pack(len(head), len(blob)) + head + blob
+        self.send_packed(pack(op, blob, **fields) if fd is None else pack(op, blob, fd=True, **fields), fd)
+
+    def send_packed(self, data: bytes, fd: int | None = None) -> None:
         self._outgoing.append((memoryview(data), fd))
         self.unsent += len(data)
         self.flush()

@@ -28,7 +28,7 @@ BODIES = (
 )
 OPENINGS = ("", "", "!", "# ", "/etc/hosts ")
 
-pytestmark = [pytest.mark.live, pytest.mark.timeout(120 + 5 * SENDS)]
+pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.timeout(120 + 5 * SENDS)]
 
 
 def start(mux, home, *command):
