@@ -173,12 +173,15 @@ def ls(subject):
 
     for number in range(10):
         subject.new(f"idle-{number}", "sh")
+
+    def starts():
+        pairs = [(milliseconds(CCMUX, "ls"), milliseconds(sys.executable, "-c", "pass")) for _ in range(30)]
+        listing, bare = map(statistics.median, zip(*pairs, strict=True))
+        return listing / bare
+
+    configured = starts()
     os.unlink(subject.mux.paths.config)
-    pairs = [(milliseconds(CCMUX, "ls"), milliseconds(sys.executable, "-c", "pass")) for _ in range(30)]
-    subject.mux.configure("history: 10000")
-    configured = statistics.median(milliseconds(CCMUX, "ls") for _ in range(30))
-    listing, bare = map(statistics.median, zip(*pairs, strict=True))
-    return {"ls": listing / bare, "ls, config": configured / bare}
+    return {"ls": starts(), "ls, config": configured}
 
 
 def dashboard(subject):

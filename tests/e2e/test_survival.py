@@ -198,7 +198,7 @@ def test_at_a_shutdown_all_of_ccmux_ends_and_the_agents_are_lost(mux):
 
 def test_a_restart_keeps_unread_input_and_finds_a_keeper_whose_socket_was_deleted(mux):
     os.mkfifo(go := mux.root / "go")
-    mux.shell(f"stty raw -echo; echo ready; read x <{go}; head -c 3000000 | wc -c; cat")
+    mux.shell(f"stty raw -echo; echo ready; read x <{go}; head -c 3000000 | wc -c; exec cat")
     mux.expect("work", "ready")
     mux.client.keys("work", "x" * 3_000_000)
     waiting = mux.background("wait", "work", "--for", "exited")
@@ -207,7 +207,10 @@ def test_a_restart_keeps_unread_input_and_finds_a_keeper_whose_socket_was_delete
         assert "with 1 running" in mux.run("server", "restart").stdout
     go.write_text("\n")
     mux.expect("work", "3000000")
-    os.killpg(mux.info("work").pid, signal.SIGINT)
+    program = psutil.Process(mux.info("work").pid)
+    wait_for(lambda: program.name() == "cat")  # a shell can lose a SIGINT between two commands
+    program.send_signal(signal.SIGINT)
+    mux.wait("work", "exited")
     assert waiting.communicate()[0] == b"exited\n"
     assert (mux.info("work").lost, mux.info("work").description) == (False, "signal 2 (Interrupt)")
 
