@@ -54,12 +54,13 @@ class Connection:
     @contextlib.contextmanager
     def impatiently(self) -> Iterator[None]:
         """For what a server that works answers at once."""
-        self.socket.settimeout(PATIENCE_SECONDS)
+        before = self.socket.gettimeout()
+        self.socket.settimeout(before or PATIENCE_SECONDS)
         try:
             yield
         except TimeoutError:
             raise CcmuxError(f"the server does not answer; {self._mend_for_silence()}") from None
-        self.socket.settimeout(None)
+        self.socket.settimeout(before)
 
     def _mend_for_silence(self) -> str:
         known = hasattr(socket, "SO_PEERCRED") and self._release is None

@@ -1,6 +1,7 @@
 """Ends everything that runs on a session's terminal."""
 
 import contextlib
+import os
 import signal
 
 import psutil
@@ -18,15 +19,18 @@ _GIVE_UP_SECONDS = 5.0
 async def end(sessions: list[Session], why: str) -> None:
     """A hang-up, so that an agent can save its conversation; then a grace period; then SIGKILL."""
     leaders, terminals = set(), set()
-    for session in sessions:
-        session.end_for(session.ending or why)
-        if program := session.program:
-            leaders.add(program.pid)
-            with contextlib.suppress(OSError):
-                terminals.add(system.terminal_device(program.pty.master))
-    if leaders:
-        await _signal_all(leaders, terminals, GRACE_SECONDS, signal.SIGHUP, signal.SIGCONT)
-        await _signal_all(leaders, terminals, _GIVE_UP_SECONDS, signal.SIGKILL)
+    with contextlib.ExitStack() as held:
+        for session in sessions:
+            session.end_for(session.ending or why)
+            if program := session.program:
+                leaders.add(program.pid)
+                # Once closed, its number would go to the next terminal that anyone opens, whose processes would die.
+                with contextlib.suppress(OSError):
+                    held.callback(os.close, os.dup(program.pty.master))
+                    terminals.add(system.terminal_device(program.pty.master))
+        if leaders:
+            await _signal_all(leaders, terminals, GRACE_SECONDS, signal.SIGHUP, signal.SIGCONT)
+            await _signal_all(leaders, terminals, _GIVE_UP_SECONDS, signal.SIGKILL)
     for session in sessions:
         with trio.move_on_after(_GIVE_UP_SECONDS):
             await session.changed.until(lambda: session.record.over)  # noqa: B023 (it is done before the next)

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,11 @@ from tests.support.mux import Mux
 
 # They say how to test, and are not for ccmux or an agent.
 _FOR_TESTS = ("CCMUX_TEST_AGENTS", "CI", "PYTEST_")
+
+# A runner in the background or under nohup ignores these, and so would every program that a test signals.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

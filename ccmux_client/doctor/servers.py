@@ -41,7 +41,7 @@ def check_local(paths: Paths) -> Iterator[Finding]:
         with contextlib.closing(Connection(link)) as connection:
             connection.greet()
             health = connection.request(GetHealth())
-    except NoServer:
+    except (NoServer, TimeoutError):
         yield fault("server", f"it does not answer; see {paths.log}, and kill it if it is stuck: its sessions run on")
     except CcmuxError as error:
         yield fault("server", str(error))

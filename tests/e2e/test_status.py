@@ -209,4 +209,4 @@ def test_a_stuck_server_hangs_neither_a_prompt_nor_the_doctor(mux):
     os.kill(mux.health().pid, signal.SIGSTOP)
     doctor = mux.background("doctor")
     assert "run `ccmux doctor`" in mux.refusal("status", ".", code=124)
-    assert b"it does not answer" in doctor.stdout.read()
+    assert b"does not answer" in doctor.stdout.read()

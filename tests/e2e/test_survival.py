@@ -310,3 +310,17 @@ def test_kill_ends_the_whole_tree_and_leaves_no_zombie_or_descriptor(mux):
     mux.run("kill", "work")
     assert (sleeps(), (mux.folder / "saved").read_text()) == (["1003"], "saved\n")
     wait_for(lambda: not terminals() and not any(one.children() for one in ours))
+
+
+def test_kill_spares_whoever_gets_the_terminals_number_next(mux):
+    straggler = "(trap '' HUP; touch up; exec sleep 1000) </dev/null >/dev/null 2>&1 &"
+    watcher = mux.watch()
+    mux.shell(f"{straggler} exec cat", name="doomed")
+    wait_for((mux.folder / "up").exists)
+    killing = mux.background("kill", "doomed")
+    watcher.next(SessionExited)  # the straggler's grace period runs on, and a new PTY takes the lowest free number
+    names = [mux.new("cat") for _ in range(5)]
+    assert killing.wait() == 0
+    for name in names:
+        mux.client.keys(name, "alive", "Enter")
+        mux.expect(name, "alive\nalive")
