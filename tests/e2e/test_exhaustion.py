@@ -29,6 +29,7 @@ def still_works(mux, word):
     mux.expect(mux.client.ls()[0].uid, f"{word}\n{word}")
 
 
+@pytest.mark.slow
 def test_a_full_disk_costs_only_stored_events(mux, disk):
     uid = mux.info(mux.new("cat")).uid
     tty, watcher = mux.tty("attach", size=(200, 24)), mux.watch()

@@ -28,6 +28,7 @@ def read_until(process, found):
     return events
 
 
+@pytest.mark.slow
 def test_commands_act_there_with_the_logins_environment(mux, sshd):
     far = sshd.far
     make_repository(far.home / "repo")
@@ -90,6 +91,7 @@ def test_hosts_are_merged_and_events_resume_without_loss(mux, sshd):
     assert [event["up"] for event in from_box if event["type"] == "host_status"] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_silent_host_is_waited_for_only_once(mux, sshd):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         sshd.config.write_text(f"Host silent\n Port {silent.getsockname()[1]}\n" + sshd.config.read_text())

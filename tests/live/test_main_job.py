@@ -107,6 +107,7 @@ def test_a_subscriber_follows_an_attached_claude_through_a_working_day(mux, api,
     assert f"claude --resume {transcript.stem}" in mux.run("kill", "demo").stdout
 
 
+@pytest.mark.slow
 def test_claude_survives_a_killed_server_and_resumes_after_a_reboot(mux, api, claude):
     api.script["build it"] = [[tool("Bash", command="touch built")], [say("It is built.")]]
     api.script["once more"] = [[say("Still here.")]]
@@ -136,6 +137,7 @@ def test_claude_survives_a_killed_server_and_resumes_after_a_reboot(mux, api, cl
     assert "It is built" in json.dumps(api.requests[-1])
 
 
+@pytest.mark.slow
 def test_claude_looks_the_same_through_ccmux(mux, api, tmp_path):
     api.script["show me"] = lambda prompt: [
         say("# Größe\n\nSome **bold** 日本語, and `code`:\n\n```python\nx = 1\n```")

@@ -18,6 +18,7 @@ def shape(text):
 
 
 @pytest.mark.live
+@pytest.mark.slow
 def test_the_readmes_transcript_and_the_scripting_pages_examples(mux, api, claude):
     agents.link_tools(Path(claude.env["PATH"]), "make")
     (claude.project / "Makefile").write_text("test:\n\t@echo 12 passed\n")
@@ -56,6 +57,7 @@ def make_run(mux, env, **options):
 
 
 @pytest.mark.live
+@pytest.mark.slow
 def test_make_run_opens_claude(mux, claude):
     tty = make_run(mux, claude.env, cwd=claude.project)
     tty.expect("Claude Code")
