@@ -1,6 +1,7 @@
 """Keeps an agent's or a user's text from being taken for anything but text."""
 
 import os
+from collections.abc import Mapping
 
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029)
 _BIDI_OVERRIDES = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
@@ -26,5 +27,5 @@ def from_wire(text: str) -> str:
     return text if text.isascii() else text.translate(_FROM_WIRE)
 
 
-def wire_environment() -> dict[str, str]:
-    return {to_wire(name): to_wire(value) for name, value in os.environ.items()}
+def wire_environment(env: Mapping[str, str] | None = None) -> dict[str, str]:
+    return {to_wire(name): to_wire(value) for name, value in (os.environ if env is None else env).items()}

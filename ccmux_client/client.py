@@ -9,7 +9,7 @@ from ccmux import stored
 from ccmux.errors import CcmuxError, NoServer, NotFound
 from ccmux.events import Event, SessionInfo
 from ccmux.terminal.colours import Colours
-from ccmux.text import to_wire
+from ccmux.text import to_wire, wire_environment
 from ccmux.wire import driving
 from ccmux.wire import sessions as wire
 from ccmux.wire.driving import Answered, Turn
@@ -157,9 +157,9 @@ class Client:
         self, *, since: int | None = None, session: str | None = None, follow: bool = True
     ) -> Generator[Event, None, None]:
         """A snapshot and then every event, or every event after `since`. It reconnects without loss."""
-        from ccmux_client.subscription import subscribe
+        from ccmux_client.subscription import Subscription
 
-        return subscribe(self._link, since, session, follow=follow)
+        return Subscription(self._link, since, session, follow=follow).events()
 
     def _patiently(
         self, session: str, timeout: float | None, request: Callable[[str, float | None], Request[Reply]]
@@ -187,7 +187,7 @@ class Client:
     def _environment(self, env: Mapping[str, str] | None) -> dict[str, str] | None:
         if self._link.host:  # the caller's variables never leave this machine
             return None
-        return {to_wire(name): to_wire(value) for name, value in (os.environ if env is None else env).items()}
+        return wire_environment(env)
 
 
 def _umask() -> int:

@@ -81,7 +81,3 @@ class Subscription:
             self._session = event.sessions[0].uid
         elif self._session and isinstance(event, SessionEvent):
             self._session = event.uid
-
-
-def subscribe(link: Link, since: int | None, session: str | None, *, follow: bool) -> Generator[Event, None, None]:
-    return Subscription(link, since, session, follow=follow).events()
