@@ -6,12 +6,12 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from ccmux.base.paths import Paths
 from ccmux.detect.detector import Detector
-from ccmux.detect.monitor import Monitor
-from ccmux.detect.replay import Resize, advance
-from ccmux.paths import Paths
-from ccmux.recording import read_recording
-from ccmux.rulefiles import RuleFiles
+from ccmux.detect.replay import RecordedResize, advance
+from ccmux.detect.scheduler import FrameScheduler
+from ccmux.formats.recording import read_recording
+from ccmux.rules.files import RuleFiles
 from ccmux.terminal.terminal import Terminal
 
 RECORDINGS = Path(__file__).parents[1] / "tests/recordings"
@@ -47,14 +47,18 @@ def registry():
 
 
 def monitor_for(agent, recording, engine=None):
-    return Monitor(Terminal(recording.cols, recording.rows, history=0, engine=engine), Detector(registry(), agent))
+    return FrameScheduler(
+        Terminal(recording.cols, recording.rows, history=0, engine=engine), Detector(registry(), agent)
+    )
 
 
 @cache
 def recordings(*agents):
     """Those of one size throughout, since a player cannot resize its terminal."""
     found = [(path.parent.name, read_recording(path)) for path in sorted(RECORDINGS.glob("*/*.cast.gz"))]
-    steady = [(agent, one) for agent, one in found if not any(isinstance(what, Resize) for _, what in one.events)]
+    steady = [
+        (agent, one) for agent, one in found if not any(isinstance(what, RecordedResize) for _, what in one.events)
+    ]
     by_agent = [[pair for pair in steady if pair[0] == agent] for agent in agents]
     return [group[index % len(group)] for index in range(max(map(len, by_agent))) for group in by_agent]
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from ccmux.base.message import Message
 from ccmux.states import State
-from ccmux.wire.message import Message
 
 __all__ = [
     "Alert",

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ccmux.wire.driving import Answered, Turn
+from ccmux.wire.messages.driving import Answered, Turn
 from ccmux_client.client import Client
 
 __all__ = ["Answered", "AsyncClient", "Client", "Turn"]

@@ -8,8 +8,8 @@ from typing import NoReturn
 import click
 
 import ccmux
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
-from ccmux.text import one_line
 
 # Each command, in the order of the help, and the module of `ccmux_client.commands` that defines it.
 COMMANDS = {

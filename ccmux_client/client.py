@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Self
 
-from ccmux import stored
+from ccmux.base.message import Reply, Request
+from ccmux.base.text import to_wire, wire_environment
 from ccmux.errors import CcmuxError, NoServer, NotFound
 from ccmux.events import Event, SessionInfo
+from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
-from ccmux.text import to_wire, wire_environment
-from ccmux.wire import driving
-from ccmux.wire import sessions as wire
-from ccmux.wire.driving import Answered, Turn
-from ccmux.wire.message import Reply, Request
+from ccmux.wire.messages import driving
+from ccmux.wire.messages import sessions as wire
+from ccmux.wire.messages.driving import Answered, Turn
 from ccmux_client.link import Link
 from ccmux_client.reach import Need
 

@@ -5,11 +5,12 @@ import socket
 import sys
 from collections.abc import Callable, Iterator
 
-from ccmux import errors, limits
+from ccmux import errors
+from ccmux.base import limits
+from ccmux.base.message import Failure, Message, Reply, Request, reply_type
 from ccmux.errors import BadMessage, CcmuxError, NoServer
 from ccmux.wire import framing
-from ccmux.wire.message import Failure, Message, Reply, Request, reply_type
-from ccmux.wire.server import OLDEST_PROTOCOL, PROTOCOL, Hello, Welcome
+from ccmux.wire.messages.server import OLDEST_PROTOCOL, PROTOCOL, Hello, Welcome
 
 PATIENCE_SECONDS = 15.0
 

@@ -10,11 +10,11 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from ccmux.config import load_config
+from ccmux.base.files import write_atomically
+from ccmux.base.paths import Paths
+from ccmux.config.settings import load_config
 from ccmux.errors import CcmuxError
 from ccmux.events import Event, HostStatus, SessionInfo, SessionStarted, Snapshot
-from ccmux.files import write_atomically
-from ccmux.paths import Paths
 from ccmux_client.client import Client
 from ccmux_client.reach import Need
 from ccmux_client.targets import link_of

@@ -4,9 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from ccmux.base.message import Reply, Request
+from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.paths import Paths
-from ccmux.wire.message import Reply, Request
 from ccmux_client.connection import Connection, NotDelivered
 from ccmux_client.reach import Need, reach
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ccmux import limits
+from ccmux.base import limits
+from ccmux.base.text import to_wire
 from ccmux.errors import CcmuxError
-from ccmux.text import to_wire
 from ccmux_client.client import Client
 
 if TYPE_CHECKING:

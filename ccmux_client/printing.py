@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from ccmux import events
+from ccmux.base.text import one_line
 from ccmux.events import Event, SessionInfo
 from ccmux.states import State
-from ccmux.text import one_line
 
 _COLOURS = {State.AWAITING_CONFIRMATION: "1;33", State.ERROR: "1;31", State.IDLE: "32", State.EXITED: "2"}
 

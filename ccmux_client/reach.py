@@ -6,9 +6,9 @@ import sys
 import time
 from enum import Enum
 
+from ccmux.base.files import try_lock
+from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.files import try_lock
-from ccmux.paths import Paths
 
 _PATIENCE_SECONDS = 20.0
 

@@ -7,10 +7,10 @@ import subprocess
 import tempfile
 from typing import IO
 
-from ccmux.config import Host, load_config
+from ccmux.base.paths import Paths
+from ccmux.base.text import one_line
+from ccmux.config.settings import Host, load_config
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
-from ccmux.text import one_line
 from ccmux_client.connection import Connection
 from ccmux_client.reach import Need, Unreachable
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Generator
 
+from ccmux.base.message import Done
 from ccmux.errors import NoServer
 from ccmux.events import EVENT_TYPES, Event, SessionEvent, Snapshot
 from ccmux.wire import framing
-from ccmux.wire.message import Done
-from ccmux.wire.server import Goodbye, Subscribe
+from ccmux.wire.messages.server import Goodbye, Subscribe
 from ccmux_client.link import Link
 from ccmux_client.reach import Need, Unreachable
 

@@ -11,10 +11,10 @@ import socket
 import sys
 import time
 
+from ccmux.base.files import try_lock
+from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
-from ccmux.files import try_lock
-from ccmux.paths import Paths
-from ccmux_server import system
+from ccmux_server.system import calls
 
 
 def _take_lock(paths: Paths) -> int:
@@ -40,9 +40,11 @@ def _serve(descriptors: dict[str, int]) -> None:
     # These take a third of a second, which a server that lost the race for the lock is spared.
     import trio
 
-    from ccmux_server import dispatch, health, server
-    from ccmux_server.services import Services
-    from ccmux_server.timing import MonotonicClock
+    from ccmux_server import server
+    from ccmux_server.api import dispatch
+    from ccmux_server.sessions.services import Services
+    from ccmux_server.system import health
+    from ccmux_server.system.timing import MonotonicClock
 
     health.start_logging(paths)
     dispatch.load_handlers()
@@ -58,8 +60,8 @@ def main() -> None:
     descriptors = dict(zip(sys.argv[1::2], map(int, sys.argv[2::2]), strict=True))
     for fd in descriptors.values():
         os.set_inheritable(fd, False)
-    system.detach()
-    system.raise_descriptor_limit()
+    calls.detach()
+    calls.raise_descriptor_limit()
     try:
         _serve(descriptors)
     except Exception as error:

@@ -12,18 +12,19 @@ from collections.abc import Callable, Iterator
 import trio
 
 import ccmux
-from ccmux import limits
+from ccmux.base import limits
+from ccmux.base.message import Failure
 from ccmux.errors import CcmuxError
-from ccmux.wire.attach import Notice
-from ccmux.wire.message import Failure
-from ccmux_server import dispatch, reporters
-from ccmux_server.health import Watchdog
-from ccmux_server.keeper_link import server_command
-from ccmux_server.listener import Listener
-from ccmux_server.peer import Peer
-from ccmux_server.services import Services
-from ccmux_server.sessions import Sessions
-from ccmux_server.timing import Signal
+from ccmux.wire.messages.attach import Notice
+from ccmux_server.api import dispatch
+from ccmux_server.api.connection import ClientConnection
+from ccmux_server.api.listener import Listener
+from ccmux_server.keeper.client import server_command
+from ccmux_server.operations import reporters
+from ccmux_server.sessions.registry import SessionRegistry
+from ccmux_server.sessions.services import Services
+from ccmux_server.system.health import Watchdog
+from ccmux_server.system.timing import Signal
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +41,10 @@ class Server:
         """For work that must go on after the request that began it."""
         self.once = once
         self.started_at = time.time()
-        self.sessions = Sessions(services, nursery)
+        self.sessions = SessionRegistry(services, nursery)
         self.reporters = reporters.Reporters(services, self.sessions)
-        self.peers: set[Peer] = set()
-        self._onlookers: set[Peer] = set()
+        self.peers: set[ClientConnection] = set()
+        self._onlookers: set[ClientConnection] = set()
         self.settled = Signal()
         """Fires when a client has left, or the server begins to close."""
         self.closing: str | None = None
@@ -61,9 +62,9 @@ class Server:
     def admit(self, connection: socket.socket, refusal: str | None = None) -> None:
         if len(self.peers) >= limits.CLIENTS:
             refusal = refusal or f"the server has its limit of {limits.CLIENTS} clients; close some"
-        self.nursery.start_soon(self.serve, Peer(connection, dispatch.KNOWN), refusal, name="client")
+        self.nursery.start_soon(self.serve, ClientConnection(connection, dispatch.KNOWN), refusal, name="client")
 
-    async def serve(self, peer: Peer, refusal: str | None) -> None:
+    async def serve(self, peer: ClientConnection, refusal: str | None) -> None:
         with peer.socket:
             if refusal:
                 with trio.move_on_after(1):
@@ -83,7 +84,7 @@ class Server:
                 self.settled.notify()
 
     @contextlib.contextmanager
-    def telling_problems(self, peer: Peer) -> Iterator[None]:
+    def telling_problems(self, peer: ClientConnection) -> Iterator[None]:
         """For a client with a user in front of it: sends a `notice` for each problem, present or to come."""
         for line in self.services.problems.lines():
             peer.push(Notice(text=line))
@@ -111,7 +112,7 @@ async def answer_once(services: Services, connection: socket.socket) -> None:
         nursery.start_soon(services.store.run)
         server.sessions.load({})
         with trio.move_on_after(60):
-            await server.serve(Peer(connection, dispatch.KNOWN), None)
+            await server.serve(ClientConnection(connection, dispatch.KNOWN), None)
         await services.store.flush()
         nursery.cancel_scope.cancel()
 

@@ -1,13 +1,14 @@
 """usage: make_schema.py FILE    Writes the JSON Schema of all messages, from the structs."""
 
 import json
+import re
 import sys
 from typing import Any
 
 import msgspec
 
+from ccmux.base.message import Request, reply_type, tag_of
 from ccmux.wire.catalog import all_messages
-from ccmux.wire.message import Request, reply_type
 
 
 def schema() -> dict[str, Any]:
@@ -16,12 +17,19 @@ def schema() -> dict[str, Any]:
     for kind, reference in zip(kinds, references, strict=True):
         if issubclass(kind, Request):
             definitions[reference["$ref"].rpartition("/")[2]]["x-reply"] = references[kinds.index(reply_type(kind))]
-    return {
+    document = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A message of the ccmux protocol",
         "anyOf": references,
-        "$defs": dict(sorted(definitions.items())),
+        "$defs": definitions,
     }
+    # A definition is named for its tag, which never changes, and not for its class.
+    text = json.dumps(document)
+    for kind in kinds:
+        name = tag_of(kind).title().replace("_", "")
+        text = re.sub(rf'(?<=["/]){kind.__name__}(?=")', name, text)
+    document = json.loads(text)
+    return document | {"$defs": dict(sorted(document["$defs"].items()))}
 
 
 if __name__ == "__main__":

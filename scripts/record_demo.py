@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from ccmux.detect.observations import Facts, Typed
-from ccmux.recording import Recorder, read_recording
+from ccmux.detect.evidence.observations import Facts, Typed
+from ccmux.formats.recording import Recorder, read_recording
 from ccmux_client.demo.cast import DIALOG_SECONDS, RECORDINGS, SIZE
 from tests.support import agents
 from tests.support.mock_api import MockApi

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ccmux.detect.analyzer import Analyzer, Status
     from ccmux.detect.claude import ClaudeDetector, ClaudeSessionInfo, ClaudeState, ClaudeStateChange
-    from ccmux.detect.observations import Process
+    from ccmux.detect.evidence.observations import Process
     from ccmux.states import State
     from ccmux.terminal.frame import Frame
 

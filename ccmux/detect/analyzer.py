@@ -5,10 +5,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from ccmux.detect.commands import Command
-from ccmux.detect.observations import Observation, Process
-from ccmux.detect.reading import BY_RULE, TTL, Reading, Tracker
-from ccmux.detect.tools import ScreenTracker
+from ccmux.detect.evidence.commands import Command
+from ccmux.detect.evidence.observations import Observation, Process
+from ccmux.detect.evidence.reading import BY_RULE, TTL, Reading, Tracker
+from ccmux.detect.sources.tools import ScreenTracker
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccmux import limits
+from ccmux.base import limits
 from ccmux.detect.detector import Detector
-from ccmux.detect.monitor import Monitor
-from ccmux.detect.observations import Hook, Typed
+from ccmux.detect.evidence.observations import HookCall, Typed
 from ccmux.detect.replay import advance
+from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import Confirmation, InfoChanged, StateChanged
-from ccmux.rulefiles import built_in_registry
+from ccmux.rules.files import built_in_registry
 from ccmux.states import State
 from ccmux.terminal.terminal import Terminal
 
@@ -61,7 +61,7 @@ class ClaudeDetector:
     def __init__(self, cols: int = limits.DEFAULT_SIZE[0], rows: int = limits.DEFAULT_SIZE[1]) -> None:
         self.info = ClaudeSessionInfo()
         self._terminal = Terminal(cols, rows, history=0)
-        self._monitor: Monitor | None = None
+        self._monitor: FrameScheduler | None = None
 
     @property
     def state(self) -> ClaudeState:
@@ -83,7 +83,7 @@ class ClaudeDetector:
 
     def hook(self, payload: dict[str, Any], now: float) -> list[ClaudeStateChange]:
         """Takes the JSON object that Claude gave to a hook."""
-        self._at(now).observe(Hook(payload, now), now)
+        self._at(now).observe(HookCall(payload, now), now)
         return self._changes(now)
 
     def resize(self, cols: int, rows: int, now: float) -> list[ClaudeStateChange]:
@@ -94,9 +94,9 @@ class ClaudeDetector:
         self._at(now).wake(now)
         return self._changes(now)
 
-    def _at(self, now: float) -> Monitor:
+    def _at(self, now: float) -> FrameScheduler:
         if self._monitor is None:
-            self._monitor = Monitor(self._terminal, Detector(built_in_registry(), "claude", now=now))
+            self._monitor = FrameScheduler(self._terminal, Detector(built_in_registry(), "claude", now=now))
         advance(self._monitor, now)
         return self._monitor
 

@@ -5,17 +5,17 @@ from collections import deque
 import msgspec
 from msgspec.structs import replace
 
-from ccmux.detect.announcer import Announcer
-from ccmux.detect.claims import Claims
-from ccmux.detect.dialogs import Dialogs
-from ccmux.detect.faults import Faults
-from ccmux.detect.heuristics import Heuristics
-from ccmux.detect.lines import at_shell_prompt, has_enter
-from ccmux.detect.observations import Facts, Foreground, Hook, Observation, StatusLine, StatusReport, Typed
-from ccmux.detect.reading import BY_ACTIVITY, TTL, Dialog, Reading
-from ccmux.detect.recognition import Recogniser, Sighting
-from ccmux.detect.registry import Registry
-from ccmux.detect.run import STARTING, Run
+from ccmux.detect.debouncer import Debouncer
+from ccmux.detect.dialog_ids import DialogIds
+from ccmux.detect.evidence.faults import Faults
+from ccmux.detect.evidence.lines import at_shell_prompt, has_enter
+from ccmux.detect.evidence.observations import Facts, Foreground, HookCall, Observation, StatusLine, StatusReport, Typed
+from ccmux.detect.evidence.reading import BY_ACTIVITY, TTL, Dialog, Reading
+from ccmux.detect.identify.recognition import Recogniser, Recognition
+from ccmux.detect.identify.registry import Registry
+from ccmux.detect.identify.run import STARTING, AgentRun
+from ccmux.detect.sources.heuristics import Heuristics
+from ccmux.detect.sources.self_reports import SelfReports
 from ccmux.events import Confirmation, SessionEvent, SessionInfo
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
@@ -28,9 +28,9 @@ _NO_FACTS = Facts()
 
 class _Saved(msgspec.Struct):
     forced: bool
-    sighting: Sighting | None
+    sighting: Recognition | None
     tracker: bytes
-    claims: Claims
+    claims: SelfReports
 
 
 class Detector:
@@ -44,10 +44,10 @@ class Detector:
         """How many times an agent has left the session."""
         self._faults = Faults()
         self._recogniser = Recogniser(registry, self._faults)
-        self._claims = Claims()
+        self._claims = SelfReports()
         self._heuristics = Heuristics()
-        self._dialogs = Dialogs()
-        self._announcer = Announcer()
+        self._dialogs = DialogIds()
+        self._announcer = Debouncer()
         self._frame: Frame | None = None
         self._quiet_from = now + TTL
         self._resumed = False
@@ -55,15 +55,15 @@ class Detector:
         self._early: deque[tuple[Observation, float]] = deque(maxlen=64)
         """What an agent said before it was recognised."""
         self._forced = agent is not None
-        self._run: Run | None = None
-        self._left: Run | None = None
+        self._run: AgentRun | None = None
+        self._left: AgentRun | None = None
         """The last agent to leave. It may only have been suspended."""
         self._left_at = float("-inf")
         self._outlived = False
         """Whether a shell went on after that agent."""
         if agent is not None:
             kind = registry.require(agent)
-            self._run = Run(kind, Sighting(kind.name), self._faults, now)
+            self._run = AgentRun(kind, Recognition(kind.name), self._faults, now)
 
     @property
     def agent(self) -> str | None:
@@ -99,9 +99,9 @@ class Detector:
                 self._look(observation, now)
             case Typed(data):
                 self._type(data, now)
-            case Hook(at=began) if began < self._left_at:
+            case HookCall(at=began) if began < self._left_at:
                 return None
-            case Hook() | StatusReport() | Facts() if self._run is None:
+            case HookCall() | StatusReport() | Facts() if self._run is None:
                 self._early.append((observation, now))
         if isinstance(observation, StatusLine | StatusReport) and not (self._run and self._run.kind.exhaustive):
             self._dialogs.restated()
@@ -145,7 +145,7 @@ class Detector:
         self._recogniser.registry = registry
         if (old := self._run) and (changed := registry.get(old.kind.name)) not in (None, old.kind):
             assert changed is not None
-            self._run = Run(changed, old.sighting, self._faults, now)
+            self._run = AgentRun(changed, old.sighting, self._faults, now)
             self._run.take_over(old.save(), self.reading, old.facts(now), now)
             if self._frame:
                 self._run.observe(self._recogniser.fresh(self._frame), now)
@@ -173,7 +173,7 @@ class Detector:
         try:
             found = msgspec.msgpack.decode(saved, type=_Saved)
         except (msgspec.MsgspecError, ValueError):
-            found = _Saved(self._forced, None, b"", Claims())
+            found = _Saved(self._forced, None, b"", SelfReports())
         self._claims = found.claims
         self._announcer.resume(info)
         self._dialogs.resume(info.confirmation)
@@ -183,7 +183,7 @@ class Detector:
         if name and (kind := self._recogniser.registry.get(name)):
             sighting = found.sighting if found.sighting and found.sighting.name == kind.name else None
             self._forced |= found.forced and sighting is not None
-            self._run = Run(kind, sighting or Sighting(kind.name), self._faults, now)
+            self._run = AgentRun(kind, sighting or Recognition(kind.name), self._faults, now)
             self._run.take_over(found.tracker if sighting else b"", self.reading, self._announcer.facts, now)
             self._recogniser.sighting = self._run.sighting
 
@@ -234,7 +234,7 @@ class Detector:
             return
         if self._forced:
             if run and run.sighting.pids:
-                run.sighting = Sighting(run.kind.name)
+                run.sighting = Recognition(run.kind.name)
             return
         left = self._left
         if run:
@@ -245,13 +245,13 @@ class Detector:
             self._run = left
             self._recogniser.forget_old_lines()
         else:
-            self._run = Run(kind, sighting, self._faults, now)
+            self._run = AgentRun(kind, sighting, self._faults, now)
         while self._early:
             self._run.observe(*self._early.popleft())
         if self._frame:
             self._run.observe(self._recogniser.fresh(self._frame), now)
 
-    def _leave(self, run: Run, now: float) -> None:
+    def _leave(self, run: AgentRun, now: float) -> None:
         self._run, self._left, self._left_at = None, run, now
         self._outlived = self._frame is not None and at_shell_prompt(self._frame)
         self.departures += 1

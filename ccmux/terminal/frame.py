@@ -8,7 +8,7 @@ Colour = int | tuple[int, int, int] | None
 """A palette index, red, green and blue, or the terminal's default."""
 
 
-class Run(Struct, frozen=True):
+class StyleRun(Struct, frozen=True):
     """A stretch of one row in one style."""
 
     text: str
@@ -19,7 +19,7 @@ class Run(Struct, frozen=True):
     inverse: bool = False
 
 
-def _unstyled(row: int) -> Sequence[Run]:
+def _unstyled(row: int) -> Sequence[StyleRun]:
     return ()
 
 
@@ -36,5 +36,5 @@ class Frame(Struct, frozen=True, kw_only=True):
     title: str = ""
     alternate: bool = False
     bracketed_paste: bool = False
-    runs: Callable[[int], Sequence[Run]] = _unstyled
+    runs: Callable[[int], Sequence[StyleRun]] = _unstyled
     """The styles of a row. They are read from the live screen, so ask before the terminal is fed again."""

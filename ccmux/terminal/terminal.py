@@ -6,22 +6,21 @@ from unicodedata import normalize
 
 from wcwidth import wcwidth
 
-from ccmux.limits import SEQUENCE_BYTES, check_size
-from ccmux.terminal import paint
+from ccmux.base.limits import SEQUENCE_BYTES, check_size
+from ccmux.base.text import one_line
 from ccmux.terminal.colours import Colours
-from ccmux.terminal.commands import TITLE_LENGTH
-from ccmux.terminal.frame import Frame, Run
+from ccmux.terminal.frame import Frame, StyleRun
+from ccmux.terminal.grid.row import FORCED_WRAPS
+from ccmux.terminal.grid.screen import open_screen
 from ccmux.terminal.modes import Modes
-from ccmux.terminal.output import Output
-from ccmux.terminal.queries import MAYBE_QUERY
-from ccmux.terminal.row import FORCED_WRAPS
-from ccmux.terminal.scanner import FRAME_END, Scanner
-from ccmux.terminal.screen import open_screen
-from ccmux.terminal.sink import Sink
-from ccmux.terminal.splitter import Splitter
-from ccmux.text import one_line
+from ccmux.terminal.paint import whole_screen
+from ccmux.terminal.parse.osc import TITLE_LENGTH
+from ccmux.terminal.parse.output import FeedCollector, FeedResult
+from ccmux.terminal.parse.queries import MAYBE_QUERY
+from ccmux.terminal.parse.scanner import FRAME_END, Scanner
+from ccmux.terminal.parse.splitter import Splitter
 
-__all__ = ["Output", "Terminal"]
+__all__ = ["FeedResult", "Terminal"]
 
 FRAME_BYTES = SEQUENCE_BYTES
 
@@ -43,7 +42,7 @@ class Terminal:
         self.engine = self.screen.name
         self._history = history
         self._splitter = Splitter()
-        self._sink = Sink(self.screen)
+        self._sink = FeedCollector(self.screen)
         self._scanner = Scanner(self._sink)
         self._held = bytearray()
         self._ahead: Terminal | None = None
@@ -92,23 +91,23 @@ class Terminal:
     def colours(self, colours: Colours) -> None:
         self._scanner.commands.colours = colours
 
-    def feed(self, data: bytes) -> Output:
+    def feed(self, data: bytes) -> FeedResult:
         data = self._splitter.split(data)
         if not self._held:
             output, rest = self._scanner.scan(data)
         elif FRAME_END in data:
             output, rest = self._scan_held(data)
         else:
-            output, rest = Output(), data
+            output, rest = FeedResult(), data
         if rest:
             output.answers += self._hold(rest)
             if len(self._held) > FRAME_BYTES:
                 return output.then(self.release())
         return output
 
-    def release(self) -> Output:
+    def release(self) -> FeedResult:
         """Gives up on a frame that does not end."""
-        return self._scan_held(FRAME_END)[0] if self._held else Output()
+        return self._scan_held(FRAME_END)[0] if self._held else FeedResult()
 
     def resize(self, cols: int, rows: int) -> None:
         check_size(cols, rows)
@@ -152,13 +151,13 @@ class Terminal:
     def checkpoint(self, *, history: int | None = None) -> bytes:
         """Brings a fresh `Terminal` of this size to this state. Its answers to these bytes were given already."""
         rows = self._history if history is None else history
-        return paint.checkpoint(self.screen, self._scanner, rows) + self._held + self._splitter.unfinished
+        return whole_screen.checkpoint(self.screen, self._scanner, rows) + self._held + self._splitter.unfinished
 
     def repaint(self, *, history: int = 0) -> bytes:
         """Brings a neutral terminal of this size to this screen, after `history` rows, so passthrough can follow."""
-        return paint.repaint(self.screen, self._scanner, history)
+        return whole_screen.repaint(self.screen, self._scanner, history)
 
-    def _runs(self, y: int) -> list[Run]:
+    def _runs(self, y: int) -> list[StyleRun]:
         return self.screen.row(range(self.rows)[y]).runs()
 
     def _styled_history(self) -> list[str]:
@@ -169,10 +168,10 @@ class Terminal:
         with self.screen.main_screen():
             older, newest = self.screen.history(self._history if history else 0)
         if newest is None:
-            return paint.draw_rows(self.screen.grid())
+            return whole_screen.draw_rows(self.screen.grid())
         if self.modes.alternate:
             newest = newest.crop(0, len(newest.cells))
-        return older.decode(errors="replace") + paint.draw_rows([newest, *self.screen.grid()])
+        return older.decode(errors="replace") + whole_screen.draw_rows([newest, *self.screen.grid()])
 
     def _hold(self, data: bytes) -> bytes:
         """Returns the answers to `data`, for which the program may be waiting before it ends the frame."""
@@ -182,11 +181,11 @@ class Terminal:
                 return b""
             self._ahead = Terminal(self.cols, self.rows, history=0, engine=self.engine)
             self._ahead.colours = self.colours
-            self._ahead.feed(paint.checkpoint(self.screen, self._scanner, 0))
+            self._ahead.feed(whole_screen.checkpoint(self.screen, self._scanner, 0))
             data = bytes(self._held)
         return self._ahead._scanner.scan(data, hold=False)[0].answers
 
-    def _scan_held(self, data: bytes) -> tuple[Output, bytes]:
+    def _scan_held(self, data: bytes) -> tuple[FeedResult, bytes]:
         held, answered = bytes(self._held), self._ahead is not None
         self._held.clear()
         self._ahead = None

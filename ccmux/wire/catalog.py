@@ -3,18 +3,19 @@
 import importlib
 import pkgutil
 
-from ccmux import events, wire
-from ccmux.wire.framing import Unknown
-from ccmux.wire.message import Message, Request, tag_of
+from ccmux import events
+from ccmux.base.message import Done, Failure, Message, tag_of
+from ccmux.wire import messages
 
 
 def all_messages() -> list[type[Message]]:
-    modules = [importlib.import_module(found.name) for found in pkgutil.iter_modules(wire.__path__, "ccmux.wire.")]
+    names = (found.name for found in pkgutil.iter_modules(messages.__path__, f"{messages.__name__}."))
+    modules = [importlib.import_module(name) for name in names]
     defined: set[type[Message]] = {
         kind
         for module in modules
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, Message) and kind.__module__ == module.__name__
     }
-    defined |= {*events.EVENT_TYPES, events.HostStatus}
-    return sorted((kind for kind in defined if kind not in (Message, Request, Unknown)), key=tag_of)
+    defined |= {*events.EVENT_TYPES, events.HostStatus, Done, Failure}
+    return sorted(defined, key=tag_of)

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from ccmux import limits
+from ccmux.base import limits
+from ccmux.base.message import Message, tag_of
 from ccmux.errors import BadMessage
-from ccmux.wire.message import Message, tag_of
 
 Kinds = dict[str, type[Message]]
 

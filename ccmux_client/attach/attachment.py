@@ -6,16 +6,16 @@ import time
 from typing import NamedTuple
 
 from ccmux import errors
-from ccmux.config import Config
+from ccmux.base.message import Failure, Message
+from ccmux.base.text import one_line, to_wire, wire_environment
+from ccmux.config.settings import Config
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import Alert, Event, SessionInfo
-from ccmux.fleet import Fleet
 from ccmux.states import State
-from ccmux.text import one_line, to_wire, wire_environment
-from ccmux.wire.attach import Attach, Attached, Ended, Notice, Resize, Title
-from ccmux.wire.message import Failure, Message
-from ccmux.wire.server import Goodbye
-from ccmux.wire.sessions import New
+from ccmux.wire.messages.attach import Attach, Attached, Ended, Notice, Resize, Title
+from ccmux.wire.messages.server import Goodbye
+from ccmux.wire.messages.sessions import New
+from ccmux.wire.session_table import SessionTable
 from ccmux_client.attach import notify
 from ccmux_client.attach.relay import ANY_KEY, Relay
 from ccmux_client.attach.terminal import UserTerminal
@@ -45,7 +45,7 @@ class Attachment:
         self._relay = relay
         self._config = config
         self._read_only = read_only
-        self._fleet = Fleet()
+        self._fleet = SessionTable()
         self._session: SessionInfo | None = None
         self._wanted: str | None = None
         self._program_title = ""

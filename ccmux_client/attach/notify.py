@@ -2,7 +2,7 @@
 
 import os
 
-from ccmux.text import one_line
+from ccmux.base.text import one_line
 
 
 def title(waiting: int, text: str) -> bytes:

@@ -7,11 +7,11 @@ import signal
 import time
 from collections import deque
 
+from ccmux.base.message import Failure, Message
 from ccmux.events import EVENT_TYPES
 from ccmux.wire import framing
-from ccmux.wire.attach import Attached, Ended, Input, Notice, Output, Title
-from ccmux.wire.message import Failure, Message
-from ccmux.wire.server import Goodbye
+from ccmux.wire.messages.attach import Attached, Ended, Input, Notice, Output, Title
+from ccmux.wire.messages.server import Goodbye
 from ccmux_client.attach.prefix import PrefixReader
 from ccmux_client.attach.terminal import INPUT, UserTerminal
 from ccmux_client.connection import Connection

@@ -6,10 +6,10 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
-from ccmux.config import Config, load_config
+from ccmux.base.text import one_line
+from ccmux.config.settings import Config, load_config
 from ccmux.errors import CcmuxError
-from ccmux.text import one_line
-from ccmux.wire.sessions import Read
+from ccmux.wire.messages.sessions import Read
 from ccmux_client.attach.attachment import Attachment, Left
 from ccmux_client.attach.prefix import PrefixReader, parse_prefix
 from ccmux_client.attach.relay import Relay

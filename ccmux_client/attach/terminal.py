@@ -10,10 +10,10 @@ import tty
 from collections.abc import Iterator
 from typing import Any
 
-from ccmux import limits
+from ccmux.base import limits
 from ccmux.errors import CcmuxError
 from ccmux.terminal.colours import Colours, canonical
-from ccmux.terminal.outer import ENTER, Outer
+from ccmux.terminal.paint.outer import ENTER, OuterTerminal
 
 INPUT, OUTPUT = 0, 1
 
@@ -28,7 +28,7 @@ class UserTerminal:
     def __init__(self, hint: str) -> None:
         if not (os.isatty(INPUT) and os.isatty(OUTPUT)):
             raise CcmuxError(f"attaching needs a terminal; {hint}")
-        self.outer = Outer()
+        self.outer = OuterTerminal()
         self.typed_ahead = b""
         self.answers_owed = False
         """Whether the terminal has yet to finish answering, so that its answers may turn up among the keys."""

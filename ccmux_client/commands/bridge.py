@@ -8,12 +8,12 @@ import threading
 
 import click
 
+from ccmux.base.message import Failure
+from ccmux.base.paths import Paths
+from ccmux.base.text import wire_environment
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
-from ccmux.text import wire_environment
 from ccmux.wire import framing
-from ccmux.wire.message import Failure
-from ccmux.wire.server import Login
+from ccmux.wire.messages.server import Login
 from ccmux_client.reach import Need, reach
 from ccmux_client.remote import MARKER
 

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import ShellComplete, split_arg_string
 
-from ccmux.text import one_line
+from ccmux.base.text import one_line
 from ccmux_client.printing import print_line
 
 _SCRIPTS = {

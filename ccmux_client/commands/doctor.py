@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ccmux.base.text import one_line
 from ccmux.states import State
-from ccmux.text import one_line
 from ccmux_client.printing import coloured, print_line
 from ccmux_client.targets import chosen_host
 
@@ -30,9 +30,9 @@ def doctor() -> int:
 
 def _findings(host: str | None) -> "Iterator[Finding]":
     # Not at the top, since the help and the completions load every command.
-    from ccmux.config import ConfigFile
-    from ccmux.paths import Paths
-    from ccmux.rulefiles import RuleFiles
+    from ccmux.base.paths import Paths
+    from ccmux.config.settings import ConfigFile
+    from ccmux.rules.files import RuleFiles
     from ccmux_client.doctor import agents, logind, servers, setup
 
     if host:

@@ -5,9 +5,9 @@ import sys
 
 import click
 
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
-from ccmux.text import one_line
-from ccmux.wire.driving import PROMPT_BYTES, TOO_LONG, Answered, Turn
+from ccmux.wire.messages.driving import PROMPT_BYTES, TOO_LONG, Answered, Turn
 from ccmux_client.parameters import json_option, session_argument, timeout_option
 from ccmux_client.printing import print_json, print_line, warn
 from ccmux_client.targets import target

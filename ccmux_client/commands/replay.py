@@ -13,14 +13,14 @@ def replay(file: str, agent: str | None, as_json: bool) -> None:
 
     from msgspec.structs import replace
 
+    from ccmux.base.paths import Paths
+    from ccmux.base.text import one_line
     from ccmux.detect import replay as replaying
     from ccmux.detect.detector import Detector
-    from ccmux.detect.monitor import Monitor
-    from ccmux.paths import Paths
-    from ccmux.recording import read_recording
-    from ccmux.rulefiles import RuleFiles
+    from ccmux.detect.scheduler import FrameScheduler
+    from ccmux.formats.recording import read_recording
+    from ccmux.rules.files import RuleFiles
     from ccmux.terminal.terminal import Terminal
-    from ccmux.text import one_line
     from ccmux_client.printing import print_event
 
     recording = read_recording(file)
@@ -30,5 +30,5 @@ def replay(file: str, agent: str | None, as_json: bool) -> None:
     detector = Detector(rules.registry, agent or recording.agent)
     terminal = Terminal(recording.cols, recording.rows, history=0, engine=os.environ.get("CCMUX_ENGINE") or None)
     name = one_line(os.path.basename(file).removesuffix(".gz").removesuffix(".cast"))
-    for seq, event in enumerate(replaying.replay(Monitor(terminal, detector), recording.events), 1):
+    for seq, event in enumerate(replaying.replay(FrameScheduler(terminal, detector), recording.events), 1):
         print_event(replace(event, seq=seq, at=round(event.at, 4), session=name), json=as_json, clock=False)

@@ -2,9 +2,9 @@
 
 import click
 
+from ccmux.base.paths import Paths
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
-from ccmux.text import one_line
 
 
 @click.group()
@@ -16,7 +16,7 @@ def rules() -> None:
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 def check(files: tuple[str, ...]) -> None:
     """Check rule files: by default all that are loaded."""
-    from ccmux.rulefiles import RuleFiles, read_rules
+    from ccmux.rules.files import RuleFiles, read_rules
 
     problems = []
     for path in files:
@@ -39,7 +39,7 @@ def check(files: tuple[str, ...]) -> None:
 @rules.command(name="list")
 def list_rules() -> None:
     """List the agents and tools that have rules, and where each comes from."""
-    from ccmux.rulefiles import BUILT_IN, RuleFiles
+    from ccmux.rules.files import BUILT_IN, RuleFiles
 
     found = RuleFiles(Paths())
     rows = [("NAME", "FROM")]

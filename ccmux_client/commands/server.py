@@ -6,7 +6,7 @@ import msgspec
 
 import ccmux
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.wire.server import GetHealth, Restart, Stop
+from ccmux.wire.messages.server import GetHealth, Restart, Stop
 from ccmux_client.connection import Connection
 from ccmux_client.parameters import json_option
 from ccmux_client.printing import print_json, print_line, warn

@@ -2,9 +2,9 @@
 
 import click
 
+from ccmux.base.text import one_line
 from ccmux.states import State
-from ccmux.text import one_line
-from ccmux.wire import sessions as wire
+from ccmux.wire.messages import sessions as wire
 from ccmux_client.parameters import SessionName, json_option, session_argument, timeout_option
 from ccmux_client.printing import print_json, print_line, print_table, state_name, warn
 from ccmux_client.targets import client_for, link_of, target

@@ -60,7 +60,7 @@ def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> Non
     else:
         reply = fetch(link)
         if as_json:
-            from ccmux.projects import StatusDocument
+            from ccmux.formats.projects import StatusDocument
 
             print_json(StatusDocument(pid=reply.pid, projects=reply.projects))
         elif text is not None:

@@ -4,7 +4,7 @@ import click
 from msgspec.structs import asdict
 
 from ccmux.events import Usage
-from ccmux.wire.reports import GetUsage, UsageReport, Use
+from ccmux.wire.messages.reports import GetUsage, UsageReport, Use
 from ccmux_client.parameters import json_option
 from ccmux_client.printing import count, duration, print_json, print_line, print_table, warn
 from ccmux_client.targets import client_for, link_of

@@ -4,8 +4,8 @@ import sys
 
 import click
 
-from ccmux.text import from_wire, one_line, to_wire
-from ccmux.wire.worktrees import Diff, RemoveWorktree
+from ccmux.base.text import from_wire, one_line, to_wire
+from ccmux.wire.messages.worktrees import Diff, RemoveWorktree
 from ccmux_client.parameters import SessionName, session_argument
 from ccmux_client.printing import in_colour, print_line, print_table
 from ccmux_client.targets import link_of, target

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError
 from ccmux.events import SessionInfo
 from ccmux.states import State
 from ccmux.terminal.colours import Colours
-from ccmux.text import from_wire
-from ccmux.wire.preview import MarkSeen
-from ccmux.wire.worktrees import Changes, Diff
+from ccmux.wire.messages.preview import MarkSeen
+from ccmux.wire.messages.worktrees import Changes, Diff
 from ccmux_client.client import Client
 from ccmux_client.dashboard import texts
 from ccmux_client.dashboard.board import Board, Shown

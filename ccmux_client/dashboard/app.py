@@ -14,7 +14,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ccmux.config import Config
+from ccmux.config.settings import Config
 from ccmux.errors import CcmuxError
 from ccmux.events import SessionInfo
 from ccmux.states import State

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from ccmux.events import Alert, HostStatus, ProjectChanged, SessionInfo, Snapshot
-from ccmux.fleet import Fleet
+from ccmux.wire.session_table import SessionTable
 from ccmux_client.hosts import Hosts
 
 
@@ -20,7 +20,7 @@ class Feed:
         self.ended = False
         self.failure: Exception | None = None
         self._hosts = hosts
-        self._fleet = Fleet()
+        self._fleet = SessionTable()
         self._lock = threading.Lock()
         threading.Thread(target=self._follow, name="events", daemon=True).start()
 

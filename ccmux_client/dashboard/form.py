@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
-from ccmux.text import one_line
+from ccmux.base.text import one_line
 from ccmux_client.dashboard.lines import BOLD, DIM, PLAIN, Line, Span, hints, wrap
 from ccmux_client.dashboard.palette import Palette
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
 
-from ccmux.text import one_line
+from ccmux.base.text import one_line
 
 PLAIN, BOLD, DIM = Style(), Style(bold=True), Style(dim=True)
 

@@ -3,9 +3,9 @@
 import time
 from collections import Counter
 
+from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.states import State
-from ccmux.text import one_line
 from ccmux_client.dashboard import texts
 from ccmux_client.dashboard.board import Board
 from ccmux_client.dashboard.lines import (

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
-from ccmux.text import one_line
-from ccmux.wire.preview import MOST_PREVIEWS
+from ccmux.wire.messages.preview import MOST_PREVIEWS
 from ccmux_client.dashboard.board import Board, Shown
 from ccmux_client.dashboard.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
 from ccmux_client.dashboard.palette import look_of

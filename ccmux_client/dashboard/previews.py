@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 
 from ccmux.errors import BadMessage, CcmuxError, NotFound
 from ccmux.wire import framing
-from ccmux.wire.attach import Notice
-from ccmux.wire.preview import Preview, Screen
+from ccmux.wire.messages.attach import Notice
+from ccmux.wire.messages.preview import Preview, Screen
 from ccmux_client.connection import Connection
 from ccmux_client.dashboard.lines import Key
 from ccmux_client.hosts import Hosts

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ccmux.text import one_line
+from ccmux.base.text import one_line
 from ccmux_client.dashboard.lines import BOLD, DIM, Key, Line, Span, block, spread
 
 

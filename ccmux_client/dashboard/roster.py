@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from ccmux.base.text import from_wire
 from ccmux.events import SessionInfo
 from ccmux.states import State
-from ccmux.text import from_wire
 from ccmux_client.dashboard.lines import Key
 from ccmux_client.dashboard.palette import Palette, look_of
 from ccmux_client.printing import full_name

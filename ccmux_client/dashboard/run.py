@@ -5,9 +5,9 @@ import os
 import sys
 import time
 
-from ccmux.config import ConfigFile
+from ccmux.base.paths import Paths
+from ccmux.config.settings import ConfigFile
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
 from ccmux.terminal.colours import Colours
 from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
 from ccmux_client.dashboard.feed import Feed

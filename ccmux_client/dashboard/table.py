@@ -7,9 +7,9 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.style import Style
 
+from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.states import State
-from ccmux.text import one_line
 from ccmux_client.dashboard.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
 from ccmux_client.dashboard.palette import Look, Palette, look_of
 from ccmux_client.dashboard.roster import Roster, key_of, urgency

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from rich.cells import cell_len, chop_cells
 
+from ccmux.base.text import one_line
 from ccmux.states import State
-from ccmux.text import one_line
-from ccmux.wire.worktrees import Changes
+from ccmux.wire.messages.worktrees import Changes
 from ccmux_client.dashboard.board import Board
 from ccmux_client.dashboard.lines import BOLD, DIM, PLAIN, Line, Span, harmless, wrap
 from ccmux_client.dashboard.palette import Palette

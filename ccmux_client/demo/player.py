@@ -9,9 +9,9 @@ import time
 import tty
 from collections.abc import Iterable
 
-from ccmux.detect.observations import Facts, Typed
+from ccmux.detect.evidence.observations import Facts, Typed
 from ccmux.detect.replay import Happening
-from ccmux.recording import read_recording
+from ccmux.formats.recording import read_recording
 from ccmux_client.demo.cast import CAST, DIALOG_SECONDS, RECORDINGS, Part
 from ccmux_client.demo.transcript import Transcript
 

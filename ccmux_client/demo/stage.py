@@ -16,9 +16,9 @@ from pathlib import Path
 
 import psutil
 
+from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
-from ccmux.wire.server import Stop
+from ccmux.wire.messages.server import Stop
 from ccmux_client.client import Client
 from ccmux_client.demo.cast import CAST, SIZE, Part
 from ccmux_client.reach import Need

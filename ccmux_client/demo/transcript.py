@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ccmux.detect.observations import Facts
+from ccmux.detect.evidence.observations import Facts
 from ccmux.events import Usage
 
 

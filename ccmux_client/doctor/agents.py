@@ -9,8 +9,8 @@ import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ccmux.detect.registry import AgentKind, Registry
-from ccmux.text import one_line
+from ccmux.base.text import one_line
+from ccmux.detect.identify.registry import AgentKind, Registry
 from ccmux_client.doctor.finding import Finding, fault, note, ok
 
 _VERSION_SECONDS = 30.0

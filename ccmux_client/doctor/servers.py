@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator, Sequence
 
 import ccmux
+from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.paths import Paths
-from ccmux.wire.server import GetHealth, Health
+from ccmux.wire.messages.server import GetHealth, Health
 from ccmux_client.connection import Connection
 from ccmux_client.doctor.finding import Finding, fault, note, ok
 from ccmux_client.link import Link

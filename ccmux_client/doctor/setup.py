@@ -4,11 +4,11 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from ccmux.config import Config, ConfigFile
+from ccmux.base.paths import Paths
+from ccmux.config.settings import Config, ConfigFile
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
-from ccmux.rulefiles import RuleFiles
-from ccmux.sharedstatus import SharedFile
+from ccmux.formats.shared_status import SharedFile
+from ccmux.rules.files import RuleFiles
 from ccmux.terminal.terminal import Terminal
 from ccmux_client.attach.prefix import parse_prefix
 from ccmux_client.doctor.finding import Finding, fault, note, ok

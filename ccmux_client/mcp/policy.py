@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ccmux.config import Mcp
+from ccmux.config.settings import Mcp
 from ccmux.errors import CcmuxError
 from ccmux.events import SessionInfo
-from ccmux.keys import paste
+from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
-from ccmux.wire.driving import is_command
+from ccmux.wire.messages.driving import is_command
 
 _MODEL = re.compile(r"\w[\w./:@\[\]-]{0,199}")
 _HARMLESS_COMMANDS = ("/clear", "/compact", "/new")

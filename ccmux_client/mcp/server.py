@@ -10,12 +10,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import ccmux
-from ccmux.config import load_config
-from ccmux.detect.registry import AgentKind
+from ccmux.base.paths import Paths
+from ccmux.base.text import one_line
+from ccmux.config.settings import load_config
+from ccmux.detect.identify.registry import AgentKind
 from ccmux.errors import CcmuxError
-from ccmux.paths import Paths
-from ccmux.rulefiles import RuleFiles
-from ccmux.text import one_line
+from ccmux.rules.files import RuleFiles
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
 from ccmux_client.mcp.tools import Tools

@@ -3,10 +3,10 @@
 import os
 import time
 
+from ccmux.base.paths import Paths
+from ccmux.base.text import to_wire
 from ccmux.errors import NoServer
-from ccmux.paths import Paths
-from ccmux.text import to_wire
-from ccmux.wire.reports import GetProjects, Projects
+from ccmux.wire.messages.reports import GetProjects, Projects
 from ccmux_client.link import Link
 from ccmux_client.reach import Need
 
@@ -25,8 +25,8 @@ def _without_server(paths: Paths, path: str | None) -> Projects:
     """No session runs, whatever the last `status.json` says. Other tools still may."""
     if not os.path.exists(paths.shared_status):
         return Projects(pid=None, projects={})
-    from ccmux.projects import by_project, project_of
-    from ccmux.sharedstatus import SharedFile
+    from ccmux.formats.projects import by_project, project_of
+    from ccmux.formats.shared_status import SharedFile
 
     shared = SharedFile(paths)
     shared.refresh()

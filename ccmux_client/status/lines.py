@@ -3,9 +3,9 @@
 import os
 import re
 
+from ccmux.base.text import one_line
 from ccmux.events import ProjectStatus
 from ccmux.states import State
-from ccmux.text import one_line
 
 DEFAULT_FORMAT = "{icon} {detail} {description:.40}"
 FIELDS = ("icon", "name", *ProjectStatus.__struct_fields__)

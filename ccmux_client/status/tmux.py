@@ -9,11 +9,11 @@ import sys
 import time
 from collections.abc import Iterable, Mapping
 
-from ccmux import projects
 from ccmux.errors import CcmuxError
 from ccmux.events import ProjectChanged, ProjectStatus
+from ccmux.formats import projects
 from ccmux.wire import framing
-from ccmux.wire.server import Subscribe
+from ccmux.wire.messages.server import Subscribe
 from ccmux_client.connection import Connection
 from ccmux_client.link import Link
 from ccmux_client.reach import Need

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 
+from ccmux.base.text import one_line
 from ccmux.events import ProjectStatus
-from ccmux.text import one_line
 from ccmux_client.printing import coloured, print_line, width
 from ccmux_client.status.lines import icon
 

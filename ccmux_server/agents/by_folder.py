@@ -14,14 +14,13 @@ from typing import NamedTuple
 import msgspec
 import psutil
 
-from ccmux_server import processes
-from ccmux_server.agents.arguments import split_program, value_of
-from ccmux_server.agents.lines import decode, head, names_in, status
-from ccmux_server.agents.link import Link
-from ccmux_server.agents.process import AgentProcess
-from ccmux_server.agents.record import SESSION_ID
-from ccmux_server.agents.throttle import Throttle
-from ccmux_server.agents.turns import Turns
+from ccmux_server.agents.common.arguments import split_program, value_of
+from ccmux_server.agents.common.files import Throttle, decode, head, names_in, status
+from ccmux_server.agents.common.process import AgentProcess
+from ccmux_server.agents.common.reader import ConversationReader
+from ccmux_server.agents.common.record import SESSION_ID
+from ccmux_server.agents.common.turns import Turns
+from ccmux_server.system import processes
 
 _RECENT_SECONDS = 3
 _PROJECTS = msgspec.json.Decoder(dict[str, dict[str, str]])
@@ -33,7 +32,7 @@ class Stored(NamedTuple):
     transcript: str | None = None
 
 
-class FolderLink(Link, ABC):
+class FolderLink(ConversationReader, ABC):
     def __init__(self, agent: str, turns: Turns) -> None:
         super().__init__(agent, turns)
         self._looks = Throttle(0.5)

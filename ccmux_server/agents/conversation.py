@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from ccmux.detect.observations import Facts
+from ccmux.base.text import one_line
+from ccmux.config.prices import Prices
+from ccmux.detect.evidence.observations import Facts
 from ccmux.events import Usage
-from ccmux.prices import Prices
-from ccmux.text import one_line
 from ccmux_server.agents.by_folder import GeminiLink, OpencodeLink
-from ccmux_server.agents.claude import ClaudeLink
-from ccmux_server.agents.codex import CodexLink
-from ccmux_server.agents.link import Link
-from ccmux_server.agents.process import inspect
-from ccmux_server.agents.record import Conversation
-from ccmux_server.agents.turns import Turns
-from ccmux_server.processes import descends_from, describe
+from ccmux_server.agents.claude.reader import ClaudeReader
+from ccmux_server.agents.codex.reader import CodexReader
+from ccmux_server.agents.common.process import inspect
+from ccmux_server.agents.common.reader import ConversationReader
+from ccmux_server.agents.common.record import Conversation
+from ccmux_server.agents.common.turns import Turns
+from ccmux_server.system.processes import descends_from, describe
 
 __all__ = ["Conversation", "ConversationWatch"]
 
-_LINKS: dict[str, type[Link]] = {
-    "claude": ClaudeLink,
-    "codex": CodexLink,
+_LINKS: dict[str, type[ConversationReader]] = {
+    "claude": ClaudeReader,
+    "codex": CodexReader,
     "gemini": GeminiLink,
     "opencode": OpencodeLink,
 }
@@ -31,7 +31,7 @@ class ConversationWatch:
         self.turns = Turns()
         self.behind = False
         """Poll again shortly: more is left to read, or the agent has just come to rest and may still be writing."""
-        self._link: Link | None = None
+        self._link: ConversationReader | None = None
         self._followed: int | None = None
         self._facts: Facts | None = None
         if saved:
@@ -70,7 +70,7 @@ class ConversationWatch:
     def hook(self, payload: dict[str, Any]) -> bool:
         """False if the hook is not from this session's own agent."""
         link = self._link or self._begin("claude")
-        return isinstance(link, ClaudeLink) and link.hook(payload)
+        return isinstance(link, ClaudeReader) and link.hook(payload)
 
     def poll(self) -> Facts | None:
         """All that is known, if any of it has changed."""
@@ -96,8 +96,8 @@ class ConversationWatch:
         changed, self._facts = facts != self._facts, facts
         return facts if changed else None
 
-    def _begin(self, agent: str) -> Link:
-        self._link = _LINKS.get(agent, Link)(agent, self.turns)
+    def _begin(self, agent: str) -> ConversationReader:
+        self._link = _LINKS.get(agent, ConversationReader)(agent, self.turns)
         return self._link
 
 

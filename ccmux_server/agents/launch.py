@@ -8,11 +8,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ccmux import limits
-from ccmux.files import write_atomically
-from ccmux.paths import Paths
-from ccmux_server.agents.arguments import has_subcommand, parse, value_of
-from ccmux_server.agents.claude_version import hook_events
+from ccmux.base import limits
+from ccmux.base.files import write_atomically
+from ccmux.base.paths import Paths
+from ccmux_server.agents.claude.version import hook_events
+from ccmux_server.agents.common.arguments import has_subcommand, parse, value_of
 from ccmux_server.agents.resume import resume_command
 
 __all__ = ["prepare", "resume_command"]

@@ -5,10 +5,10 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from ccmux.text import from_wire
-from ccmux_server.agents.arguments import SYNTAX, Argument, has_subcommand, parse, positionals, split_program
-from ccmux_server.agents.lines import head
-from ccmux_server.agents.record import CONFIG_VARIABLES, Conversation
+from ccmux.base.text import from_wire
+from ccmux_server.agents.common.arguments import SYNTAX, Argument, has_subcommand, parse, positionals, split_program
+from ccmux_server.agents.common.files import head
+from ccmux_server.agents.common.record import CONFIG_VARIABLES, Conversation
 
 _RESUME = {"claude": "--resume", "codex": "resume", "gemini": "--resume", "opencode": "--session"}
 # Gemini opens every chat with a message of its own, in the user's name.

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import trio
 
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation
-from ccmux.text import one_line
-from ccmux.wire.driving import Answered
-from ccmux_server.driving.seat import Seat
+from ccmux.wire.messages.driving import Answered
+from ccmux_server.driving.control import SessionControl
 
 _DRAWN = 3.0
 _REACTION = 15.0
@@ -20,7 +20,7 @@ _MOST_KEYS = 100
 Choose = Callable[[Confirmation], int | None]
 
 
-async def answer(seat: Seat, id: str | None, choose: Choose) -> Answered:
+async def answer(seat: SessionControl, id: str | None, choose: Choose) -> Answered:
     # A hook or a report tells of a dialog before the screen shows it.
     asked = open_dialog(seat, id)
     shown_at = seat.session.info.state_since if keys_known(seat) else None
@@ -47,7 +47,7 @@ async def answer(seat: Seat, id: str | None, choose: Choose) -> Answered:
     )
 
 
-async def _stays(seat: Seat, asked: Confirmation) -> bool:
+async def _stays(seat: SessionControl, asked: Confirmation) -> bool:
     """A dialog that outlasts its key gets a new id, though the agent may only be slow to remove it.
 
     One that stays for good is a twin, or a question with several answers, unless it asks for trust or takes no keys.
@@ -63,7 +63,7 @@ async def _stays(seat: Seat, asked: Confirmation) -> bool:
     return asked.kind == "trust" or not keys_known(seat)
 
 
-async def _pick(seat: Seat, asked: Confirmation, index: int | None) -> None:
+async def _pick(seat: SessionControl, asked: Confirmation, index: int | None) -> None:
     """One key at a time, each on a screen that has been read and shows this very dialog."""
     pressed = 0
     for _ in range(_MOST_KEYS):
@@ -86,13 +86,13 @@ async def _pick(seat: Seat, asked: Confirmation, index: int | None) -> None:
     raise CcmuxError(f"that option cannot be reached in session {seat.name}; see `ccmux attach {seat.name}`")
 
 
-async def _moved(seat: Seat, asked: Confirmation, index: int | None, keys: tuple[str, ...]) -> bool:
+async def _moved(seat: SessionControl, asked: Confirmation, index: int | None, keys: tuple[str, ...]) -> bool:
     return await seat.until(
         lambda: _keys(seat, asked, index) not in (keys, ()) or not _still_open(seat, asked), _REACTION
     )
 
 
-def _keys(seat: Seat, asked: Confirmation, index: int | None) -> tuple[str, ...]:
+def _keys(seat: SessionControl, asked: Confirmation, index: int | None) -> tuple[str, ...]:
     dialog = seat.detector.reading.dialog
     if dialog is None or index is None:
         return dialog.dismiss if dialog else ()
@@ -102,16 +102,16 @@ def _keys(seat: Seat, asked: Confirmation, index: int | None) -> tuple[str, ...]
     return dialog.keys[index] if same and len(dialog.options) == len(asked.options) else ()
 
 
-def keys_known(seat: Seat) -> bool:
+def keys_known(seat: SessionControl) -> bool:
     dialog = seat.detector.reading.dialog
     return bool(dialog and dialog.options and any(dialog.keys))
 
 
-def _still_open(seat: Seat, asked: Confirmation) -> bool:
+def _still_open(seat: SessionControl, asked: Confirmation) -> bool:
     return (now := seat.detector.confirmation) is not None and now.id == asked.id
 
 
-def open_dialog(seat: Seat, id: str | None) -> Confirmation:
+def open_dialog(seat: SessionControl, id: str | None) -> Confirmation:
     asked = seat.detector.confirmation
     if id is not None and (asked is None or asked.id != id):
         fate = "replaced" if asked else "closed"

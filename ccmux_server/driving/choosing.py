@@ -1,8 +1,8 @@
 """Which of a dialog's options a request means. None stands for dismissing the dialog."""
 
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation
-from ccmux.text import one_line
 
 # A key may be marked in its word, as in `(Y)es`.
 _SPELLING = str.maketrans("’", "'", "()")

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from ccmux.errors import CcmuxError
 from ccmux.events import Usage
-from ccmux.wire.driving import Turn
-from ccmux_server.agents.turns import Mark
+from ccmux.wire.messages.driving import Turn
+from ccmux_server.agents.common.turns import Mark
 
 
 class Receipt(Struct, kw_only=True):

@@ -7,14 +7,14 @@ import msgspec
 import trio
 
 from ccmux.errors import CcmuxError
-from ccmux.keys import paste
 from ccmux.states import State
-from ccmux.wire.driving import Send, Turn, is_command
-from ccmux_server.agents.turns import Mark, gist
+from ccmux.terminal.keys import paste
+from ccmux.wire.messages.driving import Send, Turn, is_command
+from ccmux_server.agents.common.turns import Mark, gist
+from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.delivery import Delivery, Receipt
 from ccmux_server.driving.following import follow
 from ccmux_server.driving.readiness import check_fits, ready
-from ccmux_server.driving.seat import Seat
 from ccmux_server.driving.submitting import submit
 from ccmux_server.driving.wording import for_agent
 
@@ -28,7 +28,7 @@ _BEGINNING = 3.0
 class Driver:
     """It holds no session, so that it can be looked up by one and go with it."""
 
-    def __init__(self, nursery: trio.Nursery, seat: Seat) -> None:
+    def __init__(self, nursery: trio.Nursery, seat: SessionControl) -> None:
         self.pid = seat.program.pid
         self.keyboard = trio.StrictFIFOLock()
         """For answering a dialog or interrupting, which must not wait behind the senders."""
@@ -58,7 +58,7 @@ class Driver:
     def _known(self, id: str | None) -> Delivery | None:
         return next((one for one in self._deliveries if id is not None and one.receipt.id == id), None)
 
-    async def deliver(self, seat: Seat, request: Send, text: str) -> Delivery:
+    async def deliver(self, seat: SessionControl, request: Send, text: str) -> Delivery:
         """Returns once the text is pasted. Until then, a cancellation leaves nothing typed."""
         if delivery := self._known(request.id):
             if delivery is self._stranded is self.latest:
@@ -71,7 +71,7 @@ class Driver:
             await ready(seat, self.latest, self.keyboard, replace=request.replace)
             return self._paste(seat, request.id, text)
 
-    async def latest_turn(self, seat: Seat) -> Delivery:
+    async def latest_turn(self, seat: SessionControl) -> Delivery:
         """The latest prompt may also be one that the user typed."""
         while (latest := self.latest) is None or latest.outcome is not None:
             seat.check_present()
@@ -90,12 +90,12 @@ class Driver:
         mark = Mark(newest.at, gist(newest.prompt or ""))
         return self._begin(seat, Delivery(Receipt(id=None, pid=self.pid, mark=mark, stage="taken")))
 
-    def note(self, seat: Seat) -> None:
+    def note(self, seat: SessionControl) -> None:
         seat.session.kept.sent = msgspec.msgpack.encode([one.receipt for one in self._deliveries])
         seat.session.keep()
         seat.session.changed.notify()
 
-    def _paste(self, seat: Seat, id: str | None, text: str) -> Delivery:
+    def _paste(self, seat: SessionControl, id: str | None, text: str) -> Delivery:
         command = bool(seat.rules) and is_command(text)
         text = for_agent(text) if seat.rules else text
         check_fits(seat, text)
@@ -115,18 +115,18 @@ class Driver:
         seat.type(paste(text, terminal.modes))
         return delivery
 
-    def _begin(self, seat: Seat, delivery: Delivery) -> Delivery:
+    def _begin(self, seat: SessionControl, delivery: Delivery) -> Delivery:
         if self.latest:
             self.latest.scope.cancel()
         self._deliveries.append(delivery)
         self._run(seat, delivery)
         return delivery
 
-    def _run(self, seat: Seat, delivery: Delivery) -> None:
+    def _run(self, seat: SessionControl, delivery: Delivery) -> None:
         delivery.outcome = None
         self._nursery.start_soon(self._see_through, seat, delivery, name="prompt")
 
-    async def _see_through(self, seat: Seat, delivery: Delivery) -> None:
+    async def _see_through(self, seat: SessionControl, delivery: Delivery) -> None:
         try:
             with delivery.scope:
                 await submit(seat, delivery, lambda: self.note(seat))
@@ -142,7 +142,7 @@ class Driver:
         seat.session.changed.notify()
 
 
-async def begun(seat: Seat, delivery: Delivery) -> Turn:
+async def begun(seat: SessionControl, delivery: Delivery) -> Turn:
     """Returns once the state tells of the turn, so that a `wait` for idle which follows cannot end before it."""
     while delivery.receipt.stage != "taken":
         delivery.finished()
@@ -155,7 +155,7 @@ async def begun(seat: Seat, delivery: Delivery) -> Turn:
     return Turn(session=seat.name, uid=seat.session.uid)
 
 
-async def finished(seat: Seat, delivery: Delivery) -> Turn:
+async def finished(seat: SessionControl, delivery: Delivery) -> Turn:
     delivery.waiters += 1
     try:
         while (turn := delivery.finished()) is None:

@@ -4,14 +4,14 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.driver import Driver
-from ccmux_server.driving.seat import Seat
-from ccmux_server.session import Session
+from ccmux_server.sessions.session import Session
 
 _DRIVERS: WeakKeyDictionary[Session, Driver] = WeakKeyDictionary()
 
 
-def driver_at(seat: Seat, nursery: trio.Nursery) -> Driver:
+def driver_at(seat: SessionControl, nursery: trio.Nursery) -> Driver:
     if (driver := _DRIVERS.get(seat.session)) is None or driver.pid != seat.program.pid:
         driver = _DRIVERS[seat.session] = Driver(nursery, seat)
     return driver

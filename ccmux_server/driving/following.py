@@ -2,18 +2,18 @@
 
 import time
 
-from ccmux.detect.lines import at_prompt
-from ccmux.detect.pattern import PatternTimeout
-from ccmux.detect.reading import SAYS_SO
+from ccmux.base.text import one_line, to_wire
+from ccmux.detect.evidence.lines import at_prompt
+from ccmux.detect.evidence.reading import SAYS_SO
 from ccmux.errors import CcmuxError, TurnFailed
 from ccmux.events import Usage
+from ccmux.rules.pattern import PatternTimeout
 from ccmux.states import State
-from ccmux.text import one_line, to_wire
-from ccmux.wire.driving import Turn
-from ccmux_server.agents import turns
+from ccmux.wire.messages.driving import Turn
+from ccmux_server.agents.common import turns
+from ccmux_server.driving.control import SessionControl, Stopwatch
 from ccmux_server.driving.delivery import Delivery, Receipt
 from ccmux_server.driving.scraping import scrape
-from ccmux_server.driving.seat import Seat, Stopwatch
 
 _GLANCE = 0.1
 _STATE_LAG = 2.0
@@ -25,7 +25,7 @@ _SURELY, _LIKELY, _PERHAPS, _DESPITE_A_RECORD = 0.3, 1.2, 3.0, 10.0
 _KEEP_RECORDS = ("claude", "codex")
 
 
-async def follow(seat: Seat, delivery: Delivery) -> Turn:
+async def follow(seat: SessionControl, delivery: Delivery) -> Turn:
     receipt, conversation = delivery.receipt, seat.program.conversation
     ended, rested, blind = Stopwatch(), Stopwatch(), Stopwatch()
     worked, picture = False, seat.picture
@@ -58,7 +58,7 @@ async def follow(seat: Seat, delivery: Delivery) -> Turn:
         await seat.changed(_GLANCE if max(for_ended, for_rested, for_blind) >= 0 else None)
 
 
-def _rest_needed(seat: Seat, receipt: Receipt, *, worked: bool, recorded: bool) -> float | None:
+def _rest_needed(seat: SessionControl, receipt: Receipt, *, worked: bool, recorded: bool) -> float | None:
     """None if this rest is only a pause, as of a command that prints nothing."""
     if receipt.interrupted:
         return _SURELY
@@ -80,7 +80,7 @@ def _rest_needed(seat: Seat, receipt: Receipt, *, worked: bool, recorded: bool) 
     return None
 
 
-def _recorded(seat: Seat, receipt: Receipt, turn: turns.Turn) -> Turn:
+def _recorded(seat: SessionControl, receipt: Receipt, turn: turns.RecordedTurn) -> Turn:
     _check(seat, turn.outcome, turn.answer)
     return Turn(
         session=seat.name,
@@ -93,7 +93,7 @@ def _recorded(seat: Seat, receipt: Receipt, turn: turns.Turn) -> Turn:
     )
 
 
-def _shown(seat: Seat, delivery: Delivery, ended_at: float) -> Turn:
+def _shown(seat: SessionControl, delivery: Delivery, ended_at: float) -> Turn:
     receipt, frame = delivery.receipt, seat.session.terminal.frame()
     failed = seat.state is State.ERROR
     _check(seat, "interrupted" if receipt.interrupted else "error" if failed else "done", seat.session.info.description)
@@ -123,7 +123,7 @@ def _shown(seat: Seat, delivery: Delivery, ended_at: float) -> Turn:
     )
 
 
-def _check(seat: Seat, outcome: turns.Outcome | None, error: str) -> None:
+def _check(seat: SessionControl, outcome: turns.Outcome | None, error: str) -> None:
     if outcome == "error":
         cause = f" ({one_line(error, 300)})" if error else ""
         raise TurnFailed(f"the turn of session {seat.name} ended in an error{cause}; see `ccmux read {seat.name}`")
@@ -131,7 +131,7 @@ def _check(seat: Seat, outcome: turns.Outcome | None, error: str) -> None:
         raise CcmuxError(f"the turn of session {seat.name} was interrupted, and has no answer; send another prompt")
 
 
-def _usage(seat: Seat, receipt: Receipt) -> Usage | None:
+def _usage(seat: SessionControl, receipt: Receipt) -> Usage | None:
     session_id, now = seat.spent
     if receipt.usage is None or not now.total:
         return None

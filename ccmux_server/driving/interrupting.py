@@ -6,11 +6,11 @@ import trio
 
 from ccmux.errors import CcmuxError
 from ccmux.states import State
-from ccmux_server.agents.turns import gist
+from ccmux_server.agents.common.turns import gist
 from ccmux_server.driving.answering import answer, keys_known
 from ccmux_server.driving.choosing import refusal
+from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.driver import Driver
-from ccmux_server.driving.seat import Seat
 from ccmux_server.driving.submitting import clear_draft
 
 _ATTEMPTS = 3
@@ -19,7 +19,7 @@ _APART = 3.0
 """Sooner than this, a second interrupt would end some agents and open a menu in others."""
 
 
-async def interrupt(seat: Seat, driver: Driver) -> None:
+async def interrupt(seat: SessionControl, driver: Driver) -> None:
     sent = driver.latest if driver.latest and driver.latest.outcome is None else None
     if sent:
         # A prompt that is on its way would else begin its turn just after this.
@@ -45,7 +45,7 @@ async def interrupt(seat: Seat, driver: Driver) -> None:
             await clear_draft(seat)
 
 
-async def _press(seat: Seat, driver: Driver) -> bool:
+async def _press(seat: SessionControl, driver: Driver) -> bool:
     """Whether there was anything to stop."""
     if seat.rules:
         await seat.until(lambda: _looks_ready(seat), driver.interrupted_at + _APART - time.monotonic())
@@ -66,7 +66,7 @@ async def _press(seat: Seat, driver: Driver) -> bool:
     return True
 
 
-def _looks_ready(seat: Seat) -> bool:
+def _looks_ready(seat: SessionControl) -> bool:
     if seat.rules:
         return seat.resting or seat.state is State.STARTING
     # A command that prints nothing looks idle too.

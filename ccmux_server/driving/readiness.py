@@ -4,12 +4,12 @@ import time
 
 import trio
 
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 from ccmux.states import State
-from ccmux.text import one_line
-from ccmux.wire.driving import NOT_TYPED
+from ccmux.wire.messages.driving import NOT_TYPED
+from ccmux_server.driving.control import SessionControl, Stopwatch
 from ccmux_server.driving.delivery import Delivery
-from ccmux_server.driving.seat import Seat, Stopwatch
 from ccmux_server.driving.submitting import clear_draft
 
 _GLANCE = 0.05
@@ -23,7 +23,9 @@ _LINE_BYTES = 4095
 _NOTHING = f"{NOT_TYPED}; "
 
 
-async def ready(seat: Seat, earlier: Delivery | None, keyboard: trio.StrictFIFOLock, *, replace: bool) -> None:
+async def ready(
+    seat: SessionControl, earlier: Delivery | None, keyboard: trio.StrictFIFOLock, *, replace: bool
+) -> None:
     """The caller must paste before it next waits."""
     rested, covered = Stopwatch(), Stopwatch()
     name = seat.name
@@ -51,7 +53,7 @@ async def ready(seat: Seat, earlier: Delivery | None, keyboard: trio.StrictFIFOL
         await seat.changed(_GLANCE if for_rested >= 0 else None)
 
 
-def _settled(seat: Seat, earlier: Delivery | None, for_rested: float) -> bool:
+def _settled(seat: SessionControl, earlier: Delivery | None, for_rested: float) -> bool:
     """An agent looks idle for a moment after it has taken a prompt, and a key may not have been drawn yet."""
     if earlier and earlier.outcome is None:
         return earlier.receipt.stage == "taken" and not earlier.waiters and for_rested >= _GIVEN_UP
@@ -62,7 +64,7 @@ def _settled(seat: Seat, earlier: Delivery | None, for_rested: float) -> bool:
     return seat.since_a_key >= _KEY_DRAWN
 
 
-def check_fits(seat: Seat, text: str) -> None:
+def check_fits(seat: SessionControl, text: str) -> None:
     if seat.kernel_edits_lines and max(map(len, text.encode().split(b"\n"))) > _LINE_BYTES:
         raise CcmuxError(f"session {seat.name} would cut a line of over {_LINE_BYTES} bytes; send shorter lines")
     if "\n" in text and seat.rules and not seat.session.terminal.modes.bracketed_paste:

@@ -5,8 +5,8 @@ from itertools import dropwhile
 from textwrap import dedent
 from unicodedata import normalize
 
-from ccmux.detect.agents.schema import Driving
-from ccmux.detect.pattern import Pattern
+from ccmux.rules.pattern import Pattern
+from ccmux.rules.schema import DrivingRules
 
 _REDRAWN_LINES = 8
 _LAST_CHARACTERS = 50_000
@@ -15,7 +15,7 @@ _MARGIN = re.compile(r"\w{1,10}>|\W{0,4}")
 
 
 def scrape(
-    before: list[str] | None, after: list[str], text: str, prompt: str, habits: Driving, *, history: bool = True
+    before: list[str] | None, after: list[str], text: str, prompt: str, habits: DrivingRules, *, history: bool = True
 ) -> tuple[str, bool]:
     """The answer to `text`, which was typed at `prompt`, and whether it is surely whole.
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from ccmux.errors import CcmuxError
 from ccmux.states import State
-from ccmux_server.agents.turns import gist
+from ccmux_server.agents.common.turns import gist
+from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.delivery import Delivery
-from ccmux_server.driving.seat import Seat
 
 _PASTE_SECONDS = 30.0
 _ENTER_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0)
@@ -17,7 +17,7 @@ _MOST_LINES = 2000
 _NOT_SUBMITTED = "the prompt was not submitted, and may be in its input box; "
 
 
-async def submit(seat: Seat, delivery: Delivery, note: Callable[[], None]) -> None:
+async def submit(seat: SessionControl, delivery: Delivery, note: Callable[[], None]) -> None:
     """Carries on from any stage. `note` gives the receipt to the keeper."""
     receipt = delivery.receipt
     if receipt.stage == "pasted":
@@ -32,7 +32,7 @@ async def submit(seat: Seat, delivery: Delivery, note: Callable[[], None]) -> No
         note()
 
 
-async def clear_draft(seat: Seat) -> None:
+async def clear_draft(seat: SessionControl) -> None:
     """By editing keys: Ctrl-C would do it at once, but pressed twice it ends most agents."""
     lines = 0
     while (draft := seat.draft) and lines < _MOST_LINES:
@@ -47,7 +47,7 @@ async def clear_draft(seat: Seat) -> None:
         raise CcmuxError(f"the draft in session {seat.name} cannot be cleared; see `ccmux attach {seat.name}`")
 
 
-async def _see_echo(seat: Seat) -> None:
+async def _see_echo(seat: SessionControl) -> None:
     picture = seat.picture
     if not await seat.until(lambda: True, _PASTE_SECONDS):
         raise CcmuxError(f"session {seat.name} is not reading its input; the text was not submitted")
@@ -55,7 +55,7 @@ async def _see_echo(seat: Seat) -> None:
     seat.check_no_dialog(_NOT_SUBMITTED)
 
 
-async def _see_paste(seat: Seat, delivery: Delivery) -> None:
+async def _see_paste(seat: SessionControl, delivery: Delivery) -> None:
     """Returns at a moment when Enter can only submit the paste."""
     while True:
         # A draft that is taller than the window leaves no box to read.
@@ -81,7 +81,7 @@ def _joined(draft: str, text: str) -> bool:
     return shown.find(whole[:40]) > 0 and shown[: shown.find(whole[:40]) + 40] not in whole
 
 
-async def _see_taken(seat: Seat, delivery: Delivery) -> None:
+async def _see_taken(seat: SessionControl, delivery: Delivery) -> None:
     receipt = delivery.receipt
 
     def taken() -> bool:

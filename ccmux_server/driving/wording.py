@@ -3,9 +3,9 @@
 import re
 
 from ccmux.errors import CcmuxError
-from ccmux.keys import paste
+from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
-from ccmux.wire.driving import PROMPT_BYTES, TOO_LONG, is_command
+from ccmux.wire.messages.driving import PROMPT_BYTES, TOO_LONG, is_command
 
 # Enter would accept a completion of such a last word, or make a new line of the backslash.
 _OPEN_ENDING = re.compile(r"(?:\\|(?:^|\s)[@$/#:]\S*)\Z")

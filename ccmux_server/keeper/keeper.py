@@ -11,11 +11,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ccmux.paths import make_private_folder
-from ccmux_server import system
+from ccmux.base.paths import make_private_folder
 from ccmux_server.keeper.channel import VERSION, Channel, Packet
-from ccmux_server.keeper.held import JOURNAL_BYTES, Held
+from ccmux_server.keeper.session import JOURNAL_BYTES, KeeperSession
 from ccmux_server.keeper.spawn import spawn
+from ccmux_server.system import calls
 
 _LONGEST_BACK_OFF = 30.0
 _HEALTHY_AFTER = 5.0
@@ -27,7 +27,7 @@ class Keeper:
     def __init__(self, path: str, first_server: socket.socket) -> None:
         self._path = path
         self._selector = selectors.DefaultSelector()
-        self._sessions: dict[str, Held] = {}
+        self._sessions: dict[str, KeeperSession] = {}
         self._listener: socket.socket | None = None
         self._listening_as: tuple[int, int] | None = None
         self._server: Channel | None = None
@@ -65,7 +65,7 @@ class Keeper:
                 self._running &= any(held.exit is None for held in self._sessions.values())
             elif self._restart_at is not None and time.monotonic() >= self._restart_at:
                 self._guarded(self._start_server)
-        if system.identity(self._path) == self._listening_as:
+        if calls.identity(self._path) == self._listening_as:
             with contextlib.suppress(OSError):
                 os.unlink(self._path)
 
@@ -92,15 +92,15 @@ class Keeper:
     # Servers
 
     def _listen(self) -> None:
-        if self._listener and system.identity(self._path) is not None:
+        if self._listener and calls.identity(self._path) is not None:
             return
         with contextlib.suppress(OSError):  # a read-only folder; the server that started us is still served
             make_private_folder(os.path.dirname(self._path))
-            listener = system.listen_at(self._path)
+            listener = calls.listen_at(self._path)
             if self._listener:
                 self._unwatch(self._listener)
                 self._listener.close()
-            self._listener, self._listening_as = listener, system.identity(self._path)
+            self._listener, self._listening_as = listener, calls.identity(self._path)
             self._watch(listener, partial(self._accept, listener))
 
     def _accept(self, listener: socket.socket) -> None:
@@ -109,7 +109,7 @@ class Keeper:
         except OSError:
             time.sleep(0.01)  # out of descriptors: the listener stays readable, and must not spin
             return
-        if system.peer_uid(connection) == os.getuid():
+        if calls.peer_uid(connection) == os.getuid():
             self._admit(connection)
         else:
             connection.close()
@@ -136,7 +136,7 @@ class Keeper:
             handler(channel, packet)
 
     def _greet(self, channel: Channel, hello: dict[str, Any]) -> None:
-        while (old := self._server) and system.hung_up(old.socket):
+        while (old := self._server) and calls.hung_up(old.socket):
             self._serve(old)  # its last words come first
         if self._server or VERSION not in hello["versions"]:
             channel.send("refused", version=VERSION, pid=os.getpid())
@@ -177,7 +177,7 @@ class Keeper:
             if held.master is not None and held.master not in self._selector.get_map():
                 self._watch(held.master, partial(self._drain, held, held.master))
 
-    def _drain(self, held: Held, master: int) -> None:
+    def _drain(self, held: KeeperSession, master: int) -> None:
         try:
             data = os.read(master, 1 << 16)
         except BlockingIOError:
@@ -198,17 +198,17 @@ class Keeper:
                     if held.pid == reaped[0] and held.exit is None:
                         self._ended(held, code if code >= 0 else None, -code if code < 0 else None)
 
-    def _ended(self, held: Held, code: int | None, signal: int | None) -> None:
+    def _ended(self, held: KeeperSession, code: int | None, signal: int | None) -> None:
         held.exit = {"code": code, "signal": signal}
         if self._server:
             self._server.send("exited", uid=held.uid, pid=held.pid, exit=held.exit)
 
-    def _foster_ended(self, held: Held, exit_fd: int) -> None:
+    def _foster_ended(self, held: KeeperSession, exit_fd: int) -> None:
         self._unwatch(exit_fd)
         os.close(exit_fd)
         self._ended(held, None, None)
 
-    def _release(self, server: Channel, held: Held | None) -> None:
+    def _release(self, server: Channel, held: KeeperSession | None) -> None:
         if held and held.master is not None:
             server.withdraw(held.master)
             os.close(held.master)
@@ -224,19 +224,19 @@ class Keeper:
             server.send("failed", uid=uid, error=str(error), errno=getattr(error, "errno", None))
             return
         self._release(server, self._sessions.get(uid))
-        self._sessions[uid] = Held(uid, pid, master, packet.blob)
+        self._sessions[uid] = KeeperSession(uid, pid, master, packet.blob)
         server.send("spawned", fd=master, uid=uid, pid=pid)
 
     def _on_foster(self, server: Channel, packet: Packet) -> None:
         """Takes over a session of a keeper that died. Its program is not our child, so its status is lost."""
-        held = self._sessions[packet.fields["uid"]] = Held(
+        held = self._sessions[packet.fields["uid"]] = KeeperSession(
             packet.fields["uid"], packet.fields["pid"], packet.fd, packet.blob
         )
         if held.pid is None:
             held.exit = {"code": None, "signal": None}
             return
         try:
-            exit_fd = system.exit_descriptor(held.pid)
+            exit_fd = calls.exit_descriptor(held.pid)
         except ProcessLookupError:  # it ended along with the last keeper
             self._ended(held, None, None)
         else:

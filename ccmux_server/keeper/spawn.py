@@ -5,7 +5,7 @@ import signal
 
 import ptyprocess
 
-from ccmux_server import system
+from ccmux_server.system import calls
 
 
 class _Unowned(ptyprocess.PtyProcess):  # type: ignore[misc]
@@ -26,8 +26,8 @@ def spawn(argv: list[str], env: dict[str, str], cwd: str, umask: int, cols: int,
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         os.chdir(cwd)
         os.umask(umask)
-        system.restore_descriptor_limit()
-        system.erase_whole_characters(0)
+        calls.restore_descriptor_limit()
+        calls.erase_whole_characters(0)
 
     # Out of descriptors, ptyprocess would leak its pipe, or fail once the program already runs.
     spares: list[int] = []

@@ -1,6 +1,6 @@
 """What must hold for any bytes at all. The fuzzer and the seeded tests both call these."""
 
-from ccmux import limits
+from ccmux.base import limits
 from ccmux.errors import BadMessage
 from ccmux.terminal.terminal import Terminal
 from ccmux.wire import framing

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from ccmux.config import load_config
-from ccmux.paths import make_private_folder
+from ccmux.base.paths import make_private_folder
+from ccmux.config.settings import load_config
 
 FORMAT_1 = Path(__file__).parent / "1"
 CONVERSATION = "bf19a94d-083c-4726-9d22-8289c2af66dd"

@@ -2,8 +2,8 @@
 
 import base64
 
-from ccmux.detect.observations import Hook, StatusReport, Typed
-from ccmux.rulefiles import built_in_registry
+from ccmux.detect.evidence.observations import HookCall, StatusReport, Typed
+from ccmux.rules.files import built_in_registry
 from ccmux.terminal.terminal import Terminal
 
 COLS = 60
@@ -73,7 +73,9 @@ class Watcher:
         return self.tell(StatusReport(f"state={state}:msg={base64.b64encode(message.encode()).decode()}"))
 
     def hook(self, event, at=None, **fields):
-        return self.tell(Hook({"hook_event_name": event, "session_id": "s", **fields}, self.now if at is None else at))
+        return self.tell(
+            HookCall({"hook_event_name": event, "session_id": "s", **fields}, self.now if at is None else at)
+        )
 
 
 def read(text, **frame):

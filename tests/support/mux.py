@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
+from ccmux.base.paths import Paths
 from ccmux.events import StateChanged
-from ccmux.paths import Paths
-from ccmux.wire.server import GetHealth
+from ccmux.wire.messages.server import GetHealth
 from ccmux_client import Client
 from ccmux_client.reach import Need
 from ccmux_client.targets import link_of

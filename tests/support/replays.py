@@ -3,11 +3,11 @@
 from functools import cache
 
 from ccmux.detect.detector import Detector
-from ccmux.detect.monitor import Monitor
 from ccmux.detect.replay import advance, replay
+from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import InfoChanged, StateChanged
-from ccmux.recording import read_recording
-from ccmux.rulefiles import built_in_registry
+from ccmux.formats.recording import read_recording
+from ccmux.rules.files import built_in_registry
 from ccmux.terminal.terminal import Terminal
 from tests.support.scoring import RECORDINGS, truth_of
 
@@ -21,7 +21,7 @@ class Replay:
         self.readings = []
         """Each labelled interval's note, and the reading in its middle."""
         self._detector = Detector(built_in_registry())
-        self._monitor = Monitor(Terminal(recording.cols, recording.rows, history=0), self._detector)
+        self._monitor = FrameScheduler(Terminal(recording.cols, recording.rows, history=0), self._detector)
         self.events = list(replay(self._monitor, self._sampling(recording.events)))
         assert self._detector.errors == 0
         self.changes = [event for event in self.events if isinstance(event, StateChanged)]

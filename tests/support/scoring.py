@@ -13,12 +13,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from ccmux.detect.detector import Detector
-from ccmux.detect.monitor import Monitor
-from ccmux.detect.observations import Hook
+from ccmux.detect.evidence.observations import HookCall
 from ccmux.detect.replay import replay
+from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import InfoChanged, StateChanged
-from ccmux.recording import read_recording
-from ccmux.rulefiles import built_in_registry
+from ccmux.formats.recording import read_recording
+from ccmux.rules.files import built_in_registry
 from ccmux.states import State
 from ccmux.terminal.terminal import Terminal
 
@@ -50,7 +50,7 @@ def screen_only(happenings):
     for at, what in happenings:
         if isinstance(what, bytes):
             yield at, _TITLE_OR_REPORT.sub(b"", what)
-        elif not isinstance(what, Hook):
+        elif not isinstance(what, HookCall):
             yield at, what
 
 
@@ -72,7 +72,7 @@ def events_of(path, engine=None, alter=iter):
     recording = read_recording(str(path))
     terminal = Terminal(recording.cols, recording.rows, history=0, engine=engine or os.environ.get("CCMUX_ENGINE"))
     detector = Detector(built_in_registry(), truth_of(path)["agent"])
-    events = list(replay(Monitor(terminal, detector), alter(recording.events)))
+    events = list(replay(FrameScheduler(terminal, detector), alter(recording.events)))
     assert detector.errors == 0, f"the detector raised on {name_of(path)}"
     return events
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from ccmux.prices import Prices
+from ccmux.config.prices import Prices
 from ccmux_server.agents.conversation import ConversationWatch
 
 MODEL = "claude-sonnet-4-5"

@@ -1,14 +1,14 @@
 """A terminal, a detector and a monitor on a virtual clock, and some screens to show them."""
 
 from ccmux.detect.detector import Detector
-from ccmux.detect.monitor import Monitor
-from ccmux.detect.observations import Foreground, Process, Typed
-from ccmux.detect.registry import Registry
+from ccmux.detect.evidence.observations import Foreground, Process, Typed
+from ccmux.detect.identify.registry import Registry
 from ccmux.detect.replay import advance
+from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import SessionInfo, StateChanged
-from ccmux.fleet import after
-from ccmux.rulefiles import built_in_registry
+from ccmux.rules.files import built_in_registry
 from ccmux.terminal.terminal import Terminal
+from ccmux.wire.session_table import after
 
 CLEAR = "\x1b[H\x1b[2J"
 RULE = "─" * 60
@@ -39,7 +39,7 @@ class VirtualSession:
         self.registry = Registry([*built_in_registry(), *kinds])
         self.terminal = Terminal(cols, rows, history=0)
         self.detector = Detector(self.registry, agent, now=now)
-        self.monitor = Monitor(self.terminal, self.detector)
+        self.monitor = FrameScheduler(self.terminal, self.detector)
         self.info = SessionInfo(name="test", uid="test")
         self.events = []
 

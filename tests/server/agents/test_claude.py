@@ -5,10 +5,10 @@ import time
 import msgspec
 import pytest
 
+from ccmux.config.prices import Price, Prices
 from ccmux.events import Usage
-from ccmux.prices import Price, Prices
+from ccmux_server.agents.common.files import SLICE
 from ccmux_server.agents.conversation import Conversation, ConversationWatch
-from ccmux_server.agents.lines import SLICE
 from tests.support.transcripts import MODEL, append, reply, user
 
 ONE, TWO = Usage(10, 20, 30, 40), Usage(20, 40, 60, 80)

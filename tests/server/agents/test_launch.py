@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ccmux.paths import Paths
+from ccmux.base.paths import Paths
 from ccmux_server.agents.launch import prepare
 
 THEIRS = {"env": {"KEY": "hush"}, "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "theirs"}]}]}}

@@ -1,10 +1,10 @@
 import pytest
 
-from ccmux.detect.agents.schema import Driving
-from ccmux.detect.pattern import Pattern
+from ccmux.rules.pattern import Pattern
+from ccmux.rules.schema import DrivingRules
 from ccmux_server.driving.scraping import scrape
 
-SHELL = Driving(not_answer=None)
+SHELL = DrivingRules(not_answer=None)
 PAST = [f"old {n}" for n in range(20)]
 
 
@@ -36,7 +36,7 @@ def test_answer_whose_start_is_gone_is_partial(before):
 
 
 def test_agents_rules_find_the_echo_and_drop_the_rest_of_the_interface():
-    habits = Driving(echo=Pattern(r"(?:^┃.*\n)+"), not_answer=Pattern(r"^●|^took .*"))
+    habits = DrivingRules(echo=Pattern(r"(?:^┃.*\n)+"), not_answer=Pattern(r"^●|^took .*"))
     screen = ["┃ older", "● Old.", "┃ a", "┃ b", "● New:", "    indented", "took 3s"]
     assert scrape(None, screen, "a\nb", "", habits) == ("New:\n  indented", True)
     assert scrape(screen[:2], screen, "a\nb", "", habits) == ("New:\n  indented", True)
@@ -44,7 +44,7 @@ def test_agents_rules_find_the_echo_and_drop_the_rest_of_the_interface():
 
 
 def test_earlier_turn_on_the_alternate_screen_is_not_taken_for_this_one():
-    habits = Driving(echo=Pattern(r"(?:^┃.*\n)+"))
+    habits = DrivingRules(echo=Pattern(r"(?:^┃.*\n)+"))
     before = ["┃ hello", "Old."]
     assert scrape(before, before, "hello", "", habits, history=False) == ("", False)
     assert scrape(before, [*before, "Unknown."], "/what", "", habits, history=False) == ("Unknown.", False)

@@ -1,0 +1,48 @@
+"""Files that only the user can read, and that no reader ever sees half-written."""
+
+import contextlib
+import fcntl
+import os
+
+from ccmux.base.paths import make_private_folder
+from ccmux.errors import CcmuxError
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags | os.O_CLOEXEC, 0o600)
+
+
+def write_atomically(path: str, data: bytes, *, sync: bool = False) -> None:
+    """With `sync`, the file also survives a power cut; that can take long, so keep it off the event loop."""
+    folder, name = os.path.split(path)
+    make_private_folder(folder)
+    draft = os.path.join(folder, f".{name}.new")
+    try:
+        with open(draft, "wb", opener=open_private) as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def try_lock(path: str) -> int | None:
+    """A descriptor that holds the lock until its last copy is closed, or None if someone else holds it."""
+    try:
+        fd = open_private(path, os.O_RDWR | os.O_CREAT)
+    except OSError as error:
+        try:
+            fd = os.open(path, os.O_RDONLY)  # in a read-only folder, a lock that exists can still be taken
+        except OSError:
+            raise CcmuxError(f"cannot make {path}: {error.strerror}; mend it, or set CCMUX_HOME") from None
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(fd)
+        return None
+    return fd

@@ -1,0 +1,132 @@
+"""The user's `config.yaml`."""
+
+import os
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import force_setattr, replace
+
+from ccmux.base.paths import Paths
+from ccmux.errors import CcmuxError
+
+Trigger = Literal["needs_input", "finished", "failed"]
+Dollars = Annotated[float, Meta(ge=0)]
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    """Another machine. `address` is what ssh is given, and `ccmux` the command there."""
+
+    shorthand: ClassVar[str] = "name"
+    value_field: ClassVar[str] = "address"
+
+    name: str
+    address: str = ""
+    ccmux: str = "ccmux"
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "address", self.address or self.name)
+        for word in (self.name, self.address, self.ccmux):
+            if not word or word.startswith("-") or not word.isprintable():
+                raise ValueError(f"{word!r} is empty, starts with - or holds a control character; write it as for ssh")
+        for word in (self.name, self.address):
+            if " " in word:
+                raise ValueError(f"{word!r} holds a space; remove it, or write several hosts as a list: [one, two]")
+
+
+class Notify(Struct, frozen=True, kw_only=True):
+    terminal: Literal["auto", "bell", "osc9", "osc777", "off"] = "auto"
+    desktop: bool = True
+
+
+class EventCommand(Struct, frozen=True, kw_only=True):
+    """A command of the user's: text for the shell, or a program and its arguments."""
+
+    shorthand: ClassVar[str] = "command"
+
+    command: str | tuple[str, ...]
+    on: tuple[Trigger, ...] = ("needs_input", "finished", "failed")
+    timeout_seconds: Annotated[float, Meta(gt=0, le=86400)] = 10.0
+
+    def __post_init__(self) -> None:
+        if not self.command or "\0" in "".join(self.command):
+            raise ValueError("the command is empty or holds a NUL; write a command line")
+
+
+class PriceSetting(Struct, frozen=True, kw_only=True):
+    """US dollars for a million tokens. A cache price that is None was not given."""
+
+    input: Dollars
+    output: Dollars
+    cache_write: Dollars | None = None
+    cache_read: Dollars | None = None
+
+
+class Mcp(Struct, frozen=True, kw_only=True):
+    all_sessions: bool = False
+    any_command: bool = False
+    answer_confirmations: bool = False
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    prefix: str = "C-\\"
+    history: Annotated[int, Meta(ge=0, le=1_000_000)] = 10_000
+    status_file: str | None = None
+    hosts: tuple[Host, ...] = ()
+    notify: Notify = Notify()
+    on_event: tuple[EventCommand, ...] = ()
+    prices: dict[str, PriceSetting] = {}
+    mcp: Mcp = Mcp()
+
+    def __post_init__(self) -> None:
+        names = [host.name for host in self.hosts]
+        if len(set(names)) < len(names):
+            raise ValueError(f"hosts: {max(names, key=names.count)} is listed twice; keep one")
+
+
+def load_config(paths: Paths) -> Config:
+    """The defaults if there is no file. `status_file` comes back as an absolute path."""
+    found = [path for path in _spellings(paths) if os.path.lexists(path)]
+    if not found:
+        return Config()
+    if len(found) > 1:
+        raise CcmuxError(f"both {found[0]} and {found[1]} exist; keep one")
+    from ccmux.config import userfiles
+
+    try:
+        config = userfiles.convert(userfiles.parse_yaml(userfiles.read_text(found[0])), Config)
+    except userfiles.BadValue as error:
+        raise userfiles.problem(found[0], error) from None
+    if not config.status_file:
+        return replace(config, status_file=None)
+    path = paths.home + config.status_file[1:] if config.status_file.startswith("~/") else config.status_file
+    return replace(config, status_file=os.path.join(os.path.dirname(paths.config), path))
+
+
+def _spellings(paths: Paths) -> tuple[str, str]:
+    return paths.config, paths.config.removesuffix(".yaml") + ".yml"
+
+
+class ConfigFile:
+    """The last good version of the file, and the `problem` with the present one."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.config = Config()
+        self.problem: str | None = None
+        self._paths = paths
+        self._stamps: object = None
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Says whether `config` or `problem` changed."""
+        from ccmux.config.userfiles import stamp
+
+        stamps = [stamp(path) for path in _spellings(self._paths)]
+        if stamps == self._stamps:
+            return False
+        self._stamps = stamps
+        before = self.config, self.problem
+        try:
+            self.config, self.problem = load_config(self._paths), None
+        except CcmuxError as error:
+            self.problem = str(error)
+        return (self.config, self.problem) != before

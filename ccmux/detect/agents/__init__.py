@@ -1,1 +1,0 @@
-"""Follows a known agent by the regional rules of its pattern file."""

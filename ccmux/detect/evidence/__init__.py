@@ -1,0 +1,1 @@
+"""What a detector is told, and what each source concludes from it."""

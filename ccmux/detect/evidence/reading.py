@@ -1,0 +1,76 @@
+"""What one source of evidence makes of a session."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from ccmux.detect.evidence.observations import Facts, Observation
+from ccmux.events import Option
+from ccmux.states import State
+
+SAYS_SO = 0.99
+BY_RULE = 0.9
+BY_HEURISTIC = 0.6
+BY_ACTIVITY = 0.4
+
+TTL = 2.0
+"""Seconds for which a status holds when nothing refreshes it."""
+
+
+class Dialog(Struct, frozen=True, kw_only=True):
+    """An open dialog, with the fields of a `Confirmation` and the means to answer it.
+
+    `keys` has, for each option, the key names (`Down`, `Enter`, `y`) that pick it from where the selection is now.
+    """
+
+    kind: str
+    question: str = ""
+    subject: str = ""
+    detail: str = ""
+    options: tuple[Option, ...] = ()
+    keys: tuple[tuple[str, ...], ...] = ()
+    selected: int | None = None
+    dismiss: tuple[str, ...] = ()
+    """The keys that refuse where no option does."""
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    state: State
+    description: str = ""
+    confidence: float
+    source: str
+    why: str = ""
+    """The rule or the evidence, for `ccmux explain`."""
+    dialog: Dialog | None = None
+    draft: str | None = None
+    """The text in the input box, less any placeholder; None where no box takes a prompt, as under a menu."""
+    until: float | None = None
+    """When the evidence runs out, if it has a TTL."""
+
+
+class Tracker(Protocol):
+    """Follows one run of one program. It is a pure state machine: all that it knows, it was told."""
+
+    def observe(self, observation: Observation, now: float) -> None: ...
+
+    def reading(self, now: float) -> Reading | None:
+        """Its verdict, before debouncing; None if it has no evidence."""
+
+    def evidence(self, now: float) -> list[Reading]:
+        """What each of its sources says, the highest rank first."""
+
+    def facts(self) -> Facts: ...
+
+    def deadline(self, now: float) -> float | None:
+        """The next time after `now` at which the verdict may change with no new observation."""
+
+    def save(self) -> bytes:
+        """What the screen cannot show again, for `restore` in the next server. Its clock runs on."""
+
+    def restore(self, saved: bytes) -> None: ...
+
+
+def decayed(reading: Reading) -> Reading:
+    """What is left of a reading whose TTL has run out."""
+    why = f"nothing refreshed {reading.state} from {reading.source}"
+    return Reading(state=State.IDLE, confidence=BY_ACTIVITY, source="decay", why=why)

@@ -1,0 +1,1 @@
+"""Decides which agent or tool a session runs."""

@@ -1,0 +1,89 @@
+"""The kinds of program that can be recognised."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
+
+from ccmux.base import limits
+from ccmux.detect.evidence.commands import Command
+from ccmux.detect.evidence.observations import Process
+from ccmux.detect.evidence.reading import Tracker
+from ccmux.detect.sources.hook_tracker import tracker_for
+from ccmux.errors import CcmuxError
+from ccmux.rules.agent import AgentRules
+from ccmux.rules.pattern import Pattern
+from ccmux.terminal.frame import Frame
+
+
+class Kind(Protocol):
+    """An agent's rules, a tool's rules or an analyzer."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def exhaustive(self) -> bool:
+        """Its rules know the whole interface, so a screen that they cannot read is `unknown`, and not to be guessed."""
+
+    def runs_as(self, command: Command) -> bool: ...
+
+    def shows(self, frame: Frame, processes: Sequence[Process]) -> bool: ...
+
+    def tracker(self) -> Tracker: ...
+
+
+def is_named(command: Command, names: Sequence[str], pattern: Pattern | None) -> bool:
+    """A pattern must start in the program's own path, or `vim claude` and `pip install aider` would match."""
+    if not command.head:
+        return False
+    process = command.process
+    if command.program in names or process.name in names or process.executable.rpartition("/")[2] in names:
+        return True
+    if pattern is None:
+        return False
+    found = pattern.search(" ".join((command.head, *command.arguments))[:4096])
+    return bool((found and found.start() < len(command.head)) or pattern.search(process.executable))
+
+
+class AgentKind:
+    exhaustive = True
+
+    def __init__(self, rules: AgentRules) -> None:
+        self.name = rules.name
+        self.rules = rules
+        self._command = Pattern(rules.command_regex) if rules.command_regex else None
+
+    def runs_as(self, command: Command) -> bool:
+        return is_named(command, self.rules.process_names, self._command)
+
+    def shows(self, frame: Frame, processes: Sequence[Process]) -> bool:
+        return self.rules.recognises(frame)
+
+    def tracker(self) -> Tracker:
+        return tracker_for(self.rules)
+
+
+class Registry:
+    """A later kind replaces an earlier one of its name, and is asked first."""
+
+    def __init__(self, kinds: Iterable[Kind] = ()) -> None:
+        self._kinds: dict[str, Kind] = {}
+        for kind in reversed(list(kinds)):
+            self._kinds.setdefault(kind.name.casefold(), kind)
+
+    def __iter__(self) -> Iterator[Kind]:
+        return iter(self._kinds.values())
+
+    def get(self, name: str) -> Kind | None:
+        return self._kinds.get(name.casefold())
+
+    def require(self, name: str) -> Kind:
+        if (kind := self.get(name)) is None:
+            known = ", ".join(sorted(kind.name for kind in self))
+            raise CcmuxError(f"no rules for an agent named {name!r}; use one of {known}, or add a rule file")
+        return kind
+
+
+def check_name(name: object) -> str:
+    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= limits.NAME_LENGTH):
+        raise ValueError(f"the name must be 1 to {limits.NAME_LENGTH} printable characters")
+    return name

@@ -1,0 +1,160 @@
+"""Decides when a session's screen is read. Live sessions and replays both go through here."""
+
+from ccmux.detect.detector import Detector
+from ccmux.detect.evidence.lines import at_prompt
+from ccmux.detect.evidence.observations import Observation, StatusLine, StatusReport, Typed
+from ccmux.events import SessionEvent
+from ccmux.terminal.terminal import FeedResult, Terminal
+
+QUIET = 0.010
+"""Output that pauses this long has finished a frame."""
+SPACING = 0.025
+"""The least time between two readings."""
+IMPATIENT, SHORT_QUIET, LONGEST = 0.08, 0.002, 0.12
+"""Output that never pauses is read at its first short gap once a frame is overdue, and at last with no gap."""
+TICK_BYTES, TICK_SPACING = 160, 0.2
+"""While an agent is busy, a frame this small only turns a spinner: it is too small to draw a dialog."""
+LONGEST_HOLD = 1.0
+AFTER_RESIZE = 0.1
+AFTER_KEY = 0.05
+
+_NEVER = float("-inf")
+
+
+class FrameScheduler:
+    """Call `wake` when `deadline` comes, and `take_events` after any call but `output`."""
+
+    def __init__(self, terminal: Terminal, detector: Detector) -> None:
+        self.terminal = terminal
+        self.detector = detector
+        self._events: list[SessionEvent] = []
+        self._read_due: float | None = None
+        self._verdict_due: float | None = None
+        self._release_due: float | None = None
+        self._unread_since: float | None = None
+        self._read_at = self._output_at = self._key_at = _NEVER
+        self._frame_ended = False
+        self._burst = 0
+        self._only_ticks = True
+        self._repaints_in_place = False
+        self._departures = detector.departures
+        self._title = ""
+        self._title_is_a_shells = False
+
+    @property
+    def deadline(self) -> float | None:
+        times = (self._read_due, self._release_due, self._next_verdict())
+        return min((time for time in times if time is not None), default=None)
+
+    @property
+    def behind(self) -> bool:
+        """Whether the screen has output that the detector has yet to read."""
+        return self._read_due is not None or self.terminal.holding
+
+    def output(self, data: bytes, now: float) -> FeedResult:
+        output = self.terminal.feed(data)
+        if now - self._output_at >= QUIET:
+            self._burst = 0
+            # A new frame gets its own time to finish, unless a reading is overdue and would be put off again.
+            if self._read_due is not None and now < self._read_due:
+                self._unread_since, self._frame_ended = None, False
+        self._burst += len(data)
+        self._output_at = now
+        if not self.terminal.holding:
+            self._release_due = None
+        elif self._release_due is None or output.frame_ended:
+            self._release_due = now + LONGEST_HOLD
+        self._take(output, now)
+        return output
+
+    def observe(self, observation: Observation, now: float) -> None:
+        self.detector.note(observation, now)
+        if isinstance(observation, Typed):
+            self._key_at = now
+            self._verdict_due = self._verdict_due or now + AFTER_KEY
+        elif self._read_due is None:
+            self._decide(now)
+        else:
+            # The screen is ahead of the detector, and a verdict on the old one could be wrong.
+            self._read_due = min(self._read_due, now + SPACING)
+            self._only_ticks = False
+
+    def resize(self, cols: int, rows: int, now: float) -> None:
+        self.terminal.resize(cols, rows)
+        self._key_at = now
+        self._read_due = now + AFTER_RESIZE
+
+    def wake(self, now: float) -> FeedResult | None:
+        """Gives the output of a frame that the program held open for too long."""
+        released = None
+        if self._release_due is not None and now >= self._release_due:
+            released = self._release(now)
+        if self._read_at == _NEVER and self._read_due is None:
+            self._read_due = now  # A restored terminal has a screen before it has output.
+        if self._read_due is not None and now >= self._read_due:
+            self._read(now)
+            self._decide(now)
+        elif (due := self._next_verdict()) is not None and now >= due:
+            self._decide(now)
+        return released
+
+    def finish(self, now: float) -> None:
+        """The program has ended. Its last screen may name its conversation, but says nothing of its state."""
+        if self.terminal.holding:
+            self._release(now)
+        self._read(now)
+        self._verdict_due = None
+        self._events += self.detector.finish(now)
+
+    def take_events(self) -> list[SessionEvent]:
+        events, self._events = self._events, []
+        return events
+
+    def _next_verdict(self) -> float | None:
+        # An unread frame may undo what a debounce is about to announce, and its reading brings a verdict anyway.
+        if self._read_due is not None:
+            return None
+        own, keys = self.detector.deadline, self._verdict_due
+        return own if keys is None else keys if own is None else min(own, keys)
+
+    def _release(self, now: float) -> FeedResult:
+        output = self.terminal.release()
+        self._take(output, now)
+        self._release_due, self._read_due = None, now
+        return output
+
+    def _take(self, output: FeedResult, now: float) -> None:
+        for payload in output.reports[-16:]:
+            self.detector.note(StatusReport(payload), now)
+        for text in output.status_lines[-16:]:
+            self.detector.note(StatusLine(text), now)
+        if self._unread_since is None:
+            self._unread_since = now
+        self._frame_ended |= output.frame_ended
+        if self._burst > TICK_BYTES or output.reports or output.status_lines or not self._is_spinning(now):
+            self._only_ticks = False
+        since = self._unread_since
+        settled = min(now + QUIET, max(since + IMPATIENT, now + SHORT_QUIET), since + LONGEST)
+        spacing = TICK_SPACING if self._only_ticks else SPACING
+        self._read_due = max(now if self._frame_ended else max(now, settled), self._read_at + spacing)
+
+    def _is_spinning(self, now: float) -> bool:
+        return self._repaints_in_place and self.detector.reading.state.busy and now - self._key_at > LONGEST_HOLD
+
+    def _read(self, now: float) -> None:
+        self._read_due = self._unread_since = None
+        self._read_at, self._frame_ended, self._only_ticks = now, False, True
+        frame = self.terminal.frame()
+        # A program that prints line by line can ask its question in a few bytes.
+        self._repaints_in_place = self.detector.agent is not None and (frame.alternate or frame.bracketed_paste)
+        if frame.title != self._title:
+            self._title, self._title_is_a_shells = frame.title, at_prompt(frame)
+        self.detector.note(frame, now)
+
+    def _decide(self, now: float) -> None:
+        self._verdict_due = None
+        self._events += self.detector.wake(now)
+        if self.detector.departures != self._departures:
+            self._departures = self.detector.departures
+            if not self._title_is_a_shells and self.terminal.title == self._title:
+                self.terminal.title = ""

@@ -1,0 +1,1 @@
+"""Applies an agent's rule file to one frame."""

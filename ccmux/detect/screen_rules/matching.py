@@ -1,0 +1,133 @@
+"""What an agent's rules make of one frame."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccmux.base.text import one_line
+from ccmux.detect.evidence.observations import Facts
+from ccmux.detect.evidence.reading import Dialog
+from ccmux.detect.screen_rules.dialogs import read_dialog
+from ccmux.detect.screen_rules.regions import ScreenRegions
+from ccmux.rules.agent import AgentRules
+from ccmux.rules.schema import Activity, Draft, FactRules, Rule
+from ccmux.rules.wrapping import rejoin, squeeze, unwrap
+from ccmux.states import State
+
+LONGEST_DESCRIPTION = 80
+_BLINK = 0.6
+"""A marker that comes back within this many seconds was only being redrawn."""
+_MULTIPLES = {"k": 1_000, "m": 1_000_000}
+
+
+class ScreenMatch(Struct, frozen=True):
+    """The first rule that a frame matches."""
+
+    rule: Rule
+    state: State | None
+    description: str
+    why: str
+    sure: bool
+    dialog: Dialog | None = None
+    until: float = inf
+    then: "ScreenMatch | None" = None
+    """What the same frame means after `until`. A spinner may stand still, so no new frame need come."""
+
+
+def short(description: str) -> str:
+    return one_line(squeeze(description).rstrip(":"), LONGEST_DESCRIPTION)
+
+
+def sight(view: ScreenRegions, rules: AgentRules) -> ScreenMatch | None:
+    for rule in rules.rules:
+        groups = view.groups(rule.when)
+        if groups is None or view.any_holds(rule.unless):
+            continue
+        dialog = read_dialog(view, rule.dialog, rules.menus) if rule.dialog else None
+        if dialog:
+            groups = {"question": dialog.question, "subject": dialog.subject} | groups
+        elif rule.state == "awaiting_confirmation":
+            dialog = Dialog(kind="other")
+        state = State(rule.state) if rule.state else None
+        description = short(rule.description.format_map(groups))
+        return ScreenMatch(rule, state, description, f"rule {rule.name!r}", bool(state) and not rule.weak, dialog)
+    return None
+
+
+class Activities:
+    """Refines `thinking` by the first activity that matches, unless that one may be out of date."""
+
+    def __init__(self, activities: Sequence[Activity]) -> None:
+        self._activities = activities
+        self._beneath: tuple[State | None, str] | None = None
+        self._overtaken_at = self._seen_at = -inf
+
+    def refine(self, sighting: ScreenMatch | None, view: ScreenRegions, now: float) -> ScreenMatch | None:
+        if sighting is None or sighting.state is not State.THINKING:
+            return sighting
+        matching = self._matching(sighting, view)
+        first, lags = next(matching)
+        if lags is None:
+            return first
+        second, _ = next(matching)
+        beneath = second.state, second.description
+        if now - self._seen_at > _BLINK:
+            self._overtaken_at = -inf
+        elif beneath != self._beneath and second.description:
+            self._overtaken_at = now
+        self._beneath, self._seen_at = beneath, now
+        until = self._overtaken_at + lags
+        return replace(second, until=until, then=first) if now < until and second.state is not first.state else first
+
+    def _matching(self, sighting: ScreenMatch, view: ScreenRegions) -> Iterator[tuple[ScreenMatch, float | None]]:
+        for activity in self._activities:
+            groups = view.groups(activity.when)
+            if groups is not None and not view.any_holds(activity.unless):
+                refined = replace(
+                    sighting,
+                    state=State(activity.state),
+                    description=short(activity.description.format_map(groups)),
+                    why=f"{sighting.why}, activity {activity.name!r}",
+                    sure=sighting.sure and not activity.weak,
+                )
+                yield refined, activity.lags
+        yield sighting, None
+
+
+def read_draft(view: ScreenRegions, draft: Draft | None) -> str | None:
+    rows = view.rows(draft.within) if draft else None
+    if draft is None or rows is None or view.any_holds(draft.unless):
+        return None
+
+    def typed(text: str) -> str:
+        return draft.remove.blank(text) if draft.remove else text
+
+    text = typed(view.text(draft.within) or "")
+    if not text.strip() or (draft.placeholder and draft.placeholder.search(text.strip())):
+        return ""
+    # `any` stops at the first row with typed text, since styles are slow to read.
+    if not any(typed(view.without_faint(row)).strip() for row in rows):
+        return ""
+    return rejoin(text, view.frame.cols) if draft.cut else unwrap(text, view.frame.cols)
+
+
+def read_facts(view: ScreenRegions, rules: FactRules, known: Facts) -> Facts:
+    """`known`, with what this frame adds."""
+    tokens = _count(view.extract(rules.turn_tokens))
+    return Facts(
+        model=short(view.extract(rules.model)) or known.model,
+        session_id=short("".join(view.extract(rules.session_id).split())) or known.session_id,
+        turn_tokens=known.turn_tokens if tokens is None else tokens,
+    )
+
+
+def _count(text: str) -> int | None:
+    text = text.strip().lower().replace(",", "")
+    multiple = _MULTIPLES.get(text[-1:], 1)
+    try:
+        count = round(float(text.rstrip("km")) * multiple)
+    except (ValueError, OverflowError):
+        return None
+    return count if 0 <= count < 2**53 else None

@@ -1,0 +1,168 @@
+"""Finds a pattern file's regions in one frame."""
+
+from collections.abc import Mapping, Sequence
+
+from ccmux.detect.screen_rules.search_cache import SearchCache
+from ccmux.detect.screen_rules.styles import STYLES, run_at, without_faint
+from ccmux.rules.pattern import Match, Pattern
+from ccmux.rules.schema import Conditions, Extract, Region
+from ccmux.rules.wrapping import rejoin
+from ccmux.terminal.frame import Frame, StyleRun
+
+OF_ROWS = frozenset({"screen", "cursor_row"})
+BRIEF = frozenset({"just_sent", "just_closed", "just_resized"})
+OF_TEXT = BRIEF | {"title", "before_cursor", "modes", "draft", "opened_with", "said", "was"}
+
+
+class ScreenRegions:
+    """A frame's regions, each worked out when it is first asked for. A region that is not there is None."""
+
+    def __init__(self, frame: Frame, regions: Mapping[str, Region], searches: SearchCache | None = None) -> None:
+        self._searches = searches or SearchCache()
+        self._searches.next_frame()
+        self.frame = frame
+        self._regions = regions
+        self._runs: dict[int, Sequence[StyleRun]] = {}
+        self._rows: dict[str, range | None] = {
+            "screen": self._trimmed(range(len(frame.lines))),
+            "cursor_row": range(len(frame.lines))[frame.cursor_row : frame.cursor_row + 1],
+        }
+        modes = {"alternate": frame.alternate, "bracketed_paste": frame.bracketed_paste, "cursor": frame.cursor_visible}
+        self._texts: dict[str, str | None] = {
+            "title": frame.title,
+            "before_cursor": frame.before_cursor,
+            "modes": " ".join(mode for mode, on in modes.items() if on),
+        }
+
+    def define(self, **texts: str | None) -> None:
+        """Adds regions that are not on the screen."""
+        self._texts.update(texts)
+
+    def rows(self, name: str) -> range | None:
+        if name not in self._rows:
+            region = self._regions.get(name)
+            rows = self._locate(region) if region else None
+            if rows is None and region and region.otherwise:
+                rows = self.rows(region.otherwise)
+            self._rows[name] = rows
+        return self._rows[name]
+
+    def text(self, name: str) -> str | None:
+        if name not in self._texts:
+            rows = self.rows(name)
+            self._texts[name] = None if rows is None else self._joined(rows)
+        return self._texts[name]
+
+    def runs(self, row: int) -> Sequence[StyleRun]:
+        if row not in self._runs:
+            self._runs[row] = self.frame.runs(row)
+        return self._runs[row]
+
+    def style(self, name: str, offset: int) -> StyleRun:
+        """The style at an offset into a region's text."""
+        rows, text = self.rows(name), self.text(name)
+        if not rows or not text:
+            return StyleRun("")
+        return run_at(self.runs(rows.start + text.count("\n", 0, offset)), offset - text.rfind("\n", 0, offset) - 1)
+
+    def find(self, name: str, pattern: Pattern) -> Match | None:
+        """A match in a region. Of a pattern with named groups, the last whose groups have the styles they name."""
+        text = self.text(name)
+        if text is None:
+            return None
+        for match in reversed(self._searches.matches(pattern, text)):
+            if self._styled(name, match):
+                return match
+        return None
+
+    def groups(self, conditions: Conditions) -> dict[str, str] | None:
+        """The named groups, if all the conditions hold."""
+        groups: dict[str, str] = {}
+        for name, pattern in conditions.items():
+            match = self.find(name, pattern)
+            if match is None:
+                return None
+            groups.update(match.groupdict(""))
+        return groups
+
+    def any_holds(self, conditions: Conditions) -> bool:
+        return any(self.find(name, pattern) for name, pattern in conditions.items())
+
+    def extract(self, extracts: Sequence[Extract]) -> str:
+        """The text of the first that yields any."""
+        for extract in extracts:
+            if self.groups(extract.when) is None or not (text := self.text(extract.within)):
+                continue
+            start, stop = 0, len(text)
+            if extract.match:
+                match = self.find(extract.within, extract.match)
+                if match is None:
+                    continue
+                start, stop = match.span("text" if "text" in match.re.groupindex else 0)
+            if extract.skip_faint:
+                text = "\n".join(self.without_faint(row) for row in self.rows(extract.within) or ()) or text
+            # The indent lets `unwrap` see how full the first row is.
+            text = " " * (start - text.rfind("\n", 0, start) - 1) + text[start:stop]
+            text = extract.remove.blank(text) if extract.remove else text
+            if text.strip() and not self.any_holds(extract.unless):
+                return rejoin(text, self.frame.cols) if extract.cut else text
+        return ""
+
+    def without_faint(self, row: int) -> str:
+        line = self.frame.lines[row]
+        return self._searches.without_faint(row, line, lambda: without_faint(line, self.runs(row)))
+
+    def _styled(self, name: str, match: Match) -> bool:
+        styled = (group for group in match.re.groupindex if group in STYLES and match[group])
+        return all(STYLES[group](self.style(name, match.start(group))) for group in styled)
+
+    def _locate(self, region: Region) -> range | None:
+        rows = self.rows(region.within)
+        if rows is not None and region.above:
+            other = self.rows(region.above)
+            rows = None if other is None else self._trimmed(range(rows.start, min(rows.stop, other.start)))
+        if rows is not None and region.below:
+            other = self.rows(region.below)
+            rows = None if other is None else self._trimmed(range(max(rows.start, other.stop), rows.stop))
+        if rows is not None and region.match:
+            rows = _covered(rows, self._searches.last(region.match, self._joined(rows)))
+        if rows is not None:
+            rows = self._between(rows, region)
+        if rows is None:
+            return None
+        rows = self._trimmed(rows)
+        return rows[-region.last :] if region.last else rows
+
+    def _between(self, rows: range, region: Region) -> range | None:
+        start = rows.start
+        opening, closing = region.start or region.after, region.to or region.before
+        if opening:
+            found = _covered(rows, self._searches.last(opening, self._joined(rows)))
+            if found is None:
+                return None
+            start = found.start if region.start else found.stop
+            rows = range(found.stop, rows.stop)
+        if not closing:
+            return range(start, rows.stop)
+        text = self._joined(rows)
+        found = _covered(rows, closing.search(text) if opening else self._searches.last(closing, text))
+        return None if found is None else range(start, found.stop if region.to else found.start)
+
+    def _joined(self, rows: range) -> str:
+        return "\n".join(self.frame.lines[rows.start : rows.stop])
+
+    def _trimmed(self, rows: range) -> range:
+        lines, start, stop = self.frame.lines, rows.start, min(rows.stop, len(self.frame.lines))
+        while start < stop and not lines[stop - 1]:
+            stop -= 1
+        while start < stop and not lines[start]:
+            start += 1
+        return range(start, stop)
+
+
+def _covered(rows: range, match: Match | None) -> range | None:
+    """The rows that a match in the text of `rows` touches."""
+    if match is None:
+        return None
+    first = rows.start + match.string.count("\n", 0, match.start())
+    return range(first, first + match[0].removesuffix("\n").count("\n") + 1)

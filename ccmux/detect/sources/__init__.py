@@ -1,0 +1,1 @@
+"""The sources of a state: the program's own reports, hooks, screen rules and guesses."""

@@ -1,0 +1,260 @@
+"""Follows an agent by its screen, its title and its own reports."""
+
+import re
+from math import inf
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccmux.detect.evidence.lines import is_key
+from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
+from ccmux.detect.evidence.reading import Reading
+from ccmux.detect.screen_rules.matching import Activities, ScreenMatch, read_draft, read_facts, short, sight
+from ccmux.detect.screen_rules.regions import BRIEF, ScreenRegions
+from ccmux.detect.screen_rules.search_cache import SearchCache
+from ccmux.detect.screen_rules.side_panels import main_pane
+from ccmux.detect.sources.self_reports import clears, status_reading
+from ccmux.rules.agent import AgentRules
+from ccmux.states import State
+from ccmux.terminal.frame import Frame
+
+_OPENING = 2.0
+"""Seconds in which a menu has surely opened."""
+_JUST = 1.0
+_ENOUGH = 256
+
+_NOT_TEXT = re.compile(rb"\x1b(?:\[[\d;:]*.|O?.)|[\x00-\x1f\x7f]")
+_ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
+
+
+class InputBoxActivity:
+    """Keys count only while the box is shown, since elsewhere they may be a password."""
+
+    def __init__(self) -> None:
+        self.draft: str | None = None
+        self.opened_with: str | None = None
+        """While the box is gone because of a key, the draft that was in it at that key."""
+        self._key_at = self._sent_at = self._closed_at = self._resized_at = -inf
+        self._any_key_at = -inf
+        self._size: tuple[int, int] | None = None
+        self._draft_at_key = self._sent = self._closed = ""
+        self._undrawn = ""
+
+    def typed(self, data: bytes, now: float) -> bool:
+        """Takes a key, and says whether it submits a prompt."""
+        self._any_key_at = now
+        if self.draft is None:
+            self._key_at = -inf
+            return False
+        self._undrawn = (self._undrawn + _NOT_TEXT.sub(b"", data[:_ENOUGH]).decode(errors="replace"))[:_ENOUGH]
+        self._key_at, self._draft_at_key = now, self.draft + self._undrawn
+        submits = bool(self._draft_at_key and _ENTER.search(data[-_ENOUGH:]))
+        if submits:
+            self._sent_at, self._sent, self._closed_at = now, self._draft_at_key, -inf
+        return submits
+
+    def shown(self, draft: str | None, now: float) -> None:
+        if draft is not None:
+            if self.opened_with is not None:
+                self._closed_at, self._closed = now, self.opened_with
+            self.opened_with = None
+        elif self.draft is not None and now - self._key_at < _OPENING:
+            self.opened_with = self._draft_at_key
+        self.draft, self._undrawn = draft, ""
+
+    def just_typed(self, now: float) -> bool:
+        return now - self._any_key_at < _JUST
+
+    def sized(self, cols: int, rows: int, now: float) -> None:
+        if self._size not in (None, (cols, rows)):
+            self._resized_at = now
+        self._size = cols, rows
+
+    @property
+    def just_until(self) -> float:
+        """When the brief regions are all gone."""
+        return max(self._sent_at, self._closed_at, self._resized_at) + _JUST
+
+    def regions(self, now: float) -> dict[str, str | None]:
+        return {
+            "draft": self.draft,
+            "opened_with": self.opened_with,
+            "just_sent": self._sent if now - self._sent_at < _JUST else None,
+            "just_closed": self._closed if now - self._closed_at < _JUST else None,
+            "just_resized": "" if now - self._resized_at < _JUST else None,
+        }
+
+
+_REDRAW = 0.5
+"""Seconds in which an agent has surely drawn the effect of a key."""
+_DRAWING = 0.08
+"""A report runs just ahead of its dialog. Waiting this long lets the first event carry the options."""
+
+
+class Memory(Struct):
+    """What a frame cannot show again."""
+
+    report: Reading | None = None
+    shown: Reading | None = None
+    """What the screen said when it last said anything."""
+    said: str = ""
+    """The turn's latest description."""
+    facts: Facts = Facts()
+    error_seen_until: float = -inf
+    """The user has typed since the error, so that it counts for nothing until this time."""
+
+
+class AgentTracker:
+    """A `Tracker` that needs nothing but a pattern file."""
+
+    def __init__(self, rules: AgentRules) -> None:
+        self._rules = rules
+        self._memory = Memory()
+        self._sighting: ScreenMatch | None = None
+        self._prompt = InputBoxActivity()
+        self._activities = Activities(rules.activities)
+        self._searches = SearchCache()
+        self._lines: tuple[str, ...] = ()
+        self._changed_at = 0.0
+        self._dialog_due = -inf
+
+    def observe(self, observation: Observation, now: float) -> None:
+        self._catch_up(now)
+        if isinstance(observation, Frame):
+            self._see(observation, now)
+        elif isinstance(observation, StatusReport):
+            self._hear(observation.payload, now)
+        elif isinstance(observation, Typed) and is_key(observation.data):
+            self._feel(observation.data, now)
+
+    def reading(self, now: float) -> Reading | None:
+        verdict = self._verdict(now)
+        if verdict is None:
+            return None
+        if verdict.state is State.ERROR and now < self._memory.error_seen_until:
+            verdict = replace(verdict, state=State.IDLE, description="", why=f"{verdict.why}, and the user has typed")
+        return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._prompt.draft)
+
+    def evidence(self, now: float) -> list[Reading]:
+        return [reading for reading in (self._memory.report, self._screen(now)) if reading]
+
+    def facts(self) -> Facts:
+        return self._memory.facts
+
+    def deadline(self, now: float) -> float | None:
+        times = (self._memory.error_seen_until, self._sighting.until if self._sighting else inf, self._dialog_due)
+        return min((at for at in times if now < at < inf), default=None)
+
+    def save(self) -> bytes:
+        return msgspec.msgpack.encode(self._memory)
+
+    def restore(self, saved: bytes) -> None:
+        try:
+            self._memory = msgspec.msgpack.decode(saved, type=Memory)
+        except msgspec.DecodeError:
+            # Another release wrote it. The screen is enough to go on with.
+            self._memory = Memory()
+
+    def _see(self, frame: Frame, now: float) -> None:
+        memory, was = self._memory, self._memory.shown
+        if frame.lines != self._lines:
+            self._lines, self._changed_at = frame.lines, now
+        self._prompt.sized(frame.cols, len(frame.lines), now)
+        if self._prompt.just_typed(now):
+            self._searches.forget_styles()
+        view = ScreenRegions(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
+        self._prompt.shown(read_draft(view, self._rules.draft), now)
+        view.define(was=was.state.value if was else None, said=memory.said, **self._prompt.regions(now))
+        sighting = self._activities.refine(sight(view, self._rules), view, now)
+        self._adopt(sighting and self._with_expiry(sighting, view, now))
+        memory.facts = read_facts(view, self._rules.facts, memory.facts)
+
+    def _with_expiry(self, sighting: ScreenMatch, view: ScreenRegions, now: float) -> ScreenMatch:
+        rule = sighting.rule
+        if rule.lasts is not None:
+            at_rest = ScreenMatch(rule, State.IDLE, "", f"rule {rule.name!r} ran out", sure=False)
+            return replace(sighting, until=self._changed_at + rule.lasts, then=at_rest)
+        if rule.when.keys() & BRIEF:
+            view.define(**dict.fromkeys(BRIEF))
+            then = self._activities.refine(sight(view, self._rules), view, now)
+            return replace(sighting, until=self._prompt.just_until, then=then)
+        return sighting
+
+    def _catch_up(self, now: float) -> None:
+        while self._sighting and now >= self._sighting.until:
+            self._adopt(self._sighting.then)
+
+    def _adopt(self, sighting: ScreenMatch | None) -> None:
+        self._sighting, memory = sighting, self._memory
+        if sighting is None or sighting.state is None:
+            return
+        if sighting.state.busy:
+            memory.error_seen_until = -inf
+            if memory.shown and same_kind(memory.shown.state, State.IDLE):
+                memory.facts = replace(memory.facts, turn_tokens=None)
+        memory.said = "" if sighting.state is State.IDLE else sighting.description or memory.said
+        memory.shown = Reading(
+            state=sighting.state,
+            description=sighting.description,
+            confidence=self._rules.confidence,
+            source="screen",
+            why=sighting.why,
+            dialog=sighting.dialog,
+        )
+
+    def _hear(self, payload: str, now: float) -> None:
+        report, ignored = status_reading(payload), self._rules.ignore_reports
+        if clears(payload) or (report and ignored and ignored.search(report.description)):
+            self._memory.report = None
+        elif report:
+            self._memory.report = replace(report, description=short(report.description))
+            self._dialog_due = now + _DRAWING if report.dialog else -inf
+            if report.state.busy:
+                self._memory.error_seen_until = -inf
+
+    def _feel(self, data: bytes, now: float) -> None:
+        submits = self._prompt.typed(data, now)
+        if (verdict := self._verdict(now)) and verdict.state is State.ERROR:
+            # The next turn may fail before any frame shows it busy.
+            self._memory.error_seen_until = now + _REDRAW if submits else inf
+
+    def _screen(self, now: float) -> Reading | None:
+        self._catch_up(now)
+        shown = self._memory.shown
+        if self._sighting is None or shown is None:
+            return None
+        if self._sighting.state:
+            return shown
+        # Keys would go to whatever covers the dialog.
+        dialog = shown.dialog and replace(shown.dialog, keys=((),) * len(shown.dialog.keys), dismiss=())
+        return replace(shown, dialog=dialog, why=f"{shown.why}, kept by {self._sighting.why}")
+
+    @property
+    def _screen_is_sure(self) -> bool:
+        return self._sighting is not None and self._sighting.sure
+
+    def _verdict(self, now: float) -> Reading | None:
+        screen, report = self._screen(now), self._memory.report
+        if report is None:
+            return screen
+        if screen and (screen.state is report.state or (screen.state.busy and report.state.busy)):
+            # The screen says more than `working`, and a report's message goes on naming a tool that has ended.
+            return credited(report if report.state is State.ERROR and report.description else screen, report)
+        if screen and self._sighting and self._screen_is_sure and (screen.dialog or self._sighting.rule.overrules):
+            return screen
+        if screen and screen.state.busy and now < self._dialog_due:
+            return screen
+        return replace(report, state=State.THINKING, description="") if report.state.busy else report
+
+
+def same_kind(one: State, other: State) -> bool:
+    """Whether both are busy, both at rest, or the same."""
+    return one is other or (one.busy and other.busy) or {one, other} == {State.IDLE, State.ERROR}
+
+
+def credited(reading: Reading, witness: Reading) -> Reading:
+    """`reading`, with the standing of a better source that agrees with it."""
+    if reading is witness:
+        return reading
+    return replace(reading, confidence=witness.confidence, source=witness.source, why=f"{witness.why}; {reading.why}")

@@ -1,0 +1,1 @@
+"""The files that ccmux stores or shares with other programs, and git's own."""

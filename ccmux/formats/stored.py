@@ -1,0 +1,58 @@
+"""Reads the sessions that a server stored, which `ls` shows when none runs."""
+
+import os
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccmux.base.paths import Paths
+from ccmux.events import SessionInfo
+from ccmux.states import State
+
+FORMAT = 1
+
+
+class Versioned(Struct, kw_only=True):
+    format: int
+
+
+class StoredSession(Versioned, kw_only=True):
+    info: SessionInfo
+
+
+Stored = TypeVar("Stored", bound=StoredSession)
+
+
+def newer_format(path: str, found: int) -> str:
+    return f"{path} has format {found}, from a newer ccmux, and is left alone; upgrade ccmux to use it"
+
+
+def read_sessions(paths: Paths, kind: type[Stored]) -> tuple[list[Stored], list[str]]:
+    """The stored sessions, oldest first, and a line for each file that could not be read."""
+    try:
+        names = [name for name in os.listdir(paths.sessions) if name.endswith(".json")]
+    except FileNotFoundError:
+        return [], []
+    except OSError as error:
+        return [], [f"cannot read {paths.sessions}: {error.strerror}"]
+    sessions, problems = [], []
+    for path in (os.path.join(paths.sessions, name) for name in sorted(names)):
+        try:
+            with open(path, "rb") as file:
+                data = file.read()
+            if (found := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
+                problems.append(newer_format(path, found))
+            else:
+                sessions.append(msgspec.json.decode(data, type=kind))
+        except (OSError, msgspec.DecodeError, UnicodeError) as error:
+            problems.append(f"{path} cannot be read ({error}); mend or remove it")
+    return sorted(sessions, key=lambda session: session.info.started_at), problems
+
+
+def without_server(info: SessionInfo) -> SessionInfo:
+    """With no server and no keeper, a session that was stored as running is lost."""
+    if info.state is State.EXITED:
+        return info
+    return replace(info, state=State.EXITED, description="ended", confirmation=None, turn_tokens=None, lost=True)

@@ -1,0 +1,87 @@
+"""A pattern file in the regional form."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from string import Formatter
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ccmux.detect.evidence.reading import BY_RULE
+from ccmux.detect.screen_rules.regions import OF_ROWS, OF_TEXT, ScreenRegions
+from ccmux.rules.pattern import Pattern
+from ccmux.rules.schema import Activity, Conditions, Draft, DrivingRules, FactRules, HookRules, Menu, Region, Rule
+from ccmux.terminal.frame import Frame
+
+
+class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str
+    process_names: tuple[str, ...] = ()
+    command_regex: str | None = None
+    confidence: Annotated[float, Meta(gt=0, le=1)] = BY_RULE
+    tested_versions: tuple[str, ...] = ()
+    aside: Pattern | None = None
+    regions: dict[str, Region] = {}
+    recognise: tuple[Conditions, ...] = ()
+    draft: Draft | None = None
+    menus: dict[str, Menu] = {}
+    rules: tuple[Rule, ...]
+    activities: tuple[Activity, ...] = ()
+    ignore_reports: Pattern | None = None
+    facts: FactRules = FactRules()
+    hooks: HookRules | None = None
+    driving: DrivingRules = DrivingRules()
+
+    def __post_init__(self) -> None:
+        if self.command_regex is not None:
+            Pattern(self.command_regex)
+        self._check_regions()
+        for rule in self._all_rules:
+            self._check_rule(rule)
+
+    def recognises(self, frame: Frame) -> bool:
+        """Whether this screen is unmistakably the agent's live interface."""
+        view = ScreenRegions(frame, self.regions)
+        return any(view.groups(conditions) is not None for conditions in self.recognise)
+
+    @property
+    def _all_rules(self) -> tuple[Rule | Activity, ...]:
+        return (*self.rules, *self.activities)
+
+    def _check_regions(self) -> None:
+        for name in sorted(self.regions.keys() & (OF_ROWS | OF_TEXT)):
+            raise ValueError(f"the region {name!r} is built in: choose another name")
+        of_rows = self.regions.keys() | OF_ROWS
+        for name, region in self.regions.items():
+            for needed in sorted(set(region.needs) - of_rows):
+                raise ValueError(f"the region {name!r} is placed by {needed!r}, which is not a region of rows")
+        for name in sorted(set(self._regions_used()) - of_rows - OF_TEXT):
+            raise ValueError(f"no region is named {name!r}: add it under `regions`")
+        try:
+            TopologicalSorter({name: region.needs for name, region in self.regions.items()}).prepare()
+        except CycleError as error:
+            raise ValueError(f"regions are placed by each other: {' > '.join(error.args[1])}") from None
+
+    def _regions_used(self) -> Iterator[str]:
+        extracts = [*self.facts.model, *self.facts.session_id, *self.facts.turn_tokens]
+        for rule in self._all_rules:
+            yield from (*rule.when, *rule.unless)
+            if isinstance(rule, Rule) and rule.dialog:
+                extracts += (*rule.dialog.question, *rule.dialog.subject, *rule.dialog.detail)
+        for extract in extracts:
+            yield from (extract.within, *extract.when, *extract.unless)
+        for conditions in self.recognise:
+            yield from conditions
+        yield from (menu.within for menu in self.menus.values())
+        if self.draft:
+            yield from (self.draft.within, *self.draft.unless)
+
+    def _check_rule(self, rule: Rule | Activity) -> None:
+        known = {group for pattern in rule.when.values() for group in pattern.groups}
+        if isinstance(rule, Rule) and rule.dialog:
+            known |= {"question", "subject"}
+            for name in sorted(set(rule.dialog.menus) - self.menus.keys()):
+                raise ValueError(f"the rule {rule.name!r} names the menu {name!r}: add it under `menus`")
+        for _, used, spec, conversion in Formatter().parse(rule.description):
+            if used is not None and (used not in known or spec or conversion):
+                raise ValueError(f"the description of the rule {rule.name!r} uses {{{used}}}, which is no group of it")

@@ -1,0 +1,1 @@
+"""The cells of a screen, and the two engines that keep them."""

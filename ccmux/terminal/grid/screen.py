@@ -1,0 +1,64 @@
+"""What ccmux needs from a screen engine."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from ccmux.errors import CcmuxError
+from ccmux.terminal.grid.row import Cursor, Row
+
+
+class ScreenEngine(Protocol):
+    """A grid with a history. The scanner has narrowed what it is fed to whole, well-formed sequences of few kinds."""
+
+    name: str
+    slice_bytes: int
+    cols: int
+    rows: int
+
+    def feed(self, data: bytes) -> None: ...
+
+    def resize(self, cols: int, rows: int) -> None:
+        """Reflows the main screen, and resets the margins."""
+
+    def position(self) -> tuple[int, int]:
+        """The cursor's column and row."""
+
+    def cursor(self) -> Cursor: ...
+
+    def saved_cursor(self) -> Cursor: ...
+
+    def lines(self) -> list[str]:
+        """The text of each row, with no trailing spaces."""
+
+    def row(self, y: int) -> Row:
+        """Valid until the next feed, as are those of `grid`."""
+
+    def grid(self) -> Sequence[Row]: ...
+
+    def main_screen(self) -> AbstractContextManager[None]:
+        """Within this, the other methods read the main screen even if the alternate one hides it."""
+
+    def history(self, count: int) -> tuple[bytes, Row | None]:
+        """The main screen's last `count` rows of history: bytes that draw them, and the newest, still to be drawn."""
+
+    def styled_history(self) -> list[str]:
+        """The main screen's history, each row with the SGR sequences and links that draw it."""
+
+
+def open_screen(engine: str | None, cols: int, rows: int, history: int) -> ScreenEngine:
+    if engine not in (None, "pyte", "ghostty"):
+        raise CcmuxError(f"there is no screen engine {engine!r}; set CCMUX_ENGINE to pyte or ghostty")
+    if engine != "pyte":
+        try:
+            from ccmux.terminal.grid.ghostty_screen import GhosttyScreen
+        except (ImportError, OSError) as error:
+            if engine:
+                raise CcmuxError(
+                    "the ghostty engine is not installed; install ccmux with its `fast` extra, or set CCMUX_ENGINE=pyte"
+                ) from error
+        else:
+            return GhosttyScreen(cols, rows, history)
+    from ccmux.terminal.grid.pyte_screen import PyteScreen
+
+    return PyteScreen(cols, rows, history)

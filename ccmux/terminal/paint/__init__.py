@@ -1,0 +1,1 @@
+"""Makes the bytes that show a screen on another terminal."""

@@ -1,0 +1,63 @@
+"""Paints a session for a client of another size."""
+
+from ccmux.terminal import modes
+from ccmux.terminal.grid.row import Row
+from ccmux.terminal.modes import Modes
+from ccmux.terminal.paint.whole_screen import erase
+from ccmux.terminal.terminal import Terminal
+
+
+class Crop:
+    """The part of the screen around the cursor. The client's terminal must be neutral before the first paint."""
+
+    def __init__(self, terminal: Terminal, cols: int, rows: int) -> None:
+        self._terminal, self._cols, self._rows = terminal, cols, rows
+        self._left = self._top = 0
+        self._shown: dict[int, Row] | None = None
+        self._modes = Modes()
+        self._cursor = b""
+
+    def paint(self) -> bytes:
+        """What has changed since the last paint; empty if nothing has."""
+        terminal = self._terminal
+        x, y = terminal.screen.position()
+        self._left = _follow(self._left, x, self._cols, terminal.cols, terminal.modes.cursor_visible)
+        self._top = _follow(self._top, y, self._rows, terminal.rows, True)
+        changes = self._switch_screen() + self._paint_rows() + self._set_modes()
+        cursor = b"\x1b[%d;%dH" % (y - self._top + 1, min(max(x - self._left, 0) + 1, self._cols))
+        if not changes and cursor == self._cursor:
+            return b""
+        self._cursor = cursor
+        return b"\x1b[?2026h" + changes + cursor + b"\x1b[?2026l"
+
+    def _switch_screen(self) -> bytes:
+        alternate = self._terminal.modes.alternate
+        if alternate == self._modes.alternate:
+            return b""
+        self._shown = None
+        clear_flags = modes.set_kitty_flags(0) if self._modes.kitty_flags else b""
+        self._modes.alternate, self._modes.kitty_stacks = alternate, ([0], [0])
+        return clear_flags + (b"\x1b[?1049h" if alternate else b"\x1b[?1049l")
+
+    def _paint_rows(self) -> bytes:
+        start = erase(self._rows) if self._shown is None else b""
+        shown = self._shown or {}
+        grid = self._terminal.screen.grid()[self._top : self._top + self._rows]
+        self._shown = {y: row.crop(self._left, self._left + self._cols) for y, row in enumerate(grid)}
+        changed = [f"\x1b[{y + 1}H\x1b[K{row.draw()}" for y, row in self._shown.items() if row != shown.get(y)]
+        gone = [f"\x1b[{y + 1}H\x1b[K" for y in shown if y not in self._shown]
+        return start + "".join(changed + gone).encode()
+
+    def _set_modes(self) -> bytes:
+        old, self._modes = self._modes, self._terminal.modes.copy()
+        # These two would change how the next paint lands.
+        self._modes.ansi.discard(modes.INSERT)
+        self._modes.private.add(modes.AUTOWRAP)
+        return self._modes.since(old)
+
+
+def _follow(start: int, cursor: int, size: int, whole: int, moving: bool) -> int:
+    """Moves a window as little as keeps the cursor in it. Programs leave a hidden cursor in any column."""
+    if moving:
+        start = min(max(start, cursor + 1 - size), cursor)
+    return max(min(start, whole - size), 0)

@@ -1,0 +1,92 @@
+"""Bytes that bring another terminal of the same size to the state of this one."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ccmux.terminal.grid.row import Row
+from ccmux.terminal.grid.screen import ScreenEngine
+from ccmux.terminal.modes import Modes, set_kitty_flags
+from ccmux.terminal.parse.layout import Shifts
+from ccmux.terminal.parse.scanner import Scanner
+
+
+def draw_rows(rows: Sequence[Row]) -> str:
+    """From column 0, on blank rows."""
+    return "".join(row.draw_before(following) for row, following in pairwise(rows)) + rows[-1].draw()
+
+
+def draw_main_screen(screen: ScreenEngine, history: int) -> bytes:
+    older, newest = screen.history(history)
+    return older + draw_rows([newest, *screen.grid()] if newest else screen.grid()).encode()
+
+
+def erase(rows: int) -> bytes:
+    """Row by row, since many terminals move a screen that is erased at once into their scrollback."""
+    return b"\x1b[H" + b"\x1b[K\x1b[B" * rows + b"\x1b[H"
+
+
+def repaint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
+    """For the user's terminal."""
+    modes, cursor = scanner.switches.modes, screen.cursor()
+    # With history, drawing starts at the cursor, so that what the user had on the screen scrolls up and is kept.
+    start = b"\r\x1b[J" if history else erase(screen.rows)
+    return b"".join(
+        (
+            b"\x1b[?2026h" + start,
+            _draw_screens(screen, modes, history, [Shifts(), Shifts()]),
+            scanner.layout.draw_margins(),
+            cursor.draw(screen.row(cursor.y)).encode(),
+            modes.since(Modes()),
+            scanner.commands.draw_colours(),
+            b"\x1b[?2026l",
+        )
+    )
+
+
+def checkpoint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
+    """For a fresh `Terminal`, which also needs what the scanner keeps from the user's."""
+    layout, modes, commands = scanner.layout, scanner.switches.modes, scanner.commands
+    main_kitty, alternate_kitty = map(_draw_kitty_stack, modes.kitty_stacks)
+    cursor = screen.cursor()
+    # Origin mode counts from the top margin, and cannot be turned on without moving the cursor.
+    moved = replace(cursor, y=max(cursor.y - layout.top, 0)) if layout.shifts.origin else cursor
+    return b"".join(
+        (
+            b"\x1b[?1049h%b\x1b[?1049l" % alternate_kitty if alternate_kitty else b"",
+            main_kitty,
+            layout.draw_tabs(),
+            _draw_screens(screen, modes, history, layout.saved),
+            layout.draw_margins(),
+            b"\x1b[?6h" if layout.shifts.origin else b"",
+            moved.draw(screen.row(cursor.y)).encode(),
+            layout.shifts.draw_charsets(),
+            modes.since(Modes(kitty_stacks=modes.kitty_stacks, alternate=modes.alternate)),
+            commands.draw_colours(),
+            b"\x1b[22t".join(b"\x1b]2;%b\x07" % title.encode() for title in (*commands.saved_titles, commands.title)),
+        )
+    )
+
+
+def _draw_screens(screen: ScreenEngine, modes: Modes, history: int, saved: Sequence[Shifts]) -> bytes:
+    with screen.main_screen():
+        out = draw_main_screen(screen, history)
+        out += _save_cursor(screen, saved[0], b"\x1b[?1049h" if modes.alternate else b"\x1b7")
+    if modes.alternate:
+        out += b"\x1b[H\x1b[J" + draw_rows(screen.grid()).encode() + _save_cursor(screen, saved[1], b"\x1b7")
+    return out
+
+
+def _save_cursor(screen: ScreenEngine, shifts: Shifts, save: bytes) -> bytes:
+    cursor = screen.saved_cursor()
+    place = cursor.draw(screen.row(cursor.y)).encode()
+    if shifts == Shifts():
+        return place + save + b"\x1b[m"
+    origin = b"\x1b[?6h" if shifts.origin else b""
+    return origin + place + shifts.draw_charsets() + save + b"\x1b[m\x1b[?6l" + Shifts().draw_charsets()
+
+
+def _draw_kitty_stack(stack: list[int]) -> bytes:
+    bottom, *pushed = stack
+    return (set_kitty_flags(bottom) if bottom else b"") + b"".join(b"\x1b[>%du" % flags for flags in pushed)

@@ -1,0 +1,1 @@
+"""Finds, in a program's output, the sequences that ccmux acts on."""

@@ -1,0 +1,201 @@
+"""Stands between a program and the engine and clients, and lets through only what it knows."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from ccmux.terminal.parse.layout import Layout
+from ccmux.terminal.parse.mode_changes import ModeChanges
+from ccmux.terminal.parse.osc import OscHandler
+from ccmux.terminal.parse.output import FeedCollector, FeedResult
+from ccmux.terminal.parse.queries import answer
+from ccmux.terminal.parse.splitter import CSI_BYTES, SEQUENCE
+from ccmux.terminal.parse.status_lines import MARKER, StatusLines
+
+FRAME_START = b"\x1b[?2026h"
+FRAME_END = b"\x1b[?2026l"
+
+# These find what needs attention. A pattern that starts with one literal byte is searched for many times faster
+# than one that starts with a set, so controls have patterns of their own.
+_DRAWING = rb"\[[0-9;:]{0,160}+m|\[[012]?[JK]|\[\d{0,3}+[A-G@LMPX]|[DEM]"
+_NEXT = re.compile(rb"\x1b(?!%b|\[\d{0,4}+(?:;\d{0,4}+)?H|\[\d{0,4}+d|\(B)" % _DRAWING)
+_NEXT_IN_ODD_LAYOUT = re.compile(rb"\x1b(?!%b)|\t" % _DRAWING)
+_BELL = re.compile(rb"\x07")
+_RARE_CONTROL = re.compile(rb"[\x07\x0e\x0f\x18\x1a]")
+
+_CSI = re.compile(rb"([<-?]?)([0-9;]*)([ -/]*[@-~])")
+_CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
+_MOVES = {
+    **{bytes([final]): bytes([final]) for final in b"ABCDEFG@LMPSTX"},
+    b"`": b"G",
+    b"a": b"C",
+    b"e": b"B",
+    b"j": b"D",
+    b"k": b"A",
+}
+_REPEAT_BYTES_A_BYTE = 32
+_ACTIONS_A_SLICE = 1000
+_UNLIMITED = 1 << 30
+
+
+class Scanner:
+    def __init__(self, sink: FeedCollector) -> None:
+        self._sink = sink
+        self.commands = OscHandler(sink)
+        self._status = StatusLines(sink)
+        self._last_text = b""
+        self._repeats_left = 0
+        self.slice_bytes = _UNLIMITED
+        """Small while the output is dense with sequences that need attention."""
+        self._start()
+
+    def _start(self) -> None:
+        layout = self.layout = Layout(self._sink)
+        switches = self.switches = ModeChanges(self._sink, layout)
+        # No entry may refer to the scanner: a cycle would keep an ended session's history in memory.
+        self._escapes: dict[bytes, Callable[[], None]] = {
+            b"7": switches.save_cursor,
+            b"8": switches.restore_cursor,
+            b"=": partial(switches.set_keypad, True),
+            b">": partial(switches.set_keypad, False),
+            b"H": layout.set_tab,
+            b"#8": layout.fill_with_e,
+        }
+        self._sequences: dict[bytes, Callable[..., None]] = {
+            b"?h": partial(switches.set_private, True),
+            b"?l": partial(switches.set_private, False),
+            b"h": partial(switches.set_ansi, True),
+            b"l": partial(switches.set_ansi, False),
+            b">u": switches.push_kitty,
+            b"<u": switches.pop_kitty,
+            b"=u": switches.set_kitty,
+            b">m": switches.set_key_modifiers,
+            b">n": lambda resource=0, *_: switches.set_key_modifiers(resource),
+            b" q": switches.set_cursor_shape,
+            b"!p": lambda *_: switches.soft_reset(),
+            b"s": lambda *margins: None if margins else switches.save_cursor(),
+            b"u": lambda *key: None if key else switches.restore_cursor(),
+            b"r": layout.set_margins,
+            b"H": layout.move,
+            b"f": layout.move,
+            b"d": layout.move_to_row,
+            b"g": layout.clear_tabs,
+            b"I": layout.tab,
+            b"Z": layout.back_tab,
+        }
+
+    def scan(self, data: bytes, *, hold: bool = True) -> tuple[FeedResult, bytes]:
+        """Takes whole sequences. With `hold`, stops at a frame that does not end in `data`, and returns the rest."""
+        rare = 0x0E in data or 0x0F in data or 0x18 in data or 0x1A in data
+        watched = MARKER[0] in data or self._status.line is not None
+        if not (rare or watched or 0x07 in data or _NEXT.search(data)) and self.layout.ordinary:
+            self._last_text = data or self._last_text
+            self.slice_bytes = _UNLIMITED
+            self._sink.feed(data)
+            return FeedResult(data), b""
+        self._repeats_left = self._sink.screen.cols * self._sink.screen.rows + _REPEAT_BYTES_A_BYTE * len(data)
+        draw = self._status.draw if watched else self._sink.draw
+        controls = _RARE_CONTROL if rare else _BELL
+        control_at = -1
+        last_frame_end = data.rfind(FRAME_END) if hold else len(data)
+        at = actions = 0
+        while at < len(data):
+            ordinary = self.layout.ordinary
+            if control_at < at:
+                found = controls.search(data, at)
+                control_at = found.start() if found else len(data)
+            found = (_NEXT if ordinary else _NEXT_IN_ODD_LAYOUT).search(data, at, control_at)
+            start = found.start() if found else control_at
+            if start > at:
+                self._last_text = data[at:start] if ordinary else self.layout.translate(data[at:start])
+                draw(self._last_text)
+            at = start
+            if start == len(data) or (start > last_frame_end and data.startswith(FRAME_START, start)):
+                break
+            at = self._act(data, start)
+            actions += 1
+            self._last_text = b""
+        self.slice_bytes = _ACTIONS_A_SLICE * at // actions if actions else _UNLIMITED
+        return self._sink.take(), data[at:]
+
+    def _act(self, data: bytes, start: int) -> int:
+        sequence = SEQUENCE.match(data, start)
+        if sequence is None:
+            self._control(data[start : start + 1])
+            return start + 1
+        csi, osc, terminator, escape = sequence.groups()
+        if csi:
+            self._control_sequence(csi)
+        elif osc and terminator not in (b"\x18", b"\x1a"):
+            self.commands.run(osc, terminator or b"\x1b\\")
+        elif escape == b"c":
+            self._reset()
+        elif escape in self._escapes:
+            self._escapes[escape]()
+        elif escape and len(escape) == 2 and escape[0] in b"()":
+            self.layout.shift(**{"g0_draws_lines" if escape[0] == ord("(") else "g1_draws_lines": escape[1:] == b"0"})
+        return sequence.end()
+
+    def _control(self, control: bytes) -> None:
+        if control == b"\x07":
+            self._sink.effect(control)
+        elif control in b"\x0e\x0f":
+            self.layout.shift(shifted_out=control == b"\x0e")
+        elif control == b"\t" and not self.layout.ordinary:
+            self.layout.tab()
+        elif control in b"\b\t\n\v\f\r":
+            self._sink.draw(control)
+
+    def _control_sequence(self, body: bytes) -> None:
+        if len(body) > CSI_BYTES:
+            return
+        controls, kind, numbers = _parse(body)
+        for control in controls:
+            self._control(control)
+        first = numbers[0] if numbers else 0
+        if kind in self._sequences:
+            self._sequences[kind](*numbers)
+        elif kind in _MOVES:
+            screen = self._sink.screen
+            if len(numbers) <= 1:
+                self._sink.draw(b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind]))
+        elif kind == b"b":
+            self._repeat(first)
+        elif kind == b"m":
+            self._sink.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
+        elif kind in (b"J", b"K", b"?J", b"?K") and first <= 2:
+            self._sink.draw(b"\x1b[%d%b" % (first, kind[-1:]))
+        elif (kind, first) == (b"J", 3) and not self.switches.modes.alternate:
+            self._sink.unfed.append(b"\x1b[3J")
+            self._sink.repaint = True
+        elif kind == b"t" and first in (22, 23):
+            if numbers[1:2] != (1,):  # 1 is the icon's name alone.
+                (self.commands.push_title if first == 22 else self.commands.pop_title)()
+        elif reply := answer(kind, first, self._sink, self.layout, self.switches, self.commands):
+            self._sink.answers.append(reply)
+
+    def _repeat(self, count: int) -> None:
+        """Spelled out, since few terminals know it, and since a client may not have seen the character."""
+        last_sequence = SEQUENCE.match(self._last_text, max(self._last_text.rfind(0x1B), 0))
+        character = self._last_text[last_sequence.end() if last_sequence else 0 :][-4:].decode(errors="ignore")[-1:]
+        if character >= " ":
+            count = min(count or 1, self._sink.screen.cols * self._sink.screen.rows, self._repeats_left)
+            self._repeats_left -= count
+            self._sink.draw(character.encode() * count)
+
+    def _reset(self) -> None:
+        self._sink.unfed.append(b"\x1bc")
+        self._sink.repaint = True
+        self.switches.set_frame(False)
+        self.commands.changed_colours.clear()
+        self._start()
+
+
+@lru_cache(maxsize=1024)
+def _parse(body: bytes) -> tuple[list[bytes], bytes, tuple[int, ...]]:
+    """The controls that a terminal obeys in the midst of a sequence, the sequence without numbers, and the numbers."""
+    match = _CSI.fullmatch(_CONTROL.sub(b"", body))
+    if match is None:
+        return _CONTROL.findall(body), b"", ()
+    numbers = tuple(min(int(number or 0), 1 << 30) for number in match[2].split(b";")) if match[2] else ()
+    return _CONTROL.findall(body), match[1] + match[3], numbers

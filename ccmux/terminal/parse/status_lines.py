@@ -1,0 +1,47 @@
+"""Finds the lines in which a program states its status."""
+
+import re
+
+from ccmux.terminal.parse.output import FeedCollector
+from ccmux.terminal.parse.splitter import SEQUENCE
+
+MARKER = "🤖 CLAUDE_STATUS:".encode()
+LINE_BYTES = 4096
+
+# What follows the robot may come in a later read.
+_START = re.compile(rb"%b(?=%b|[ A-Z_]{0,14}\Z)" % (MARKER[:4], MARKER[4:]))
+# A program that paints rows ends one by moving to another.
+_END = re.compile(rb"[\r\n]|\x1b\[[0-9;]*[ABEFHd]")
+
+
+class StatusLines:
+    def __init__(self, sink: FeedCollector) -> None:
+        self._sink = sink
+        self.line: bytes | None = None
+        """So far, of a line that may be one."""
+
+    def draw(self, text: bytes) -> None:
+        """Passes `text` on to the sink."""
+        drawn = 0
+        if self.line is not None:
+            self._extend(text, 0)
+        for start in map(re.Match.start, _START.finditer(text)):
+            self._sink.draw(text[drawn:start])
+            drawn = start
+            if self._sink.position()[0] == 0:
+                self.line = b""
+                self._extend(text, start)
+        self._sink.draw(text[drawn:])
+
+    def _extend(self, text: bytes, start: int) -> None:
+        end = _END.search(text, start, start + LINE_BYTES)
+        line = (self.line or b"") + text[start : end.start() if end else start + LINE_BYTES]
+        possible = len(line) < LINE_BYTES and MARKER.startswith(line[: len(MARKER)])
+        self.line = line if possible and not end else None
+        if possible and end and line.startswith(MARKER):
+            self._sink.status_lines.append(SEQUENCE.sub(_as_text, line[len(MARKER) :]).decode().strip())
+
+
+def _as_text(sequence: re.Match[bytes]) -> bytes:
+    """A program that paints cells moves over spaces."""
+    return b" " if sequence[0].endswith((b"C", b"G")) else b""

@@ -1,0 +1,67 @@
+"""Messages on an attached connection."""
+
+from ccmux.base.message import Message, Request
+from ccmux.events import SessionInfo
+from ccmux.terminal.colours import Colours
+
+
+class Attached(Message, frozen=True, kw_only=True):
+    """What follows on the connection is this session's."""
+
+    info: SessionInfo
+
+
+class Attach(Request[Attached], frozen=True, kw_only=True):
+    """Shows a session, by default the last used, on a terminal of this size. Sent again, it switches sessions.
+
+    `inside` is the uid of the session that the client itself runs in. With `started`, a session that has already
+    ended counts as having ended while attached: this client has just started it, or is reconnecting to it.
+    """
+
+    session: str | None = None
+    cols: int
+    rows: int
+    read_only: bool = False
+    history: bool = False
+    colours: Colours | None = None
+    ssh_auth_sock: str | None = None
+    inside: str | None = None
+    started: bool = False
+
+
+class Input(Message, frozen=True, kw_only=True):
+    """Bytes from the client's terminal."""
+
+    data: bytes
+
+
+class Resize(Message, frozen=True, kw_only=True):
+    """The client's terminal has a new size."""
+
+    cols: int
+    rows: int
+
+
+class Output(Message, frozen=True, kw_only=True):
+    """Bytes for the client's terminal. Before `fresh` ones, the client turns off every mode that it was sent."""
+
+    data: bytes
+    fresh: bool = False
+
+
+class Title(Message, frozen=True, kw_only=True):
+    """The program's window title."""
+
+    text: str
+
+
+class Notice(Message, frozen=True, kw_only=True):
+    """A line for the user about the server, such as a full disk."""
+
+    text: str
+
+
+class Ended(Message, frozen=True, kw_only=True):
+    """The session's program has ended, and all its output has been sent."""
+
+    info: SessionInfo

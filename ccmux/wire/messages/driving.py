@@ -1,0 +1,88 @@
+"""Messages that give an agent a prompt, follow its turn and answer its dialogs. `session` is a name or a uid."""
+
+import re
+
+from ccmux.base.message import Done, Message, Request
+from ccmux.events import Confirmation, Option, Usage
+
+PROMPT_BYTES = 1 << 20
+NOT_TYPED = "nothing was typed"
+"""In the message of a timeout or a need for confirmation, where the prompt can safely be sent again."""
+TOO_LONG = "the text is over the limit of 1 MiB; put it in a file, and name the file in the prompt"
+
+
+def is_command(text: str) -> bool:
+    """Whether an agent is to take `text` for one of its slash commands. A path is none."""
+    return re.match(r"/[A-Za-z][\w:-]*(?:\s|\Z)", text) is not None
+
+
+class Turn(Message, frozen=True, kw_only=True):
+    """A prompt's turn. Until it has `finished`, there is no `answer`. What is not known is null.
+
+    `complete` is false where the answer was taken from a screen that may have held only part of it.
+    """
+
+    session: str
+    uid: str
+    finished: bool = False
+    answer: str = ""
+    complete: bool = False
+    usage: Usage | None = None
+    duration: float | None = None
+
+
+class Send(Request[Turn], frozen=True, kw_only=True):
+    """Submits `text` once the agent is ready. It is answered when the turn has begun or, with `wait`, finished.
+
+    `replace` clears a draft. A request that repeats an earlier one's `id` types nothing again, and carries on where
+    that one was, so a client that has lost its server can safely repeat it.
+    """
+
+    session: str
+    text: str
+    wait: bool = False
+    replace: bool = False
+    timeout: float | None = None
+    id: str | None = None
+
+
+class Result(Request[Turn], frozen=True, kw_only=True):
+    """Is answered once the session's latest turn has finished."""
+
+    session: str
+    timeout: float | None = None
+
+
+class Answered(Message, frozen=True, kw_only=True):
+    """The dialog, and the option that was picked; null where it was dismissed."""
+
+    confirmation: Confirmation
+    option: Option | None = None
+
+
+class Approve(Request[Answered], frozen=True, kw_only=True):
+    """Picks the narrowest yes. With `id`, only if that is still the open dialog."""
+
+    session: str
+    id: str | None = None
+
+
+class Deny(Request[Answered], frozen=True, kw_only=True):
+    """Refuses what the dialog asks. With `id`, only if that is still the open dialog."""
+
+    session: str
+    id: str | None = None
+
+
+class Answer(Request[Answered], frozen=True, kw_only=True):
+    """Picks an option by its text, or by its number from 1. With `id`, only if that is still the open dialog."""
+
+    session: str
+    option: str | int
+    id: str | None = None
+
+
+class Interrupt(Request[Done], frozen=True, kw_only=True):
+    """Stops the turn, if one runs, and is answered once it has stopped."""
+
+    session: str

@@ -1,0 +1,27 @@
+"""Messages for looking at sessions without attaching, which never resizes them."""
+
+from ccmux.base.message import Done, Message, Request
+
+MOST_PREVIEWS = 9
+
+
+class Screen(Message, frozen=True, kw_only=True):
+    """A session's rows, as text and SGR sequences. A null row is as in this session's last `screen`."""
+
+    uid: str
+    rows: tuple[str | None, ...]
+
+
+class Preview(Request[Screen], frozen=True, kw_only=True):
+    """Asks for the screens of up to nine sessions, now and as they change. Sent again, it replaces the sessions.
+
+    Frames are skipped, so that each comes at most 12 times a second, and less often to a client that reads slowly.
+    """
+
+    sessions: tuple[str, ...]
+
+
+class MarkSeen(Request[Done], frozen=True, kw_only=True):
+    """Says that the user has seen the session's finished turn, as attaching does."""
+
+    session: str

@@ -1,0 +1,112 @@
+"""The parts of Claude Code's files that ccmux reads. The decoder skips all else without building it."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Raw, Struct, field
+
+from ccmux.events import Usage
+from ccmux_server.agents.common.usage import MessageUsage, Tokens
+
+
+class CacheWrites(Struct):
+    ephemeral_1h_input_tokens: Tokens | None = None
+
+
+class ApiUsage(Struct):
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cache_creation_input_tokens: Tokens | None = None
+    cache_read_input_tokens: Tokens | None = None
+    cache_creation: CacheWrites | None = None
+
+    def spent(self, model: str) -> MessageUsage:
+        usage = Usage(*(getattr(self, name) or 0 for name in Usage.__struct_fields__))
+        longer = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
+        return MessageUsage(model, usage, min(longer or 0, usage.cache_creation_input_tokens))
+
+
+class Block(Struct):
+    type: str = ""
+    text: str = ""
+
+
+class TranscriptMessage(Struct):
+    id: str = ""
+    model: str = ""
+    usage: ApiUsage | None = None
+    stop_reason: str | None = None
+    content: str | list[Block] = ""
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n\n".join(block.text for block in self.content if block.type == "text")
+
+    def has(self, kind: str) -> bool:
+        return isinstance(self.content, list) and any(block.type == kind for block in self.content)
+
+
+class Identity(Struct, rename="camel"):
+    model_id: str = ""
+    marketing_name: str | None = None
+
+
+class TranscriptAttachment(Struct):
+    type: str = ""
+    prompt: Any = None
+    identity: Identity | None = None
+    sent: TranscriptMessage | None = None
+    came: TranscriptMessage | None = None
+
+
+class ModelTotal(Struct, rename="camel"):
+    cost: Annotated[float, Meta(ge=0)] = field(name="costUSD")
+    input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    cache_creation_input_tokens: Tokens = 0
+    cache_read_input_tokens: Tokens = 0
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(*(getattr(self, name) for name in Usage.__struct_fields__))
+
+
+class TranscriptLine(Struct, rename="camel"):
+    type: str
+    subtype: str = ""
+    uuid: str = ""
+    version: str = ""
+    timestamp: str = ""
+    is_sidechain: bool = False
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    is_api_error_message: bool = False
+    message: TranscriptMessage | None = None
+    content: Any = None
+    attachment: TranscriptAttachment | None = None
+    tool_use_result: Raw = Raw()
+    model_usage: dict[str, ModelTotal] = {}
+    has_unknown_model_cost: bool = False
+
+
+class BackgroundTask(Struct):
+    task_id: str = ""
+    status: str = "running"
+
+
+class ToolResult(Struct, rename="camel"):
+    status: str = ""
+    agent_id: str = ""
+    background_task_id: str = ""
+    stopped_task_id: str = field(name="task_id", default="")
+    task: BackgroundTask | None = None
+
+
+class Registration(Struct, rename="camel"):
+    """`sessions/PID.json`. Its time is in Unix milliseconds."""
+
+    session_id: str
+    cwd: str = ""
+    status: str | None = None
+    status_updated_at: float = 0

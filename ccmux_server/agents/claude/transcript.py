@@ -1,0 +1,165 @@
+"""Reads one of Claude Code's conversations from its transcript and those of its subagents."""
+
+import re
+
+import msgspec
+from msgspec import Raw
+
+from ccmux.events import Usage
+from ccmux_server.agents.claude.lines import ToolResult, TranscriptLine, TranscriptMessage
+from ccmux_server.agents.claude.subagents import SubagentFiles
+from ccmux_server.agents.common.files import Tail, decode, unix_time
+from ccmux_server.agents.common.turns import RecordedTurn, Turns
+from ccmux_server.agents.common.usage import ConversationUsage
+
+_LINE = msgspec.json.Decoder(TranscriptLine)
+_TOOL_RESULT = msgspec.json.Decoder(ToolResult)
+_STYLE = re.compile(r"\x1b\[[0-9;]*m")
+_MODEL_CHANGE = re.compile(r"Set model to (?:`([^`]+)`|(.+?)(?: and saved| for this| with | ·|$))")
+
+
+def _tagged(tag: str, text: str) -> str | None:
+    found = re.search(f"<{tag}>(.*?)</{tag}>", text, re.DOTALL)
+    return found[1] if found else None
+
+
+class ClaudeTranscript:
+    def __init__(self, path: str, turns: Turns) -> None:
+        self.ledger = ConversationUsage()
+        self.behind = False
+        self.model: tuple[float, str] | None = None
+        """When the model was last seen or changed, and to what."""
+        self.turn: RecordedTurn | None = None
+        self.answered = False
+        """Whether the turn's latest message asked for no tool."""
+        self.stopped = False
+        """Whether the model said that this message ends the turn."""
+        self._turns = turns
+        self._main = Tail(path)
+        self._subagents = SubagentFiles(path)
+        self._message_id: str | None = None
+        self._model_ids: dict[str, str] = {}
+        self._side_call_model = ""
+
+    @property
+    def exists(self) -> bool:
+        return self._main.exists
+
+    def read(self, *, thoroughly: bool) -> None:
+        lines, budget = self._main.read()
+        for raw in lines:
+            if line := decode(_LINE, raw):
+                self._count(line)
+                if not line.is_sidechain:
+                    self._follow(line, unix_time(line.timestamp))
+                if line.version.startswith("2.0."):
+                    self._subagents.look_beside(since=unix_time(line.timestamp))
+        for path, raw in self._subagents.read(budget, thoroughly=thoroughly or bool(lines)):
+            if (b'"usage"' in raw or b'"model_call"' in raw) and (line := decode(_LINE, raw)):
+                (self._count_side_call if path.endswith(".record") else self._count)(line)
+        self.behind = self._main.behind or self._subagents.behind
+
+    def _count(self, line: TranscriptLine) -> None:
+        if line.type == "assistant" and (message := line.message) and message.id and message.usage:
+            self.ledger.enter(message.id, message.usage.spent(message.model))
+        elif line.type == "cost-state" and not line.has_unknown_model_cost:
+            totals: dict[str, tuple[Usage, float]] = {}
+            for name, total in line.model_usage.items():
+                usage, cost = totals.get(model := name.partition("[")[0], (Usage(), 0.0))
+                totals[model] = (usage + total.usage, cost + total.cost)
+            self.ledger.enter_own_totals(totals)
+
+    def _count_side_call(self, line: TranscriptLine) -> None:
+        """A request that is no part of the conversation, such as the one that compacts it."""
+        if (call := line.attachment) and call.type == "model_call":
+            if call.sent:
+                self._side_call_model = call.sent.model.partition("[")[0]
+            if call.came and call.came.usage:
+                self.ledger.enter(line.uuid, call.came.usage.spent(self._side_call_model))
+
+    def _follow(self, line: TranscriptLine, at: float) -> None:
+        if line.type == "assistant" and line.message:
+            self._hear_answer(line, line.message, at)
+        elif line.type == "user" and line.message:
+            if line.tool_use_result:
+                self._note_tasks(line.tool_use_result)
+            if not (line.is_meta or line.is_compact_summary or line.message.has("tool_result")):
+                self._hear_user(line.message.text, at)
+        elif line.subtype == "local_command" and isinstance(line.content, str):
+            self._hear_user(line.content, at)
+        elif line.subtype == "turn_duration" and self.turn and self.turn.outcome is None:
+            self.turn.end("done", at)
+        elif attachment := line.attachment:
+            if attachment.identity and attachment.identity.marketing_name:
+                self._model_ids[attachment.identity.marketing_name] = attachment.identity.model_id.partition("[")[0]
+            if attachment.type == "queued_command" and isinstance(attachment.prompt, str):
+                self._task_reported(attachment.prompt)
+
+    def _hear_answer(self, line: TranscriptLine, message: TranscriptMessage, at: float) -> None:
+        if line.is_api_error_message and self.turn:
+            self.turn.end("error", at, message.text)
+        if message.model == "<synthetic>":
+            return
+        if message.model:
+            self.model = (at, message.model)
+        if turn := self.turn:
+            if message.id != self._message_id:
+                self._message_id, turn.answer, self.answered = message.id, "", True
+            turn.answer = "\n\n".join(filter(None, (turn.answer, message.text)))
+            self.answered &= not message.has("tool_use")
+            self.stopped = message.stop_reason == "end_turn"
+            if turn.ended_at is not None and at > turn.ended_at:
+                turn.go_on()
+
+    def _hear_user(self, text: str, at: float) -> None:
+        if text.startswith("[Request interrupted by user"):
+            if self.turn:
+                self.turn.end("interrupted", at)
+        elif text.startswith("<task-notification>"):
+            waiting = self._task_reported(text)
+            self._enter(waiting or self._turns.begin(None, at, "transcript"), at)
+        elif text.startswith(("<local-command-std", "<bash-std")):
+            output = _STYLE.sub("", re.sub(r"</?(local-command|bash)-std(out|err)>", "", text)).strip()
+            if change := _MODEL_CHANGE.match(output):
+                name = change[1] or change[2]
+                named_id = re.search(r"claude-[\w.-]+", name)
+                self.model = (at, named_id[0] if named_id else self._model_ids.get(name, name))
+            if self.turn and self.turn.outcome is None and (self.turn.prompt or "").startswith(("/", "!")):
+                self.turn.end("done", at, output)
+        else:
+            if text.startswith("<command-"):
+                text = f"{_tagged('command-name', text) or ''} {_tagged('command-args', text) or ''}"
+            elif text.startswith("<bash-input>"):
+                text = f"!{_tagged('bash-input', text) or ''}"
+            self._enter(self._turns.begin(text, at, "transcript"), at)
+
+    def _enter(self, turn: RecordedTurn, at: float) -> None:
+        if self.turn and self.turn is not turn and self.turn.outcome is None:
+            self.turn.end("done" if self.answered else "interrupted", at)
+        if turn.ended_at is not None and at >= turn.ended_at:
+            turn.go_on()
+        self.turn, self.answered, self.stopped, self._message_id = turn, False, False, None
+
+    def _note_tasks(self, raw: Raw) -> None:
+        if self.turn and (result := decode(_TOOL_RESULT, bytes(raw))):
+            if result.status == "async_launched" and result.agent_id:
+                self.turn.subagents.add(result.agent_id)
+            if result.background_task_id:
+                self.turn.shells.add(result.background_task_id)
+            if result.stopped_task_id:
+                self._task_ended(result.stopped_task_id)
+            if result.task and result.task.status not in ("running", "pending"):
+                self._task_ended(result.task.task_id)
+
+    def _task_reported(self, text: str) -> RecordedTurn | None:
+        waiting = [self._task_ended(task) for task in re.findall(r"<task-id>([^<]+)</task-id>", text)]
+        return next(filter(None, waiting), None)
+
+    def _task_ended(self, task: str) -> RecordedTurn | None:
+        """The turn that was waiting for it."""
+        for turn in self._turns.latest:
+            turn.shells.discard(task)
+            if task in turn.subagents:
+                turn.subagents.remove(task)
+                return turn
+        return None

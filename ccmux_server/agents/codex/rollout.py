@@ -1,0 +1,144 @@
+"""Reads a Codex thread from its rollout file."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ccmux.events import Usage
+from ccmux_server.agents.common.files import Tail, decode, head, unix_time
+from ccmux_server.agents.common.turns import RecordedTurn, Turns
+from ccmux_server.agents.common.usage import ConversationUsage, MessageUsage, Tokens
+
+
+class _RolloutUsage(Struct, frozen=True):
+    input_tokens: Tokens = 0
+    """With the cached ones, which `Usage` counts apart."""
+    cached_input_tokens: Tokens = 0
+    cache_write_input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+
+    @property
+    def usage(self) -> Usage:
+        fresh = max(0, self.input_tokens - self.cached_input_tokens - self.cache_write_input_tokens)
+        return Usage(fresh, self.output_tokens, self.cache_write_input_tokens, self.cached_input_tokens)
+
+
+class _Counts(Struct):
+    total_token_usage: _RolloutUsage
+    last_token_usage: _RolloutUsage
+
+
+class _Part(Struct):
+    text: str = ""
+
+
+class _Item(Struct):
+    type: str = ""
+    content: list[_Part] = []
+
+
+class _Settings(Struct):
+    model: str | None = None
+
+
+class _Payload(Struct):
+    type: str = ""
+    model: str | None = None
+    thread_settings: _Settings | None = None
+    thread_id: str | None = None
+    response_id: str | None = None
+    usage: _RolloutUsage | None = None
+    info: _Counts | None = None
+    item: _Item | None = None
+    message: str | None = None
+    last_agent_message: str | None = None
+    error: Any = None
+
+
+class _Line(Struct):
+    type: str
+    payload: _Payload
+    timestamp: str = ""
+
+
+class Thread(Struct):
+    """A rollout's first line."""
+
+    id: str
+    session_id: str | None = None
+    """For a subagent, that of the thread at the top."""
+    cwd: str = ""
+    source: Any = None
+
+    @property
+    def is_users(self) -> bool:
+        return not isinstance(self.source, dict) and self.session_id in (None, self.id)
+
+
+class _Opening(Struct):
+    payload: Thread
+
+
+_LINE = msgspec.json.Decoder(_Line)
+_OPENING = msgspec.json.Decoder(_Opening)
+
+
+def thread_of(path: str) -> Thread | None:
+    opening = decode(_OPENING, head(path, 1 << 18).partition(b"\n")[0])
+    return opening.payload if opening else None
+
+
+class Rollout:
+    def __init__(self, path: str, thread_id: str, ledger: ConversationUsage, turns: Turns) -> None:
+        self.tail = Tail(path)
+        self.model: tuple[float, str] | None = None
+        self._thread_id = thread_id
+        self._ledger = ledger
+        self._turns = turns
+        self._turn: RecordedTurn | None = None
+        self._has_records = False
+
+    def read(self, budget: int) -> int:
+        lines, budget = self.tail.read(budget)
+        for raw in lines:
+            if (line := decode(_LINE, raw)) and line.type in ("event_msg", "turn_context", "token_usage_record"):
+                at, payload = unix_time(line.timestamp), line.payload
+                if line.type != "token_usage_record" and (model := (payload.thread_settings or payload).model):
+                    self.model = (at, model)
+                self._count(payload)
+                self._follow(payload, at)
+        return budget
+
+    def _count(self, payload: _Payload) -> None:
+        model = payload.model or (self.model[1] if self.model else "unknown")
+        if payload.usage and payload.response_id:
+            self._has_records = True
+            # A fork begins with a copy of its parent's lines.
+            if payload.thread_id == self._thread_id:
+                self._ledger.enter(payload.response_id, MessageUsage(model, payload.usage.usage))
+        elif payload.info and not self._has_records:
+            # Older versions have only this line, which they repeat; the running total tells replies apart.
+            reply = f"{self._thread_id} {payload.info.total_token_usage}"
+            self._ledger.enter(reply, MessageUsage(model, payload.info.last_token_usage.usage))
+
+    def _follow(self, payload: _Payload, at: float) -> None:
+        kind, text = payload.type, payload.message or ""
+        if kind == "item_completed" and payload.item:
+            kind, text = payload.item.type, "".join(part.text for part in payload.item.content)
+        turn = self._turn
+        if kind == "task_started":
+            self._turn = None
+        elif kind in ("user_message", "UserMessage") and (turn is None or turn.outcome):
+            self._turn = self._turns.begin(text, at, "transcript")
+        elif turn is None:
+            return
+        elif kind in ("agent_message", "AgentMessage"):
+            turn.answer = text
+        elif kind == "turn_aborted":
+            turn.end("interrupted", at)
+        elif kind == "task_complete" and payload.error:
+            error = payload.error
+            turn.end("error", at, str(error.get("message", "") if isinstance(error, dict) else error))
+        elif kind == "task_complete":
+            turn.end("done", at, payload.last_agent_message)

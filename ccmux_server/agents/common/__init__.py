@@ -1,0 +1,1 @@
+"""What the readers of all agents' files share."""

@@ -1,0 +1,90 @@
+"""The latest turns of a conversation: which prompt began each, whether it has ended, and its answer.
+
+mark = watch.turns.mark(prompt)     # before typing
+turn = watch.turns.since(mark)      # after each poll: None until the agent has accepted a prompt
+turn.finished, turn.outcome, turn.answer
+"""
+
+import re
+import time
+from collections import deque
+from typing import Literal
+
+from msgspec import Struct
+
+Outcome = Literal["done", "error", "interrupted"]
+
+_KEPT_TURNS = 16
+_PASTE_TAG = re.compile(r'\n*</?pasted_content id="[^"]*">\n?')
+
+
+class Mark(Struct, frozen=True):
+    """It holds the Unix time, and no position, so it is still good when a transcript is read again from its start."""
+
+    at: float
+    prompt: str
+
+
+class RecordedTurn(Struct):
+    prompt: str | None
+    """None if the agent woke by itself."""
+    at: float
+    answer: str = ""
+    """The text of the latest message, or the error."""
+    outcome: Outcome | None = None
+    ended_at: float | None = None
+    subagents: set[str] = set()
+    """Those that it began and that have not reported back. Each will wake the agent, and the turn then goes on."""
+    shells: set[str] = set()
+    """Background commands that it began and that still run. The turn does not wait for them: one may be a server."""
+    witnesses: set[str] = set()
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome is not None and not (self.outcome == "done" and self.subagents)
+
+    def end(self, outcome: Outcome, at: float, answer: str | None = None) -> None:
+        self.outcome, self.ended_at = outcome, at
+        if answer is not None:
+            self.answer = answer
+
+    def go_on(self) -> None:
+        self.outcome = self.ended_at = None
+
+
+def gist(prompt: str) -> str:
+    """Agents change a prompt's white space, and a hook may have cut its end."""
+    return "".join(prompt[:4000].split())[:1000]
+
+
+class Turns:
+    def __init__(self) -> None:
+        self.latest: deque[RecordedTurn] = deque(maxlen=_KEPT_TURNS)
+        self.expected: Mark | None = None
+
+    def mark(self, prompt: str) -> Mark:
+        # The agents' timestamps are cut to milliseconds.
+        self.expected = Mark(time.time() - 0.001, gist(prompt))
+        return self.expected
+
+    def since(self, mark: Mark) -> RecordedTurn | None:
+        """The turn of the marked prompt; failing that, of the first one after the mark, which the agent may have
+        rewritten (a picture's path, say).
+        """
+        later = [turn for turn in self.latest if turn.prompt is not None and turn.at >= mark.at]
+        return next((turn for turn in later if gist(turn.prompt or "") == mark.prompt), later[0] if later else None)
+
+    def begin(self, prompt: str | None, at: float, witness: str) -> RecordedTurn:
+        """A hook and the transcript both tell of the same prompt, in either order."""
+        if prompt is not None:
+            prompt = _PASTE_TAG.sub("\n", prompt).strip()
+            for turn in reversed(self.latest):
+                if witness in turn.witnesses:
+                    break
+                if turn.prompt is not None and gist(turn.prompt) == gist(prompt) and abs(turn.at - at) < 60:
+                    turn.witnesses.add(witness)
+                    turn.prompt = max(turn.prompt, prompt, key=len)
+                    return turn
+        turn = RecordedTurn(prompt, at, witnesses={witness})
+        self.latest.append(turn)
+        return turn

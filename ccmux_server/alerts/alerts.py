@@ -1,0 +1,99 @@
+"""Decides when an agent wants its user: once for each dialog, finished turn and failure."""
+
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ccmux.base.text import one_line
+from ccmux.detect.evidence.reading import BY_ACTIVITY
+from ccmux.events import Alert, Event, SessionEvent, SessionExited, SessionRemoved, SessionStarted, StateChanged
+from ccmux.states import State
+from ccmux_server.driving.drivers import being_interrupted
+from ccmux_server.sessions.registry import SessionRegistry
+from ccmux_server.sessions.session import Session
+
+_SAME_FAILURE_SECONDS = 5.0
+"""An agent that exits this soon after an error has failed once."""
+_HEADINGS = {"needs_input": "needs input", "finished": "finished", "failed": "failed"}
+
+
+@dataclass(slots=True)
+class Course:
+    """How one session's turn is going. A spell of `unknown` is no part of it."""
+
+    state: State
+    in_turn: bool
+    dialog: str | None = None
+    failed_at: float = float("-inf")
+
+    def changed(self, event: StateChanged) -> str | None:
+        """The reason for an alert, if there is one."""
+        if event.state in (State.UNKNOWN, State.EXITED):
+            return None
+        previous, in_turn, dialog = self.state, self.in_turn, self.dialog
+        self.state, self.dialog = event.state, event.confirmation.id if event.confirmation else None
+        # Mere output is no turn: it may be the echo of a draft.
+        self.in_turn = event.state.busy and event.agent is not None and (in_turn or event.confidence > BY_ACTIVITY)
+        if event.state is State.AWAITING_CONFIRMATION:
+            another = dialog is not None and self.dialog not in (None, dialog)
+            return "needs_input" if another or previous is not event.state else None
+        if event.agent is None or previous is event.state:
+            return None
+        if event.state is State.ERROR:
+            self.failed_at = event.at
+            return "failed"
+        return "finished" if in_turn and event.state is State.IDLE else None
+
+    def exited(self, event: SessionExited) -> str | None:
+        """For an agent that ccmux did not end."""
+        if event.exit_code == 0:
+            return "finished" if self.in_turn else None
+        unexplained = event.exit_code is None and event.signal is None
+        interrupted = event.signal == signal.SIGINT or event.exit_code == 128 + signal.SIGINT
+        told = self.state is State.ERROR and event.at - self.failed_at < _SAME_FAILURE_SECONDS
+        return None if unexplained or interrupted or told else "failed"
+
+
+class Alerts:
+    def __init__(self, sessions: SessionRegistry, notify: Callable[[Alert, SessionEvent], None]) -> None:
+        """`notify` gets each alert, and the event that caused it."""
+        self._sessions = sessions
+        self._notify = notify
+        self._courses: dict[str, Course] = {}
+
+    def meet_sessions(self) -> None:
+        """The last server has already told of the states that its sessions are in."""
+        for info in self._sessions.infos():
+            dialog = info.confirmation.id if info.confirmation else None
+            in_turn = info.state.busy and info.agent is not None and info.confidence > BY_ACTIVITY
+            self._courses.setdefault(info.uid, Course(info.state, in_turn, dialog))
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, SessionStarted | SessionRemoved):
+            self._courses.pop(event.uid, None)
+        if not isinstance(event, StateChanged | SessionExited) or (session := self._sessions.get(event.uid)) is None:
+            return
+        if (course := self._courses.get(event.uid)) is None:
+            previous = event.previous if isinstance(event, StateChanged) else State.UNKNOWN
+            course = self._courses[event.uid] = Course(previous, previous.busy)
+        if isinstance(event, StateChanged):
+            reason = course.changed(event)
+            if reason == "finished" and being_interrupted(session):
+                return
+            detail = event.description or (event.confirmation.question if event.confirmation else "")
+        else:
+            reason = course.exited(event) if _ran_an_agent(session) else None
+            detail = f"signal {event.signal}" if event.signal else f"exit {event.exit_code}" if event.exit_code else ""
+        if reason and not session.ending and not session.viewers.watched:
+            text = one_line(f"{_HEADINGS[reason]}: {detail}" if detail else _HEADINGS[reason], 200)
+            alert = Alert(session=session.name, reason=reason, text=text)
+            session.publish(alert)
+            self._notify(alert, event)
+
+
+def _ran_an_agent(session: Session) -> bool:
+    """One that refuses to start may be gone before it is recognised."""
+    info = session.info
+    named = info.command and session.services.rules.registry.get(os.path.basename(info.command[0]))
+    return bool(info.agent or session.record.forced_agent or named)

@@ -1,0 +1,1 @@
+"""The socket, its connections, and a thin handler for each request."""

@@ -1,0 +1,146 @@
+"""One client's connection."""
+
+import contextlib
+import socket
+from collections import deque
+from collections.abc import AsyncIterator
+
+import trio
+
+from ccmux.base import limits
+from ccmux.base.message import Message
+from ccmux.wire import framing
+from ccmux.wire.messages.server import Login
+from ccmux_server.system import calls
+from ccmux_server.system.timing import Signal
+
+
+class ClientGone(Exception):
+    """The client has closed the connection."""
+
+
+class ClientConnection:
+    def __init__(self, connection: socket.socket, known: framing.Kinds) -> None:
+        connection.setblocking(False)
+        self.socket = connection
+        self.login: Login | None = None
+        self.backlog = 0
+        """The bytes that the client has not made room for."""
+        self._known = known
+        self._unframer = framing.Unframer(limits.REQUEST_BYTES)
+        self._ended = False
+        self._dismissed = False
+        self._outgoing: deque[tuple[memoryview, bool]] = deque()
+        self._changed = Signal()
+
+    async def receive(self) -> Message | None:
+        """The next message, or None after the last."""
+        payload = await self.receive_payload()
+        return None if payload is None else self.decode(payload)
+
+    async def receive_payload(self) -> bytes | None:
+        if (payload := self._unframer.next()) is not None:
+            await trio.lowlevel.cancel_shielded_checkpoint()  # a client with much to say must not hold the loop
+        while payload is None and not self._ended:
+            await self.fill()
+            payload = self._unframer.next()
+        return payload
+
+    def decode(self, payload: bytes) -> Message:
+        return framing.decode(payload, self._known, json=bool(self._unframer.json), depth=limits.REQUEST_DEPTH)
+
+    async def fill(self) -> None:
+        await trio.lowlevel.wait_readable(self.socket)
+        try:
+            data = self.socket.recv(1 << 16)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        self._ended = not data
+        # A last JSON line needs no line feed.
+        self._unframer.feed(data or (b"\n" if self._unframer.json else b""))
+
+    @contextlib.asynccontextmanager
+    async def while_connected(self, *, has_last_words: bool = False) -> AsyncIterator[None]:
+        """For a handler that waits: cancels it, with `ClientGone`, if the client goes away or the server closes."""
+        failure, finished = None, False
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope, has_last_words)
+            try:
+                yield
+            except Exception as error:  # a nursery would wrap it in a group
+                failure = error
+            finished = True
+            nursery.cancel_scope.cancel()
+        if failure:
+            raise failure
+        if not finished:
+            raise ClientGone
+
+    async def _cancel_when_gone(self, scope: trio.CancelScope, has_last_words: bool) -> None:
+        while not self._ended and len(self._unframer) < limits.REQUEST_BYTES:
+            await self.fill()
+        # `echo … | socat` finishes writing and still listens. Its going away then raises no event.
+        while not self.hung_up and (has_last_words or not self._dismissed):
+            await trio.sleep(1)
+        scope.cancel()
+
+    def push(self, message: Message, *, droppable: bool = False) -> None:
+        """Never blocks, so the caller must bound what it pushes: by `send`, or by minding `backlog`."""
+        data = framing.encode(message, json=bool(self._unframer.json))
+        sent = 0 if self._outgoing else self._send_some(data)
+        if sent < len(data):
+            self._outgoing.append((memoryview(data)[sent:], droppable and not sent))
+            self.backlog += len(data) - sent
+            self._changed.notify()
+
+    async def send(self, *messages: Message) -> None:
+        for message in messages:
+            self.push(message)
+            if self.backlog:
+                await self.drained()
+        await trio.lowlevel.checkpoint()
+
+    async def drained(self) -> None:
+        await self._changed.until(lambda: not self.backlog)
+
+    def drop_backlog(self) -> int:
+        """Drops the droppable messages that have not begun to go out, and returns their size."""
+        self._outgoing = deque(entry for entry in self._outgoing if not entry[1])
+        before, self.backlog = self.backlog, sum(len(data) for data, _ in self._outgoing)
+        self._changed.notify()
+        return before - self.backlog
+
+    def _send_some(self, data: bytes | memoryview) -> int:
+        try:
+            return self.socket.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError:  # the client is gone, which the reading side finds out
+            return len(data)
+
+    async def keep_sending(self) -> None:
+        while True:
+            await self._changed.until(lambda: self._outgoing)
+            await trio.lowlevel.wait_writable(self.socket)
+            while self._outgoing and (sent := self._send_some(self._outgoing[0][0])):
+                data, _ = self._outgoing.popleft()
+                self.backlog -= sent
+                if sent < len(data):
+                    self._outgoing.appendleft((data[sent:], False))
+            if not self.backlog:
+                self._changed.notify()
+
+    @property
+    def hung_up(self) -> bool:
+        return calls.hung_up(self.socket)
+
+    def discard_input(self) -> None:
+        self._unframer, self._ended = framing.Unframer(limits.REQUEST_BYTES, self._unframer.json), True
+
+    def stop_receiving(self) -> None:
+        """What the client has sent can still be read. Whatever it sends now fails, so it knows to keep it."""
+        self._dismissed = True
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RD)

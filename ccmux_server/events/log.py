@@ -1,0 +1,113 @@
+"""Numbers each event, stores it, and hands it to readers at their own pace."""
+
+import contextlib
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ccmux.events import Event, Gap
+from ccmux_server.events.segments import Segments
+from ccmux_server.system.health import Problems
+from ccmux_server.system.timing import Signal
+
+log = logging.getLogger(__name__)
+
+_KEPT_IN_MEMORY = 2000
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+
+class EventLog:
+    """A reader is only a `seq`, so one that is slow costs no memory and loses nothing that is still kept."""
+
+    def __init__(self, segments: Segments, problems: Problems, remember: Callable[[bytes], None]) -> None:
+        """`remember` keeps a memo off the disk, for `recall` in the next server, when events cannot be stored."""
+        self._segments = segments
+        self._problems = problems
+        self._remember = remember
+        log_id, newest = segments.open()
+        self.log_id = log_id or secrets.token_hex(8)
+        self.seq = newest[-1].seq if newest else segments.first_unused() - 1
+        self.recent: deque[Event] = deque(newest, _KEPT_IN_MEMORY)
+        self.changed = Signal()
+        self.listeners: list[Callable[[Event], None]] = []
+        """Each is called with every event, in order, once it is stored. It may publish."""
+        self._untold: deque[Event] = deque()
+
+    def recall(self, memo: bytes) -> None:
+        log_id, _, seq = memo.decode().partition(" ")
+        if seq and (log_id == self.log_id or self.seq == 0):
+            self.log_id = log_id
+            self.skip_to(int(seq))
+
+    def skip_to(self, seq: int) -> None:
+        """Events up to `seq` are known to have been sent, so their numbers must not be used again."""
+        self.seq = max(self.seq, seq)
+
+    def publish(self, event: AnyEvent, take_in: Callable[[AnyEvent], None] | None = None) -> None:
+        """`take_in` gets the numbered event before any listener, so that they find its effect in place."""
+        self.seq += 1
+        event = replace(event, seq=self.seq, at=time.time())
+        try:
+            self._segments.append(self.log_id, event)
+        except OSError as error:
+            self._remember(f"{self.log_id} {self.seq}".encode())
+            self._problems.set("events", f"events are not stored in {self._segments.folder}: {error.strerror}")
+        else:
+            self._problems.clear("events")
+        self.recent.append(event)
+        self.changed.notify()
+        if take_in:
+            take_in(event)
+        self._tell(event)
+
+    @contextlib.contextmanager
+    def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
+
+    def _tell(self, event: Event) -> None:
+        self._untold.append(event)
+        if len(self._untold) > 1:  # a listener has published
+            return
+        while self._untold:
+            for listener in list(self.listeners):
+                try:
+                    listener(self._untold[0])
+                except Exception:
+                    log.exception("a listener failed on event %d", self._untold[0].seq)
+            self._untold.popleft()
+
+    def after(self, seq: int) -> list[Event]:
+        """The next stretch of events, with a `gap` for any that are not kept. Empty if `seq` is the newest."""
+        if seq >= self.seq:
+            return []
+        found: Sequence[Event] = []
+        in_memory_from = self.recent[0].seq if self.recent else self.seq + 1
+        if seq + 1 < in_memory_from:
+            found = [event for event in self._segments.after(seq) if event.seq < in_memory_from]
+        if not found:
+            found = [event for event in islice(reversed(self.recent), self.seq - seq) if event.seq > seq][::-1]
+        if not found:
+            return [_gap(seq + 1, self.seq)]
+        events: list[Event] = []
+        for event in found:
+            if event.seq > seq + 1:
+                events.append(_gap(seq + 1, event.seq - 1))
+            if event.seq > seq:
+                events.append(event)
+                seq = event.seq
+        return events
+
+
+def _gap(first: int, last: int) -> Gap:
+    return Gap(seq=last, at=time.time(), first=first, last=last)

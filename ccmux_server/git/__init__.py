@@ -1,0 +1,1 @@
+"""Runs git: worktrees and diffs."""

@@ -1,0 +1,53 @@
+"""Runs git."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+
+import trio
+
+from ccmux.base.text import one_line
+from ccmux.errors import CcmuxError
+
+# Set by a git hook or by the user, these would point git at another repository than the folder's.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+class Git:
+    def __init__(self, folder: str, env: Mapping[str, str] = os.environ) -> None:
+        self.folder = folder
+        self._env = {name: value for name, value in env.items() if name not in _REPOSITORY_VARIABLES}
+        self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+
+    def at(self, folder: str) -> "Git":
+        return Git(folder, self._env)
+
+    async def run(self, *arguments: str, index: str | None = None) -> str:
+        code, output, complaint = await self._run(arguments, index)
+        if code:
+            lines = [line for line in complaint.splitlines() if line.strip()] or [f"exit {code}"]
+            cause = next((line for line in lines if line.startswith(("fatal", "error"))), lines[-1])
+            raise CcmuxError(f"git {arguments[0]} failed in {one_line(self.folder)}: {one_line(cause)}")
+        return output
+
+    async def ask(self, *arguments: str) -> str | None:
+        """The one line that git prints, or None if it fails."""
+        code, output, _ = await self._run(arguments, None)
+        return None if code else output.removesuffix("\n")
+
+    async def _run(self, arguments: tuple[str, ...], index: str | None) -> tuple[int, str, str]:
+        # Files, since a hook may leave a background job that would hold a pipe open.
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
+            try:
+                done = await trio.run_process(
+                    ["git", "-C", self.folder, *arguments],
+                    env=self._env | ({"GIT_INDEX_FILE": index} if index else {}),
+                    stdout=output,
+                    stderr=complaints,
+                    check=False,
+                )
+            except FileNotFoundError:
+                raise CcmuxError("git is not installed, or not on PATH") from None
+            output.seek(0)
+            complaints.seek(0)
+            return done.returncode, os.fsdecode(output.read()), complaints.read().decode(errors="replace")

@@ -1,0 +1,70 @@
+"""What the keeper holds for one session."""
+
+from collections import deque
+from typing import Any
+
+from ccmux_server.keeper.channel import Channel
+
+JOURNAL_BYTES = 3 << 20
+_ENTRY_BYTES = 1 << 16
+
+
+class KeeperSession:
+    """The record and the checkpoint are the server's, and mean nothing to the keeper.
+
+    The journal is what happened since the checkpoint: `output` that a server has seen, `missed` output that none
+    has, and each `resize`.
+    """
+
+    def __init__(self, uid: str, pid: int | None, master: int | None, record: bytes) -> None:
+        self.uid = uid
+        self.pid = pid
+        self.master = master
+        self.record = record
+        self.exit: dict[str, int | None] | None = None
+        self.input = b""
+        """What the program had yet to read when a server handed over."""
+        self.dropped = 0
+        self.journal_bytes = 0
+        self._checkpoint = b""
+        self._journal: deque[tuple[str, bytearray]] = deque()
+
+    def checkpoint(self, blob: bytes) -> None:
+        self._checkpoint = blob
+        self._journal.clear()
+        self.journal_bytes = 0
+
+    def note(self, kind: str, data: bytes, *, lossless: bool = False) -> None:
+        self.journal_bytes += len(data)
+        if kind != "resize" and self._journal and self._journal[-1][0] == kind and self._has_room():
+            self._journal[-1][1].extend(data)
+        else:
+            self._journal.append((kind, bytearray(data)))
+        if not lossless:
+            self._drop_oldest()
+
+    def _has_room(self) -> bool:
+        return len(self._journal[-1][1]) < _ENTRY_BYTES
+
+    def _drop_oldest(self) -> None:
+        resize = None
+        while self.journal_bytes > JOURNAL_BYTES:
+            kind, data = entry = self._journal.popleft()
+            self.journal_bytes -= len(data)
+            if kind == "resize":
+                resize = entry
+            else:
+                self.dropped += len(data)
+        if resize:
+            self._journal.appendleft(resize)
+            self.journal_bytes += len(resize[1])
+
+    def lend(self, server: Channel) -> None:
+        fields: dict[str, Any] = {"pid": self.pid, "exit": self.exit, "dropped": self.dropped}
+        server.send("session", self.record, self.master, uid=self.uid, **fields)
+        server.send("journal", self._checkpoint, uid=self.uid, kind="checkpoint")
+        for kind, data in self._journal:
+            server.send("journal", bytes(data), uid=self.uid, kind=kind)
+        if self.input:
+            server.send("journal", self.input, uid=self.uid, kind="input")
+        self.dropped = 0

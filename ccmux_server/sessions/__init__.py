@@ -1,0 +1,1 @@
+"""A session's life: start, run, end, resume and store."""

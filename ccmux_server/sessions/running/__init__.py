@@ -1,0 +1,1 @@
+"""The parts that exist only while a session's program runs."""

@@ -1,0 +1,83 @@
+"""Starts a session's program, after every check that can give a clearer error than a failed spawn."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from ccmux.base.text import from_wire, one_line
+from ccmux.errors import CcmuxError
+from ccmux_server.agents import launch
+from ccmux_server.keeper.backup import ScreenBackup
+from ccmux_server.keeper.client import SessionHandover
+from ccmux_server.sessions import environment
+from ccmux_server.sessions.services import Services
+from ccmux_server.sessions.session import HandoverState
+
+_SPAWN_HINTS: dict[int | None, str] = {
+    errno.ENOEXEC: "; a script needs a #! line",
+    errno.ENOENT: "; the interpreter on its #! line is missing",
+    errno.EMFILE: "; end some sessions, or raise `ulimit -n`",
+}
+
+
+def checked_folder(folder: str) -> str:
+    try:
+        is_folder = stat.S_ISDIR(os.stat(folder).st_mode)
+    except (OSError, ValueError) as error:
+        reason = "it does not exist" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
+        raise CcmuxError(f"cannot use the folder {one_line(folder)}: {reason}") from None
+    if not is_folder or not os.access(folder, os.X_OK):
+        reason = "permission denied" if is_folder else "it is not a folder"
+        raise CcmuxError(f"cannot use the folder {one_line(folder)}: {reason}")
+    return folder
+
+
+def find_program(word: str, env: Mapping[str, str], folder: str) -> str:
+    shown = one_line(word, 200)
+    if not word or "\0" in word:
+        raise CcmuxError(f"{shown!r} cannot be a command")
+    if "/" not in word:
+        path = os.pathsep.join(os.path.join(folder, entry) for entry in env.get("PATH", os.defpath).split(os.pathsep))
+        if found := shutil.which(word, path=path):
+            return found
+        hint = "give its words as separate arguments" if " " in word else "install it, or check PATH"
+        raise CcmuxError(f"command not found: {shown}; {hint}")
+    found = os.path.join(folder, word.removeprefix("./"))
+    if not os.path.exists(found):
+        raise CcmuxError(f"command not found: {shown}; there is no such file")
+    if os.path.isdir(found) or not os.access(found, os.X_OK):
+        raise CcmuxError(f"cannot run {shown}: it is not an executable file")
+    return found
+
+
+async def start(
+    services: Services, kept: HandoverState, command: Sequence[str], given: Mapping[str, str], umask: int
+) -> SessionHandover:
+    uid, folder = kept.record.info.uid, checked_folder(from_wire(kept.record.folder))
+    words = [from_wire(word) for word in command]
+    if any("\0" in word for word in words):
+        raise CcmuxError("a command's arguments cannot hold a null byte")
+    env = environment.for_program(given, uid, folder, services.paths)
+    program = find_program(words[0], env, folder)
+    argv, env = launch.prepare(words, env, folder, uid, services.paths)
+    cols, rows = kept.record.size
+    try:
+        lent = await services.keeper.spawn(
+            uid,
+            msgspec.msgpack.encode(kept),
+            argv=[program, *argv[1:]],
+            env=env,
+            cwd=folder,
+            umask=umask & 0o777,
+            cols=cols,
+            rows=rows,
+        )
+    except OSError as error:
+        hint = _SPAWN_HINTS.get(error.errno, "")
+        raise CcmuxError(f"cannot run {one_line(words[0], 200)}: {error.strerror or error}{hint}") from None
+    ScreenBackup(uid, services.keeper).resized(cols, rows)
+    return lent

@@ -1,0 +1,113 @@
+"""Keeps a small record of each session on disk, so that it can be listed and resumed after a reboot."""
+
+import contextlib
+import os
+import shlex
+import shutil
+
+import msgspec
+import trio
+
+from ccmux.base import limits
+from ccmux.base.files import write_atomically
+from ccmux.base.paths import Paths
+from ccmux.formats.stored import FORMAT, StoredSession, read_sessions
+from ccmux_server.agents import launch
+from ccmux_server.agents.conversation import Conversation
+from ccmux_server.system.health import Problems
+from ccmux_server.system.timing import Signal
+
+_PAUSE_SECONDS = 1.0
+
+
+class SessionRecord(StoredSession, kw_only=True):
+    """`info` is true as of event `seq`. `folder` is where the command was started, and `over` says that
+    its end has been announced.
+    """
+
+    format: int = FORMAT
+    seq: int = 0
+    over: bool = False
+    folder: str
+    size: tuple[int, int] = limits.DEFAULT_SIZE
+    forced_agent: str | None = None
+    conversation: Conversation | None = None
+
+    @property
+    def resume_folder(self) -> str:
+        """An agent that was typed into a shell may have been started elsewhere than the shell."""
+        return (self.info.agent and self.conversation and self.conversation.cwd) or self.folder
+
+    @property
+    def resume_line(self) -> str | None:
+        """The shell command that continues the agent's conversation."""
+        if not (self.info.agent and self.conversation and self.conversation.session_id):
+            return None
+        command, variables = launch.resume_command(self.info.agent, self.info.command, self.conversation)
+        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+        return " ".join(["cd", shlex.quote(self.resume_folder), "&&", *settings, shlex.join(command)])
+
+
+class SessionStore:
+    def __init__(self, paths: Paths, problems: Problems) -> None:
+        self._paths = paths
+        self._problems = problems
+        self._unwritten: dict[str, SessionRecord | None] = {}
+        self._changed = Signal()
+        self._rounds = 0
+        self._writing = False
+        self._pause = trio.CancelScope()
+
+    def load(self) -> list[SessionRecord]:
+        records, problems = read_sessions(self._paths, SessionRecord)
+        self._problems.replace("stored", problems)
+        return records
+
+    def save(self, record: SessionRecord) -> None:
+        self._unwritten[record.info.uid] = record
+        self._changed.notify()
+
+    def remove(self, uid: str) -> None:
+        self._unwritten[uid] = None
+        self._changed.notify()
+
+    async def flush(self) -> None:
+        """Returns once all that was saved so far is on disk, or has failed to get there."""
+        if self._unwritten:
+            self._pause.cancel()
+        goal = self._rounds + self._writing + bool(self._unwritten)
+        with trio.move_on_after(5):  # a hung disk must not hang the command
+            await self._changed.until(lambda: self._rounds >= goal or "sessions" in self._problems)
+
+    async def run(self) -> None:
+        while True:
+            await self._changed.until(lambda: self._unwritten)
+            batch, self._unwritten, self._writing = self._unwritten, {}, True
+            self._pause = trio.CancelScope()
+            files = {uid: msgspec.json.encode(record) if record else None for uid, record in batch.items()}
+            try:
+                await trio.to_thread.run_sync(self._write, files, abandon_on_cancel=True)
+            except OSError as error:
+                self._unwritten = batch | self._unwritten
+                self._problems.set(
+                    "sessions",
+                    f"cannot write to {self._paths.sessions}: {error.strerror}; sessions run on, but may not be"
+                    " listed after a reboot",
+                )
+            else:
+                self._problems.clear("sessions")
+            self._rounds, self._writing = self._rounds + 1, False
+            self._changed.notify()
+            with self._pause:  # busy sessions share one write, unless someone is waiting for it
+                await trio.sleep(_PAUSE_SECONDS)
+
+    def _write(self, files: dict[str, bytes | None]) -> None:
+        # Removals come first: they free the space that the rest may need.
+        for uid, data in sorted(files.items(), key=lambda item: item[1] is not None):
+            path = f"{self._paths.sessions}/{uid}.json"
+            if data is not None:
+                write_atomically(path, data, sync=True)
+                continue
+            shutil.rmtree(f"{self._paths.state}/scratch/{uid}", ignore_errors=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)

@@ -1,0 +1,1 @@
+"""One status for each project, in `status.json` and as events."""

@@ -1,0 +1,65 @@
+"""Gives each session its entry in the shared status file."""
+
+import time
+
+from ccmux.detect.evidence.observations import FileEntry
+from ccmux.formats.projects import rank
+from ccmux.formats.shared_status import Entry, SharedFile
+from ccmux.states import State
+from ccmux_server.sessions.registry import SessionRegistry
+from ccmux_server.sessions.running.program import Program
+from ccmux_server.sessions.services import Services
+
+
+class Overrides:
+    def __init__(self, services: Services, sessions: SessionRegistry) -> None:
+        self.unmatched: list[Entry] = []
+        """The live entries that name no running session, and count for their projects alone."""
+        self.next_expiry: float | None = None
+        self._problems = services.problems
+        self._sessions = sessions
+        self._file = SharedFile(services.paths)
+        self._given: dict[Program, Entry | None] = {}
+        self._untold = False
+        self._rebuilding = False
+
+    def look(self) -> bool:
+        """Says whether `match` has work to do."""
+        changed = self._file.refresh()
+        self._untold |= changed
+        if self._untold and not self._file.being_written:
+            self._untold = False
+            self._problems.replace("shared status", self._file.problems)
+        return changed or self._rebuilding
+
+    def match(self, now: float) -> None:
+        live = sorted(self._file.live(now), key=lambda entry: rank(entry.status))
+        self.next_expiry = min((entry.until for entry in live), default=None)
+        by_pane = {entry.status.pane_id: entry for entry in live}
+        given: dict[Program, Entry | None] = {}
+        matched: set[str | None] = set()
+        self._rebuilding = False
+        for session in self._sessions:
+            if (program := session.program) is None:
+                continue
+            matched.update((session.name, session.uid))
+            if not session.ready:  # its detector is about to be restored, and would forget the entry
+                self._rebuilding = True
+                continue
+            entry = given[program] = by_pane.get(session.uid) or by_pane.get(session.name)
+            from_last_server = program not in self._given and session.info.source == "file"
+            if entry != self._given.get(program) or from_last_server:
+                program.observe(_observation(entry, now))
+        self._given = given
+        self.unmatched = [entry for entry in live if entry.status.pane_id not in matched and entry.status.project]
+
+    def entry_of(self, program: Program | None) -> Entry | None:
+        return self._given.get(program) if program else None
+
+
+def _observation(entry: Entry | None, now: float) -> FileEntry:
+    """With no entry, one that ends the last."""
+    if entry is None:
+        return FileEntry(tool=None, state=State.IDLE, description="", until=time.monotonic())
+    status, until = entry.status, time.monotonic() + entry.until - now
+    return FileEntry(tool=status.tool, state=status.detail, description=status.description, until=until)

@@ -1,0 +1,1 @@
+"""The operating system: PTYs, processes, clocks, the log, and the calls that differ between platforms."""

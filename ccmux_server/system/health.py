@@ -1,0 +1,107 @@
+"""The server's log, its counters, what is wrong with it now, and its watchdog."""
+
+import contextlib
+import io
+import logging
+import logging.handlers
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ccmux.base.files import open_private
+from ccmux.base.paths import Paths, make_private_folder
+
+log = logging.getLogger(__name__)
+
+LOG_BYTES = 256_000
+STALL_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class Counters:
+    bytes_in: int = 0
+    bytes_out: int = 0
+    dropped_output: int = 0
+    parse_errors: int = 0
+    detector_errors: int = 0
+    stalls: int = 0
+
+
+class Problems:
+    """What the user should be told, one line a topic, for as long as it holds."""
+
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[str], None]] = []
+        self._lines: dict[str, str] = {}
+
+    def __contains__(self, topic: str) -> bool:
+        return topic in self._lines
+
+    def set(self, topic: str, line: str) -> None:
+        if self._lines.get(topic) != line:
+            self._lines[topic] = line
+            log.warning("%s", line)
+            for listener in self.listeners:
+                listener(line)
+
+    def clear(self, topic: str) -> None:
+        self._lines.pop(topic, None)
+
+    def replace(self, topic: str, lines: list[str]) -> None:
+        """For a topic with any number of lines."""
+        wanted = {f"{topic}: {line}": line for line in lines}
+        for key in [key for key in self._lines if key.startswith(f"{topic}: ") and key not in wanted]:
+            self.clear(key)
+        for key, line in wanted.items():
+            self.set(key, line)
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(self._lines.values())
+
+
+class _PrivateLog(logging.handlers.RotatingFileHandler):
+    def _open(self) -> io.TextIOWrapper:
+        return open(self.baseFilename, "a", encoding="utf-8", errors="backslashreplace", opener=open_private)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        # A full disk must cost only the line. Closing also drops what is buffered, and the next line tries again.
+        stream, self.stream = self.stream, None
+        if stream:
+            with contextlib.suppress(OSError):
+                stream.close()
+
+
+def start_logging(paths: Paths) -> None:
+    with contextlib.suppress(OSError):
+        make_private_folder(paths.state)
+    handler = _PrivateLog(paths.log, maxBytes=LOG_BYTES, backupCount=3, delay=True)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
+    logging.captureWarnings(True)
+
+
+class Watchdog:
+    """The tick reports a stall once it is over. A thread logs where the loop is stuck, in case it never is."""
+
+    def __init__(self, counters: Counters, period: float) -> None:
+        self._counters = counters
+        self._period = period
+        self._beat = time.monotonic()
+        threading.Thread(target=self._watch, args=(threading.get_ident(),), daemon=True).start()
+
+    def beat(self) -> None:
+        previous, self._beat = self._beat, time.monotonic()
+        if (late := self._beat - previous - self._period) > STALL_SECONDS:
+            self._counters.stalls += 1
+            log.warning("the event loop stalled for %.1f s", late)
+
+    def _watch(self, loop_thread: int) -> None:
+        reported = None
+        while True:
+            time.sleep(5 * STALL_SECONDS)
+            if self._beat != reported and time.monotonic() - self._beat > self._period + 3 * STALL_SECONDS:
+                reported = self._beat
+                stack = "".join(traceback.format_stack(sys._current_frames().get(loop_thread)))
+                log.error("the event loop is stalled, at:\n%s", stack)

@@ -1,0 +1,1 @@
+"""Totals of tokens and cost, by session, project and model."""

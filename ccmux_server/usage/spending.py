@@ -1,0 +1,77 @@
+"""Tokens and their cost, in a form that can be added, shared out and priced again."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ccmux.config.prices import Prices
+from ccmux.events import Usage
+
+
+class Spent(Struct, frozen=True, omit_defaults=True):
+    """One model's tokens. `cost` was reckoned when they were used, and may be the agent's own figure.
+
+    `by_user` is what the user's own price then made of them, if there was one: it shows when that price has changed.
+    """
+
+    usage: Usage
+    cost: float | None = None
+    by_user: float | None = None
+
+    def priced(self, model: str, prices: Prices) -> "Spent":
+        by_user = _by_user(model, self.usage, prices)
+        same = (
+            by_user is self.by_user if by_user is None or self.by_user is None else math.isclose(by_user, self.by_user)
+        )
+        return self if same and self.cost is not None else Spent(self.usage, prices.cost(model, self.usage), by_user)
+
+
+ByModel = dict[str, Spent]
+
+
+def _by_user(model: str, usage: Usage, prices: Prices) -> float | None:
+    return prices.cost(model, usage) if prices.is_overridden(model) else None
+
+
+def reckoned(usage: Mapping[str, Usage], costs: Mapping[str, float | None], prices: Prices) -> ByModel:
+    """A model may have a cost and no tokens: an agent charges for side calls that its transcript leaves out."""
+    used = {model: usage.get(model, Usage()) for model in {**usage, **costs}}
+    return {
+        model or "unknown": Spent(tokens, costs.get(model), _by_user(model, tokens, prices))
+        for model, tokens in used.items()
+        if tokens.total or costs.get(model)
+    }
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    known = list(costs)
+    return None if None in known or not known else round(math.fsum(cost or 0.0 for cost in known), 8)
+
+
+def tokens(spent: ByModel) -> Usage:
+    return sum((one.usage for one in spent.values()), Usage())
+
+
+def added(parts: Iterable[ByModel], prices: Prices) -> ByModel:
+    grouped: dict[str, list[Spent]] = {}
+    for part in parts:
+        for model, spent in part.items():
+            grouped.setdefault(model, []).append(spent.priced(model, prices))
+    usage = {model: sum((one.usage for one in group), Usage()) for model, group in grouped.items()}
+    return reckoned(usage, {model: total_cost(one.cost for one in group) for model, group in grouped.items()}, prices)
+
+
+def beyond(whole: Usage, part: Usage) -> Usage:
+    return Usage(*(max(0, count) for count in astuple(whole - part)))
+
+
+def less(whole: ByModel, part: ByModel, prices: Prices) -> ByModel:
+    """Both are priced by `prices` already."""
+    usage, costs = {}, {}
+    for model, spent in whole.items():
+        taken = part.get(model, Spent(Usage(), 0.0))
+        usage[model] = beyond(spent.usage, taken.usage)
+        costs[model] = None if spent.cost is None or taken.cost is None else max(0.0, round(spent.cost - taken.cost, 8))
+    return reckoned(usage, costs, prices)

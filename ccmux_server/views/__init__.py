@@ -1,0 +1,1 @@
+"""Who sees a session's screen, and how."""

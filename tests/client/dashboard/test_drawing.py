@@ -1,0 +1,187 @@
+"""What the dashboard draws and what keys may answer, with made-up sessions and a virtual clock."""
+
+import re
+import time
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from ccmux.events import Confirmation, Option, SessionInfo, Usage
+from ccmux.states import State
+from ccmux_client.dashboard import board as board_module
+from ccmux_client.dashboard.board import Board
+from ccmux_client.dashboard.controls import Controls
+from ccmux_client.dashboard.form import Field, Form
+from ccmux_client.dashboard.lines import width_of, wrap
+from ccmux_client.dashboard.page import Page
+from ccmux_client.dashboard.palette import palette_for
+from ccmux_client.dashboard.screens import draw_screen
+from ccmux_client.dashboard.texts import KEYS
+from tests.support import ROOT
+
+
+def text_of(lines):
+    return "\n".join("".join(span.text for span in line).rstrip() for line in lines)
+
+
+def session(name, project="/p/api", state=State.THINKING, **fields):
+    return SessionInfo(name=name, uid=name, project=project, state=state, **{"state_since": time.time()} | fields)
+
+
+def asking(name, detail="make", id="1", **fields):
+    request = Confirmation(id=id, kind="permission", detail=detail, options=(Option("Yes", "yes"), Option("No", "no")))
+    return session(name, state=State.AWAITING_CONFIRMATION, confirmation=request, **fields)
+
+
+class Desk:
+    def __init__(self, sessions, size=(80, 24), rows=()):
+        self.sessions, self.size, self.actions = sessions, size, Mock(unsent=[])
+        feed = SimpleNamespace(sessions=lambda: self.sessions, down={})
+        self.board = Board(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
+        self.page = Page(self.board)
+        self.controls = Controls(self.board, self.page, self.actions, Mock(), Mock())
+        self.draw()
+
+    def draw(self):
+        self.board.catch_up()
+        self.page.draw(*self.size)
+        return text_of(self.page.lines)
+
+    def press(self, *keys):
+        for key in keys:
+            self.controls.press(key)
+            drawn = self.draw()
+        return drawn
+
+    @property
+    def answered(self):
+        return [(shown.key.uid, shown.request.id) for (_, shown, _), _ in self.actions.answer.call_args_list]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(board_module, "time", clock)
+    return clock
+
+
+def test_dialogs_come_first_then_failures_then_finished_turns_then_projects():
+    desk = Desk(
+        [
+            session("busy", "/p/web"),
+            session("done", state=State.IDLE, unseen=True),
+            session("seen", state=State.ERROR),
+            session("failed", state=State.ERROR, unseen=True),
+            asking("recent", state_since=9),
+            asking("longest", state_since=1),
+            session("twin", "/q/web"),
+        ]
+    )
+    assert [info.name for info in desk.board.roster.needy] == ["longest", "recent", "failed", "done"]
+    assert [group.title for group in desk.board.roster.groups] == ["api", "p/web", "q/web"]
+
+
+def test_a_row_has_every_fact_where_there_is_room():
+    facts = {"branch": "fix", "model": "claude-opus-5", "usage": Usage(1200, 300), "cost": 0.25, "agent": "claude"}
+    drawn = Desk([session("a", description="Edit: a.py", **facts)], (120, 36)).draw()
+    assert re.search(r"● a +thinking +\S+ +Edit: a\.py +fix +opus-5 +1\.5k +\$0\.25", drawn)
+
+
+def test_those_that_wait_stay_in_view_while_fifty_scroll():
+    desk = Desk([*(session(f"job{n}", f"/p/{n % 5}") for n in range(49)), asking("waits")])
+    for _ in range(49):
+        drawn = desk.press("down")
+        assert re.search(rf"(?s)◆ api/waits .*▌ ● {desk.board.roster.current.name} ", drawn)
+    assert re.search(r"↑ \d+ more", drawn)
+
+
+@pytest.mark.parametrize(
+    "replacement",
+    [asking("a", "rm -rf", id="2"), asking("a", "make; rm -rf"), asking("b")],
+    ids=["id", "text", "session"],
+)
+def test_a_request_that_takes_anothers_place_is_not_answered_by_a_key_meant_for_that_one(clock, replacement):
+    desk = Desk([asking("a")])
+    clock.now = 10
+    desk.sessions = [replacement]
+    desk.draw()
+    clock.now = 10.2
+    assert "only just appeared" in desk.press("y")
+    assert desk.answered == []
+    clock.now = 11
+    desk.press("y")
+    assert desk.answered == [(replacement.uid, replacement.confirmation.id)]
+
+
+def test_a_key_carries_the_id_that_was_drawn_though_a_newer_one_has_arrived(clock):
+    desk = Desk([asking("a", state_since=5)])
+    desk.sessions = [asking("b", state_since=1), *desk.sessions]
+    desk.draw()
+    clock.now = 10
+    desk.sessions = [asking("b", state_since=1), asking("a", id="2")]
+    desk.press("y")
+    assert desk.answered == [("a", "1")]
+
+
+def test_in_the_grid_a_request_is_shown_before_it_is_approved_and_closes_with_its_dialog(clock):
+    desk = Desk([asking("a", "the whole of it")])
+    clock.now = 10
+    assert "the whole of it" in desk.press("g", "y", "y")
+    assert desk.answered == []
+    desk.sessions = [asking("a", "another", id="2")]
+    assert "┏" in desk.draw()
+
+
+def test_a_host_that_is_down_has_nothing_to_answer(clock):
+    desk = Desk([asking("a", host="box")])
+    desk.board.feed.down = {"box": "timed out"}
+    clock.now = 10
+    assert "waiting" not in desk.draw()
+    desk.press("y")
+    assert desk.answered == []
+
+
+@pytest.mark.parametrize("detail", ["Bash\n│ make clean\n│ install", "Bash"])
+def test_a_requests_subject_is_there_once_whether_or_not_the_dialog_shows_it(detail):
+    info = asking("a", detail)
+    drawn = Desk([replace(info, confirmation=replace(info.confirmation, subject="make clean install"))]).draw()
+    assert drawn.count("make clean") == 1
+
+
+def test_a_wide_screen_loses_gaps_and_rules_but_no_words():
+    rows = ("● one two three four five six seven", "", "", "", "─" * 40, f"left{' ' * 30}right", "", "")
+    assert text_of(draw_screen(rows, 20, 8, True)).split("\n") == [
+        *("● one two three four", "  five six seven", "", "", "", "─" * 20, f"left{' ' * 11}right", "")
+    ]
+    assert text_of(draw_screen(rows, 40, 2, True)).split() == [*rows[0].split(), "left", "right"]
+
+
+TEXT = st.text(st.sampled_from("ab [/]\n\t\x1b\x07\x9b\u202e界é\u0301🙂─"), max_size=120)
+
+
+@given(TEXT, st.integers(2, 40))
+@settings(max_examples=50, deadline=None)
+def test_wrapping_hides_nothing(text, width):
+    assert re.findall("[ab界]", "".join(wrap(text, width))) == re.findall("[ab界]", text)
+
+
+@given(TEXT, st.integers(1, 220), st.integers(1, 60), st.integers(0, 12), st.sampled_from(["j", "g", "?", "v", "form"]))
+@settings(max_examples=150, deadline=None)
+def test_any_text_at_any_size_fills_the_screen_exactly_and_holds_no_control(text, width, height, count, key):
+    facts = {"description": text, "branch": text, "model": text, "agent": text, "command": (text,)}
+    sessions = [replace(asking(str(n), text, project=text, **facts), name=text) for n in range(count)]
+    desk = Desk(sessions, (width, height), rows=(text, f"\x1b[1;31m{text}"))
+    if key == "form":
+        desk.board.form = Form(text, "go", Mock(), [Field("Label", text), Field("Other", "", text)], problem=text)
+    drawn = desk.press(key)
+    assert [width_of(line) for line in desk.page.lines] == [width] * height
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", drawn)
+
+
+def test_the_manual_lists_the_keys_that_the_dashboard_does():
+    table = (ROOT / "docs/dashboard.md").read_text().partition("## Keys")[2]
+    assert [keys.replace("`", "") for keys in re.findall(r"^\| (`.*?`) \|", table, re.M)] == [keys for keys, _ in KEYS]
