@@ -9,7 +9,7 @@ from ccmux.base.text import one_line
 from ccmux.detect.evidence.reading import BY_ACTIVITY
 from ccmux.events import Alert, Event, SessionEvent, SessionExited, SessionRemoved, SessionStarted, StateChanged
 from ccmux.states import State
-from ccmux_server.driving.drivers import being_interrupted
+from ccmux_server.driving.driver import being_interrupted
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.session import Session
 

@@ -1,87 +1,111 @@
-"""A session's program as someone at its keyboard has it: what it shows, its keys, and ways to wait for it."""
+"""Types into a session and reads its screen, for `send`, `approve` and the like.
+
+The rest of this folder reaches a session only through `SessionControl`.
+"""
 
 import contextlib
 import os
 import re
 import termios
-import time
 from collections.abc import Callable, Sequence
 
 import trio
 from msgspec.structs import replace
 
 from ccmux.detect.evidence.lines import at_prompt, at_shell_prompt, cursor_ends_text
+from ccmux.detect.evidence.reading import Reading
 from ccmux.detect.identify.registry import AgentKind
 from ccmux.detect.screen_rules.regions import ScreenRegions
 from ccmux.detect.screen_rules.styles import without_faint
-from ccmux.errors import NeedsConfirmation, SessionEnded
-from ccmux.events import Usage
+from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded
+from ccmux.events import Confirmation, SessionInfo, Usage
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.schema import DrivingRules
 from ccmux.states import State
-from ccmux.terminal.keys import encode_keys
+from ccmux.terminal.frame import Frame
+from ccmux.terminal.keys import encode_keys, paste
 from ccmux_server.sessions.session import Session
 
-_LINE_PROGRAM = DrivingRules(interrupt=("C-c",), not_answer=None)
+_LINE_PROGRAM_RULES = DrivingRules(interrupt=("C-c",), not_answer=None)
 _AFTER_PROMPT = re.compile(r"[$#%>❯›»] (?P<draft>\s*\S.*)")
+_INPUT_POLL_S = 0.02
 _RESTING = (State.IDLE, State.ERROR)
 
 
 class SessionControl:
+    """Made for one request, and tied to the program and the agent that run at that moment."""
+
     def __init__(self, session: Session) -> None:
-        self.session = session
-        self.program = session.running()
-        self.detector = self.program.detector
-        self._departures = self.detector.departures
+        self._session = session
+        self._program = session.running()
+        self._detector = self._program.detector
+        self._conversation = self._program.conversation
+        self._departures = self._detector.departures
+        self.uid = session.uid
+        self.pid = self._program.pid
+        self.turns = self._conversation.turns
+        """Those that the agent's hooks and transcript tell of."""
 
     @property
     def name(self) -> str:
-        return self.session.name
+        return self._session.name
+
+    @property
+    def info(self) -> SessionInfo:
+        """What subscribers have been told. `reading` and `confirmation` may be ahead of it."""
+        return self._session.info
 
     @property
     def state(self) -> State:
-        """As subscribers have been told."""
-        return self.session.info.state
+        return self.info.state
+
+    @property
+    def reading(self) -> Reading:
+        return self._detector.reading
+
+    @property
+    def confirmation(self) -> Confirmation | None:
+        return self._detector.confirmation
 
     @property
     def rules(self) -> AgentRules | None:
         """None for a shell, a tool or any other program that takes lines."""
-        kind = self.session.services.rules.registry.get(self.detector.agent or "")
+        kind = self._session.services.rules.registry.get(self._detector.agent or "")
         return kind.rules if isinstance(kind, AgentKind) else None
 
     @property
-    def habits(self) -> DrivingRules:
-        return rules.driving if (rules := self.rules) else _LINE_PROGRAM
+    def driving_rules(self) -> DrivingRules:
+        return rules.driving if (rules := self.rules) else _LINE_PROGRAM_RULES
 
     @property
-    def has_box(self) -> bool:
+    def has_input_box(self) -> bool:
         return bool((rules := self.rules) and rules.draft)
 
     @property
-    def fresh(self) -> bool:
+    def caught_up(self) -> bool:
         """The program has been given all its input, and the detector has read all its output."""
-        return not (self.program.monitor.behind or self.program.pty.unwritten)
+        return not (self._program.monitor.behind or self._program.pty.unwritten)
 
     @property
-    def since_a_key(self) -> float:
-        return time.monotonic() - self.detector.typed_at
+    def seconds_since_key(self) -> float:
+        return trio.current_time() - self._detector.typed_at
 
     @property
     def resting(self) -> bool:
-        return self.state in _RESTING and self.detector.reading.state in _RESTING
+        return self.state in _RESTING and self.reading.state in _RESTING
 
     @property
     def gone(self) -> bool:
-        """Also if only the agent has left: what was meant for it must not reach the shell that ran it."""
-        return self.session.program is not self.program or self.detector.departures != self._departures
+        """True too if only the agent has exited: its prompt must not reach the shell that ran it."""
+        return self._session.program is not self._program or self._detector.departures != self._departures
 
     @property
     def draft(self) -> str | None:
         """What has been typed and not submitted. None while something covers an agent's input box."""
-        if self.has_box:
-            return self.detector.reading.draft
-        frame = self.session.terminal.frame()
-        if self.detector.reading.source not in ("heuristic", "screen") or not cursor_ends_text(frame):
+        if self.has_input_box:
+            return self.reading.draft
+        frame = self.frame()
+        if self.reading.source not in ("heuristic", "screen") or not cursor_ends_text(frame):
             return ""
         if at_shell_prompt(frame) or at_prompt(replace(frame, bracketed_paste=False)):
             line = without_faint(frame.lines[frame.cursor_row], frame.runs(frame.cursor_row))
@@ -91,45 +115,76 @@ class SessionControl:
         return found["draft"] if found else ""
 
     @property
-    def picture(self) -> list[str]:
-        return self.session.terminal.screen.lines()
+    def screen_lines(self) -> list[str]:
+        return self._session.terminal.screen.lines()
 
     @property
     def foreground(self) -> int | None:
         """The process group that has the terminal."""
         with contextlib.suppress(OSError):
-            return os.tcgetpgrp(self.program.pty.master)
+            return os.tcgetpgrp(self._program.pty.master)
         return None
 
     @property
     def shows_prompt(self) -> bool:
         """Whether a program that takes lines waits for one, by its looks or by its tool's rules."""
-        frame = self.session.terminal.frame()
-        return at_prompt(frame) or (
-            self.resting and self.detector.reading.source == "screen" and cursor_ends_text(frame)
-        )
+        frame = self.frame()
+        return at_prompt(frame) or (self.resting and self.reading.source == "screen" and cursor_ends_text(frame))
 
     @property
     def runs_a_command(self) -> bool:
         """Whether a shell has given the terminal to a program that shows no prompt."""
-        return self.foreground not in (None, self.program.pid) and not self.shows_prompt
+        return self.foreground not in (None, self.pid) and not self.shows_prompt
 
     @property
     def kernel_edits_lines(self) -> bool:
         with contextlib.suppress(termios.error):
-            return bool(termios.tcgetattr(self.program.pty.master)[3] & termios.ICANON)
+            return bool(termios.tcgetattr(self._program.pty.master)[3] & termios.ICANON)
         return False
 
     @property
-    def spent(self) -> tuple[str | None, Usage]:
+    def conversation_usage(self) -> tuple[str | None, Usage]:
         """The conversation's id, and its tokens so far."""
-        watch = self.program.conversation
-        known = watch.conversation
-        return known.session_id if known else None, sum(watch.usage_by_model.values(), Usage())
+        known = self._conversation.conversation
+        return known.session_id if known else None, sum(self._conversation.usage_by_model.values(), Usage())
+
+    @property
+    def keeps_transcript(self) -> bool:
+        return self._detector.agent in ("claude", "codex")
+
+    @property
+    def transcript_behind(self) -> bool:
+        return self._conversation.behind
+
+    @property
+    def bracketed_paste(self) -> bool:
+        return self._session.terminal.modes.bracketed_paste
+
+    @property
+    def receipts(self) -> bytes:
+        """What the keeper holds about the latest prompts."""
+        return self._session.kept.sent
+
+    def save_receipts(self, encoded: bytes) -> None:
+        self._session.kept.sent = encoded
+        self._session.keep()
+        self.wake_waiters()
+
+    def wake_waiters(self) -> None:
+        self._session.changed.notify()
+
+    def mark_seen(self) -> None:
+        self._session.update(unseen=False)
+
+    def frame(self) -> Frame:
+        return self._session.terminal.frame()
+
+    def last_line(self) -> str:
+        return self._session.terminal.text(join=True).rpartition("\n")[2]
 
     def lines_above_input(self) -> list[str]:
         """The history and the screen, down to an agent's input box or a program's prompt."""
-        terminal, rules = self.session.terminal, self.rules
+        terminal, rules = self._session.terminal, self.rules
         frame = terminal.frame()
         lines = terminal.text(history=not frame.alternate, join=True).split("\n")
         top = used = max((row + 1 for row, line in enumerate(frame.lines) if line), default=0)
@@ -143,63 +198,74 @@ class SessionControl:
             lines.pop()
         return lines
 
-    def type(self, data: bytes) -> None:
+    def paste(self, text: str) -> None:
         self.check_present()
-        self.program.type(data)
+        self._program.type(paste(text, self._session.terminal.modes))
 
     def press(self, keys: Sequence[str]) -> None:
-        self.type(encode_keys(keys, self.session.terminal.modes))
+        self.check_present()
+        self._program.type(encode_keys(keys, self._session.terminal.modes))
+
+    def error(self, message: str) -> CcmuxError:
+        return CcmuxError(f"{message}; see `ccmux read {self.name}`")
 
     def check_present(self) -> None:
-        if self.session.program is not self.program or self.program.pty.master < 0:
+        if self._session.program is not self._program or self._program.pty.master < 0:
             raise SessionEnded(f"session {self.name} has ended; `ccmux resume {self.name}` starts it again")
         if self.gone:
             raise SessionEnded(f"the agent in session {self.name} has exited; see `ccmux read {self.name}`")
 
     def check_no_dialog(self, outcome: str = "") -> None:
         """`outcome` ends in a space, and says what has become of the prompt."""
-        if (asked := self.detector.confirmation) is None or self.state is not State.AWAITING_CONFIRMATION:
+        if (asked := self.confirmation) is None or self.state is not State.AWAITING_CONFIRMATION:
             return
-        about = self.session.info.description or asked.question or asked.kind
-        mend = f"`ccmux answer {self.name} OPTION`" if asked.kind == "question" else f"`ccmux approve {self.name}`"
+        about = self.info.description or asked.question or asked.kind
+        fix = f"`ccmux answer {self.name} OPTION`" if asked.kind == "question" else f"`ccmux approve {self.name}`"
         raise NeedsConfirmation(
-            f"session {self.name} needs confirmation ({about}); {outcome}use {mend} or `ccmux deny {self.name}`"
+            f"session {self.name} needs confirmation ({about}); {outcome}use {fix} or `ccmux deny {self.name}`"
         )
 
     async def changed(self, within: float | None = None) -> None:
         with contextlib.nullcontext() if within is None else trio.move_on_after(max(within, 0)):
-            await self.session.changed.wait()
+            await self._session.changed.wait()
 
-    async def until(self, holds: Callable[[], object], within: float) -> bool:
-        """Whether it came to hold in time. It is asked only about a screen that the detector has read."""
-        with trio.move_on_after(max(within, 0)):
-            while not (self.fresh and holds()):
-                self.check_present()
-                await self.changed(None if self.fresh else 0.02)
+    async def wait_for(self, holds: Callable[[], object], within: float) -> bool:
+        """Like `until`, but asks after every change, and does not raise if the agent is gone."""
+        with trio.move_on_after(within):
+            await self._session.changed.until(holds)
             return True
         return False
 
-    async def still(self, seconds: float, within: float) -> None:
+    async def until(self, holds: Callable[[], object], within: float) -> bool:
+        """Whether `holds()` became true in time. It is asked only about a screen that the detector has read."""
+        with trio.move_on_after(max(within, 0)):
+            while not (self.caught_up and holds()):
+                self.check_present()
+                await self.changed(None if self.caught_up else _INPUT_POLL_S)
+            return True
+        return False
+
+    async def wait_until_still(self, seconds: float, within: float) -> None:
         """Returns once the screen has not changed for so long."""
         with trio.move_on_after(within):
-            while await self.redrawn(self.picture, seconds):
+            while await self.redrawn(self.screen_lines, seconds):
                 pass
 
-    async def redrawn(self, picture: list[str], within: float) -> bool:
-        return await self.until(lambda: self.picture != picture, within)
+    async def redrawn(self, earlier_lines: list[str], within: float) -> bool:
+        return await self.until(lambda: self.screen_lines != earlier_lines, within)
 
 
 class Stopwatch:
-    """How long something has held."""
+    """Measures how long a condition has been true without a break."""
 
     def __init__(self) -> None:
         self._since: float | None = None
 
-    def held(self, holds: object) -> float:
-        """Less than zero if it does not hold."""
+    def seconds_true(self, holds: object) -> float:
+        """Less than zero while the condition is false."""
         if not holds:
             self._since = None
             return -1.0
         if self._since is None:
-            self._since = time.monotonic()
-        return time.monotonic() - self._since
+            self._since = trio.current_time()
+        return trio.current_time() - self._since

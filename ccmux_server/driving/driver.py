@@ -1,167 +1,237 @@
-"""Serves a session's senders one at a time. Once a prompt is pasted, a task of its own sees it through."""
+"""Serves a session's senders one at a time, and interrupts turns. A pasted prompt is followed by a task of its own."""
 
 import logging
 from collections import deque
+from weakref import WeakKeyDictionary
 
 import msgspec
 import trio
 
 from ccmux.errors import CcmuxError
 from ccmux.states import State
-from ccmux.terminal.keys import paste
 from ccmux.wire.messages.driving import Send, Turn, is_command
 from ccmux_server.agents.common.turns import Mark, gist
 from ccmux_server.driving.control import SessionControl
-from ccmux_server.driving.delivery import Delivery, Receipt
-from ccmux_server.driving.following import follow
-from ccmux_server.driving.readiness import check_fits, ready
-from ccmux_server.driving.submitting import submit
-from ccmux_server.driving.wording import for_agent
+from ccmux_server.driving.dialogs import answer_dialog, keys_known, refusal
+from ccmux_server.driving.prompts import (
+    Delivery,
+    Receipt,
+    check_fits,
+    clear_draft,
+    escape_for_agent,
+    submit,
+    wait_until_ready,
+)
+from ccmux_server.driving.turns import follow_turn
+from ccmux_server.sessions.session import Session
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED = 3
-_BEGINNING = 3.0
+_MAX_DELIVERIES = 3
+_TURN_START_TIMEOUT_S = 3.0
 """How long a prompt that was taken may take to show in the state."""
+_INTERRUPT_ATTEMPTS = 3
+_STOP_TIMEOUT_S = 5.0
+_INTERRUPT_SPACING_S = 3.0
+"""Sooner than this, a second interrupt would end some agents and open a menu in others."""
+_DRIVERS: "WeakKeyDictionary[Session, Driver]" = WeakKeyDictionary()
 
 
 class Driver:
-    """It holds no session, so that it can be looked up by one and go with it."""
+    """One for each running program. It holds no session, so that it is freed with the session that it is kept for."""
 
-    def __init__(self, nursery: trio.Nursery, seat: SessionControl) -> None:
-        self.pid = seat.program.pid
+    def __init__(self, nursery: trio.Nursery, control: SessionControl, log_path: str) -> None:
+        self.pid = control.pid
         self.keyboard = trio.StrictFIFOLock()
         """For answering a dialog or interrupting, which must not wait behind the senders."""
         self.interrupting = False
         self.interrupted_at = float("-inf")
         self._queue = trio.StrictFIFOLock()
         self._nursery = nursery
-        self._deliveries: deque[Delivery] = deque(maxlen=_REMEMBERED)
+        self._log_path = log_path
+        self._deliveries: deque[Delivery] = deque(maxlen=_MAX_DELIVERIES)
         try:
-            receipts = msgspec.msgpack.decode(seat.session.kept.sent, type=list[Receipt])
+            receipts = msgspec.msgpack.decode(control.receipts, type=list[Receipt])
         except msgspec.MsgspecError:  # there are none, or another release wrote them
             receipts = []
         self._deliveries += (Delivery(receipt) for receipt in receipts if receipt.pid == self.pid)
         for delivery in self._deliveries:
-            delivery.outcome = CcmuxError(
-                f"the server was lost while a prompt was on its way; see `ccmux read {seat.name}`"
-            )
+            delivery.outcome = control.error("the server was lost while a prompt was on its way")
         # By now the box may hold someone's draft, so Enter is pressed only if the sender comes back for it.
-        self._stranded = self.latest if self.latest and self.latest.receipt.stage != "taken" else None
-        if self.latest and not self._stranded:
-            self._run(seat, self.latest)
+        self._unsubmitted = self.latest if self.latest and self.latest.receipt.stage != "taken" else None
+        if self.latest and not self._unsubmitted:
+            self._run(control, self.latest)
 
     @property
     def latest(self) -> Delivery | None:
         return self._deliveries[-1] if self._deliveries else None
 
-    def _known(self, id: str | None) -> Delivery | None:
+    def _find(self, id: str | None) -> Delivery | None:
         return next((one for one in self._deliveries if id is not None and one.receipt.id == id), None)
 
-    async def deliver(self, seat: SessionControl, request: Send, text: str) -> Delivery:
+    async def deliver(self, control: SessionControl, request: Send, text: str) -> Delivery:
         """Returns once the text is pasted. Until then, a cancellation leaves nothing typed."""
-        if delivery := self._known(request.id):
-            if delivery is self._stranded is self.latest:
-                self._stranded = None
-                self._run(seat, delivery)
+        if delivery := self._find(request.id):
+            if delivery is self._unsubmitted is self.latest:
+                self._unsubmitted = None
+                self._run(control, delivery)
             return delivery
         async with self._queue:
-            if delivery := self._known(request.id):
+            if delivery := self._find(request.id):
                 return delivery
-            await ready(seat, self.latest, self.keyboard, replace=request.replace)
-            return self._paste(seat, request.id, text)
+            await wait_until_ready(control, self.latest, self.keyboard, replace=request.replace)
+            return self._paste(control, request.id, text)
 
-    async def latest_turn(self, seat: SessionControl) -> Delivery:
-        """The latest prompt may also be one that the user typed."""
+    async def latest_turn(self, control: SessionControl) -> Delivery:
+        """The latest prompt, which may be one that the user typed."""
         while (latest := self.latest) is None or latest.outcome is not None:
-            seat.check_present()
-            seat.check_no_dialog()
-            if not seat.state.busy and seat.state is not State.STARTING and not seat.program.conversation.behind:
+            control.check_present()
+            control.check_no_dialog()
+            if not control.state.busy and control.state is not State.STARTING and not control.transcript_behind:
                 break
-            await seat.changed()
-        turns = seat.program.conversation.turns
-        newest = next((turn for turn in reversed(turns.latest) if turn.prompt is not None), None)
+            await control.changed()
+        newest = next((turn for turn in reversed(control.turns.latest) if turn.prompt is not None), None)
         if latest and (latest.outcome is None or newest is None or newest.at < latest.receipt.mark.at):
             return latest
-        if latest and newest is turns.since(latest.receipt.mark):
+        if latest and newest is control.turns.since(latest.receipt.mark):
             return latest
         if newest is None:
-            raise CcmuxError(f"no turn of session {seat.name} is known; `ccmux send` begins one")
+            raise CcmuxError(f"no turn of session {control.name} is known; `ccmux send` begins one")
         mark = Mark(newest.at, gist(newest.prompt or ""))
-        return self._begin(seat, Delivery(Receipt(id=None, pid=self.pid, mark=mark, stage="taken")))
+        return self._begin(control, Delivery(Receipt(id=None, pid=self.pid, mark=mark, stage="taken")))
 
-    def note(self, seat: SessionControl) -> None:
-        seat.session.kept.sent = msgspec.msgpack.encode([one.receipt for one in self._deliveries])
-        seat.session.keep()
-        seat.session.changed.notify()
+    def save_receipts(self, control: SessionControl) -> None:
+        control.save_receipts(msgspec.msgpack.encode([one.receipt for one in self._deliveries]))
 
-    def _paste(self, seat: SessionControl, id: str | None, text: str) -> Delivery:
-        command = bool(seat.rules) and is_command(text)
-        text = for_agent(text) if seat.rules else text
-        check_fits(seat, text)
-        terminal, (session_id, usage) = seat.session.terminal, seat.spent
+    def _paste(self, control: SessionControl, id: str | None, text: str) -> Delivery:
+        command = bool(control.rules) and is_command(text)
+        text = escape_for_agent(text) if control.rules else text
+        check_fits(control, text)
+        session_id, usage = control.conversation_usage
         receipt = Receipt(
             id=id,
             pid=self.pid,
-            mark=seat.program.conversation.turns.mark(text),
+            mark=control.turns.mark(text),
             command=command,
-            prompt_line=terminal.frame().before_cursor if not seat.rules and seat.shows_prompt else "",
-            foreground=seat.foreground,
+            prompt_line=control.frame().before_cursor if not control.rules and control.shows_prompt else "",
+            foreground=control.foreground,
             session_id=session_id,
             usage=usage,
         )
-        delivery = self._begin(seat, Delivery(receipt, text, seat.lines_above_input()))
-        self.note(seat)
-        seat.type(paste(text, terminal.modes))
+        delivery = self._begin(control, Delivery(receipt, text, control.lines_above_input()))
+        self.save_receipts(control)
+        control.paste(text)
         return delivery
 
-    def _begin(self, seat: SessionControl, delivery: Delivery) -> Delivery:
+    def _begin(self, control: SessionControl, delivery: Delivery) -> Delivery:
         if self.latest:
             self.latest.scope.cancel()
         self._deliveries.append(delivery)
-        self._run(seat, delivery)
+        self._run(control, delivery)
         return delivery
 
-    def _run(self, seat: SessionControl, delivery: Delivery) -> None:
+    def _run(self, control: SessionControl, delivery: Delivery) -> None:
         delivery.outcome = None
-        self._nursery.start_soon(self._see_through, seat, delivery, name="prompt")
+        self._nursery.start_soon(self._submit_and_follow, control, delivery, name="prompt")
 
-    async def _see_through(self, seat: SessionControl, delivery: Delivery) -> None:
+    async def _submit_and_follow(self, control: SessionControl, delivery: Delivery) -> None:
         try:
             with delivery.scope:
-                await submit(seat, delivery, lambda: self.note(seat))
-                delivery.outcome = await follow(seat, delivery)
+                await submit(control, delivery, lambda: self.save_receipts(control))
+                delivery.outcome = await follow_turn(control, delivery)
         except CcmuxError as error:
             delivery.outcome = type(error)(str(error))
         except Exception as error:  # no prompt may end the server
-            log.exception("following a prompt failed in session %s", seat.name)
-            delivery.outcome = CcmuxError(f"the server failed with {error!r}; see {seat.session.services.paths.log}")
+            log.exception("following a prompt failed in session %s", control.name)
+            delivery.outcome = CcmuxError(f"the server failed with {error!r}; see {self._log_path}")
         if delivery.outcome is None:
-            delivery.outcome = CcmuxError(f"session {seat.name} has had another prompt; see `ccmux read {seat.name}`")
+            delivery.outcome = control.error(f"session {control.name} has had another prompt")
         delivery.text = delivery.before = None
-        seat.session.changed.notify()
+        control.wake_waiters()
 
 
-async def begun(seat: SessionControl, delivery: Delivery) -> Turn:
+async def wait_until_begun(control: SessionControl, delivery: Delivery) -> Turn:
     """Returns once the state tells of the turn, so that a `wait` for idle which follows cannot end before it."""
     while delivery.receipt.stage != "taken":
-        delivery.finished()
-        await seat.changed()
-    with trio.move_on_after(_BEGINNING):
-        while delivery.outcome is None and seat.state in (State.IDLE, State.ERROR):
-            await seat.changed()
+        delivery.result()
+        await control.changed()
+    with trio.move_on_after(_TURN_START_TIMEOUT_S):
+        while delivery.outcome is None and control.state in (State.IDLE, State.ERROR):
+            await control.changed()
     if type(delivery.outcome) is CcmuxError:  # not a turn that began, and then failed or ended the agent
-        delivery.finished()
-    return Turn(session=seat.name, uid=seat.session.uid)
+        delivery.result()
+    return Turn(session=control.name, uid=control.uid)
 
 
-async def finished(seat: SessionControl, delivery: Delivery) -> Turn:
+async def wait_until_finished(control: SessionControl, delivery: Delivery) -> Turn:
     delivery.waiters += 1
     try:
-        while (turn := delivery.finished()) is None:
+        while (turn := delivery.result()) is None:
             if delivery.receipt.stage == "taken":
-                seat.check_no_dialog(f"its turn goes on, and `ccmux result {seat.name}` waits for it; ")
-            await seat.changed()
+                control.check_no_dialog(f"its turn goes on, and `ccmux result {control.name}` waits for it; ")
+            await control.changed()
     finally:
         delivery.waiters -= 1
     return turn
+
+
+async def interrupt(control: SessionControl, driver: Driver) -> None:
+    """Stops the turn, and returns once it has stopped."""
+    sent = driver.latest if driver.latest and driver.latest.outcome is None else None
+    if sent:
+        # A prompt that is on its way would else begin its turn just after this.
+        await control.until(
+            lambda: sent.outcome or (sent.receipt.stage == "taken" and not _looks_ready(control)), _STOP_TIMEOUT_S
+        )
+    had_draft = bool(control.draft)
+    for _ in range(_INTERRUPT_ATTEMPTS):
+        if not await _press_interrupt(control, driver):
+            break
+        if sent:
+            sent.receipt.interrupted = True
+            driver.save_receipts(control)
+        await control.wait_for(lambda: control.gone or _looks_ready(control) or control.confirmation, _STOP_TIMEOUT_S)
+        if control.gone:
+            return
+        control.mark_seen()
+    if not control.resting and control.state is not State.STARTING:
+        raise control.error(f"session {control.name} is still {control.state}")
+    if sent and sent.receipt.interrupted and control.has_input_box and not had_draft:
+        await control.wait_until_still(0.3, 1.0)
+        # An agent may put the prompt back in its box, where it would stand in the way of the next.
+        if control.draft and gist(control.draft) in (sent.receipt.shown, sent.receipt.mark.prompt):
+            await clear_draft(control)
+
+
+async def _press_interrupt(control: SessionControl, driver: Driver) -> bool:
+    """Whether there was anything to stop."""
+    if control.rules:
+        await control.until(
+            lambda: _looks_ready(control), driver.interrupted_at + _INTERRUPT_SPACING_S - trio.current_time()
+        )
+    await control.until(lambda: True, _STOP_TIMEOUT_S)
+    asked = control.confirmation
+    if asked and asked.kind == "trust":
+        control.check_no_dialog("no turn has begun; ")
+    if asked and keys_known(control):
+        await answer_dialog(control, asked.id, refusal)
+        return True
+    if _looks_ready(control):
+        return False
+    for key in control.driving_rules.interrupt:
+        lines = control.screen_lines
+        control.press([key])
+        await control.redrawn(lines, 0.3)
+    driver.interrupted_at = trio.current_time()
+    return True
+
+
+def _looks_ready(control: SessionControl) -> bool:
+    if control.rules:
+        return control.resting or control.state is State.STARTING
+    # A command that prints nothing looks idle too.
+    return control.resting and not control.runs_a_command
+
+
+def being_interrupted(session: Session) -> bool:
+    return session in _DRIVERS and _DRIVERS[session].interrupting

@@ -4,7 +4,7 @@ import pytest
 
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation, Option
-from ccmux_server.driving.choosing import named, narrowest_yes, refusal
+from ccmux_server.driving.dialogs import named_option, narrowest_yes, refusal
 from tests.support.scoring import events_of, name_of, recordings, truth_of
 
 # Model-labelled, from the recordings' screens.
@@ -42,7 +42,7 @@ def test_the_right_option_is_picked_in_every_recorded_dialog(path):
     assert dialogs
     for asked in dialogs.values():
         texts = [option.text for option in asked.options]
-        assert [named(asked, text) for text in texts] == list(range(len(texts))) != []
+        assert [named_option(asked, text) for text in texts] == list(range(len(texts))) != []
         if asked.kind != "question" and NARROW & set(texts):
             assert texts[narrowest_yes(asked, "a")] in NARROW
         else:
@@ -60,10 +60,10 @@ def test_the_right_option_is_picked_in_every_recorded_dialog(path):
     [("red", 0), ("RED  wine", 1), ("don't", 2), ("2", 1), (2, 1), ("1", 3), (1, 0), ("skip all", 4)],
 )
 def test_option_is_named_by_its_text_its_number_or_its_first_words(option, index):
-    assert named(asking("Red", "Red wine", "Don’t care", "1", "(S)kip all"), option) == index
+    assert named_option(asking("Red", "Red wine", "Don’t care", "1", "(S)kip all"), option) == index
 
 
 @pytest.mark.parametrize("option", ["", "yes", "Ye", "once", "0", 0, -1, "3", "²", "9" * 5000])
 def test_option_that_is_missing_or_ambiguous_is_refused_with_the_list(option):
     with pytest.raises(CcmuxError, match=r"1 \(Yes, once\), 2 \(Yes, always\)"):
-        named(asking("Yes, once", "Yes, always"), option)
+        named_option(asking("Yes, once", "Yes, always"), option)

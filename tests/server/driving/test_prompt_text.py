@@ -1,6 +1,6 @@
 import pytest
 
-from ccmux_server.driving.wording import checked, for_agent
+from ccmux_server.driving.prompts import clean_text, escape_for_agent
 
 
 @pytest.mark.parametrize(
@@ -20,4 +20,4 @@ from ccmux_server.driving.wording import checked, for_agent
     ],
 )
 def test_text_stays_a_prompt_unless_it_is_a_slash_command(text, pasted):
-    assert for_agent(checked(text)) == pasted
+    assert escape_for_agent(clean_text(text)) == pasted

@@ -8,14 +8,14 @@ from unicodedata import normalize
 from ccmux.rules.pattern import Pattern
 from ccmux.rules.schema import DrivingRules
 
-_REDRAWN_LINES = 8
-_LAST_CHARACTERS = 50_000
+_MAX_REDRAWN_LINES = 8
+_MAX_SEARCHED_CHARACTERS = 50_000
 # What a program puts in front of each row of an echo: `> `, `... `, `quote> `, a border.
 _MARGIN = re.compile(r"\w{1,10}>|\W{0,4}")
 
 
-def scrape(
-    before: list[str] | None, after: list[str], text: str, prompt: str, habits: DrivingRules, *, history: bool = True
+def find_answer(
+    before: list[str] | None, after: list[str], text: str, prompt: str, rules: DrivingRules, *, history: bool = True
 ) -> tuple[str, bool]:
     """The answer to `text`, which was typed at `prompt`, and whether it is surely whole.
 
@@ -28,36 +28,36 @@ def scrape(
     lines = after[new or 0 :]
     if new is not None and lines and prompt:
         lines[0] = lines[0].partition(prompt)[2] or lines[0]
-    if habits.echo:
-        start = _after_match(lines, text, habits.echo, last=new is None)
+    if rules.echo:
+        start = _after_match(lines, text, rules.echo, last=new is None)
     else:
         start = _after_echo(lines, text, prompt, last=new is None)
     if start is None and before and not history:
         lines = list(dropwhile({"", *before}.__contains__, lines))
     answer = "\n".join(lines[start or 0 :])
-    if habits.not_answer:
-        answer = dedent(habits.not_answer.blank(answer))
+    if rules.not_answer:
+        answer = dedent(rules.not_answer.blank(answer))
     # With no past to go by, what looks like the echo may be the answer's own words.
-    sure = start is not None and (new is not None or habits.echo is not None)
+    sure = start is not None and (new is not None or rules.echo is not None)
     return "\n".join(row.rstrip() for row in answer.split("\n")).strip("\n"), sure
 
 
 def _first_new(before: list[str], after: list[str]) -> int | None:
     """None if the end of `before` is no longer there: the answer has filled the history, or the screen was cleared."""
     # Old lines leave at the top, and an agent may redraw the last few.
-    for end in range(len(before), max(len(before) - _REDRAWN_LINES, 0), -1):
+    for end in range(len(before), max(len(before) - _MAX_REDRAWN_LINES, 0), -1):
         for dropped in range(max(end - len(after) + 1, 0), end):
             kept = end - dropped
             if (before[dropped], before[end - 1]) == (after[0], after[kept - 1]):
-                telling = not dropped or len(set(before[dropped : min(dropped + 100, end)]) - {""}) > 2
-                if telling and before[dropped:end] == after[:kept]:
+                distinctive = not dropped or len(set(before[dropped : min(dropped + 100, end)]) - {""}) > 2
+                if distinctive and before[dropped:end] == after[:kept]:
                     return kept
-    return 0 if len(before) <= _REDRAWN_LINES else None
+    return 0 if len(before) <= _MAX_REDRAWN_LINES else None
 
 
 def _after_match(lines: list[str], text: str, echo: Pattern, *, last: bool) -> int | None:
     joined = "\n".join(lines) + "\n"
-    found = echo.matches(joined[-_LAST_CHARACTERS:])[-1:] if last else echo.matches(joined)[:1]
+    found = echo.matches(joined[-_MAX_SEARCHED_CHARACTERS:])[-1:] if last else echo.matches(joined)[:1]
     # Not every prompt is echoed, so the last echo may be an earlier one's.
     if not found or (last and _head(text) not in _letters(found[0][0])):
         return None

@@ -1,0 +1,163 @@
+"""Chooses one of a dialog's options, presses the keys that pick it, and checks that the dialog has closed."""
+
+import math
+import time
+from collections.abc import Callable
+
+import trio
+
+from ccmux.base.text import one_line
+from ccmux.errors import CcmuxError
+from ccmux.events import Confirmation
+from ccmux.wire.messages.driving import Answered
+from ccmux_server.driving.control import SessionControl
+
+# A key may be marked in its word, as in `(Y)es`.
+_SPELLING = str.maketrans("’", "'", "()")
+_DRAW_TIMEOUT_S = 3.0
+_KEY_TIMEOUT_S = 15.0
+_QUESTION_CLOSE_S, _DIALOG_CLOSE_S = 1.0, 5.0
+_MOVE_KEYS = ("Up", "Down", "Left", "Right", "Tab", "BTab")
+_MAX_KEYS = 100
+
+Choose = Callable[[Confirmation], int | None]
+"""Gives the index of an option, or None to dismiss the dialog."""
+
+
+def narrowest_yes(asked: Confirmation, name: str) -> int:
+    if asked.kind == "question":
+        raise CcmuxError(f"session {name} asks a question; use `ccmux answer {name} OPTION` with {_listed(asked)}")
+    if (index := _first(asked, "yes")) is None:
+        raise CcmuxError(f"this dialog has no plain yes; use `ccmux answer {name} OPTION` with {_listed(asked)}")
+    return index
+
+
+def refusal(asked: Confirmation) -> int | None:
+    return _first(asked, "no")
+
+
+def named_option(asked: Confirmation, option: str | int) -> int:
+    """Text is an option's whole text, or else its number, or else the first words of only one."""
+    texts = [_plain(one.text) for one in asked.options]
+    wanted = _plain(str(option))
+    found = [index for index, text in enumerate(texts) if text == wanted and isinstance(option, str)]
+    if not found and wanted.isdecimal():
+        found = [index for index in range(len(texts)) if str(index + 1) == wanted]
+    elif not found and wanted:
+        found = [n for n, text in enumerate(texts) if text.startswith(wanted) and not text[len(wanted)].isalnum()]
+    if len(found) != 1:
+        fault = "fits several options" if found else "is not an option"
+        raise CcmuxError(f"{one_line(str(option), 40)!r} {fault}; use {_listed(asked)}")
+    return found[0]
+
+
+def _first(asked: Confirmation, role: str) -> int | None:
+    return next((index for index, option in enumerate(asked.options) if option.role == role), None)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().translate(_SPELLING).split())
+
+
+def _listed(asked: Confirmation) -> str:
+    return "one of: " + ", ".join(f"{n} ({one_line(one.text, 60)})" for n, one in enumerate(asked.options, 1))
+
+
+async def answer_dialog(control: SessionControl, id: str | None, choose: Choose) -> Answered:
+    # A hook or a report tells of a dialog before the screen shows it.
+    asked = current_dialog(control, id)
+    shown_at = control.info.state_since if keys_known(control) else None
+    await control.until(lambda: not _still_open(control, asked) or keys_known(control), _DRAW_TIMEOUT_S)
+    asked = current_dialog(control, asked.id)
+    if not keys_known(control):
+        fault = "is behind a draft or another view" if asked.options else "has no options that ccmux can read"
+        raise CcmuxError(f"the dialog of session {control.name} {fault}; answer it in `ccmux attach {control.name}`")
+    index = choose(asked)
+    age = min(time.time() - shown_at if shown_at else 0.0, control.seconds_since_key)
+    await trio.sleep(max(control.driving_rules.dialog_delay - age, 0))
+    await _pick(control, asked, index)
+
+    def closed() -> bool:
+        told = control.info.confirmation
+        return not _still_open(control, asked) and (told is None or told.id != asked.id)
+
+    with trio.move_on_after(_KEY_TIMEOUT_S):
+        await control.wait_for(lambda: control.gone or closed(), math.inf)
+        if control.gone or not await _stays(control, asked):
+            return Answered(confirmation=asked, option=None if index is None else asked.options[index])
+    raise control.error(f"the keys were pressed, but session {control.name} still shows the dialog")
+
+
+async def _stays(control: SessionControl, asked: Confirmation) -> bool:
+    """Whether the answer had no effect. A dialog that is still shown after its key gets a new id, so ids do not tell.
+
+    The agent may only be slow to remove it. If it stays, it counts as a second dialog that looks the same, or as a
+    question with several answers, unless it asks for trust or takes no keys.
+    """
+
+    def alike() -> bool:
+        now = control.confirmation
+        return now is not None and (now.kind, now.subject, now.detail) == (asked.kind, asked.subject, asked.detail)
+
+    timeout = _QUESTION_CLOSE_S if asked.kind == "question" else _DIALOG_CLOSE_S
+    if await control.wait_for(lambda: control.gone or not alike(), timeout):
+        return False
+    return asked.kind == "trust" or not keys_known(control)
+
+
+async def _pick(control: SessionControl, asked: Confirmation, index: int | None) -> None:
+    """One key at a time, each on a screen that has been read and shows this very dialog."""
+    pressed = 0
+    for _ in range(_MAX_KEYS):
+        if not await control.until(lambda: not _still_open(control, asked) or keys_known(control), _KEY_TIMEOUT_S):
+            break
+        if pressed and not _still_open(control, asked):
+            return
+        current_dialog(control, asked.id)
+        keys, lines = _keys(control, asked, index), control.screen_lines
+        if pressed >= len(keys):
+            break
+        control.press(keys[pressed : pressed + 1])
+        if keys[pressed] in _MOVE_KEYS and not pressed and len(keys) > 1:
+            if not await _moved(control, asked, index, keys):
+                break
+        elif (pressed := pressed + 1) == len(keys):
+            return
+        else:
+            await control.redrawn(lines, 0.5)
+    raise CcmuxError(f"that option cannot be reached in session {control.name}; see `ccmux attach {control.name}`")
+
+
+async def _moved(control: SessionControl, asked: Confirmation, index: int | None, keys: tuple[str, ...]) -> bool:
+    return await control.until(
+        lambda: _keys(control, asked, index) not in (keys, ()) or not _still_open(control, asked), _KEY_TIMEOUT_S
+    )
+
+
+def _keys(control: SessionControl, asked: Confirmation, index: int | None) -> tuple[str, ...]:
+    dialog = control.reading.dialog
+    if dialog is None or index is None:
+        return dialog.dismiss if dialog else ()
+    same = (
+        index < min(len(dialog.keys), len(dialog.options)) and dialog.options[index].role == asked.options[index].role
+    )
+    return dialog.keys[index] if same and len(dialog.options) == len(asked.options) else ()
+
+
+def keys_known(control: SessionControl) -> bool:
+    dialog = control.reading.dialog
+    return bool(dialog and dialog.options and any(dialog.keys))
+
+
+def _still_open(control: SessionControl, asked: Confirmation) -> bool:
+    return (now := control.confirmation) is not None and now.id == asked.id
+
+
+def current_dialog(control: SessionControl, id: str | None) -> Confirmation:
+    asked = control.confirmation
+    if id is not None and (asked is None or asked.id != id):
+        how = "replaced" if asked else "closed"
+        raise CcmuxError(f"dialog {one_line(id, 40)} of session {control.name} has been {how}; nothing was answered")
+    if asked is None:
+        raise CcmuxError(f"session {control.name} has no dialog open; it is {control.state}")
+    return asked

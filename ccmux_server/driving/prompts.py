@@ -1,0 +1,238 @@
+"""Gets a prompt into a session exactly once: waits until it is ready, and after the paste presses Enter.
+
+A prompt is `pasted`, then `entered`, then `taken`. The text is never typed again, and Enter is repeated only while the
+input box still holds it.
+"""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Literal
+
+import trio
+from msgspec import Struct
+
+from ccmux.base.text import one_line
+from ccmux.errors import CcmuxError
+from ccmux.events import Usage
+from ccmux.states import State
+from ccmux.terminal.keys import paste
+from ccmux.terminal.modes import Modes
+from ccmux.wire.messages.driving import NOT_TYPED, PROMPT_BYTES, TOO_LONG, Turn, is_command
+from ccmux_server.agents.common.turns import Mark, gist
+from ccmux_server.driving.control import SessionControl, Stopwatch
+
+# Enter would accept a completion of such a last word, or make a new line of the backslash.
+_OPEN_ENDING = re.compile(r"(?:\\|(?:^|\s)[@$/#:]\S*)\Z")
+_MODE_PREFIXES = ("!", "#", "/")
+_POLL_INTERVAL_S = 0.05
+_KEY_ECHO_S = 0.3
+_BOX_COVERED_S = 1.0
+_FIRST_REST_S = 0.5
+"""Some agents draw a ready input box just before they ask whether to trust the folder."""
+_UNWATCHED_TURN_REST_S = 5.0
+"""A turn that nobody waits for holds up the next prompt only until the session has rested this long."""
+_MAX_LINE_BYTES = 4095
+_NOTHING_TYPED = f"{NOT_TYPED}; "
+_PASTE_TIMEOUT_S = 30.0
+_ENTER_WAITS_S = (1.0, 2.0, 4.0, 8.0, 15.0)
+_COMMAND_ENTER_WAITS_S = (1.0, 4.0)
+_CLEAR_TIMEOUT_S = 5.0
+_BOX_REDRAW_S = 0.7
+_MAX_CLEARED_LINES = 2000
+_NOT_SUBMITTED = "the prompt was not submitted, and may be in its input box; "
+
+
+class Receipt(Struct, kw_only=True):
+    """For the next server. The keeper holds it, and each stage is saved before its keys are sent."""
+
+    id: str | None
+    pid: int
+    mark: Mark
+    stage: Literal["pasted", "entered", "taken"] = "pasted"
+    command: bool = False
+    """Whether it is a slash command, which may begin no turn."""
+    shown: str = ""
+    """What the input box held after the paste, without white space."""
+    prompt_line: str = ""
+    """What a program that takes lines had printed before the cursor."""
+    foreground: int | None = None
+    session_id: str | None = None
+    usage: Usage | None = None
+    """The conversation's, before the prompt."""
+    interrupted: bool = False
+
+
+class Delivery:
+    """One prompt and its outcome. `text` and `before` (the lines before the paste) do not outlast the server."""
+
+    def __init__(self, receipt: Receipt, text: str | None = None, before: list[str] | None = None) -> None:
+        self.receipt = receipt
+        self.text = text
+        self.before = before
+        self.outcome: Turn | CcmuxError | None = None
+        self.waiters = 0
+        self.scope = trio.CancelScope()
+
+    def result(self) -> Turn | None:
+        if isinstance(self.outcome, CcmuxError):
+            # A copy, since a raised error holds its waiter's frames, and so the session.
+            raise type(self.outcome)(str(self.outcome))
+        return self.outcome
+
+
+def clean_text(text: str) -> str:
+    """`text` with no control characters but tabs and line feeds, and no blank line at either end."""
+    if len(text.encode(errors="replace")) > PROMPT_BYTES:
+        raise CcmuxError(TOO_LONG)
+    text = paste(text, Modes()).decode()
+    if not text.strip():
+        raise CcmuxError("the text is empty; give a prompt, or press a bare key with `ccmux keys`")
+    start = text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1
+    return text[start:].rstrip()
+
+
+def escape_for_agent(text: str) -> str:
+    """Adds spaces so that the agent takes `text` as written. A first `!` would run the rest in a shell, unasked."""
+    before = " " if text.startswith(_MODE_PREFIXES) and not is_command(text) else ""
+    after = " " if _OPEN_ENDING.search(text[-4096:]) else ""
+    return before + text + after
+
+
+async def wait_until_ready(
+    control: SessionControl, earlier: Delivery | None, keyboard: trio.StrictFIFOLock, *, replace: bool
+) -> None:
+    """Returns when the session can take a prompt. The caller must paste before its next `await`."""
+    rested, covered = Stopwatch(), Stopwatch()
+    name = control.name
+    while True:
+        control.check_present()
+        control.check_no_dialog(_NOTHING_TYPED)
+        if control.state is State.UNKNOWN:
+            raise CcmuxError(f"the state of session {name} is unknown; {_NOTHING_TYPED}see `ccmux read {name}`")
+        rested_s = rested.seconds_true(control.resting)
+        if rested_s >= 0 and control.caught_up and not keyboard.locked() and _settled(control, earlier, rested_s):
+            draft = control.draft
+            if covered.seconds_true(draft is None) >= _BOX_COVERED_S:
+                raise CcmuxError(
+                    f"a menu or a view covers the input box of session {name}; {_NOTHING_TYPED}"
+                    f"close it, as with `ccmux keys {name} Escape`"
+                )
+            if draft == "":
+                return
+            if draft and not replace:
+                raise CcmuxError(
+                    f"session {name} has a draft in its input box ({one_line(draft, 40)}); add --replace to clear it"
+                )
+            if draft:
+                await clear_draft(control)
+        await control.changed(_POLL_INTERVAL_S if rested_s >= 0 else None)
+
+
+def _settled(control: SessionControl, earlier: Delivery | None, rested_s: float) -> bool:
+    """An agent looks idle for a moment after it has taken a prompt, and a key may not have been drawn yet."""
+    if earlier and earlier.outcome is None:
+        return earlier.receipt.stage == "taken" and not earlier.waiters and rested_s >= _UNWATCHED_TURN_REST_S
+    if control.transcript_behind and control.info.usage is None and rested_s < _UNWATCHED_TURN_REST_S:
+        return False  # its past is still being read, and would count towards this turn's tokens
+    if earlier is None and control.rules and time.time() - control.info.state_since < _FIRST_REST_S:
+        return False
+    return control.seconds_since_key >= _KEY_ECHO_S
+
+
+def check_fits(control: SessionControl, text: str) -> None:
+    if control.kernel_edits_lines and max(map(len, text.encode().split(b"\n"))) > _MAX_LINE_BYTES:
+        raise CcmuxError(f"session {control.name} would cut a line of over {_MAX_LINE_BYTES} bytes; send shorter lines")
+    if "\n" in text and control.rules and not control.bracketed_paste:
+        raise CcmuxError(f"the agent in session {control.name} would take each line for a prompt; send one line")
+
+
+async def submit(control: SessionControl, delivery: Delivery, save_receipt: Callable[[], None]) -> None:
+    """Carries on from the receipt's stage. `save_receipt` gives it to the keeper."""
+    receipt = delivery.receipt
+    if receipt.stage == "pasted":
+        await (_wait_for_paste(control, delivery) if control.has_input_box else _wait_for_echo(control))
+        receipt.stage, receipt.shown = "entered", gist(control.draft or "") if control.has_input_box else ""
+        save_receipt()
+        control.press(["Enter"])
+    if receipt.stage == "entered":
+        if control.has_input_box:
+            await _wait_until_taken(control, delivery)
+        receipt.stage = "taken"
+        save_receipt()
+
+
+async def clear_draft(control: SessionControl) -> None:
+    """Uses editing keys. Ctrl-C would do it at once, but pressed twice it ends most agents."""
+    lines = 0
+    while (draft := control.draft) and lines < _MAX_CLEARED_LINES:
+        # The box may hold more lines than it shows, and they may all look alike.
+        count = max(2 * draft.count("\n") + 1, lines) if control.has_input_box else 1
+        lines += count if control.has_input_box else _MAX_CLEARED_LINES // 4
+        control.press(control.driving_rules.clear_line * count if control.has_input_box else ("C-e", "C-u"))
+        await control.until(lambda: control.draft != draft, _CLEAR_TIMEOUT_S if lines == count else 0.5)
+        await control.wait_until_still(0.05, 0.5)
+        control.check_no_dialog()
+    if control.draft != "":
+        raise CcmuxError(f"the draft in session {control.name} cannot be cleared; see `ccmux attach {control.name}`")
+
+
+async def _wait_for_echo(control: SessionControl) -> None:
+    lines = control.screen_lines
+    if not await control.until(lambda: True, _PASTE_TIMEOUT_S):
+        raise CcmuxError(f"session {control.name} is not reading its input; the text was not submitted")
+    await control.redrawn(lines, 0.3)
+    control.check_no_dialog(_NOT_SUBMITTED)
+
+
+async def _wait_for_paste(control: SessionControl, delivery: Delivery) -> None:
+    """Returns at a moment when Enter can only submit the paste."""
+    while True:
+        # A draft that is taller than the window leaves no box to read.
+        shown = await control.until(lambda: control.draft != "" or not control.resting, _PASTE_TIMEOUT_S)
+        if shown and control.draft is None and control.resting:
+            await control.wait_until_still(0.5, 5)
+        control.check_no_dialog(_NOT_SUBMITTED)
+        if not shown or control.state is State.UNKNOWN:
+            raise CcmuxError(
+                f"session {control.name} does not show the text; {_NOT_SUBMITTED}see `ccmux read {control.name}`"
+            )
+        if control.caught_up and control.resting and control.draft != "":
+            break
+        # Something else has set the agent to work, and a prompt would now be folded into that turn.
+        await control.changed(0.5)
+    if _follows_other_text(control.draft or "", delivery.text or ""):
+        raise CcmuxError(f"someone is typing in session {control.name}; {_NOT_SUBMITTED}add --replace to clear it")
+
+
+def _follows_other_text(draft: str, text: str) -> bool:
+    """Whether keys that were not drawn before the paste have put something in front of it."""
+    shown, whole = gist(draft), "".join(text.split())
+    return shown.find(whole[:40]) > 0 and shown[: shown.find(whole[:40]) + 40] not in whole
+
+
+async def _wait_until_taken(control: SessionControl, delivery: Delivery) -> None:
+    receipt = delivery.receipt
+
+    def taken() -> bool:
+        if control.gone or control.turns.since(receipt.mark):
+            return True
+        state, draft = control.reading.state, control.draft
+        return (
+            state.busy or state is State.AWAITING_CONFIRMATION or draft == "" or bool(draft is None and receipt.shown)
+        )
+
+    for attempt, seconds in enumerate(_COMMAND_ENTER_WAITS_S if receipt.command else _ENTER_WAITS_S):
+        unmoved = control.caught_up and control.resting and receipt.shown and gist(control.draft or "") == receipt.shown
+        if attempt and unmoved and control.driving_rules.repeat_enter:
+            control.press(["Enter"])
+        if await control.until(taken, seconds):
+            # Some agents erase their box before each redraw, so only a box that stays away has taken anything.
+            await control.until(lambda: control.gone or control.draft is not None or not control.resting, _BOX_REDRAW_S)
+            if taken():
+                return
+            await control.until(lambda: taken() and control.draft is not None, seconds)
+    if receipt.command and gist(control.draft or "") == receipt.shown:
+        await clear_draft(control)
+        raise CcmuxError(f"session {control.name} did not take that command; to send it as text, put a space before it")
+    raise control.error(f"session {control.name} has not taken the prompt from its input box")

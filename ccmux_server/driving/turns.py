@@ -1,0 +1,153 @@
+"""Follows a submitted prompt to the end of its turn: by the agent's transcript if it has one, else by the screen."""
+
+import time
+
+from ccmux.base.text import one_line, to_wire
+from ccmux.detect.evidence.lines import at_prompt
+from ccmux.detect.evidence.reading import SAYS_SO
+from ccmux.errors import CcmuxError, TurnFailed
+from ccmux.events import Usage
+from ccmux.rules.pattern import PatternTimeout
+from ccmux.states import State
+from ccmux.wire.messages.driving import Turn
+from ccmux_server.agents.common.turns import Outcome, RecordedTurn, gist
+from ccmux_server.driving.control import SessionControl, Stopwatch
+from ccmux_server.driving.prompts import Delivery, Receipt
+from ccmux_server.driving.screen_answer import find_answer
+
+_POLL_INTERVAL_S = 0.1
+_STATE_LAG_S = 2.0
+"""How long a turn that has ended waits for the state to say so. The agent may be at its next one already."""
+_UNKNOWN_TIMEOUT_S = 10.0
+
+# How long a session must rest to end a turn that no transcript has ended. The weaker the evidence, the longer.
+_SHORT_REST_S, _MEDIUM_REST_S, _LONG_REST_S, _LONGEST_REST_S = 0.3, 1.2, 3.0, 10.0
+
+
+async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
+    receipt = delivery.receipt
+    ended, rested, unknown = Stopwatch(), Stopwatch(), Stopwatch()
+    worked, lines = False, control.screen_lines
+    while True:
+        turn = control.turns.since(receipt.mark)
+        ended_s = ended.seconds_true(turn and turn.finished)
+        if turn and turn.finished and (control.resting or control.gone or ended_s >= _STATE_LAG_S):
+            return _turn_from_transcript(control, receipt, turn)
+        control.check_present()
+        worked |= control.state.busy
+        pending = bool(turn and turn.subagents and not receipt.interrupted)
+        needed = (
+            _rest_needed(control, receipt, worked=worked, recorded=turn is not None)
+            if control.resting and not pending
+            else None
+        )
+        if needed is not None and not control.rules:  # an agent's screen may move while it rests
+            was, lines = lines, control.screen_lines
+            rested.seconds_true(lines == was)
+        if (rested_s := rested.seconds_true(needed is not None)) >= (needed or 0) and control.caught_up:
+            shown = _turn_from_screen(control, delivery, time.time() - rested_s)
+            # An agent can empty its box, and then be slow to show the prompt or that it is busy.
+            unproven = receipt.shown and not (worked or receipt.command or (shown.answer and shown.complete))
+            if not unproven or rested_s >= _LONGEST_REST_S:
+                return shown
+            await control.changed(_MEDIUM_REST_S)
+            continue
+        if (unknown_s := unknown.seconds_true(turn is None and control.state is State.UNKNOWN)) >= _UNKNOWN_TIMEOUT_S:
+            raise control.error(f"the state of session {control.name} has become unknown")
+        await control.changed(_POLL_INTERVAL_S if max(ended_s, rested_s, unknown_s) >= 0 else None)
+
+
+def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, recorded: bool) -> float | None:
+    """None if this rest is only a pause, as of a command that prints nothing."""
+    if receipt.interrupted:
+        return _SHORT_REST_S
+    if receipt.command:
+        return _LONGEST_REST_S if worked and recorded else _MEDIUM_REST_S
+    if control.keeps_transcript and not receipt.prompt_line:
+        return _LONGEST_REST_S if control.conversation_usage[0] else _LONG_REST_S
+    if control.rules or control.state is State.ERROR or control.reading.confidence >= SAYS_SO:
+        return _SHORT_REST_S if worked else _MEDIUM_REST_S
+    frame = control.frame()
+    if receipt.prompt_line and frame.before_cursor.endswith(receipt.prompt_line):
+        return _SHORT_REST_S
+    if at_prompt(frame):
+        return _MEDIUM_REST_S if control.foreground == receipt.foreground else _LONG_REST_S
+    if control.reading.source == "screen":
+        return _SHORT_REST_S if worked else _MEDIUM_REST_S
+    if frame.alternate or not receipt.prompt_line:
+        return _MEDIUM_REST_S if worked else _LONG_REST_S
+    return None
+
+
+def _turn_from_transcript(control: SessionControl, receipt: Receipt, turn: RecordedTurn) -> Turn:
+    _raise_if_failed(control, turn.outcome, turn.answer)
+    return Turn(
+        session=control.name,
+        uid=control.uid,
+        finished=True,
+        answer=to_wire(turn.answer),
+        complete=True,
+        usage=_usage(control, receipt),
+        duration=_duration(receipt, turn.ended_at or turn.at),
+    )
+
+
+def _turn_from_screen(control: SessionControl, delivery: Delivery, ended_at: float) -> Turn:
+    receipt, frame = delivery.receipt, control.frame()
+    failed = control.state is State.ERROR
+    _raise_if_failed(
+        control, "interrupted" if receipt.interrupted else "error" if failed else "done", control.info.description
+    )
+    if receipt.shown and gist(control.draft or "") == receipt.shown:
+        raise control.error(f"the prompt is back in the input box of session {control.name}")
+    after = control.lines_above_input()
+    if receipt.prompt_line and not control.has_input_box and frame.before_cursor.endswith(receipt.prompt_line):
+        # Output with no line feed at its end has the next prompt after it.
+        last = control.last_line()
+        after += filter(None, [last.rpartition(receipt.prompt_line.rstrip())[0]])
+    text = delivery.text or receipt.mark.prompt
+    try:
+        answer, whole = find_answer(
+            delivery.before, after, text, receipt.prompt_line, control.driving_rules, history=not frame.alternate
+        )
+    except PatternTimeout:
+        answer, whole = "\n".join(after[-len(frame.lines) :]), False
+    # Where the prompt has not come back, the program may have more to say.
+    back = (
+        control.draft is not None
+        if control.has_input_box
+        else at_prompt(frame) and control.foreground == receipt.foreground
+    )
+    return Turn(
+        session=control.name,
+        uid=control.uid,
+        finished=True,
+        answer=answer,
+        complete=whole and (back or (not control.has_input_box and control.reading.source == "screen")),
+        duration=_duration(receipt, ended_at),
+    )
+
+
+def _raise_if_failed(control: SessionControl, outcome: Outcome | None, error: str) -> None:
+    if outcome == "error":
+        cause = f" ({one_line(error, 300)})" if error else ""
+        raise TurnFailed(
+            f"the turn of session {control.name} ended in an error{cause}; see `ccmux read {control.name}`"
+        )
+    if outcome == "interrupted":
+        raise CcmuxError(f"the turn of session {control.name} was interrupted, and has no answer; send another prompt")
+
+
+def _usage(control: SessionControl, receipt: Receipt) -> Usage | None:
+    session_id, now = control.conversation_usage
+    if receipt.usage is None or not now.total:
+        return None
+    if session_id == receipt.session_id:
+        return now - receipt.usage
+    # An agent may name its conversation only at a prompt. That is a new one, unless it has earlier turns.
+    earlier = any(turn.at < receipt.mark.at for turn in control.turns.latest)
+    return None if earlier and receipt.session_id is None else now
+
+
+def _duration(receipt: Receipt, ended_at: float) -> float:
+    return round(max(ended_at - receipt.mark.at, 0.0), 3)
