@@ -1,4 +1,4 @@
-"""Decides when an agent wants its user: once for each dialog, finished turn and failure."""
+"""Decides when to alert the user: once for each dialog, finished turn and failure."""
 
 import os
 import signal
@@ -13,14 +13,14 @@ from ccmux_server.driving.driver import being_interrupted
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.session import Session
 
-_SAME_FAILURE_SECONDS = 5.0
+_SAME_FAILURE_S = 5.0
 """An agent that exits this soon after an error has failed once."""
 _HEADINGS = {"needs_input": "needs input", "finished": "finished", "failed": "failed"}
 
 
 @dataclass(slots=True)
-class Course:
-    """How one session's turn is going. A spell of `unknown` is no part of it."""
+class AlertState:
+    """What decides one session's next alert. The state `unknown` is skipped."""
 
     state: State
     in_turn: bool
@@ -51,8 +51,8 @@ class Course:
             return "finished" if self.in_turn else None
         unexplained = event.exit_code is None and event.signal is None
         interrupted = event.signal == signal.SIGINT or event.exit_code == 128 + signal.SIGINT
-        told = self.state is State.ERROR and event.at - self.failed_at < _SAME_FAILURE_SECONDS
-        return None if unexplained or interrupted or told else "failed"
+        alerted = self.state is State.ERROR and event.at - self.failed_at < _SAME_FAILURE_S
+        return None if unexplained or interrupted or alerted else "failed"
 
 
 class Alerts:
@@ -60,30 +60,30 @@ class Alerts:
         """`notify` gets each alert, and the event that caused it."""
         self._sessions = sessions
         self._notify = notify
-        self._courses: dict[str, Course] = {}
+        self._states: dict[str, AlertState] = {}
 
-    def meet_sessions(self) -> None:
-        """The last server has already told of the states that its sessions are in."""
+    def sync_sessions(self) -> None:
+        """Raises no alert for the states that sessions are in at the start: the last server did."""
         for info in self._sessions.infos():
             dialog = info.confirmation.id if info.confirmation else None
             in_turn = info.state.busy and info.agent is not None and info.confidence > BY_ACTIVITY
-            self._courses.setdefault(info.uid, Course(info.state, in_turn, dialog))
+            self._states.setdefault(info.uid, AlertState(info.state, in_turn, dialog))
 
-    def take(self, event: Event) -> None:
+    def handle_event(self, event: Event) -> None:
         if isinstance(event, SessionStarted | SessionRemoved):
-            self._courses.pop(event.uid, None)
+            self._states.pop(event.uid, None)
         if not isinstance(event, StateChanged | SessionExited) or (session := self._sessions.get(event.uid)) is None:
             return
-        if (course := self._courses.get(event.uid)) is None:
+        if (state := self._states.get(event.uid)) is None:
             previous = event.previous if isinstance(event, StateChanged) else State.UNKNOWN
-            course = self._courses[event.uid] = Course(previous, previous.busy)
+            state = self._states[event.uid] = AlertState(previous, previous.busy)
         if isinstance(event, StateChanged):
-            reason = course.changed(event)
+            reason = state.changed(event)
             if reason == "finished" and being_interrupted(session):
                 return
             detail = event.description or (event.confirmation.question if event.confirmation else "")
         else:
-            reason = course.exited(event) if _ran_an_agent(session) else None
+            reason = state.exited(event) if _ran_an_agent(session) else None
             detail = f"signal {event.signal}" if event.signal else f"exit {event.exit_code}" if event.exit_code else ""
         if reason and not session.ending and not session.viewers.watched:
             text = one_line(f"{_HEADINGS[reason]}: {detail}" if detail else _HEADINGS[reason], 200)
@@ -93,7 +93,7 @@ class Alerts:
 
 
 def _ran_an_agent(session: Session) -> bool:
-    """One that refuses to start may be gone before it is recognised."""
+    """An agent that refuses to start may be gone before it is recognised."""
     info = session.info
     named = info.command and session.services.rules.registry.get(os.path.basename(info.command[0]))
     return bool(info.agent or session.record.forced_agent or named)

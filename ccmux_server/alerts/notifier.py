@@ -1,4 +1,4 @@
-"""Takes alerts to the desktop, and to the user's `on_event` commands."""
+"""Sends alerts to the desktop, and to the user's `on_event` commands."""
 
 import html
 import logging
@@ -19,9 +19,9 @@ from ccmux_server.system.timing import Signal
 
 log = logging.getLogger(__name__)
 
-RUNNING_AT_ONCE = 4
-MOST_WAITING = 200
-_DESKTOP_SECONDS = 10.0
+MAX_RUNNING_COMMANDS = 4
+MAX_WAITING_COMMANDS = 200
+_DESKTOP_TIMEOUT_S = 10.0
 _APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run")
 
 
@@ -67,7 +67,7 @@ class Notifier:
 
     def tick(self) -> None:
         if self._failures:
-            self._tell_user()
+            self._report_failures()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -75,30 +75,30 @@ class Notifier:
                 await self._changed.until(lambda: self._jobs)
                 jobs, self._jobs = self._jobs, []
                 for job in jobs:
-                    nursery.start_soon(self._do, job)
+                    nursery.start_soon(self._run_job, job)
                     await trio.lowlevel.checkpoint()  # so that they queue in order
 
     def _add(self, job: _Job) -> None:
         unfinished = self._unfinished.get(job.command, 0)
-        if unfinished >= RUNNING_AT_ONCE + MOST_WAITING:
-            self._note(job.command, f"has {MOST_WAITING} events waiting, so newer ones are dropped")
+        if unfinished >= MAX_RUNNING_COMMANDS + MAX_WAITING_COMMANDS:
+            self._record_result(job.command, f"has {MAX_WAITING_COMMANDS} events waiting, so newer ones are dropped")
             return
         self._unfinished[job.command] = unfinished + 1
         self._jobs.append(job)
         self._changed.notify()
 
-    async def _do(self, job: _Job) -> None:
+    async def _run_job(self, job: _Job) -> None:
         command = job.command
-        seconds = command.timeout_seconds if command else _DESKTOP_SECONDS
+        seconds = command.timeout_seconds if command else _DESKTOP_TIMEOUT_S
         try:
-            async with self._queues.setdefault(command, trio.CapacityLimiter(RUNNING_AT_ONCE)):
-                self._note(command, await run_command(job.argv, job.stdin, self._services.paths.home, seconds))
+            async with self._queues.setdefault(command, trio.CapacityLimiter(MAX_RUNNING_COMMANDS)):
+                self._record_result(command, await run_command(job.argv, job.stdin, self._services.paths.home, seconds))
         finally:
             self._unfinished[command] -= 1
             if not self._unfinished[command]:
                 del self._unfinished[command], self._queues[command]
 
-    def _note(self, command: EventCommand | None, failure: str | None) -> None:
+    def _record_result(self, command: EventCommand | None, failure: str | None) -> None:
         if command is None:
             # Nobody asked for it, and a machine with no desktop fails each time: that is no problem of the user's.
             if failure and failure != self._desktop_failure:
@@ -108,10 +108,10 @@ class Notifier:
         self._failures.pop(command, None)
         if failure:
             words = command.command if isinstance(command.command, str) else shlex.join(command.command)
-            self._failures[command] = f"the on_event command `{one_line(words, 80)}` {failure}; mend it in the config"
-        self._tell_user()
+            self._failures[command] = f"the on_event command `{one_line(words, 80)}` {failure}; fix it in the config"
+        self._report_failures()
 
-    def _tell_user(self) -> None:
+    def _report_failures(self) -> None:
         configured = self._services.config.on_event
         self._failures = {command: line for command, line in self._failures.items() if command in configured}
         self._services.problems.replace("on_event", list(self._failures.values()))

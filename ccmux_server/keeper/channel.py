@@ -50,7 +50,7 @@ class Channel:
         self.flush()
 
     def withdraw(self, fd: int) -> None:
-        """`fd` is about to be closed, and its number reused. A message that waits with it gets a dead one."""
+        """`fd` is about to be closed, and its number reused. A message that is queued with it carries /dev/null."""
         dead = self.socket.fileno()
         self._outgoing = deque((data, dead if queued == fd else queued) for data, queued in self._outgoing)
 

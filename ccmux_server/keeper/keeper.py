@@ -1,4 +1,4 @@
-"""The keeper's loop: it serves one server at a time, and stands in while there is none."""
+"""The keeper's loop. It serves one server at a time. While there is none, it reads the PTYs and starts one."""
 
 import contextlib
 import os
@@ -17,10 +17,10 @@ from ccmux_server.keeper.session import JOURNAL_BYTES, KeeperSession
 from ccmux_server.keeper.spawn import spawn
 from ccmux_server.system import calls
 
-_LONGEST_BACK_OFF = 30.0
-_HEALTHY_AFTER = 5.0
-_HANDOVER_SECONDS = 5.0
-_SHUTDOWN_SECONDS = 5.0
+_MAX_BACK_OFF_S = 30.0
+_HEALTHY_AFTER_S = 5.0
+_HANDOVER_TIMEOUT_S = 5.0
+_SHUTDOWN_TIMEOUT_S = 5.0
 
 
 class Keeper:
@@ -48,7 +48,7 @@ class Keeper:
             signal.signal(number, self._signalled)
         self._watch(wake_reader, partial(self._reap, wake_reader))
         self._listen()
-        self._admit(first_server)
+        self._add_connection(first_server)
 
     def run(self) -> None:
         while self._running:
@@ -56,13 +56,13 @@ class Keeper:
                 wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._server.unsent else 0)
                 self._selector.modify(self._server.socket, wanted, self._selector.get_key(self._server.socket).data)
             if self._restart_at is not None:
-                self._restart_at = max(self._restart_at, self._signalled_at + _SHUTDOWN_SECONDS)
+                self._restart_at = max(self._restart_at, self._signalled_at + _SHUTDOWN_TIMEOUT_S)
             timeout = None if self._restart_at is None else max(0.0, self._restart_at - time.monotonic())
             for key, _ in self._selector.select(timeout):
                 if self._selector.get_map().get(key.fd) is key:
                     self._guarded(key.data)
-            if time.monotonic() < self._signalled_at + _SHUTDOWN_SECONDS:
-                self._running &= any(held.exit is None for held in self._sessions.values())
+            if time.monotonic() < self._signalled_at + _SHUTDOWN_TIMEOUT_S:
+                self._running &= any(session.exit is None for session in self._sessions.values())
             elif self._restart_at is not None and time.monotonic() >= self._restart_at:
                 self._guarded(self._start_server)
         if calls.identity(self._path) == self._listening_as:
@@ -110,11 +110,11 @@ class Keeper:
             time.sleep(0.01)  # out of descriptors: the listener stays readable, and must not spin
             return
         if calls.peer_uid(connection) == os.getuid():
-            self._admit(connection)
+            self._add_connection(connection)
         else:
             connection.close()
 
-    def _admit(self, connection: socket.socket) -> None:
+    def _add_connection(self, connection: socket.socket) -> None:
         self._watch(connection, partial(self._serve, Channel(connection)))
 
     def _serve(self, channel: Channel) -> None:
@@ -124,32 +124,32 @@ class Keeper:
         except (ValueError, TypeError, IndexError):
             packets = None
         if packets is None:
-            self._part(channel)
+            self._disconnect(channel)
         for packet in packets or ():
-            self._guarded(partial(self._obey, channel, packet))
+            self._guarded(partial(self._dispatch, channel, packet))
 
-    def _obey(self, channel: Channel, packet: Packet) -> None:
+    def _dispatch(self, channel: Channel, packet: Packet) -> None:
         op = packet.fields["op"]
         if op == "hello":
-            self._greet(channel, packet.fields)
+            self._handle_hello(channel, packet.fields)
         elif channel is self._server and (handler := getattr(self, f"_on_{op}", None)):
             handler(channel, packet)
 
-    def _greet(self, channel: Channel, hello: dict[str, Any]) -> None:
+    def _handle_hello(self, channel: Channel, hello: dict[str, Any]) -> None:
         while (old := self._server) and calls.hung_up(old.socket):
-            self._serve(old)  # its last words come first
+            self._serve(old)  # its unread messages come first
         if self._server or VERSION not in hello["versions"]:
             channel.send("refused", version=VERSION, pid=os.getpid())
             return
         self._server, self._server_command, self._server_since = channel, hello["command"], time.monotonic()
         self._restart_at, self._handing_over = None, False
         channel.send("hello", self._memo, version=VERSION, pid=os.getpid())
-        for held in self._sessions.values():
-            self._unwatch(held.master)
-            held.lend(channel)
+        for session in self._sessions.values():
+            self._unwatch(session.master)
+            session.hand_over(channel)
         channel.send("ready")
 
-    def _part(self, channel: Channel) -> None:
+    def _disconnect(self, channel: Channel) -> None:
         self._unwatch(channel.socket)
         channel.close()
         if channel is not self._server:
@@ -157,12 +157,12 @@ class Keeper:
         self._server = None
         self._listen()
         now = time.monotonic()
-        self._back_off = 0.0 if now - self._server_since > _HEALTHY_AFTER else min(self._back_off, 0.5)
-        self._restart_at = now + (_HANDOVER_SECONDS if self._handing_over else self._back_off)
+        self._back_off = 0.0 if now - self._server_since > _HEALTHY_AFTER_S else min(self._back_off, 0.5)
+        self._restart_at = now + (_HANDOVER_TIMEOUT_S if self._handing_over else self._back_off)
         self._start_draining()
 
     def _start_server(self) -> None:
-        self._back_off = min(_LONGEST_BACK_OFF, max(0.1, self._back_off * 2))
+        self._back_off = min(_MAX_BACK_OFF_S, max(0.1, self._back_off * 2))
         self._restart_at = time.monotonic() + max(2.0, self._back_off)
         if self._handing_over:
             self._handing_over = False
@@ -173,20 +173,20 @@ class Keeper:
     # Sessions
 
     def _start_draining(self) -> None:
-        for held in self._sessions.values():
-            if held.master is not None and held.master not in self._selector.get_map():
-                self._watch(held.master, partial(self._drain, held, held.master))
+        for session in self._sessions.values():
+            if session.master is not None and session.master not in self._selector.get_map():
+                self._watch(session.master, partial(self._drain, session, session.master))
 
-    def _drain(self, held: KeeperSession, master: int) -> None:
+    def _drain(self, session: KeeperSession, master: int) -> None:
         try:
             data = os.read(master, 1 << 16)
         except BlockingIOError:
             return
         except OSError:
             data = b""
-        held.note("missed", data, lossless=self._handing_over)
+        session.append("missed", data, lossless=self._handing_over)
         # A planned restart loses no byte: for its short while, a program that floods has to wait.
-        if not data or (self._handing_over and held.journal_bytes >= JOURNAL_BYTES):
+        if not data or (self._handing_over and session.journal_bytes >= JOURNAL_BYTES):
             self._unwatch(master)
 
     def _reap(self, wake_reader: int) -> None:
@@ -194,25 +194,25 @@ class Keeper:
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 code = os.waitstatus_to_exitcode(reaped[1])
-                for held in self._sessions.values():
-                    if held.pid == reaped[0] and held.exit is None:
-                        self._ended(held, code if code >= 0 else None, -code if code < 0 else None)
+                for session in self._sessions.values():
+                    if session.pid == reaped[0] and session.exit is None:
+                        self._ended(session, code if code >= 0 else None, -code if code < 0 else None)
 
-    def _ended(self, held: KeeperSession, code: int | None, signal: int | None) -> None:
-        held.exit = {"code": code, "signal": signal}
+    def _ended(self, session: KeeperSession, code: int | None, signal: int | None) -> None:
+        session.exit = {"code": code, "signal": signal}
         if self._server:
-            self._server.send("exited", uid=held.uid, pid=held.pid, exit=held.exit)
+            self._server.send("exited", uid=session.uid, pid=session.pid, exit=session.exit)
 
-    def _foster_ended(self, held: KeeperSession, exit_fd: int) -> None:
+    def _adopted_ended(self, session: KeeperSession, exit_fd: int) -> None:
         self._unwatch(exit_fd)
         os.close(exit_fd)
-        self._ended(held, None, None)
+        self._ended(session, None, None)
 
-    def _release(self, server: Channel, held: KeeperSession | None) -> None:
-        if held and held.master is not None:
-            server.withdraw(held.master)
-            os.close(held.master)
-            held.master = None
+    def _close_pty(self, server: Channel, session: KeeperSession | None) -> None:
+        if session and session.master is not None:
+            server.withdraw(session.master)
+            os.close(session.master)
+            session.master = None
 
     # What a server may ask
 
@@ -223,42 +223,42 @@ class Keeper:
         except Exception as error:
             server.send("failed", uid=uid, error=str(error), errno=getattr(error, "errno", None))
             return
-        self._release(server, self._sessions.get(uid))
+        self._close_pty(server, self._sessions.get(uid))
         self._sessions[uid] = KeeperSession(uid, pid, master, packet.blob)
         server.send("spawned", fd=master, uid=uid, pid=pid)
 
     def _on_foster(self, server: Channel, packet: Packet) -> None:
-        """Takes over a session of a keeper that died. Its program is not our child, so its status is lost."""
-        held = self._sessions[packet.fields["uid"]] = KeeperSession(
+        """Adopts a session of a keeper that died. Its program is not our child, so its status is lost."""
+        session = self._sessions[packet.fields["uid"]] = KeeperSession(
             packet.fields["uid"], packet.fields["pid"], packet.fd, packet.blob
         )
-        if held.pid is None:
-            held.exit = {"code": None, "signal": None}
+        if session.pid is None:
+            session.exit = {"code": None, "signal": None}
             return
         try:
-            exit_fd = calls.exit_descriptor(held.pid)
+            exit_fd = calls.exit_descriptor(session.pid)
         except ProcessLookupError:  # it ended along with the last keeper
-            self._ended(held, None, None)
+            self._ended(session, None, None)
         else:
-            self._watch(exit_fd, partial(self._foster_ended, held, exit_fd))
+            self._watch(exit_fd, partial(self._adopted_ended, session, exit_fd))
 
     def _on_record(self, server: Channel, packet: Packet) -> None:
         self._sessions[packet.fields["uid"]].record = packet.blob
 
     def _on_journal(self, server: Channel, packet: Packet) -> None:
-        held, kind = self._sessions[packet.fields["uid"]], packet.fields["kind"]
+        session, kind = self._sessions[packet.fields["uid"]], packet.fields["kind"]
         if kind == "checkpoint":
-            held.checkpoint(packet.blob)
+            session.checkpoint(packet.blob)
         elif kind == "input":
-            held.input = packet.blob
+            session.input = packet.blob
         else:
-            held.note(kind, packet.blob)
+            session.append(kind, packet.blob)
 
     def _on_close(self, server: Channel, packet: Packet) -> None:
-        self._release(server, self._sessions.get(packet.fields["uid"]))
+        self._close_pty(server, self._sessions.get(packet.fields["uid"]))
 
     def _on_forget(self, server: Channel, packet: Packet) -> None:
-        self._release(server, self._sessions.pop(packet.fields["uid"], None))
+        self._close_pty(server, self._sessions.pop(packet.fields["uid"], None))
 
     def _on_memo(self, server: Channel, packet: Packet) -> None:
         self._memo = packet.blob

@@ -1,7 +1,6 @@
 """What the keeper holds for one session."""
 
 from collections import deque
-from typing import Any
 
 from ccmux_server.keeper.channel import Channel
 
@@ -10,7 +9,7 @@ _ENTRY_BYTES = 1 << 16
 
 
 class KeeperSession:
-    """The record and the checkpoint are the server's, and mean nothing to the keeper.
+    """The record and the checkpoint are the server's, and the keeper never decodes them.
 
     The journal is what happened since the checkpoint: `output` that a server has seen, `missed` output that none
     has, and each `resize`.
@@ -34,17 +33,15 @@ class KeeperSession:
         self._journal.clear()
         self.journal_bytes = 0
 
-    def note(self, kind: str, data: bytes, *, lossless: bool = False) -> None:
+    def append(self, kind: str, data: bytes, *, lossless: bool = False) -> None:
         self.journal_bytes += len(data)
-        if kind != "resize" and self._journal and self._journal[-1][0] == kind and self._has_room():
-            self._journal[-1][1].extend(data)
+        last = self._journal[-1] if self._journal else None
+        if kind != "resize" and last and last[0] == kind and len(last[1]) < _ENTRY_BYTES:
+            last[1].extend(data)
         else:
             self._journal.append((kind, bytearray(data)))
         if not lossless:
             self._drop_oldest()
-
-    def _has_room(self) -> bool:
-        return len(self._journal[-1][1]) < _ENTRY_BYTES
 
     def _drop_oldest(self) -> None:
         resize = None
@@ -59,9 +56,10 @@ class KeeperSession:
             self._journal.appendleft(resize)
             self.journal_bytes += len(resize[1])
 
-    def lend(self, server: Channel) -> None:
-        fields: dict[str, Any] = {"pid": self.pid, "exit": self.exit, "dropped": self.dropped}
-        server.send("session", self.record, self.master, uid=self.uid, **fields)
+    def hand_over(self, server: Channel) -> None:
+        server.send(
+            "session", self.record, self.master, uid=self.uid, pid=self.pid, exit=self.exit, dropped=self.dropped
+        )
         server.send("journal", self._checkpoint, uid=self.uid, kind="checkpoint")
         for kind, data in self._journal:
             server.send("journal", bytes(data), uid=self.uid, kind=kind)

@@ -25,11 +25,11 @@ class Reporters:
         self._alerts = Alerts(sessions, self._notifier.notify)
         self.board = ProjectStatusTracker(services, sessions, self._status_file.show)
         self.meter = UsageRecorder(services, sessions)
-        services.log.listeners += [self._alerts.take, self.board.take, self.meter.take]
+        services.log.listeners += [self._alerts.handle_event, self.board.handle_event, self.meter.handle_event]
 
     async def run(self) -> None:
         """Starts once the sessions are loaded. A server that answers once never runs it."""
-        self._alerts.meet_sessions()
+        self._alerts.sync_sessions()
         async with trio.open_nursery() as nursery:
             for job in (self.board.run, self._status_file.run, self._notifier.run, self.meter.run):
                 nursery.start_soon(_keep_running, job)

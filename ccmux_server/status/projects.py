@@ -1,4 +1,4 @@
-"""Keeps each project's status, and announces its changes."""
+"""Keeps each project's status, and publishes its changes."""
 
 import time
 from collections.abc import Callable
@@ -13,15 +13,15 @@ from ccmux.states import State
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.services import Services
 from ccmux_server.sessions.session import Session
-from ccmux_server.status.shared_file import Overrides
+from ccmux_server.status.shared_file import SharedStatusReader
 from ccmux_server.system.timing import Alarm
 
-EXITED_SECONDS = 5.0
-_PAUSE_SECONDS = 0.05
-_RENEW_SECONDS = 0.25
+EXITED_SHOWN_S = 5.0
+_MIN_INTERVAL_S = 0.05
+_RENEW_BEFORE_S = 0.25
 """A status is looked at again this long before its TTL ends, so that one that has been refreshed never lapses."""
 
-_Lease = tuple[float, int]
+_Validity = tuple[float, int]
 """From when a status holds, and its TTL in milliseconds."""
 
 
@@ -32,65 +32,67 @@ class ProjectStatusTracker:
         self._log = services.log
         self._sessions = sessions
         self._show = show
-        self._overrides = Overrides(services, sessions)
+        self._shared = SharedStatusReader(services, sessions)
         self._alarm = Alarm()
-        self._statuses: dict[str, tuple[SessionInfo, _Lease, ProjectStatus]] = {}
+        self._statuses: dict[str, tuple[SessionInfo, _Validity, ProjectStatus]] = {}
         self._expiries: list[float] = []
         last = {event.project: event.status for event in self._log.recent if isinstance(event, ProjectChanged)}
-        self._announced = {project: status for project, status in last.items() if status}
+        self._published = {project: status for project, status in last.items() if status}
 
-    def take(self, event: Event) -> None:
+    def handle_event(self, event: Event) -> None:
         if isinstance(event, SessionEvent) and not isinstance(event, InfoChanged | Alert):
             self._alarm.ring_by(0)
 
     def tick(self) -> None:
-        if self._overrides.look():
+        if self._shared.refresh():
             self._alarm.ring_by(0)
 
     async def run(self) -> None:
         while True:
-            self._announce(self._survey())
-            await trio.sleep(_PAUSE_SECONDS)
+            self._publish(self._compute())
+            await trio.sleep(_MIN_INTERVAL_S)
             if self._expiries:
                 left = min(self._expiries) - time.time()
-                self._alarm.ring_by(time.monotonic() + left - (_RENEW_SECONDS if left > _RENEW_SECONDS else 0))
+                self._alarm.ring_by(time.monotonic() + left - (_RENEW_BEFORE_S if left > _RENEW_BEFORE_S else 0))
             await self._alarm.wait()
 
     def current(self) -> dict[str, ProjectStatus]:
-        statuses = self._survey()
-        if statuses != self._announced:
+        statuses = self._compute()
+        if statuses != self._published:
             self._alarm.ring_by(0)
         return statuses
 
     def clear(self) -> None:
-        self._announce({})
+        self._publish({})
 
-    def _survey(self) -> dict[str, ProjectStatus]:
-        now, overrides = time.time(), self._overrides
-        overrides.look()
-        overrides.match(now)
-        self._expiries = [] if overrides.next_expiry is None else [overrides.next_expiry]
+    def _compute(self) -> dict[str, ProjectStatus]:
+        now, shared = time.time(), self._shared
+        shared.refresh()
+        shared.match(now)
+        self._expiries = [] if shared.next_expiry is None else [shared.next_expiry]
         statuses = {}
         for session in self._sessions:
             info = session.info
-            at, ttl_ms = lease = self._lease(session, now)
+            at, ttl_ms = validity = self._validity(session, now)
             if ttl_ms and now < at + ttl_ms / 1000:
                 self._expiries.append(at + ttl_ms / 1000)
             elif info.state is State.EXITED:
                 continue
             last = self._statuses.get(session.uid)
-            unchanged = last and last[0] is info and last[1] == lease
-            statuses[session.uid] = last if last and unchanged else (info, lease, projects.session_status(info, *lease))
+            unchanged = last and last[0] is info and last[1] == validity
+            statuses[session.uid] = (
+                last if last and unchanged else (info, validity, projects.session_status(info, *validity))
+            )
         self._statuses = statuses
         own = (status for _, _, status in statuses.values())
-        return projects.by_project([*(entry.status for entry in overrides.unmatched), *own])
+        return projects.by_project([*(entry.status for entry in shared.unmatched), *own])
 
-    def _lease(self, session: Session, now: float) -> _Lease:
-        """What ccmux itself detects holds until ccmux replaces it. What a program claims has the claim's TTL."""
+    def _validity(self, session: Session, now: float) -> _Validity:
+        """A status that ccmux detects has no TTL. One that a program reports has the TTL of that report."""
         info, program = session.info, session.program
         if info.state is State.EXITED:
-            return info.state_since, round(EXITED_SECONDS * 1000)
-        if info.source == "file" and (entry := self._overrides.entry_of(program)):
+            return info.state_since, round(EXITED_SHOWN_S * 1000)
+        if info.source == "file" and (entry := self._shared.entry_of(program)):
             return entry.at, entry.status.ttl_ms
         if info.source not in ("file", "status") or program is None:
             return info.state_since, 0
@@ -103,20 +105,20 @@ class ProjectStatusTracker:
         if last and last[0] is info and last[1][1]:
             # A line that is only repeated is renewed as it is about to run out, and not each time.
             was = last[1][0]
-            if at - was < _PAUSE_SECONDS or now < was + TTL - _RENEW_SECONDS - _PAUSE_SECONDS:
+            if at - was < _MIN_INTERVAL_S or now < was + TTL - _RENEW_BEFORE_S - _MIN_INTERVAL_S:
                 return last[1]
         return at, round(TTL * 1000)
 
-    def _announce(self, statuses: dict[str, ProjectStatus]) -> None:
-        before, self._announced = self._announced, statuses
+    def _publish(self, statuses: dict[str, ProjectStatus]) -> None:
+        before, self._published = self._published, statuses
         for project in sorted(before.keys() | statuses.keys()):
-            if _is_news(before.get(project), statuses.get(project)):
+            if _has_changed(before.get(project), statuses.get(project)):
                 self._log.publish(ProjectChanged(project=project, status=statuses.get(project)))
         self._show(statuses)
 
 
-def _is_news(before: ProjectStatus | None, after: ProjectStatus | None) -> bool:
-    """A renewed TTL is not."""
+def _has_changed(before: ProjectStatus | None, after: ProjectStatus | None) -> bool:
+    """Whether they differ in more than a renewed TTL."""
     if before is None or after is None or before is after:
         return before is not after
     return replace(before, at=after.at, ttl_ms=after.ttl_ms) != after

@@ -1,4 +1,4 @@
-"""Gives each session its entry in the shared status file."""
+"""Reads the status file that other programs write, and passes each entry to the session that it names."""
 
 import time
 
@@ -11,7 +11,7 @@ from ccmux_server.sessions.running.program import Program
 from ccmux_server.sessions.services import Services
 
 
-class Overrides:
+class SharedStatusReader:
     def __init__(self, services: Services, sessions: SessionRegistry) -> None:
         self.unmatched: list[Entry] = []
         """The live entries that name no running session, and count for their projects alone."""
@@ -20,15 +20,15 @@ class Overrides:
         self._sessions = sessions
         self._file = SharedFile(services.paths)
         self._given: dict[Program, Entry | None] = {}
-        self._untold = False
+        self._problems_unreported = False
         self._rebuilding = False
 
-    def look(self) -> bool:
-        """Says whether `match` has work to do."""
+    def refresh(self) -> bool:
+        """Reads the file if it has changed. Returns whether `match` has work to do."""
         changed = self._file.refresh()
-        self._untold |= changed
-        if self._untold and not self._file.being_written:
-            self._untold = False
+        self._problems_unreported |= changed
+        if self._problems_unreported and not self._file.being_written:
+            self._problems_unreported = False
             self._problems.replace("shared status", self._file.problems)
         return changed or self._rebuilding
 
@@ -58,7 +58,7 @@ class Overrides:
 
 
 def _observation(entry: Entry | None, now: float) -> FileEntry:
-    """With no entry, one that ends the last."""
+    """With no entry, an observation that has already expired, which ends the previous one."""
     if entry is None:
         return FileEntry(tool=None, state=State.IDLE, description="", until=time.monotonic())
     status, until = entry.status, time.monotonic() + entry.until - now

@@ -12,8 +12,8 @@ from ccmux.formats.projects import StatusDocument
 from ccmux_server.sessions.services import Services
 from ccmux_server.system.timing import Signal
 
-_PAUSE_SECONDS = 0.11
-_RETRY_SECONDS = 1.0
+_WRITE_INTERVAL_S = 0.11
+_RETRY_INTERVAL_S = 1.0
 
 
 class StatusFile:
@@ -47,14 +47,12 @@ class StatusFile:
                 await trio.to_thread.run_sync(self._write, path, statuses)
             except (OSError, ValueError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error
-                problems.set(
-                    "status file", f"cannot write {path!r}: {cause}; mend it, or set status_file in the config"
-                )
-                await trio.sleep(_RETRY_SECONDS)
+                problems.set("status file", f"cannot write {path!r}: {cause}; fix it, or set status_file in the config")
+                await trio.sleep(_RETRY_INTERVAL_S)
             else:
                 self._written = statuses
                 problems.clear("status file")
-                await trio.sleep(_PAUSE_SECONDS)
+                await trio.sleep(_WRITE_INTERVAL_S)
 
     def empty(self) -> None:
         if self._written_to and os.path.exists(self._written_to):

@@ -1,4 +1,4 @@
-"""Keeps the book of usage current, and on disk. The event log is its journal, so it need be saved only now and then."""
+"""Keeps the usage totals up to date, and saves them now and then. What is not yet saved is read from the event log."""
 
 import contextlib
 import os
@@ -16,10 +16,9 @@ from ccmux_server.sessions.services import Services
 from ccmux_server.sessions.session import Session
 from ccmux_server.system.timing import Signal
 from ccmux_server.usage import spending
-from ccmux_server.usage.summary import summarise
-from ccmux_server.usage.totals import UsageTotals
+from ccmux_server.usage.totals import UsageTotals, summarise
 
-_SAVE_SECONDS = 10.0
+_SAVE_INTERVAL_S = 10.0
 
 
 class UsageRecorder:
@@ -29,27 +28,27 @@ class UsageRecorder:
         self._path = f"{services.paths.state}/usage.json"
         self._unsaved = False
         self._changed = Signal()
-        self._left_alone = False
-        self._entered: dict[str, object] = {}
-        self._book = self._load()
+        self._keep_file = False
+        self._recorded: dict[str, object] = {}
+        self._totals = self._load()
         self._catch_up()
 
-    def take(self, event: Event) -> None:
-        self._book.take(event)
+    def handle_event(self, event: Event) -> None:
+        self._totals.handle_event(event)
         if isinstance(event, SessionEvent):
             if isinstance(event, InfoChanged) and (session := self._sessions.get(event.uid)):
-                self._enter_tokens(session)
-            elif event.uid not in self._book.tabs:
-                self._entered.pop(event.uid, None)
+                self._record_tokens(session)
+            elif event.uid not in self._totals.listed:
+                self._recorded.pop(event.uid, None)
             self._unsaved = True
             self._changed.notify()
 
     def report(self) -> UsageReport:
-        self._meet_sessions()
-        return summarise(self._book, {session.uid for session in self._sessions}, self._services.prices)
+        self._sync_sessions()
+        return summarise(self._totals, {session.uid for session in self._sessions}, self._services.prices)
 
     async def run(self) -> None:
-        self._meet_sessions()
+        self._sync_sessions()
         while True:
             await self._changed.until(lambda: self._unsaved)
             try:
@@ -58,27 +57,27 @@ class UsageRecorder:
                 self._unsaved = True
                 self._services.problems.set("usage", f"cannot write {self._path}: {error.strerror}")
             else:
-                if not self._left_alone:
+                if not self._keep_file:
                     self._services.problems.clear("usage")
-            await trio.sleep(_SAVE_SECONDS)
+            await trio.sleep(_SAVE_INTERVAL_S)
 
     def close(self) -> None:
-        self._meet_sessions()
+        self._sync_sessions()
         if os.path.isdir(self._services.paths.state):
             with contextlib.suppress(OSError):  # the next server reads the events instead
                 self._write(self._encoded())
 
-    def _meet_sessions(self) -> None:
-        now, book = time.time(), self._book
-        for uid in book.tabs.keys() - {session.uid for session in self._sessions}:
-            del book.tabs[uid]
+    def _sync_sessions(self) -> None:
+        now, totals = time.time(), self._totals
+        for uid in totals.listed.keys() - {session.uid for session in self._sessions}:
+            del totals.listed[uid]
         for session in self._sessions:
-            book.meet(session.info, now)
-            self._enter_tokens(session)
+            totals.sync_session(session.info, now)
+            self._record_tokens(session)
             if session.program:
-                book.alive_at = now
+                totals.alive_at = now
 
-    def _enter_tokens(self, session: Session) -> None:
+    def _record_tokens(self, session: Session) -> None:
         info, prices = session.info, self._services.prices
         if info.usage is None:
             return
@@ -87,13 +86,13 @@ class UsageRecorder:
         conversation = watch.conversation if watch else None
         # The agent's files may be a conversation ahead of the event, or only partly read again after a restart.
         exact = watch and usage and conversation and conversation.session_id == info.session_id
-        if self._entered.get(session.uid) == (facts := (info.session_id, info.usage, info.cost, exact and usage)):
+        if self._recorded.get(session.uid) == (facts := (info.session_id, info.usage, info.cost, exact and usage)):
             return
-        self._entered[session.uid] = facts
+        self._recorded[session.uid] = facts
         if watch and exact:
-            whole = spending.reckoned(usage, watch.cost_by_model, watch.prices)
-            self._book.enter_models(session.uid, info.session_id, whole, prices)
-        self._book.enter_total(session.uid, info, prices)
+            whole = spending.with_costs(usage, watch.cost_by_model, watch.prices)
+            self._totals.record_models(session.uid, info.session_id, whole, prices)
+        self._totals.record_total(session.uid, info, prices)
 
     def _load(self) -> UsageTotals:
         try:
@@ -106,29 +105,29 @@ class UsageRecorder:
             return UsageTotals()
         except (OSError, msgspec.DecodeError, UnicodeError) as error:
             problem = f"{self._path} cannot be read ({error}), so only recent use is counted; remove it to start anew"
-        self._left_alone = True
+        self._keep_file = True
         self._services.problems.set("usage", problem)
         return UsageTotals()
 
     def _catch_up(self) -> None:
-        book, log = self._book, self._services.log
-        if book.log_id != log.log_id or book.seq > log.seq:
-            book.seq = log.seq if book.log_id == log.log_id else 0
-            book.log_id = log.log_id
-            book.stop_clocks()
-        while events := log.after(book.seq):
+        totals, log = self._totals, self._services.log
+        if totals.log_id != log.log_id or totals.seq > log.seq:
+            totals.seq = log.seq if totals.log_id == log.log_id else 0
+            totals.log_id = log.log_id
+            totals.forget_states()
+        while events := log.after(totals.seq):
             for event in events:
-                book.take(event)
+                totals.handle_event(event)
                 if isinstance(event, InfoChanged) and event.usage:
-                    book.enter_total(event.uid, event, self._services.prices)
+                    totals.record_total(event.uid, event, self._services.prices)
             self._unsaved = True
 
     def _encoded(self) -> bytes:
         self._unsaved = False
-        self._book.shrink(self._services.prices)
-        return msgspec.json.encode(self._book)
+        self._totals.shrink(self._services.prices)
+        return msgspec.json.encode(self._totals)
 
     def _write(self, data: bytes) -> None:
-        self._left_alone = self._left_alone and os.path.lexists(self._path)
-        if not self._left_alone:
+        self._keep_file = self._keep_file and os.path.lexists(self._path)
+        if not self._keep_file:
             write_atomically(self._path, data, sync=True)

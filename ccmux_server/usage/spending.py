@@ -10,8 +10,8 @@ from ccmux.config.prices import Prices
 from ccmux.events import Usage
 
 
-class Spent(Struct, frozen=True, omit_defaults=True):
-    """One model's tokens. `cost` was reckoned when they were used, and may be the agent's own figure.
+class ModelCost(Struct, frozen=True, omit_defaults=True):
+    """One model's tokens. `cost` was worked out when they were used, and may be the agent's own figure.
 
     `by_user` is what the user's own price then made of them, if there was one: it shows when that price has changed.
     """
@@ -20,26 +20,28 @@ class Spent(Struct, frozen=True, omit_defaults=True):
     cost: float | None = None
     by_user: float | None = None
 
-    def priced(self, model: str, prices: Prices) -> "Spent":
+    def priced(self, model: str, prices: Prices) -> "ModelCost":
         by_user = _by_user(model, self.usage, prices)
         same = (
             by_user is self.by_user if by_user is None or self.by_user is None else math.isclose(by_user, self.by_user)
         )
-        return self if same and self.cost is not None else Spent(self.usage, prices.cost(model, self.usage), by_user)
+        return (
+            self if same and self.cost is not None else ModelCost(self.usage, prices.cost(model, self.usage), by_user)
+        )
 
 
-ByModel = dict[str, Spent]
+ByModel = dict[str, ModelCost]
 
 
 def _by_user(model: str, usage: Usage, prices: Prices) -> float | None:
     return prices.cost(model, usage) if prices.is_overridden(model) else None
 
 
-def reckoned(usage: Mapping[str, Usage], costs: Mapping[str, float | None], prices: Prices) -> ByModel:
+def with_costs(usage: Mapping[str, Usage], costs: Mapping[str, float | None], prices: Prices) -> ByModel:
     """A model may have a cost and no tokens: an agent charges for side calls that its transcript leaves out."""
     used = {model: usage.get(model, Usage()) for model in {**usage, **costs}}
     return {
-        model or "unknown": Spent(tokens, costs.get(model), _by_user(model, tokens, prices))
+        model or "unknown": ModelCost(tokens, costs.get(model), _by_user(model, tokens, prices))
         for model, tokens in used.items()
         if tokens.total or costs.get(model)
     }
@@ -54,24 +56,24 @@ def tokens(spent: ByModel) -> Usage:
     return sum((one.usage for one in spent.values()), Usage())
 
 
-def added(parts: Iterable[ByModel], prices: Prices) -> ByModel:
-    grouped: dict[str, list[Spent]] = {}
+def add(parts: Iterable[ByModel], prices: Prices) -> ByModel:
+    grouped: dict[str, list[ModelCost]] = {}
     for part in parts:
         for model, spent in part.items():
             grouped.setdefault(model, []).append(spent.priced(model, prices))
     usage = {model: sum((one.usage for one in group), Usage()) for model, group in grouped.items()}
-    return reckoned(usage, {model: total_cost(one.cost for one in group) for model, group in grouped.items()}, prices)
+    return with_costs(usage, {model: total_cost(one.cost for one in group) for model, group in grouped.items()}, prices)
 
 
-def beyond(whole: Usage, part: Usage) -> Usage:
+def excess(whole: Usage, part: Usage) -> Usage:
     return Usage(*(max(0, count) for count in astuple(whole - part)))
 
 
-def less(whole: ByModel, part: ByModel, prices: Prices) -> ByModel:
-    """Both are priced by `prices` already."""
+def subtract(whole: ByModel, part: ByModel, prices: Prices) -> ByModel:
+    """`whole` and `part` must already be priced by `prices`."""
     usage, costs = {}, {}
     for model, spent in whole.items():
-        taken = part.get(model, Spent(Usage(), 0.0))
-        usage[model] = beyond(spent.usage, taken.usage)
+        taken = part.get(model, ModelCost(Usage(), 0.0))
+        usage[model] = excess(spent.usage, taken.usage)
         costs[model] = None if spent.cost is None or taken.cost is None else max(0.0, round(spent.cost - taken.cost, 8))
-    return reckoned(usage, costs, prices)
+    return with_costs(usage, costs, prices)

@@ -1,8 +1,9 @@
-"""What each session has used in each project, as of one event. It reads no file or clock."""
+"""What each session has used in each project, as of one event, and the report made of it. It reads no file or clock."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from ccmux.config.prices import Prices
 from ccmux.events import (
@@ -20,15 +21,16 @@ from ccmux.events import (
 )
 from ccmux.formats.stored import FORMAT, Versioned
 from ccmux.states import State
+from ccmux.wire.messages.reports import ModelUse, ProjectUse, SessionUse, UsageReport, Use
 from ccmux_server.usage import spending
 from ccmux_server.usage.spending import ByModel
 
-MOST_ACCOUNTS = 1000
-MOST_CONVERSATIONS = 3000
-_FOLDED = ""
+MAX_ENTRIES = 1000
+MAX_CONVERSATIONS = 3000
+_MERGED = ""
 
 
-class Account(Struct, kw_only=True):
+class UsageEntry(Struct, kw_only=True):
     """One session's use in one project. With no `uid`, that of the project's old sessions."""
 
     uid: str
@@ -40,11 +42,11 @@ class Account(Struct, kw_only=True):
     waited: float = 0.0
     idle: float = 0.0
     conversations: dict[str, ByModel] = {}
-    """This account's share of each."""
+    """This entry's share of each conversation."""
 
 
-class Tab(Struct, kw_only=True):
-    """A listed session. Its time has been entered up to `since`."""
+class ListedSession(Struct, kw_only=True):
+    """A listed session. Its time has been recorded up to `since`."""
 
     name: str
     project: str = ""
@@ -52,7 +54,7 @@ class Tab(Struct, kw_only=True):
     state: State = State.STARTING
     since: float = 0.0
     run: float = 0.0
-    """Stands for the conversation of an agent that has no id for it."""
+    """When the program started. It identifies a conversation that has no id."""
     conversation: str = ""
 
 
@@ -62,132 +64,182 @@ class UsageTotals(Versioned, kw_only=True):
     seq: int = 0
     alive_at: float = 0.0
     """When the sessions were last known to run, which is all that is known of when a power cut ended them."""
-    tabs: dict[str, Tab] = field(default_factory=dict)
-    accounts: dict[str, Account] = field(default_factory=dict)
+    listed: dict[str, ListedSession] = field(default_factory=dict, name="tabs")
+    entries: dict[str, UsageEntry] = field(default_factory=dict, name="accounts")
 
-    def meet(self, info: SessionInfo, now: float) -> None:
+    def sync_session(self, info: SessionInfo, now: float) -> None:
         """Carries on from how a session is now, in case some of its events were missed."""
-        tab = self.tabs.setdefault(info.uid, Tab(name=info.name, run=info.started_at))
-        self.enter_time(info.uid, now)
-        tab.name, tab.project, tab.agent, tab.state = info.name, info.project, info.agent, info.state
+        session = self.listed.setdefault(info.uid, ListedSession(name=info.name, run=info.started_at))
+        self.record_time(info.uid, now)
+        session.name, session.project, session.agent, session.state = info.name, info.project, info.agent, info.state
 
-    def take(self, event: Event) -> None:
-        """Takes all but tokens, which the caller may know better than the event does."""
+    def handle_event(self, event: Event) -> None:
+        """Records all but tokens, which the caller may know better than the event does."""
         self.seq = event.seq
         if isinstance(event, Gap):
-            self.stop_clocks()
+            self.forget_states()
         if not isinstance(event, SessionEvent):
             return
-        tab = self.tabs.setdefault(event.uid, Tab(name=event.session))
-        if tab.name != event.session:
-            tab.name = event.session
-            for account in self._accounts_of(event.uid):
-                account.name = event.session
+        session = self.listed.setdefault(event.uid, ListedSession(name=event.session))
+        if session.name != event.session:
+            session.name = event.session
+            for entry in self._entries_of(event.uid):
+                entry.name = event.session
         match event:
             case SessionStarted(info=info):
-                self.meet(info, event.at)
-                tab.run = info.started_at
+                self.sync_session(info, event.at)
+                session.run = info.started_at
             case StateChanged() if event.state is not State.EXITED:
-                self.enter_time(event.uid, event.at)
-                tab.agent, tab.state, self.alive_at = event.agent, event.state, event.at
+                self.record_time(event.uid, event.at)
+                session.agent, session.state, self.alive_at = event.agent, event.state, event.at
             case InfoChanged():
                 self.alive_at = event.at
-            case SessionUpdated() if event.project != tab.project:
-                self.enter_time(event.uid, event.at)
-                tab.project = event.project
+            case SessionUpdated() if event.project != session.project:
+                self.record_time(event.uid, event.at)
+                session.project = event.project
             case SessionExited():
                 unseen = event.lost and event.exit_code is None and event.signal is None
-                self.enter_time(event.uid, self.alive_at if unseen else event.at)
-                tab.state = State.EXITED
+                self.record_time(event.uid, self.alive_at if unseen else event.at)
+                session.state = State.EXITED
             case SessionRemoved():
-                del self.tabs[event.uid]
+                del self.listed[event.uid]
 
-    def stop_clocks(self) -> None:
+    def forget_states(self) -> None:
         """Events were lost, so nothing says how long each state held."""
-        for tab in self.tabs.values():
-            tab.state = State.UNKNOWN
+        for session in self.listed.values():
+            session.state = State.UNKNOWN
 
-    def enter_time(self, uid: str, now: float) -> None:
-        tab = self.tabs[uid]
-        seconds, tab.since = max(0.0, now - tab.since), now
-        if tab.agent is None or tab.state in (State.STARTING, State.UNKNOWN, State.EXITED):
+    def record_time(self, uid: str, now: float) -> None:
+        session = self.listed[uid]
+        seconds, session.since = max(0.0, now - session.since), now
+        if session.agent is None or session.state in (State.STARTING, State.UNKNOWN, State.EXITED):
             return
-        account = self._account(uid)
-        account.used_at = max(account.used_at, now)
-        if tab.state.busy:
-            account.worked += seconds
-        elif tab.state is State.AWAITING_CONFIRMATION:
-            account.waited += seconds
+        entry = self._entry(uid)
+        entry.used_at = max(entry.used_at, now)
+        if session.state.busy:
+            entry.worked += seconds
+        elif session.state is State.AWAITING_CONFIRMATION:
+            entry.waited += seconds
         else:
-            account.idle += seconds
+            entry.idle += seconds
 
-    def enter_models(self, uid: str, session_id: str | None, whole: ByModel, prices: Prices) -> None:
-        """`whole` is all that a conversation has used so far. This session's share is what no other has entered."""
+    def record_models(self, uid: str, session_id: str | None, whole: ByModel, prices: Prices) -> None:
+        """`whole` is all that a conversation has used so far. This session's share is what no other has recorded."""
         key = self._conversation(uid, session_id)
-        shares = [account for account in self.accounts.values() if key in account.conversations]
-        counted = sum(spending.tokens(account.conversations[key]).total for account in shares)
+        shares = [entry for entry in self.entries.values() if key in entry.conversations]
+        counted = sum(spending.tokens(entry.conversations[key]).total for entry in shares)
         if not whole or spending.tokens(whole).total < counted:
             return
-        account = self._account(uid)
-        others = spending.added((other.conversations[key] for other in shares if other is not account), prices)
-        account.conversations.pop(key, None)  # the latest comes last
-        if share := spending.less(spending.added([whole], prices), others, prices):
-            account.conversations[key] = share
+        entry = self._entry(uid)
+        others = spending.add((other.conversations[key] for other in shares if other is not entry), prices)
+        entry.conversations.pop(key, None)  # the latest comes last
+        if share := spending.subtract(spending.add([whole], prices), others, prices):
+            entry.conversations[key] = share
 
-    def enter_total(self, uid: str, facts: InfoChanged | SessionInfo, prices: Prices) -> None:
-        """Where only the sum is known, what has not been entered yet is put down to the conversation's model."""
+    def record_total(self, uid: str, facts: InfoChanged | SessionInfo, prices: Prices) -> None:
+        """Where only the sum is known, what has not been recorded yet is put down to the conversation's model."""
         key = self._conversation(uid, facts.session_id)
-        counted = spending.added((account.conversations.get(key, {}) for account in self.accounts.values()), prices)
+        counted = spending.add((entry.conversations.get(key, {}) for entry in self.entries.values()), prices)
         if (facts.usage or Usage()).total <= (before := spending.tokens(counted)).total:
             return
         model, paid = facts.model or "unknown", spending.total_cost([0.0, *(one.cost for one in counted.values())])
         cost = None if facts.cost is None or paid is None else max(0.0, facts.cost - paid)
-        more = spending.reckoned({model: spending.beyond(facts.usage or Usage(), before)}, {model: cost}, prices)
-        self.enter_models(uid, facts.session_id, spending.added([counted, more], prices), prices)
+        more = spending.with_costs({model: spending.excess(facts.usage or Usage(), before)}, {model: cost}, prices)
+        self.record_models(uid, facts.session_id, spending.add([counted, more], prices), prices)
 
     def shrink(self, prices: Prices) -> None:
-        """Folds the oldest detail into sums, so that the book stays small and its totals stay true."""
-        while len(self.accounts) > MOST_ACCOUNTS:
-            closed = (item for item in self._oldest_first() if item[1].uid not in self.tabs and item[0] != " ")
+        """Merges the oldest entries, so that the file stays small and its sums stay the same."""
+        while len(self.entries) > MAX_ENTRIES:
+            closed = (item for item in self._oldest_first() if item[1].uid not in self.listed and item[0] != " ")
             if (oldest := next(closed, None)) is None:
                 break
-            old = self.accounts.pop(oldest[0])
-            self._fold(old, old.project if old.uid else "", prices)
-        excess = sum(len(account.conversations) for account in self.accounts.values()) - MOST_CONVERSATIONS
-        # A listed session's latest conversation is still being entered, and would be counted again.
-        kept = {_FOLDED, *(tab.conversation for tab in self.tabs.values())}
-        for _, account in self._oldest_first() if excess > 0 else ():
-            if keys := [key for key in account.conversations if key not in kept][: max(0, excess)]:
-                parts = [account.conversations.pop(key, {}) for key in (_FOLDED, *keys)]
-                account.conversations[_FOLDED] = spending.added(parts, prices)
+            old = self.entries.pop(oldest[0])
+            self._merge(old, old.project if old.uid else "", prices)
+        excess = sum(len(entry.conversations) for entry in self.entries.values()) - MAX_CONVERSATIONS
+        # A listed session's latest conversation is still being recorded, and would be counted again.
+        kept = {_MERGED, *(session.conversation for session in self.listed.values())}
+        for _, entry in self._oldest_first() if excess > 0 else ():
+            if keys := [key for key in entry.conversations if key not in kept][: max(0, excess)]:
+                parts = [entry.conversations.pop(key, {}) for key in (_MERGED, *keys)]
+                entry.conversations[_MERGED] = spending.add(parts, prices)
                 excess -= len(keys)
 
-    def _fold(self, old: Account, project: str, prices: Prices) -> None:
-        kept = self.accounts.setdefault(f" {project}", Account(uid="", project=project))
+    def _merge(self, old: UsageEntry, project: str, prices: Prices) -> None:
+        kept = self.entries.setdefault(f" {project}", UsageEntry(uid="", project=project))
         kept.used_at = max(kept.used_at, old.used_at)
         kept.worked, kept.waited, kept.idle = kept.worked + old.worked, kept.waited + old.waited, kept.idle + old.idle
         for key, share in old.conversations.items():
-            kept.conversations[key] = spending.added([kept.conversations.get(key, {}), share], prices)
+            kept.conversations[key] = spending.add([kept.conversations.get(key, {}), share], prices)
 
-    def _oldest_first(self) -> list[tuple[str, Account]]:
-        return sorted(self.accounts.items(), key=lambda item: item[1].used_at)
+    def _oldest_first(self) -> list[tuple[str, UsageEntry]]:
+        return sorted(self.entries.items(), key=lambda item: item[1].used_at)
 
-    def _accounts_of(self, uid: str) -> Iterator[Account]:
-        return (account for account in self.accounts.values() if account.uid == uid)
+    def _entries_of(self, uid: str) -> Iterator[UsageEntry]:
+        return (entry for entry in self.entries.values() if entry.uid == uid)
 
-    def _account(self, uid: str) -> Account:
-        tab = self.tabs[uid]
-        account = self.accounts.setdefault(f"{uid} {tab.project}", Account(uid=uid, project=tab.project))
-        account.name, account.agent = tab.name, tab.agent or account.agent
-        account.used_at = max(account.used_at, tab.since)
-        return account
+    def _entry(self, uid: str) -> UsageEntry:
+        session = self.listed[uid]
+        entry = self.entries.setdefault(f"{uid} {session.project}", UsageEntry(uid=uid, project=session.project))
+        entry.name, entry.agent = session.name, session.agent or entry.agent
+        entry.used_at = max(entry.used_at, session.since)
+        return entry
 
     def _conversation(self, uid: str, session_id: str | None) -> str:
-        tab = self.tabs[uid]
-        nameless = f"{uid} {tab.run}"
-        if session_id and tab.conversation == nameless:  # an agent may tell its tokens before its id
-            for account in self._accounts_of(uid):
-                if nameless in account.conversations:
-                    account.conversations.setdefault(session_id, account.conversations.pop(nameless))
-        tab.conversation = session_id or nameless
-        return tab.conversation
+        session = self.listed[uid]
+        nameless = f"{uid} {session.run}"
+        if session_id and session.conversation == nameless:  # an agent may tell its tokens before its id
+            for entry in self._entries_of(uid):
+                if nameless in entry.conversations:
+                    entry.conversations.setdefault(session_id, entry.conversations.pop(nameless))
+        session.conversation = session_id or nameless
+        return session.conversation
+
+
+def summarise(totals: UsageTotals, uids: Collection[str], prices: Prices) -> UsageReport:
+    """Sessions and projects come in the order that they were last used. `uids` are those that `ls` shows."""
+    entries = sorted(totals.entries.values(), key=lambda entry: entry.used_at)
+    return UsageReport(
+        sessions=tuple(
+            SessionUse(
+                **asdict(_use(group, prices)),
+                name=group[-1].name,
+                uid=uid,
+                agent=group[-1].agent,
+                project=group[-1].project,
+                removed=uid not in uids,
+            )
+            for uid, group in _grouped(entries, lambda entry: entry.uid).items()
+            if uid
+        ),
+        projects=tuple(
+            ProjectUse(**asdict(_use(group, prices)), project=project)
+            for project, group in _grouped(entries, lambda entry: entry.project).items()
+        ),
+        models=tuple(
+            ModelUse(model=model, usage=spent.usage, cost=spent.cost)
+            for model, spent in sorted(_spent(entries, prices).items())
+        ),
+        total=_use(entries, prices),
+    )
+
+
+def _grouped(entries: Iterable[UsageEntry], key: Callable[[UsageEntry], str]) -> dict[str, list[UsageEntry]]:
+    groups: dict[str, list[UsageEntry]] = {}
+    for entry in entries:
+        groups[key(entry)] = [*groups.pop(key(entry), []), entry]
+    return groups
+
+
+def _spent(entries: Iterable[UsageEntry], prices: Prices) -> ByModel:
+    return spending.add((share for entry in entries for share in entry.conversations.values()), prices)
+
+
+def _use(entries: list[UsageEntry], prices: Prices) -> Use:
+    spent = _spent(entries, prices)
+    return Use(
+        usage=spending.tokens(spent) if spent else None,
+        cost=spending.total_cost(one.cost for one in spent.values()),
+        worked_seconds=round(sum(entry.worked for entry in entries), 3),
+        waited_seconds=round(sum(entry.waited for entry in entries), 3),
+        idle_seconds=round(sum(entry.idle for entry in entries), 3),
+    )

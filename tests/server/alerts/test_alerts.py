@@ -2,12 +2,12 @@ import pytest
 
 from ccmux.events import Confirmation, SessionExited, StateChanged
 from ccmux.states import State
-from ccmux_server.alerts.alerts import Course
+from ccmux_server.alerts.alerts import AlertState
 
 
 def alerts(steps, agent="claude"):
     """A step is a state, `ask:ID`, `echo` for mere output, `later`, or `exit:CODE` with a signal as a negative code."""
-    course, previous, now, found = Course(State.STARTING, False), State.STARTING, 0.0, []
+    alert_state, previous, now, found = AlertState(State.STARTING, False), State.STARTING, 0.0, []
     for word, _, detail in (step.partition(":") for step in steps.split()):
         if word == "later":
             now += 60
@@ -15,13 +15,13 @@ def alerts(steps, agent="claude"):
             code = int(detail) if detail else None
             killed = code is not None and code < 0
             event = SessionExited(at=now, exit_code=None if killed else code, signal=-code if killed else None)
-            found.append(course.exited(event))
+            found.append(alert_state.exited(event))
         else:
             state = State({"ask": "awaiting_confirmation", "echo": "active"}.get(word, word))
             dialog = Confirmation(id=detail, kind="permission") if detail else None
             confidence = 0.4 if word == "echo" else 0.9
             fields = {"agent": agent, "confidence": confidence, "confirmation": dialog}
-            found.append(course.changed(StateChanged(at=now, state=state, previous=previous, **fields)))
+            found.append(alert_state.changed(StateChanged(at=now, state=state, previous=previous, **fields)))
             previous = state
     return " ".join(filter(None, found))
 

@@ -7,7 +7,7 @@ import signal
 import psutil
 
 from ccmux.events import Alert
-from ccmux_server.alerts.notifier import RUNNING_AT_ONCE
+from ccmux_server.alerts.notifier import MAX_RUNNING_COMMANDS
 from tests.support.mux import is_running, wait_for
 from tests.support.puppet import Puppet
 
@@ -77,17 +77,17 @@ def test_a_slow_or_failing_command_harms_nothing(mux):
         - command: [no-such-program]
         - cat >> told
     """)
-    puppet, turns = Puppet(mux, "api"), RUNNING_AT_ONCE + 1
+    puppet, turns = Puppet(mux, "api"), MAX_RUNNING_COMMANDS + 1
     for _ in range(turns):
         puppet.says("working")
         puppet.says("blocked")
     assert len(lines(mux.home / "told", turns)) == turns
     slow = list(map(int, lines(mux.home / "slow", turns)))
     wait_for(lambda: not any(map(is_running, slow)), "the end of the slow command's children")
-    stuck = list(map(int, lines(mux.home / "stuck", RUNNING_AT_ONCE)))
+    stuck = list(map(int, lines(mux.home / "stuck", MAX_RUNNING_COMMANDS)))
     server = psutil.Process(mux.health().pid)
     wait_for(lambda: {child.pid for child in server.children()} == set(stuck), server.children)
-    assert len(stuck) == RUNNING_AT_ONCE
+    assert len(stuck) == MAX_RUNNING_COMMANDS
     problems = "\n".join(mux.health().problems)
     assert all(part in problems for part in ("ended after 1 s", "exited with 7 (no token)", "cannot start: No such"))
     mux.configure("")

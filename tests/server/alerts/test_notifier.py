@@ -5,7 +5,7 @@ import trio
 
 from ccmux.config.settings import Config, EventCommand, Notify
 from ccmux.events import Alert, SessionExited
-from ccmux_server.alerts.notifier import MOST_WAITING, RUNNING_AT_ONCE, Notifier, desktop_command
+from ccmux_server.alerts.notifier import MAX_RUNNING_COMMANDS, MAX_WAITING_COMMANDS, Notifier, desktop_command
 from ccmux_server.system.commands import run_command
 from ccmux_server.system.health import Problems
 
@@ -25,7 +25,7 @@ def test_applescript_gets_the_text_as_an_argument_and_no_notifier_is_no_error(tm
 def test_events_beyond_a_full_queue_are_dropped_and_the_user_is_told():
     config = Config(notify=Notify(desktop=False), on_event=(EventCommand(command="true"),))
     notifier = Notifier(SimpleNamespace(config=config, problems=(problems := Problems())))
-    for _ in range(RUNNING_AT_ONCE + MOST_WAITING):
+    for _ in range(MAX_RUNNING_COMMANDS + MAX_WAITING_COMMANDS):
         notifier.notify(ALERT, SessionExited())
     assert problems.lines() == ()
     notifier.notify(ALERT, SessionExited())
