@@ -88,105 +88,120 @@ class Fake:
 
 
 class Agent:
+    """Only the methods from `write` to `sleep` reach outside. `virtual_agent.py` replaces them."""
+
     def __init__(self, flags):
         self.flags = flags
         self.name = next((flag[4:] for flag in flags if flag.startswith("log=")), "fake")
         self.draft, self.unread, self.rows = "", b"", 0
 
-    def show(self, bottom, printed=""):
-        erase = "\r" + "\x1b[A" * self.rows + "\x1b[J"
-        self.rows = bottom.count("\n")
-        sys.stdout.write(f"\x1b[?2026h{erase}{printed}{bottom}\x1b[?2026l".replace("\n", "\r\n"))
+    def write(self, text):
+        sys.stdout.write(text)
         sys.stdout.flush()
-
-    def box(self, footer="", printed=""):
-        shown = f"[{len(self.draft)} characters]" if len(self.draft) > 100 else self.draft.replace("\n", "\n  ")
-        self.show(f"{RULE}\n> {shown}\n{RULE}\n{footer}", printed)
 
     def note(self, entry):
         with open(f"{self.name}.jsonl", "a") as file:
             file.write(json.dumps(entry) + "\n")
 
-    def key(self, timeout=None):
+    def exists(self, file):
+        return os.path.exists(file)
+
+    async def read(self, timeout):
+        if not select.select([0], [], [], timeout)[0]:
+            return None
+        data = os.read(0, 1 << 16) or sys.exit()
+        with open(f"{self.name}.keys", "ab") as file:
+            file.write(data)
+        return data
+
+    async def sleep(self, seconds):
+        time.sleep(seconds)
+
+    def show(self, bottom, printed=""):
+        erase = "\r" + "\x1b[A" * self.rows + "\x1b[J"
+        self.rows = bottom.count("\n")
+        self.write(f"\x1b[?2026h{erase}{printed}{bottom}\x1b[?2026l".replace("\n", "\r\n"))
+
+    def box(self, footer="", printed=""):
+        shown = f"[{len(self.draft)} characters]" if len(self.draft) > 100 else self.draft.replace("\n", "\n  ")
+        self.show(f"{RULE}\n> {shown}\n{RULE}\n{footer}", printed)
+
+    async def key(self, timeout=None):
         while not (found := _KEY.match(self.unread)):
-            if not select.select([0], [], [], timeout)[0]:
+            if (data := await self.read(timeout)) is None:
                 return None
-            data = os.read(0, 1 << 16) or sys.exit()
-            with open(f"{self.name}.keys", "ab") as file:
-                file.write(data)
             self.unread += data
         self.unread = self.unread[found.end() :]
         return found[0].decode(errors="replace")
 
-    def held(self, file):
+    async def held(self, file):
         """Whether the file came before an Escape."""
-        while not os.path.exists(file):
-            if self.key(0.01) == "\x1b":
+        while not self.exists(file):
+            if await self.key(0.01) == "\x1b":
                 return False
         return True
 
-    def dialog(self, question, options):
+    async def dialog(self, question, options):
         at = 0
         while True:
             self.show("\n".join([f"?? {question}", *(f"{' *'[n == at]} {text}" for n, text in enumerate(options))]))
-            key = self.key()
+            key = await self.key()
             at = min(max(at + (key == "\x1b[B") - (key == "\x1b[A"), 0), len(options) - 1)
             if key in ("\r", "\x1b"):
                 picked = options[at] if key == "\r" else "dismissed"
                 self.note(f"{question} {picked}")
                 return picked
 
-    def turn(self, prompt):
+    async def turn(self, prompt):
         """Returns the answer and the footer."""
         verb, _, rest = prompt.strip().partition(" ")
         if verb == "hold":
             self.box("working")
-            if not self.held(rest):
+            if not await self.held(rest):
                 self.draft = prompt
                 return "", ""
         elif verb == "run":
-            picks = [self.dialog(f"Run {one}?", ["Yes, always", "No", "Yes"]) for one in rest.split()]
+            picks = [await self.dialog(f"Run {one}?", ["Yes, always", "No", "Yes"]) for one in rest.split()]
             return ", ".join(picks), ""
         elif verb == "ask":
-            return self.dialog("Which one?", ["Yes", "Red", "Red wine", "7"]), ""
+            return await self.dialog("Which one?", ["Yes", "Red", "Red wine", "7"]), ""
         elif verb == "lines":
             return "\n".join(f"line {n}" for n in range(int(rest))), ""
         elif verb == "fail":
             return "", f"failed: {rest}"
         elif verb in ("/menu", "/blank"):
             self.show("Settings" if verb == "/menu" else "")
-            while self.key() != "\x1b":
+            while await self.key() != "\x1b":
                 pass
         elif verb == "quit":
             sys.exit()
         return f"got {len(prompt)}: {prompt.strip()[:20].splitlines()[0]}", ""
 
-    def run(self):
-        tty.setraw(0)
-        sys.stdout.write("\x1b[?2004h" + "\x1b[?1049h" * ("fullscreen" in self.flags))
+    async def run(self):
+        self.write("\x1b[?2004h" + "\x1b[?1049h" * ("fullscreen" in self.flags))
         if "late" in self.flags:
-            self.held("start")
-        if "trust" in self.flags and self.dialog("Trust this folder?", ["No, exit", "Yes"]) != "Yes":
+            await self.held("start")
+        if "trust" in self.flags and await self.dialog("Trust this folder?", ["No, exit", "Yes"]) != "Yes":
             return
         self.box()
         digesting, footer = False, ""
         while True:
-            key, printed = self.key(), ""
+            key, printed = await self.key(), ""
             if key.startswith("\x1b[200~"):
                 self.draft, digesting = self.draft + key[6:-6], "deaf" in self.flags
                 if "nagging" in self.flags:
-                    self.dialog("Run update?", ["Yes", "No"])
+                    await self.dialog("Run update?", ["Yes", "No"])
             elif key == "\r" and digesting:
                 digesting = False
                 self.show("")
-                time.sleep(0.1)
+                await self.sleep(0.1)
             elif key == "\r" and self.draft:
                 prompt, self.draft = self.draft, ""
                 self.note(prompt)
                 echo = "".join(f"| {line[:60]}\n" for line in prompt.split("\n")[:5])
                 self.box("" if "instant" in self.flags else "working", echo)
-                time.sleep(0 if "instant" in self.flags else 0.1)
-                answer, footer = self.turn(prompt)
+                await self.sleep(0 if "instant" in self.flags else 0.1)
+                answer, footer = await self.turn(prompt)
                 printed = answer + "\n"
             elif key == "\x15":
                 self.draft = self.draft[: self.draft.rfind("\n") + 1]
@@ -198,4 +213,5 @@ class Agent:
 
 
 if __name__ == "__main__":
-    Agent(sys.argv[1:]).run()
+    tty.setraw(0)
+    next(Agent(sys.argv[1:]).run().__await__(), None)  # as a script it blocks, and so needs no event loop
