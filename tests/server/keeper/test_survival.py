@@ -93,16 +93,23 @@ def test_a_query_asked_while_no_server_ran_is_not_answered(mux):
 
 def test_a_restart_loses_no_byte(mux):
     mux.configure("history: 200000")
-    counter = "import os\nn = 0\nwhile not os.path.exists('stop') and n < 150000: n += 1; print(n); os.sched_yield()"
-    mux.shell(f'python -c "{counter}"; echo done; cat', size=(12, 24))
+    # It has no last number, so it prints all through the handover, however fast or slow the machine is.
+    counter = """
+import os, time
+n = 0
+while not os.path.exists('stop'):
+    for n in range(n + 1, n + 21): print(n)
+    time.sleep(0.001 if n < 100000 else 0.05)
+print('done', n)"""
+    mux.shell(f'python -c "{counter}"; cat', size=(12, 24))
     mux.expect("work", r"\d")
     old = mux.health().pid
     assert "with 1 running" in mux.run("server", "restart").stdout
     assert (mux.health().pid != old, is_running(old)) == (True, False)
     (mux.folder / "stop").touch()
-    mux.expect("work", "done")
-    *numbers, _ = mux.client.read("work", history=True).split()
-    assert numbers == [str(number) for number in range(1, len(numbers) + 1)]
+    mux.expect("work", r"done \d")
+    *numbers, _, last = mux.client.read("work", history=True).split()
+    assert numbers == [str(number) for number in range(1, int(last) + 1)]
 
 
 def test_a_restart_into_a_broken_installation_is_refused(mux):
