@@ -11,38 +11,25 @@ import ccmux
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 
-# Each command, in the order of the help, and the module of `ccmux_client.commands` that defines it.
-COMMANDS = {
-    "new": "new",
-    "attach": "attach",
-    "ls": "ls",
-    "events": "events",
-    "read": "sessions",
-    "keys": "sessions",
-    "wait": "sessions",
-    "send": "drive",
-    "result": "drive",
-    "approve": "drive",
-    "deny": "drive",
-    "answer": "drive",
-    "interrupt": "drive",
-    "kill": "sessions",
-    "resume": "sessions",
-    "rename": "sessions",
-    "status": "status",
-    "usage": "usage",
-    "diff": "worktrees",
-    "worktree": "worktrees",
-    "explain": "sessions",
-    "replay": "replay",
-    "rules": "rules",
-    "server": "server",
-    "mcp": "mcp",
-    "demo": "demo",
-    "doctor": "doctor",
-    "completion": "completion",
-    "bridge": "bridge",
+# The commands that each module of `ccmux_client.commands` defines, in the order of the help.
+_INDEX = {
+    "sessions.start": "new attach",
+    "sessions.listing": "ls events",
+    "sessions.screen": "read keys wait",
+    "agents.drive": "send result approve deny answer interrupt",
+    "sessions.manage": "kill resume rename",
+    "status.command": "status",
+    "agents.usage": "usage",
+    "git.worktrees": "diff worktree",
+    "agents.detection": "explain replay rules",
+    "system.server": "server",
+    "system.mcp": "mcp",
+    "system.demo": "demo",
+    "doctor.command": "doctor",
+    "system.completion": "completion",
+    "system.bridge": "bridge",
 }
+COMMANDS = {name: module for module, names in _INDEX.items() for name in names.split()}
 
 
 class _Commands(click.Group):

@@ -14,8 +14,8 @@ from ccmux.terminal.colours import Colours
 from ccmux.wire.messages import driving
 from ccmux.wire.messages import sessions as wire
 from ccmux.wire.messages.driving import Answered, Turn
-from ccmux_client.link import Link
-from ccmux_client.reach import Need
+from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.pool import ConnectionPool
 
 
 class Client:
@@ -25,7 +25,7 @@ class Client:
     """
 
     def __init__(self, *, home: str | os.PathLike[str] | None = None, host: str | None = None) -> None:
-        self._link = Link(None if home is None else os.fspath(home), host)
+        self._pool = ConnectionPool(None if home is None else os.fspath(home), host)
         self.problems: tuple[str, ...] = ()
         """What the server wants its user told, such as a full disk, as of the last `new`, `resume` or `ls`."""
 
@@ -36,7 +36,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._link.close()
+        self._pool.close()
 
     def new(
         self,
@@ -64,40 +64,40 @@ class Client:
             record=None if record is None else self._path(record),
             worktree=worktree,
         )
-        started = self._link.request(request, Need.START)
+        started = self._pool.request(request, IfNoServer.START)
         self.problems = started.problems
         return started.info
 
     def resume(self, session: str | None = None) -> list[SessionInfo]:
         """Starts an ended session again, or every lost agent, each with its conversation."""
         request = wire.Resume(session=session, env=self._environment(None), umask=_umask())
-        resumed = self._link.request(request, Need.START)
+        resumed = self._pool.request(request, IfNoServer.START)
         self.problems = resumed.problems
         return list(resumed.sessions)
 
     def ls(self) -> list[SessionInfo]:
         """All sessions. With no server, the stored ones."""
         try:
-            listed = self._link.request(wire.List(), Need.STORED if self._link.host else Need.RUNNING)
+            listed = self._pool.request(wire.List(), IfNoServer.USE_STORED if self._pool.host else IfNoServer.FAIL)
         except NoServer:
-            if self._link.host:
+            if self._pool.host:
                 raise
-            found, problems = stored.read_sessions(self._link.paths, stored.StoredSession)
+            found, problems = stored.read_sessions(self._pool.paths, stored.StoredSession)
             self.problems = tuple(problems)
             return [stored.without_server(one.info) for one in found]
         self.problems = listed.problems
         return list(listed.sessions)
 
     def info(self, session: str) -> SessionInfo:
-        return self._link.request(wire.List(session=session)).sessions[0]
+        return self._pool.request(wire.List(session=session)).sessions[0]
 
     def read(self, session: str, *, history: bool = False) -> str:
         """The screen as text, after the history if asked."""
-        return self._link.request(wire.Read(session=session, history=history)).text
+        return self._pool.request(wire.Read(session=session, history=history)).text
 
     def keys(self, session: str, *keys: str, literal: bool = False) -> None:
         """Presses keys such as `Enter` or `C-c`. What is no key's name is typed, and with `literal` everything is."""
-        self._link.request(wire.Keys(session=session, keys=tuple(map(to_wire, keys)), literal=literal))
+        self._pool.request(wire.Keys(session=session, keys=tuple(map(to_wire, keys)), literal=literal))
 
     def wait(self, session: str, states: str | Iterable[str], *, timeout: float | None = None) -> SessionInfo:
         """Returns once the session is in one of `states`, at once if it already is. It outlasts a lost server."""
@@ -128,15 +128,15 @@ class Client:
 
     def approve(self, session: str, *, id: str | None = None) -> Answered:
         """Picks the open dialog's narrowest yes. With the `id` of a confirmation, only if that one is still open."""
-        return self._link.request(driving.Approve(session=session, id=id and to_wire(id)))
+        return self._pool.request(driving.Approve(session=session, id=id and to_wire(id)))
 
     def deny(self, session: str, *, id: str | None = None) -> Answered:
         """Refuses what the open dialog asks."""
-        return self._link.request(driving.Deny(session=session, id=id and to_wire(id)))
+        return self._pool.request(driving.Deny(session=session, id=id and to_wire(id)))
 
     def answer(self, session: str, option: str | int, *, id: str | None = None) -> Answered:
         """Picks any option of the open dialog, by its text or by its number from 1."""
-        return self._link.request(
+        return self._pool.request(
             driving.Answer(
                 session=session, option=to_wire(option) if isinstance(option, str) else option, id=id and to_wire(id)
             )
@@ -144,22 +144,22 @@ class Client:
 
     def interrupt(self, session: str) -> None:
         """Stops the turn, if one runs, and returns once it has stopped."""
-        self._link.request(driving.Interrupt(session=session))
+        self._pool.request(driving.Interrupt(session=session))
 
     def rename(self, session: str, name: str) -> SessionInfo:
-        return self._link.request(wire.Rename(session=session, name=to_wire(name))).info
+        return self._pool.request(wire.Rename(session=session, name=to_wire(name))).info
 
     def kill(self, session: str) -> str | None:
         """Ends and removes a session. Returns the shell command that resumes its conversation, if it had one."""
-        return self._link.request(wire.Kill(session=session)).sessions[0].resume
+        return self._pool.request(wire.Kill(session=session)).sessions[0].resume
 
     def events(
         self, *, since: int | None = None, session: str | None = None, follow: bool = True
     ) -> Generator[Event, None, None]:
         """A snapshot and then every event, or every event after `since`. It reconnects without loss."""
-        from ccmux_client.subscription import Subscription
+        from ccmux_client.transport.subscription import Subscription
 
-        return Subscription(self._link, since, session, follow=follow).events()
+        return Subscription(self._pool, since, session, follow=follow).events()
 
     def _patiently(
         self, session: str, timeout: float | None, request: Callable[[str, float | None], Request[Reply]]
@@ -170,14 +170,14 @@ class Client:
         while True:
             left = max(0.0, timeout - (time.monotonic() - began)) if timeout and timeout > 0 else timeout
             try:
-                return self._link.request(request(uid, left))
+                return self._pool.request(request(uid, left))
             except NoServer:
-                if self._link.closed:
+                if self._pool.closed:
                     raise
                 self.info(uid)
 
     def _path(self, path: str | os.PathLike[str]) -> str:
-        if self._link.host:
+        if self._pool.host:
             return to_wire(os.fspath(path))
         try:
             return to_wire(os.path.abspath(path))
@@ -185,9 +185,17 @@ class Client:
             raise NotFound("the current folder no longer exists; change to another") from None
 
     def _environment(self, env: Mapping[str, str] | None) -> dict[str, str] | None:
-        if self._link.host:  # the caller's variables never leave this machine
+        if self._pool.host:  # the caller's variables never leave this machine
             return None
         return wire_environment(env)
+
+
+class PooledClient(Client):
+    """A `Client` on a pool that the caller has made, and also uses for requests that are not public."""
+
+    def __init__(self, pool: ConnectionPool) -> None:
+        self._pool = self.pool = pool
+        self.problems = ()
 
 
 def _umask() -> int:

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from ccmux.detect.evidence.observations import Facts, Typed
 from ccmux.formats.recording import Recorder, read_recording
-from ccmux_client.demo.cast import DIALOG_SECONDS, RECORDINGS, SIZE
+from ccmux_client.demo.sessions import DIALOG_OPEN_S, RECORDINGS, SIZE
 from tests.support import agents
 from tests.support.mock_api import MockApi
 from tests.support.mock_openai import MockOpenAi, codex_asks_to_run
@@ -175,7 +175,7 @@ def record(story, key, replies, tape):
             mux.client.keys(name, "Enter")
             if key:
                 mux.wait(name, "awaiting_confirmation")
-                time.sleep(DIALOG_SECONDS)
+                time.sleep(DIALOG_OPEN_S)
                 mux.client.keys(name, key)
             wait_for(lambda: not api.script[story.prompt], "the last reply", timeout=120)
             time.sleep(sum(5 for step in (story.replies + replies)[-1] if isinstance(step, Pause)))

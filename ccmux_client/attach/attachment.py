@@ -19,10 +19,9 @@ from ccmux.wire.session_table import SessionTable
 from ccmux_client.attach import notify
 from ccmux_client.attach.relay import ANY_KEY, Relay
 from ccmux_client.attach.terminal import UserTerminal
-from ccmux_client.client import Client
-from ccmux_client.connection import Connection
-from ccmux_client.reach import Need
-from ccmux_client.targets import link_of
+from ccmux_client.transport.connection import Connection
+from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.pool import ConnectionPool
 
 _FLASH_SECONDS = 3.0
 _LOCAL_PATIENCE = 3.0
@@ -30,7 +29,7 @@ _LOCAL_PATIENCE = 3.0
 KEYS = "d detach, n/p next/previous, a longest waiting, c same again, s dashboard, [ history, the prefix again sends it"
 
 
-class Left(NamedTuple):
+class AttachResult(NamedTuple):
     """Why a stay ended: `detached`, `ended`, `stopped`, `signal`, or to open the `dashboard` or the `pager`."""
 
     reason: str
@@ -39,8 +38,10 @@ class Left(NamedTuple):
 
 
 class Attachment:
-    def __init__(self, client: Client, terminal: UserTerminal, relay: Relay, config: Config, read_only: bool) -> None:
-        self._link = link_of(client)
+    def __init__(
+        self, pool: ConnectionPool, terminal: UserTerminal, relay: Relay, config: Config, read_only: bool
+    ) -> None:
+        self._pool = pool
         self._terminal = terminal
         self._relay = relay
         self._config = config
@@ -54,7 +55,7 @@ class Attachment:
         self._wake_at: float | None = None
         self._lost_at = 0.0
 
-    def run(self, connection: Connection, session: str | None, *, history: bool, started: bool) -> Left:
+    def run(self, connection: Connection, session: str | None, *, history: bool, started: bool) -> AttachResult:
         self._wanted = session
         try:
             self._relay.use(connection, self._request(history=history, started=started))
@@ -72,7 +73,7 @@ class Attachment:
 
     def _request(self, *, history: bool = False, started: bool = False) -> Attach:
         cols, rows = self._terminal.size()
-        local = self._link.host is None
+        local = self._pool.host is None
         return Attach(
             session=self._wanted,
             cols=cols,
@@ -85,7 +86,7 @@ class Attachment:
             inside=os.environ.get("CCMUX_SESSION") if local else None,
         )
 
-    def _handle(self, happening: Message | str | signal.Signals | None) -> Left | None:
+    def _handle(self, happening: Message | str | signal.Signals | None) -> AttachResult | None:
         match happening:
             case None:
                 self._wake()
@@ -93,7 +94,7 @@ class Attachment:
                 self._terminal.make_raw()  # a shell resets the line while its job is stopped
                 self._repaint()
             case signal.Signals():
-                return Left("signal", self._current, 128 + happening)
+                return AttachResult("signal", self._current, 128 + happening)
             case str():
                 return self._obey(happening)
             case Attached(info=info):
@@ -111,11 +112,11 @@ class Attachment:
                 self._wanted = self._session.uid if self._session else None
                 self._flash(message)
             case Ended(info=info):
-                return Left(
+                return AttachResult(
                     "ended", info, 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
                 )
             case Goodbye(reason="stop"):
-                return Left("stopped", self._current)
+                return AttachResult("stopped", self._current)
             case Goodbye():
                 self._lose_server()
             case Alert():
@@ -133,9 +134,9 @@ class Attachment:
 
     # The prefix commands
 
-    def _obey(self, key: str) -> Left | None:
+    def _obey(self, key: str) -> AttachResult | None:
         if reason := {"d": "detached", "s": "dashboard", "[": "pager"}.get(key):
-            return Left(reason, self._current)
+            return AttachResult(reason, self._current)
         if key == ANY_KEY and self._notice:
             self._wake()
         elif key == "?":
@@ -152,8 +153,8 @@ class Attachment:
         if key == "c":
             if self._read_only:
                 raise CcmuxError("this terminal only watches")
-            env = None if self._link.host else wire_environment()
-            return self._link.request(New(like=current.uid, env=env, size=self._terminal.size())).info
+            env = None if self._pool.host else wire_environment()
+            return self._pool.request(New(like=current.uid, env=env, size=self._terminal.size())).info
         inside = os.environ.get("CCMUX_SESSION")
         ring = [
             one for one in self._fleet if one.uid == self._wanted or (one.state != State.EXITED and one.uid != inside)
@@ -210,19 +211,19 @@ class Attachment:
     def _hang_up(self) -> None:
         if connection := self._relay.connection:
             self._relay.connection, self._relay.showing = None, False
-            self._link.drop(connection)
+            self._pool.drop(connection)
 
     def _lose_server(self) -> None:
         self._hang_up()
-        self._link.attended = False
+        self._pool.attended = False
         self._lost_at = self._wake_at = time.monotonic()
 
     def _reconnect(self) -> None:
         try:
-            self._relay.use(self._link.connect(Need.RUNNING), self._request(started=True))
+            self._relay.use(self._pool.connect(IfNoServer.FAIL), self._request(started=True))
         except NoServer as error:
-            if self._link.host is None and time.monotonic() > self._lost_at + _LOCAL_PATIENCE:
+            if self._pool.host is None and time.monotonic() > self._lost_at + _LOCAL_PATIENCE:
                 raise NoServer("the server and its keeper have ended; `ccmux resume` starts the agents again") from None
-            if self._link.host:
+            if self._pool.host:
                 self._flash(f"{error}; trying again, or detach", 1.0)
-            self._notice, self._wake_at = None, time.monotonic() + (1.0 if self._link.host else 0.1)
+            self._notice, self._wake_at = None, time.monotonic() + (1.0 if self._pool.host else 0.1)

@@ -18,7 +18,7 @@ _XTERM = re.compile(rb"\x1b\[27;(\d{1,3});(\d{1,7})~")
 _NOT_A_KEY = re.compile(rb"\x1b\[(?:[IO]|<[\d;]+[Mm]|M...|[\d;]*:3[~A-Z])", re.S)
 
 
-class Key(NamedTuple):
+class KeyPress(NamedTuple):
     code: int
     modifiers: int = 0
 
@@ -29,19 +29,19 @@ class Key(NamedTuple):
         return b"\x1b" + plain if self.modifiers & _ALT else plain
 
 
-def parse_prefix(name: str) -> Key:
+def parse_prefix(name: str) -> KeyPress:
     found = re.fullmatch(r"(?:(c-|ctrl[-+]|control[-+]|\^)|(m-|alt[-+]|meta[-+]))?(space|[!-~])", name.strip().lower())
     code = found and (32 if found[3] == "space" else ord(found[3]))
     # Ctrl-[ is Escape, and most other characters have no control code.
     if not found or not code or (found[1] and chr(code) not in "abcdefghijklmnopqrstuvwxyz \\]^_@"):
         raise CcmuxError(f"the prefix {name!r} in the config is not a key that can be used; write one such as C-a")
-    return Key(code, _CONTROL if found[1] else _ALT if found[2] else 0)
+    return KeyPress(code, _CONTROL if found[1] else _ALT if found[2] else 0)
 
 
 class PrefixReader:
     """Turns input into `bytes` for the program and `str` commands, in order."""
 
-    def __init__(self, prefix: Key) -> None:
+    def __init__(self, prefix: KeyPress) -> None:
         self._held = b""
         self._prefix = prefix
         self._legacy = prefix.legacy
@@ -110,7 +110,7 @@ class PrefixReader:
         return text if was_armed else b""
 
 
-def _decode(sequence: bytes) -> tuple[Key | None, str, bool]:
+def _decode(sequence: bytes) -> tuple[KeyPress | None, str, bool]:
     """The key of a sequence in either keyboard protocol, the character that it types, and whether it is a release."""
     if kitty := _KITTY.fullmatch(sequence):
         code, shifted, base, modifiers = int(kitty[1]), int(kitty[2] or 0), int(kitty[3] or 0), int(kitty[4] or 1) - 1
@@ -124,4 +124,4 @@ def _decode(sequence: bytes) -> tuple[Key | None, str, bool]:
     modifiers &= ~_LOCKS
     typed = (shifted or {ord("/"): ord("?")}.get(code, code)) if modifiers & _SHIFT else code
     text = chr(typed) if typed < 0x110000 and not modifiers & ~_SHIFT else "\0"
-    return Key(code, modifiers), text, released
+    return KeyPress(code, modifiers), text, released

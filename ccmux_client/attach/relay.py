@@ -14,7 +14,7 @@ from ccmux.wire.messages.attach import Attached, Ended, Input, Notice, Output, T
 from ccmux.wire.messages.server import Goodbye
 from ccmux_client.attach.prefix import PrefixReader
 from ccmux_client.attach.terminal import INPUT, UserTerminal
-from ccmux_client.connection import Connection
+from ccmux_client.transport.connection import Connection
 
 _KNOWN = framing.kinds([*EVENT_TYPES, Attached, Output, Title, Notice, Ended, Goodbye, Failure])
 _MOST_UNSENT = 64 << 20
@@ -120,10 +120,10 @@ class Relay:
 
     def _wait(self, timeout: float | None) -> signal.Signals | None:
         # `select`, because `poll` does not work on a terminal in macOS. This process has only a few descriptors.
-        link = [self.connection.socket.fileno()] if self.connection else []
+        sockets = [self.connection.socket.fileno()] if self.connection else []
         keys = [INPUT] if self._unsent_bytes < _MOST_UNSENT else []
-        blocked = link if self._unsent and not self._refused else []
-        readable, writable, _ = select.select([*keys, *link, self._signals], blocked, [], timeout)
+        blocked = sockets if self._unsent and not self._refused else []
+        readable, writable, _ = select.select([*keys, *sockets, self._signals], blocked, [], timeout)
         if INPUT in readable:
             try:
                 data = os.read(INPUT, 65536)
@@ -137,6 +137,6 @@ class Relay:
             self._typed.extend(self._reader.give_up())
         if writable:
             self._flush()
-        if self.connection and link[0] in readable:
+        if self.connection and sockets[0] in readable:
             self.connection.fill()
         return signal.Signals(os.read(self._signals, 1)[0]) if self._signals in readable else None

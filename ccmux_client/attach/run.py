@@ -1,72 +1,52 @@
-"""Attaches the user's terminal, and goes to and from the pager and the dashboard."""
+"""Attaches the user's terminal to a session, and shows its history in the pager on request."""
 
 import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ccmux.base.text import one_line
 from ccmux.config.settings import Config, load_config
 from ccmux.errors import CcmuxError
 from ccmux.wire.messages.sessions import Read
-from ccmux_client.attach.attachment import Attachment, Left
+from ccmux_client.attach.attachment import Attachment, AttachResult
 from ccmux_client.attach.prefix import PrefixReader, parse_prefix
 from ccmux_client.attach.relay import Relay
-from ccmux_client.attach.terminal import UserTerminal
-from ccmux_client.client import Client
-from ccmux_client.printing import full_name, warn
-from ccmux_client.reach import Need
-from ccmux_client.targets import link_of
+from ccmux_client.attach.terminal import SessionStarter, UserTerminal
+from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.pool import ConnectionPool
 
-_HINT = "`ccmux read` prints a session's screen"
 _SIGNALS = (signal.SIGWINCH, signal.SIGCONT, signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
-Starter = Callable[[UserTerminal], str]
-"""Starts a session that suits the terminal, and returns its uid."""
 
-
-def attach_to(client: Client, session: str | Starter | None, *, read_only: bool = False, hint: str = _HINT) -> int:
-    """The whole of `ccmux attach`. Returns its exit code."""
-    left = visit(client, session, read_only=read_only, hint=hint)
-    host = link_of(client).host
-    if left.reason == "dashboard":
-        from ccmux_client.dashboard.run import run_dashboard
-
-        return run_dashboard(host)
-    name = one_line(full_name(host, left.session.name)) if left.session else "the session"
-    if left.reason == "detached":
-        _say(f"detached from {name}")
-    elif left.reason == "stopped":
-        _say("the server has stopped")
-    elif left.reason == "ended" and left.session and left.code:
-        _say(f"{name} has ended: {left.session.description}")
-    return left.code
-
-
-def visit(
-    client: Client, session: str | Starter | None, *, read_only: bool = False, history: bool = True, hint: str = _HINT
-) -> Left:
+def run_attached(
+    pool: ConnectionPool,
+    session: str | SessionStarter | None,
+    *,
+    read_only: bool = False,
+    history: bool = True,
+    hint: str = "run it in one",
+) -> AttachResult:
     """Shows sessions until the user leaves them or one ends. It handles signals, so it needs the main thread."""
     terminal = UserTerminal(hint)
     try:
-        config = load_config(link_of(client).paths)
+        config = load_config(pool.paths)
     except CcmuxError as error:  # a typo in the config must not lock the user out of their agents
-        warn([str(error)])
+        print(f"ccmux: {one_line(str(error))}", file=sys.stderr)
         config = Config()
     prefix = parse_prefix(config.prefix)
-    link = link_of(client)
     while True:
         with terminal.hushed():
             terminal.ask_colours()
             started = callable(session)
             name = session(terminal) if callable(session) else session
-            connection = link.connect(Need.RUNNING if name is None else Need.STORED)
+            connection = pool.connect(IfNoServer.FAIL if name is None else IfNoServer.USE_STORED)
             with _signals(terminal) as signals, terminal.taken():
                 relay = Relay(terminal, PrefixReader(prefix), signals)
                 relay.typed(terminal.typed_ahead)
                 terminal.typed_ahead = b""
-                attachment = Attachment(client, terminal, relay, config, read_only)
+                attachment = Attachment(pool, terminal, relay, config, read_only)
                 left = attachment.run(connection, name, history=history, started=started)
                 if left.reason in ("detached", "stopped", "signal"):
                     with contextlib.suppress(OSError):
@@ -74,11 +54,7 @@ def visit(
         if left.reason != "pager" or left.session is None:
             return left
         session, history = left.session.uid, False
-        _page(link.request(Read(session=session, history=True, styled=True)).text)
-
-
-def _say(text: str) -> None:
-    print(f"[{text}]", file=sys.stderr)
+        _page(pool.request(Read(session=session, history=True, styled=True)).text)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import select
 import termios
 import time
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ccmux.base import limits
@@ -105,3 +105,7 @@ class UserTerminal:
                 data = data[os.write(OUTPUT, data) :]
             except BlockingIOError:  # an earlier program left the terminal non-blocking
                 select.select([], [OUTPUT], [])
+
+
+SessionStarter = Callable[[UserTerminal], str]
+"""Starts a session that suits the terminal, and returns its uid."""

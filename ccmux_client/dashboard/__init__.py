@@ -1,1 +1,1 @@
-"""The dashboard. `board` holds what is shown, `controls` changes it, `page` draws it, and `app` runs it on Textual."""
+"""The dashboard. `view` holds and draws what is shown, `controls` changes it, and `app` runs it on Textual."""

@@ -15,16 +15,14 @@ from ccmux.states import State
 from ccmux.terminal.colours import Colours
 from ccmux.wire.messages.preview import MarkSeen
 from ccmux.wire.messages.worktrees import Changes, Diff
-from ccmux_client.client import Client
-from ccmux_client.dashboard import texts
-from ccmux_client.dashboard.board import Board, Shown
-from ccmux_client.dashboard.form import Field, Form
-from ccmux_client.dashboard.lines import Key
-from ccmux_client.dashboard.panes import name_of
-from ccmux_client.dashboard.reader import Reader
-from ccmux_client.dashboard.roster import key_of
-from ccmux_client.hosts import Hosts
-from ccmux_client.targets import link_of
+from ccmux_client.client import Client, PooledClient
+from ccmux_client.dashboard.view import texts
+from ccmux_client.dashboard.view.state import DashboardState, ShownRequest
+from ccmux_client.dashboard.widgets.form import Field, Form
+from ccmux_client.dashboard.widgets.pager import Pager
+from ccmux_client.model.hosts import HostGroup
+from ccmux_client.model.labels import name_of
+from ccmux_client.model.sessions import SessionKey, key_of
 
 Result = TypeVar("Result")
 
@@ -33,7 +31,11 @@ _AGENTS = "claude", "codex", "gemini", "opencode", "aider"
 
 class Actions:
     def __init__(
-        self, board: Board, hosts: Hosts, colours: Colours | None, later: Callable[[Callable[[], None]], None]
+        self,
+        board: DashboardState,
+        hosts: HostGroup,
+        colours: Colours | None,
+        later: Callable[[Callable[[], None]], None],
     ) -> None:
         """`later` runs a function on the dashboard's own thread, and then draws."""
         self.unsent: list[str] = []
@@ -42,9 +44,9 @@ class Actions:
         self._hosts = hosts
         self._colours = colours
         self._later = later
-        self._drafts: dict[Key, Field] = {}
+        self._drafts: dict[SessionKey, Field] = {}
 
-    def answer(self, info: SessionInfo, shown: Shown, key: str) -> None:
+    def answer(self, info: SessionInfo, shown: ShownRequest, key: str) -> None:
         uid, id = shown.key.uid, shown.request.id
         if key == "y":
             self._do(info, lambda client: client.approve(uid, id=id), "Approved")
@@ -57,7 +59,7 @@ class Actions:
         self._do(info, lambda client: client.interrupt(info.uid), "Interrupted")
 
     def mark_seen(self, info: SessionInfo) -> None:
-        self._run(info.host, lambda client: link_of(client).request(MarkSeen(session=info.uid)))
+        self._run(info.host, lambda client: client.pool.request(MarkSeen(session=info.uid)))
 
     def resume(self, info: SessionInfo) -> None:
         self._do(info, lambda client: client.resume(info.uid), "Resumed")
@@ -110,9 +112,9 @@ class Actions:
                 self._board.say(f"{name_of(info)} has changed nothing")
             elif not (self._board.form or self._board.reader):
                 text = partial(texts.changes_text, changes, self._board.palette)
-                self._board.reader = Reader(f"What {name_of(info)} has changed", text)
+                self._board.reader = Pager(f"What {name_of(info)} has changed", text)
 
-        self._run(info.host, lambda client: link_of(client).request(Diff(session=info.uid)), show)
+        self._run(info.host, lambda client: client.pool.request(Diff(session=info.uid)), show)
 
     def start(self, like: SessionInfo | None) -> None:
         """The form suggests the selected session's agent, folder and host."""
@@ -141,7 +143,7 @@ class Actions:
                 return client.new(words, name=name or None, cwd=cwd, worktree=branch or None, colours=self._colours)
 
             def started(info: SessionInfo) -> None:
-                self._board.roster.filter, self._board.expected = "", Key(where, info.uid)
+                self._board.roster.filter, self._board.expected = "", SessionKey(where, info.uid)
 
             return self._run(where, new, started, partial(self._reopen, form))
 
@@ -153,13 +155,13 @@ class Actions:
         else:
             self._board.form, form.problem = form, problem
 
-    def _do(self, info: SessionInfo, request: Callable[[Client], object], done: str) -> None:
+    def _do(self, info: SessionInfo, request: Callable[[PooledClient], object], done: str) -> None:
         self._run(info.host, request, lambda _: self._board.say(f"{done} {name_of(info)}", seconds=1.0))
 
     def _run(
         self,
         host: str | None,
-        request: Callable[[Client], Result],
+        request: Callable[[PooledClient], Result],
         done: Callable[[Result], None] = lambda _: None,
         failed: Callable[[str], None] | None = None,
     ) -> None:

@@ -20,19 +20,18 @@ from ccmux.events import SessionInfo
 from ccmux.states import State
 from ccmux.terminal.colours import Colours
 from ccmux_client.attach import notify
-from ccmux_client.attach.run import visit
+from ccmux_client.attach.run import run_attached
 from ccmux_client.dashboard.actions import Actions
-from ccmux_client.dashboard.board import Board
 from ccmux_client.dashboard.controls import Controls
-from ccmux_client.dashboard.feed import Feed
-from ccmux_client.dashboard.lines import Key, Line
-from ccmux_client.dashboard.page import Page
-from ccmux_client.dashboard.palette import Palette, palette_for
-from ccmux_client.dashboard.panes import name_of
-from ccmux_client.dashboard.previews import Previews
-from ccmux_client.dashboard.roster import key_of
-from ccmux_client.hosts import Hosts
-from ccmux_client.printing import full_name
+from ccmux_client.dashboard.view.page import Page
+from ccmux_client.dashboard.view.state import DashboardState
+from ccmux_client.dashboard.widgets.lines import Line
+from ccmux_client.dashboard.widgets.palette import Palette, palette_for
+from ccmux_client.model.feed import SessionFeed
+from ccmux_client.model.hosts import HostGroup
+from ccmux_client.model.labels import full_name, name_of
+from ccmux_client.model.previews import Previews
+from ccmux_client.model.sessions import SessionKey, key_of
 
 _FRAME_SECONDS = 0.07
 _DOUBLE_CLICK_SECONDS = 0.4
@@ -64,11 +63,13 @@ class Dashboard(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     CSS = "Screen { overflow: hidden; }"
 
-    def __init__(self, hosts: Hosts, feed: Feed, config: Config, colours: Colours | None, *, demo: bool) -> None:
+    def __init__(
+        self, hosts: HostGroup, feed: SessionFeed, config: Config, colours: Colours | None, *, demo: bool
+    ) -> None:
         super().__init__(ansi_color=True)
         self.feed = feed
         palette = Palette() if os.environ.get("NO_COLOR") else palette_for(colours)
-        self.board = Board(self.feed, Previews(hosts, self._wake), palette, config.prefix, demo=demo)
+        self.board = DashboardState(self.feed, Previews(hosts, self._wake), palette, config.prefix, demo=demo)
         self._hosts = hosts
         self._config = config
         self._page = Page(self.board)
@@ -81,7 +82,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self._next_drawing: asyncio.TimerHandle | None = None
         self._window_title = b""
         self._clicked = (0.0, 0, 0)
-        self._visited: set[Key] = set()
+        self._visited: set[SessionKey] = set()
         self._deaf_until = 0.0
         """Keys that were typed as the dashboard made way were meant for the session."""
 
@@ -184,7 +185,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self._visited.add(key_of(info))
         with self.suspend():
             try:
-                left = visit(self._hosts.client(info.host), info.uid, history=first)
+                left = run_attached(self._hosts.client(info.host).pool, info.uid, history=first)
             except CcmuxError as error:
                 self.board.say(str(error), problem=True)
             if left and left.reason == "signal" and left.code == 128 + signal.SIGHUP:
@@ -193,7 +194,7 @@ class Dashboard(App[None], inherit_bindings=False):
         if left and left.reason == "signal":
             self.exit(return_code=left.code)
         elif left and left.session:
-            self.board.roster.selected = Key(info.host, left.session.uid)
+            self.board.roster.selected = SessionKey(info.host, left.session.uid)
         # What happened meanwhile was told by attach, or is plain to see in the list.
         self.feed.alerts.clear()
         self.board.shown, self._window_title = None, b""

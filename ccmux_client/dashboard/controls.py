@@ -4,15 +4,17 @@ from collections.abc import Callable
 from functools import partial
 
 from ccmux.events import SessionInfo
-from ccmux_client.dashboard import texts
 from ccmux_client.dashboard.actions import Actions
-from ccmux_client.dashboard.board import Board, Shown
-from ccmux_client.dashboard.form import Field, Form
-from ccmux_client.dashboard.lines import Key, Line
-from ccmux_client.dashboard.page import Page
-from ccmux_client.dashboard.panes import asks, name_of, request_body
-from ccmux_client.dashboard.reader import Reader
-from ccmux_client.dashboard.request import request_options
+from ccmux_client.dashboard.view import texts
+from ccmux_client.dashboard.view.page import Page
+from ccmux_client.dashboard.view.panes import request_body, request_title
+from ccmux_client.dashboard.view.state import DashboardState, ShownRequest
+from ccmux_client.dashboard.widgets.form import Field, Form
+from ccmux_client.dashboard.widgets.lines import Line
+from ccmux_client.dashboard.widgets.pager import Pager
+from ccmux_client.dashboard.widgets.request import request_options
+from ccmux_client.model.labels import name_of
+from ccmux_client.model.sessions import SessionKey
 
 _ANSWERS = frozenset("yn123456789")
 _NOT_IN_DEMO = frozenset("csid")
@@ -21,7 +23,7 @@ _NOT_IN_DEMO = frozenset("csid")
 class Controls:
     def __init__(
         self,
-        board: Board,
+        board: DashboardState,
         page: Page,
         actions: Actions,
         attach: Callable[[SessionInfo], None],
@@ -88,7 +90,7 @@ class Controls:
 
     def click(self, x: int, y: int, *, again: bool) -> None:
         target, board = self._page.target(x, y), self._board
-        if isinstance(target, Key) and not board.form:
+        if isinstance(target, SessionKey) and not board.form:
             if again and target == board.roster.selected:
                 self.press("enter")
             else:
@@ -124,11 +126,11 @@ class Controls:
             return
 
         def text(width: int) -> list[Line]:
-            shown: Shown = board.shown or opened
+            shown: ShownRequest = board.shown or opened
             options = request_options(shown.request, width, board.palette, ready=shown.ready)
             return [*request_body(board, shown, width), (), *options]
 
-        board.reader = Reader(asks(info, opened), text, about=(opened.key, opened.request.id))
+        board.reader = Pager(request_title(info, opened), text, about=(opened.key, opened.request.id))
         board.shown = None  # it settles anew, so that a key that bounces or repeats answers nothing
 
     def _filter(self) -> None:
@@ -146,7 +148,7 @@ class Controls:
         self._board.grid = not self._board.grid
 
     def _list_keys(self) -> None:
-        self._board.reader = Reader("Keys", partial(texts.key_list, self._board.prefix))
+        self._board.reader = Pager("Keys", partial(texts.key_list, self._board.prefix))
 
     def _quit(self) -> None:
         if self._actions.unsent:

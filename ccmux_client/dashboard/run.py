@@ -10,8 +10,8 @@ from ccmux.config.settings import ConfigFile
 from ccmux.errors import CcmuxError
 from ccmux.terminal.colours import Colours
 from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
-from ccmux_client.dashboard.feed import Feed
-from ccmux_client.hosts import Hosts
+from ccmux_client.model.feed import SessionFeed
+from ccmux_client.model.hosts import HostGroup
 
 _SLOW_TERMINAL_SECONDS = 2.0
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;2t", b"\x1b[23;2t"
@@ -40,8 +40,8 @@ def run_dashboard(host: str | None, *, demo: bool = False) -> int:
         )
     terminal, settings = UserTerminal(""), ConfigFile(Paths())
     colours = _colours(terminal)
-    with Hosts(host) as hosts:
-        feed, code = Feed(hosts), 0
+    with HostGroup(host) as hosts:
+        feed, code = SessionFeed(hosts), 0
         from ccmux_client.dashboard.app import Dashboard  # it is slow to load, and the server starts meanwhile
 
         feed.opened.wait()  # ssh may need the terminal, to ask for a password

@@ -1,1 +1,1 @@
-"""A tour that needs no agent: recordings, played through a real server of their own."""
+"""A demo that needs no agent: recordings, played through a real server of their own."""

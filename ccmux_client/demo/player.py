@@ -1,5 +1,6 @@
 """Plays a recording of an agent on this terminal, over and over, and waits at its dialog for an answer."""
 
+import json
 import math
 import os
 import re
@@ -7,13 +8,37 @@ import select
 import sys
 import time
 import tty
+import uuid
 from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
 
 from ccmux.detect.evidence.observations import Facts, Typed
 from ccmux.detect.replay import Happening
+from ccmux.events import Usage
 from ccmux.formats.recording import read_recording
-from ccmux_client.demo.cast import CAST, DIALOG_SECONDS, RECORDINGS, Part
-from ccmux_client.demo.transcript import Transcript
+from ccmux_client.demo.sessions import DEMO_SESSIONS, DIALOG_OPEN_S, RECORDINGS, DemoSession
+
+
+class DemoTranscript:
+    def __init__(self) -> None:
+        session_id, folder = str(uuid.uuid4()), Path(os.environ["HOME"], ".claude")
+        self._file = folder / "projects" / "demo" / f"{session_id}.jsonl"
+        self._written = Usage()
+        registration = folder / "sessions" / f"{os.getpid()}.json"
+        for path, text in ((self._file, ""), (registration, json.dumps({"sessionId": session_id}))):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+    def catch_up(self, facts: Facts) -> None:
+        if facts.usage and facts.usage.total > self._written.total:
+            usage = {name: max(0, n) for name, n in msgspec.structs.asdict(facts.usage - self._written).items()}
+            message = {"id": uuid.uuid4().hex, "model": facts.model or "", "usage": usage}
+            self._written = facts.usage
+            with self._file.open("a") as file:
+                print(json.dumps({"type": "assistant", "message": message}), file=file)
+
 
 _PATIENCE_SECONDS, _REST_SECONDS = 90.0, 40.0
 _ESC = "\x1b"
@@ -23,13 +48,13 @@ _INPUT = re.compile(
 )
 
 
-def _take(part: Part, name: str) -> tuple[list[Happening], list[Happening]]:
+def _take(part: DemoSession, name: str) -> tuple[list[Happening], list[Happening]]:
     """What came before the answer and, with that as the new zero, what came after."""
     events = read_recording(f"{RECORDINGS}/{part.recording}.{name}.cast.gz").events
     cut = next((index for index, (_, what) in enumerate(events) if isinstance(what, Typed)), len(events))
     answered = events[cut][0] if cut < len(events) else math.inf
     # What was drawn while the dialog stood open comes at once, or a quick answer would find nobody listening.
-    before = [(min(at, answered - DIALOG_SECONDS - 0.3), what) for at, what in events[:cut]]
+    before = [(min(at, answered - DIALOG_OPEN_S - 0.3), what) for at, what in events[:cut]]
     return before, [(at - answered, what) for at, what in events[cut:]]
 
 
@@ -46,7 +71,7 @@ def _wait(until: float) -> None:
         pass
 
 
-def _play(events: list[Happening], transcript: Transcript | None) -> None:
+def _play(events: list[Happening], transcript: DemoTranscript | None) -> None:
     start = time.monotonic()
     for at, what in events:
         _wait(start + at)
@@ -57,7 +82,7 @@ def _play(events: list[Happening], transcript: Transcript | None) -> None:
             transcript.catch_up(what)
 
 
-def _answer(part: Part) -> str:
+def _answer(part: DemoSession) -> str:
     for key in _keys(time.monotonic() + _PATIENCE_SECONDS):
         if key and key in _ESC + part.refusals:
             return "no"
@@ -69,11 +94,11 @@ def _answer(part: Part) -> str:
 
 
 def main() -> None:
-    part = CAST[sys.argv[1]]
+    part = DEMO_SESSIONS[sys.argv[1]]
     tty.setraw(0)
     opening, has_dialog = _take(part, "yes")
     while True:
-        transcript = Transcript() if part.agent == "claude" else None
+        transcript = DemoTranscript() if part.agent == "claude" else None
         _play([(0.0, b"\x1bc"), *opening], transcript)
         if has_dialog:
             _play(_take(part, _answer(part))[1], transcript)

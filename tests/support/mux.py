@@ -18,9 +18,9 @@ import psutil
 from ccmux.base.paths import Paths
 from ccmux.events import StateChanged
 from ccmux.wire.messages.server import GetHealth
-from ccmux_client import Client
-from ccmux_client.reach import Need
-from ccmux_client.targets import link_of
+from ccmux_client.client import PooledClient
+from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.pool import ConnectionPool
 from tests.support.tty import PATIENCE, Tty
 from tests.support.watcher import Watcher
 
@@ -83,11 +83,13 @@ class Mux:
     @property
     def client(self):
         """In this process, so it is quick. The `mux` fixture has given this process the test's environment."""
-        self._client = self._client or self._cleanups.enter_context(Client(home=self.env["CCMUX_HOME"]))
+        self._client = self._client or self._cleanups.enter_context(
+            PooledClient(ConnectionPool(self.env["CCMUX_HOME"]))
+        )
         return self._client
 
     def request(self, message):
-        return link_of(self.client).request(message, Need.START)
+        return self.client.pool.request(message, IfNoServer.START)
 
     def health(self):
         return self.request(GetHealth())
@@ -171,7 +173,7 @@ class Mux:
     def watch(self, **options):
         """Subscribes, and returns once the subscription is open."""
         self.health()
-        watcher = Watcher(Client(home=self.env["CCMUX_HOME"]), **options)
+        watcher = Watcher(PooledClient(ConnectionPool(self.env["CCMUX_HOME"])), **options)
         self._cleanups.callback(watcher.close)
         return watcher
 

@@ -12,15 +12,15 @@ from msgspec.structs import replace
 
 from ccmux.events import Confirmation, Option, SessionInfo, Usage
 from ccmux.states import State
-from ccmux_client.dashboard import board as board_module
-from ccmux_client.dashboard.board import Board
 from ccmux_client.dashboard.controls import Controls
-from ccmux_client.dashboard.form import Field, Form
-from ccmux_client.dashboard.lines import width_of, wrap
-from ccmux_client.dashboard.page import Page
-from ccmux_client.dashboard.palette import palette_for
-from ccmux_client.dashboard.screens import draw_screen
-from ccmux_client.dashboard.texts import KEYS
+from ccmux_client.dashboard.view import state as board_module
+from ccmux_client.dashboard.view.page import Page
+from ccmux_client.dashboard.view.state import DashboardState
+from ccmux_client.dashboard.view.texts import KEYS
+from ccmux_client.dashboard.widgets.form import Field, Form
+from ccmux_client.dashboard.widgets.lines import width_of, wrap
+from ccmux_client.dashboard.widgets.palette import palette_for
+from ccmux_client.dashboard.widgets.screens import draw_screen
 from tests.support import ROOT
 
 
@@ -41,7 +41,7 @@ class Desk:
     def __init__(self, sessions, size=(80, 24), rows=()):
         self.sessions, self.size, self.actions = sessions, size, Mock(unsent=[])
         feed = SimpleNamespace(sessions=lambda: self.sessions, down={})
-        self.board = Board(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
+        self.board = DashboardState(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
         self.page = Page(self.board)
         self.controls = Controls(self.board, self.page, self.actions, Mock(), Mock())
         self.draw()

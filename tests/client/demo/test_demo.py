@@ -14,8 +14,8 @@ import pytest
 from ccmux.detect.evidence.observations import Typed
 from ccmux.formats.recording import read_recording
 from ccmux_client import Client
-from ccmux_client.demo.cast import CAST, RECORDINGS, SIZE
-from ccmux_client.demo.tour import staged
+from ccmux_client.demo.sandbox import demo_server
+from ccmux_client.demo.sessions import DEMO_SESSIONS, RECORDINGS, SIZE
 from tests.support import ROOT
 from tests.support.mux import wait_for
 
@@ -85,13 +85,17 @@ def test_each_recording_takes_a_refusal_as_soon_as_its_dialog_is_seen(mux, scrat
         return client.wait(name, "idle", timeout=30).agent
 
     monkeypatch.setenv("TMPDIR", str(scratch))
-    asking = {name: part.agent for name, part in CAST.items() if part.refusals}
-    with staged() as variables, Client(home=variables["CCMUX_HOME"]) as client, ThreadPoolExecutor(len(asking)) as pool:
+    asking = {name: part.agent for name, part in DEMO_SESSIONS.items() if part.refusals}
+    with (
+        demo_server() as variables,
+        Client(home=variables["CCMUX_HOME"]) as client,
+        ThreadPoolExecutor(len(asking)) as pool,
+    ):
         assert list(pool.map(refuse, asking)) == list(asking.values())
 
 
 def test_every_dialog_has_a_recorded_refusal_and_no_recording_names_a_folder():
-    for part in CAST.values():
+    for part in DEMO_SESSIONS.values():
         takes = {
             path.name.split(".")[1]: read_recording(str(path)) for path in Path(RECORDINGS).glob(f"{part.recording}.*")
         }

@@ -145,7 +145,7 @@ def test_versions_that_share_no_protocol_say_what_to_do(mux):
 def test_a_server_that_does_not_answer_is_named(mux, monkeypatch):
     pid = mux.health().pid
     os.kill(pid, signal.SIGSTOP)
-    monkeypatch.setattr("ccmux_client.connection.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("ccmux_client.transport.connection.REPLY_TIMEOUT_S", 0.1)
     with Client() as client, pytest.raises(CcmuxError, match=f"`kill -9 {pid}` is safe"):
         client.ls()
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ccmux.wire.messages.reports import GetUsage
 from ccmux.wire.messages.server import Hook
-from ccmux_client.reach import Need
-from ccmux_client.targets import link_of
+from ccmux_client.transport.local import IfNoServer
 from tests.support.mux import wait_for
 from tests.support.puppet import Puppet
 from tests.support.transcripts import MODEL, append, reply
@@ -32,7 +31,7 @@ class Claude:
         append(transcript, reply(message, tokens=(10**6, 0, 0, 0), model=model))
         wait_for(lambda: mux.info(self.uid).agent == "claude")
         payload = {"hook_event_name": "SessionStart", "session_id": conversation, "transcript_path": str(transcript)}
-        with link_of(mux.client).connection(Need.RUNNING) as connection:
+        with mux.client.pool.connection(IfNoServer.FAIL) as connection:
             connection.send(Hook(uid=self.uid, at=time.monotonic(), payload=payload | {"source": "clear"}))
 
         def counted():

@@ -1,0 +1,1 @@
+"""`ccmux doctor` and its checks."""

@@ -1,0 +1,58 @@
+import os
+import pwd
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from ccmux.base.text import one_line
+from ccmux.states import State
+from ccmux_client.commands.common.parameters import chosen_host
+from ccmux_client.commands.common.printing import coloured, print_line
+
+if TYPE_CHECKING:
+    from ccmux_client.commands.doctor.finding import Finding
+
+_COLOURED_AS = {"ok": State.IDLE, "note": State.AWAITING_CONFIRMATION, "fault": State.ERROR}
+
+
+@click.command()
+def doctor() -> int:
+    """Check the set-up, and say how to mend what is wrong. Exits 1 if it finds a fault."""
+    faults = 0
+    for level, topic, text in _findings(chosen_host()):
+        faults += level.value == "fault"
+        print_line(
+            f"{coloured(f'{level.value:<5}', _COLOURED_AS[level.value])}  {one_line(topic):<13}  {one_line(text)}"
+        )
+    return 1 if faults else 0
+
+
+def _findings(host: str | None) -> "Iterator[Finding]":
+    # Not at the top, since the help and the completions load every command.
+    from ccmux.base.paths import Paths
+    from ccmux.config.settings import ConfigFile
+    from ccmux.rules.files import RuleFiles
+    from ccmux_client.commands.doctor import agents, logind, servers, setup
+
+    if host:
+        yield from servers.check_hosts([host])
+        return
+    paths = Paths()
+    config, rules = ConfigFile(paths), RuleFiles(paths)
+    files = [*setup.check_config(paths, config), *setup.check_rules(rules), *setup.check_shared_file(paths)]
+    said = {finding.text for finding in files}
+    yield from (finding for finding in servers.check_local(paths) if finding.text not in said)
+    yield setup.check_engine()
+    yield from files
+    yield setup.check_desktop(config.config)
+    yield logind.check_logind(_user())
+    yield from agents.check_agents(rules.registry)
+    yield from servers.check_hosts([host.name for host in config.config.hosts])
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return ""

@@ -1,0 +1,1 @@
+"""Commands for a session's changes and worktrees."""

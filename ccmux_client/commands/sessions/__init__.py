@@ -1,0 +1,1 @@
+"""Commands that start, list, read and end sessions."""

@@ -1,0 +1,83 @@
+"""The commands that put a session on this terminal."""
+
+import click
+
+from ccmux.base.text import one_line
+from ccmux_client.attach.terminal import SessionStarter, UserTerminal
+from ccmux_client.client import PooledClient
+from ccmux_client.commands.common.parameters import SessionName, Size, pool_for, server_pool
+from ccmux_client.commands.common.printing import print_line, warn
+from ccmux_client.model.labels import full_name
+from ccmux_client.transport.pool import ConnectionPool
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("-n", "--name", help="The session's name; by default the folder's.")
+@click.option("-d", "--detach", is_flag=True, help="Do not attach; print the name.")
+@click.option("--cwd", metavar="DIR", help="The folder to run in; by default this one.")
+@click.option("--size", type=Size(), help="The size until a terminal attaches; by default 120x36.")
+@click.option("--agent", metavar="KIND", help="Detect with this agent's rules, whatever the command is.")
+@click.option("--record", metavar="FILE", help="Record the session, for `ccmux replay`.")
+@click.option("--worktree", metavar="BRANCH", help="Run in a git worktree of this branch, made if need be.")
+@click.argument("command", nargs=-1)
+def new(
+    name: str | None,
+    detach: bool,
+    cwd: str | None,
+    size: tuple[int, int] | None,
+    agent: str | None,
+    record: str | None,
+    worktree: str | None,
+    command: tuple[str, ...],
+) -> int:
+    """Run COMMAND, or $SHELL, in a new session, and attach to it."""
+    client = PooledClient(server_pool())
+
+    def start(terminal: UserTerminal | None) -> str:
+        info = client.new(
+            command,
+            name=name,
+            cwd=cwd,
+            size=size or (terminal.size() if terminal else None),
+            agent=agent,
+            record=record,
+            worktree=worktree,
+            colours=terminal.ask_colours() if terminal else None,
+        )
+        warn(client.problems)
+        return info.uid if terminal else info.name
+
+    if detach:
+        print_line(start(None))
+        return 0
+    return _attach(client.pool, start, hint="add -d to start the session detached")
+
+
+@click.command()
+@click.argument("name", required=False, type=SessionName())
+@click.option("--read-only", is_flag=True, help="Only watch: send no keys, and never resize the session.")
+def attach(name: str | None, read_only: bool) -> int:
+    """Show a session on this terminal; by default the last used.
+
+    Ctrl-\\ then d detaches, and Ctrl-\\ then ? lists the other keys.
+    """
+    return _attach(*pool_for(name), read_only=read_only, hint="`ccmux read` prints a session's screen")
+
+
+def _attach(pool: ConnectionPool, session: str | SessionStarter | None, *, read_only: bool = False, hint: str) -> int:
+    """Attaches, goes on to the dashboard if the user asks for it, and returns the exit code."""
+    from ccmux_client.attach.run import run_attached
+
+    result = run_attached(pool, session, read_only=read_only, hint=hint)
+    if result.reason == "dashboard":
+        from ccmux_client.dashboard.run import run_dashboard
+
+        return run_dashboard(pool.host)
+    name = one_line(full_name(pool.host, result.session.name)) if result.session else "the session"
+    if result.reason == "detached":
+        click.echo(f"[detached from {name}]", err=True)
+    elif result.reason == "stopped":
+        click.echo("[the server has stopped]", err=True)
+    elif result.reason == "ended" and result.session and result.code:
+        click.echo(f"[{name} has ended: {result.session.description}]", err=True)
+    return result.code

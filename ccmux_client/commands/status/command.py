@@ -1,0 +1,93 @@
+"""A limit on how long a command waits for a server that may be stuck."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator
+
+import click
+
+from ccmux.errors import TimedOut
+from ccmux_client.commands.common.parameters import json_option, server_pool
+from ccmux_client.commands.common.printing import print_json, print_line, warn
+from ccmux_client.commands.status import lines
+from ccmux_client.commands.status.fetch import fetch
+from ccmux_client.commands.status.tree import print_tree
+
+_PROMPT_SECONDS = 5.0
+
+
+def _format(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    try:
+        if text is not None:
+            lines.check_format(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return text
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(readable=False))
+@json_option
+@click.option(
+    "--format",
+    "text",
+    metavar="TEXT",
+    callback=_format,
+    help=f"Print this for each project, with any of {' '.join(f'{{{name}}}' for name in lines.FIELDS)}.",
+)
+@click.option("--tmux", is_flag=True, help="Keep tmux's @ai_status and @ai_project_status current, until tmux ends.")
+def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> None:
+    """Show each project's status, or one line for PATH's project. A folder with no status prints nothing."""
+    if as_json and (tmux or text is not None):
+        raise click.UsageError("--json goes with neither --format nor --tmux")
+    pool = server_pool()
+    if path is not None and not pool.host:
+        try:
+            path = os.path.realpath(path)
+        except FileNotFoundError:  # the shell is in a folder that has been removed
+            if as_json:
+                print_json(None)
+            return
+    if tmux:
+        from ccmux_client.commands.status.tmux import keep_current
+
+        keep_current(pool, path, text)
+    elif path is not None:
+        # This runs before each shell prompt, so it neither hangs nor repeats the server's warnings.
+        with deadline(0 if pool.host else _PROMPT_SECONDS, "the server does not answer; run `ccmux doctor`"):
+            found = next(iter(fetch(pool, path).projects.values()), None)
+        if as_json:
+            print_json(found)
+        elif found:
+            print_line(lines.line(found, text))
+    else:
+        reply = fetch(pool)
+        if as_json:
+            from ccmux.formats.projects import StatusDocument
+
+            print_json(StatusDocument(pid=reply.pid, projects=reply.projects))
+        elif text is not None:
+            for one in reply.projects.values():
+                print_line(lines.line(one, text))
+        elif reply.projects:
+            print_tree(reply.projects, None if pool.host else os.path.realpath(pool.paths.home))
+        else:
+            warn(["no project has a status; `ccmux new claude` starts a session"])
+        warn(reply.problems)
+
+
+@contextlib.contextmanager
+def deadline(seconds: float, message: str) -> Iterator[None]:
+    """Raises `TimedOut` inside the block. For the main thread only."""
+
+    def ring(*_: object) -> None:
+        raise TimedOut(message)
+
+    before = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -1,0 +1,62 @@
+"""Runs the demo: the dashboard or, with no terminal, the events."""
+
+import os
+import threading
+
+import click
+
+from ccmux.errors import CcmuxError
+from ccmux.events import Snapshot, StateChanged
+from ccmux.states import State
+from ccmux_client.client import Client
+from ccmux_client.commands.common.parameters import chosen_host
+from ccmux_client.commands.common.printing import print_event, print_line
+
+_NARRATED = "rounding"
+_NARRATION_TIMEOUT_S = 60.0
+
+
+@click.command()
+def demo() -> int:
+    """Try the dashboard on recordings of agents.
+
+    It needs no agent, uses a server of its own, and leaves nothing behind. With no terminal it prints events.
+    """
+    if chosen_host():
+        raise click.UsageError("the demo runs on this machine; leave out --host")
+    from ccmux_client.dashboard.run import has_terminal, run_dashboard
+    from ccmux_client.demo.sandbox import demo_server
+
+    with demo_server() as variables:
+        for name in [name for name in os.environ if name.startswith("XDG_") or name == "CCMUX_SESSION"]:
+            del os.environ[name]
+        os.environ.update(variables)
+        if has_terminal():
+            code = run_dashboard(None, demo=True)
+            print_line("Those were recordings. To run an agent of your own: ccmux new claude")
+            return code
+        _narrate()
+    return 0
+
+
+def _narrate() -> None:
+    """Prints events until one recording has been through its turn, whose request it approves."""
+    print_line(
+        "These are recordings of agents, played through a real ccmux server. On a terminal, this is a dashboard."
+    )
+    with Client() as client:
+        limit = threading.Timer(_NARRATION_TIMEOUT_S, client.close)
+        limit.daemon = True
+        limit.start()
+        approved = False
+        for event in client.events():
+            if isinstance(event, Snapshot | StateChanged):
+                print_event(event, json=False)
+            if isinstance(event, StateChanged) and event.session == _NARRATED:
+                if approved and event.state is State.IDLE:
+                    return
+                if not approved and event.confirmation and event.confirmation.options:
+                    print_line(f"$ ccmux approve {_NARRATED}")
+                    client.approve(event.uid, id=event.confirmation.id)
+                    approved = True
+    raise CcmuxError("the recordings did not get through a turn; run `ccmux doctor`")

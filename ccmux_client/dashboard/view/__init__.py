@@ -1,0 +1,1 @@
+"""The dashboard's state, and how it is drawn."""

@@ -1,0 +1,119 @@
+"""Draws sessions' screens: the selected one with what it asks, or a grid of several."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ccmux.base.text import one_line
+from ccmux.events import SessionInfo
+from ccmux.wire.messages.preview import MOST_PREVIEWS
+from ccmux_client.dashboard.view.state import DashboardState, ShownRequest
+from ccmux_client.dashboard.view.table import facts_of
+from ccmux_client.dashboard.widgets.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
+from ccmux_client.dashboard.widgets.palette import state_style
+from ccmux_client.dashboard.widgets.request import request_options, request_text
+from ccmux_client.dashboard.widgets.screens import draw_screen, latest_rows, narrowed
+from ccmux_client.model.labels import duration, name_of
+from ccmux_client.model.session_list import urgency
+from ccmux_client.model.sessions import key_of
+
+_LEAST_TILE = 26, 7
+_GOOD_TILE_WIDTH = 40
+_LEAST_SCREEN = 10
+_KINDS = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
+
+
+def request_title(info: SessionInfo, shown: ShownRequest) -> str:
+    return f"{name_of(info)} {_KINDS.get(shown.request.kind, 'needs an answer')}"
+
+
+def request_body(board: DashboardState, shown: ShownRequest, width: int) -> list[Line]:
+    """Where the rules could not read the dialog's text, the screen stands in for it."""
+    text = request_text(shown.request, width, board.palette)
+    if shown.request.detail or shown.request.options:
+        return text
+    rows = board.previews.rows(shown.key)
+    coloured = board.palette.coloured
+    return [line for row in latest_rows(rows, len(rows)) for line in narrowed(row, width, coloured)] + text
+
+
+def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
+    branch, model, tokens, cost = facts_of(info)
+    facts = [info.agent if model != info.agent else None, model, branch, tokens and f"{tokens} tokens", cost]
+    about = one_line(" · ".join(filter(None, facts)) if info.agent else " ".join(info.command), 200)
+    return spread((rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} ", DIM), rule), width, rule)
+
+
+def card_height(board: DashboardState, width: int) -> int:
+    """The rows that the selected session's request needs to be there in full."""
+    if not (shown := board.shown):
+        return 0
+    options = request_options(shown.request, width - 4, board.palette, ready=False)
+    return len(request_body(board, shown, width - 4)) + len(options) + 2
+
+
+def draw_pane(board: DashboardState, info: SessionInfo, width: int, height: int) -> list[Line]:
+    rows = board.previews.rows(key_of(info))
+    if board.shown:
+        top = _card(board, info, board.shown, width, height)
+        rows = rows if height - len(top) >= _LEAST_SCREEN else ()
+    else:
+        top = [_title(info, Span(f" {name_of(info)} ", BOLD), Span("─", DIM), width)]
+    return top + draw_screen(rows, width, height - len(top), board.palette.coloured)
+
+
+def _card(board: DashboardState, info: SessionInfo, shown: ShownRequest, width: int, height: int) -> list[Line]:
+    style, inner = board.palette.waiting, width - 4
+    text = request_body(board, shown, inner)
+    options = request_options(shown.request, inner, board.palette, ready=shown.ready)
+    body = [*text, *([()] if len(text) + len(options) < height - 2 else []), *options]
+    if (hidden := len(body) - (height - 2)) > 0:
+        body[height - 3 :] = [(Span(f"… {hidden + 1} more lines: v shows them", style, "v"),)]
+    title = _title(info, Span(f" {request_title(info, shown)} ", style), Span("─", style), width - 2)
+    rows = [(Span("│ ", style), *fit(line, inner), Span(" │", style)) for line in body]
+    return [(Span("╭", style), *title, Span("╮", style)), *rows, (Span(f"╰{'─' * (width - 2)}╯", style),)]
+
+
+class TileGrid(NamedTuple):
+    across: int
+    down: int
+
+    @classmethod
+    def for_room(cls, sessions: int, width: int, height: int) -> "TileGrid":
+        sessions, side = min(sessions, MOST_PREVIEWS), math.isqrt(MOST_PREVIEWS)
+        most_down = max(1, min(side, height // _LEAST_TILE[1]))
+        across = max(min(math.ceil(math.sqrt(sessions)), width // _GOOD_TILE_WIDTH), math.ceil(sessions / most_down))
+        across = max(1, min(across, side, width // _LEAST_TILE[0]))
+        return cls(across, min(most_down, math.ceil(sessions / across)))
+
+
+def draw_grid(
+    board: DashboardState, page: Sequence[SessionInfo], grid: TileGrid, now: float, width: int, height: int
+) -> list[Line]:
+    lines: list[Line] = []
+    for y in range(grid.down):
+        row = page[y * grid.across : (y + 1) * grid.across]
+        tall = _share(height, grid.down, y)
+        tiles = [_tile(board, info, now, _share(width, grid.across, x), tall) for x, info in enumerate(row)]
+        lines += beside(*tiles) if len(row) == grid.across else block(beside(*tiles), width, tall)
+    return lines
+
+
+def _share(total: int, parts: int, index: int) -> int:
+    return total // parts + (index < total % parts)
+
+
+def _tile(board: DashboardState, info: SessionInfo, now: float, width: int, height: int) -> list[Line]:
+    key, look = key_of(info), state_style(info, board.palette)
+    selected = key == board.roster.selected
+    corners, across, side = ("┏┓┗┛", "━", "┃") if selected else ("╭╮╰╯", "─", "│")
+    style = look.style if urgency(info) else BOLD if selected else DIM
+    rule, edge = Span(across, style, key), Span(side, style, key)
+    word = "host down" if info.host in board.feed.down else f"{look.word} {duration(now - info.state_since)}"
+    name = Span(f" {name_of(info)} ", BOLD + board.palette.selected if selected else BOLD, key)
+    top = spread((Span(f" {look.mark}", look.style, key), name), (Span(f" {word} ", look.style, key),), width - 2, rule)
+    said = clip(one_line(info.description, width), width - 4)
+    bottom = fit([Span(f" {said} ", style, key)] if said else [], width - 2, rule)
+    screen = draw_screen(board.previews.rows(key), width - 2, height - 2, board.palette.coloured)
+    ends = [Span(corner, style, key) for corner in corners]
+    return [(ends[0], *top, ends[1]), *((edge, *line, edge) for line in screen), (ends[2], *bottom, ends[3])]

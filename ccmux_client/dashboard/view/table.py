@@ -1,0 +1,163 @@
+"""Draws the list: those that need the user stay at the top, and the projects scroll below them."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.style import Style
+
+from ccmux.base.text import one_line
+from ccmux.events import SessionInfo
+from ccmux.states import State
+from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
+from ccmux_client.dashboard.widgets.palette import Palette, StateStyle, state_style
+from ccmux_client.model.labels import count, duration
+from ccmux_client.model.session_list import SessionList, urgency
+from ccmux_client.model.sessions import key_of
+
+_STATE, _AGE, _GAP, _MARGIN = 10, 5, 2, 4
+_LEAST_DESCRIPTION = 22
+
+
+class OptionalColumn(NamedTuple):
+    """A column that gives way when the window is narrow."""
+
+    title: str
+    widest: int
+    right: bool = False
+
+
+_FACTS = (
+    OptionalColumn("branch", 18),
+    OptionalColumn("model", 14),
+    OptionalColumn("tokens", 6, right=True),
+    OptionalColumn("cost", 6, right=True),
+)
+_KEPT_LONGEST = 3, 0, 2, 1
+
+
+class Columns(NamedTuple):
+    name: int
+    description: int
+    facts: tuple[int, ...]
+    """The width of each of `_FACTS`, or 0."""
+
+
+def facts_of(info: SessionInfo) -> tuple[str, str, str, str]:
+    return (
+        info.branch or "",
+        (info.model or info.agent or "").rpartition("/")[2].removeprefix("claude-"),
+        count(info.usage.total) if info.usage else f"~{count(info.turn_tokens)}" if info.turn_tokens else "",
+        "" if info.cost is None else f"${info.cost:.{2 if info.cost < 99.99 else 0}f}",
+    )
+
+
+def _columns(sessions: Sequence[SessionInfo], names: Sequence[str], width: int) -> Columns:
+    name = min(max(7, *map(cell_len, names)), max(12, width // 4))
+    room = width - _MARGIN - name - _STATE - _AGE - 2 * _GAP - 1
+    texts, widths = list(zip(*map(facts_of, sessions), strict=True)), [0] * len(_FACTS)
+    for index in _KEPT_LONGEST:
+        fact, longest = _FACTS[index], max(map(cell_len, texts[index]))
+        wanted = fact.widest if fact.right else min(max(longest, len(fact.title)), fact.widest, width // 8)
+        # A rough count comes and goes with each turn, and its column must not.
+        needed = longest or (fact.title == "tokens" and any(info.agent for info in sessions))
+        if needed and room - wanted - _GAP >= _LEAST_DESCRIPTION:
+            widths[index] = wanted
+            room -= wanted + _GAP
+    return Columns(name, max(0, room), tuple(widths))
+
+
+def _cells(texts: Sequence[str], columns: Columns) -> str:
+    shown = zip(texts, _FACTS, columns.facts, strict=True)
+    return "".join(" " * _GAP + cell(text, width, right=fact.right) for text, fact, width in shown if width)
+
+
+def _titles(columns: Columns) -> Line:
+    start = f"{'':{_MARGIN}}{'session':{columns.name + _GAP}}{'state':{_STATE}}{'for':>{_AGE}}{'':{_GAP}}"
+    return (Span(start + cell("doing", columns.description) + _cells([f.title for f in _FACTS], columns), DIM),)
+
+
+@lru_cache(maxsize=512)
+def _row(info: SessionInfo, name: str, look: StateStyle, age: str, columns: Columns, selected: Style | None) -> Line:
+    quiet = info.state is State.EXITED
+    spans = [
+        ("▌ " if selected else "  ", PLAIN),
+        (f"{look.mark} ", look.style),
+        (cell(name, columns.name) + " " * _GAP, BOLD if urgency(info) else DIM if quiet else PLAIN),
+        (cell(look.word, _STATE), look.style),
+        (f"{age:>{_AGE}}{'':{_GAP}}", DIM),
+        (cell(info.description, columns.description), DIM if quiet else PLAIN),
+        (_cells(facts_of(info), columns) + " ", DIM),
+    ]
+    if selected and selected.reverse:  # colours in reverse would be a patchwork
+        spans = [(text, PLAIN) for text, _ in spans]
+    return tuple(Span(text, style + selected, key_of(info)) for text, style in spans)
+
+
+class _ScrollWindow:
+    """Scrolls no further than it must to show the selected line."""
+
+    def __init__(self) -> None:
+        self._top = 0
+
+    def show(self, entries: Sequence[SessionInfo | Line], selected: SessionInfo | None, height: int) -> range:
+        if selected in entries:
+            at, margin = entries.index(selected), min(2, (height - 1) // 2)
+            self._top = max(min(self._top, at - margin), at + margin + 1 - height)
+        self._top = max(0, min(self._top, len(entries) - height))
+        return range(self._top, min(len(entries), self._top + height))
+
+
+class SessionTableView:
+    def __init__(self, palette: Palette) -> None:
+        self._palette = palette
+        self._windows = _ScrollWindow(), _ScrollWindow()
+
+    def draw(
+        self, roster: SessionList, down: Collection[str | None], now: float, width: int, height: int
+    ) -> list[Line]:
+        # Every name is measured in its longer form, so that the columns stay as they are when a session waits.
+        labels = {key_of(info): _label(info, roster.project_of(info)) for info in roster.order}
+        columns, selected = _columns(roster.order, list(labels.values()), width), roster.current
+
+        def line_of(entry: SessionInfo | Line, pinned: bool) -> Line:
+            if not isinstance(entry, SessionInfo):
+                return entry
+            label = labels[key_of(entry)]
+            name = label if pinned and cell_len(label) <= columns.name else entry.name
+            look = StateStyle("?", "host down", DIM) if entry.host in down else state_style(entry, self._palette)
+            highlight = self._palette.selected if entry is selected else None
+            age = duration(now - entry.state_since)
+            return _row(entry, name, look, age if len(age) <= _AGE else age[:-3], columns, highlight)
+
+        pinned: list[SessionInfo | Line] = list(roster.needy)
+        rest: list[SessionInfo | Line] = []
+        airy = len(roster.order) + 2 * len(set(map(roster.project_of, roster.order))) + 2 <= height
+        for group in roster.groups:
+            rest += [()] * (airy and bool(pinned or rest))
+            rest += [(Span(f" {one_line(group.title, 200)}", BOLD),), *group.sessions]
+        lines = [_titles(columns)] if height > 3 else []
+        if pinned and height > 3:
+            lines.append((Span(" Needs you", self._palette.waiting, "tab"),))
+        room = height - len(lines)
+        above = min(len(pinned), max(room - len(rest), room * 2 // 3, selected in pinned))
+        for window, entries, size in zip(self._windows, (pinned, rest), (above, room - above), strict=True):
+            shown = window.show(entries, selected, size)
+            part = [line_of(entries[index], entries is pinned) for index in shown]
+            if size > 2 and shown.start:
+                part[0] = _more("↑", entries[: shown.start + 1], "pageup")
+            if size > 2 and shown.stop < len(entries):
+                part[-1] = _more("↓", entries[shown.stop - 1 :], "pagedown")
+            lines += part
+        return block(lines, width, height)
+
+
+def _label(info: SessionInfo, project: str) -> str:
+    """A session's name with its project's, unless it is named after that."""
+    folder = project.rpartition(":")[2]
+    return project.removesuffix(folder) + info.name if info.name.startswith(folder) else f"{project}/{info.name}"
+
+
+def _more(arrow: str, hidden: Sequence[SessionInfo | Line], key: str) -> Line:
+    return (Span(f"  {arrow} {sum(isinstance(entry, SessionInfo) for entry in hidden)} more", DIM, key),)

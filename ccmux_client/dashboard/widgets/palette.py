@@ -1,0 +1,66 @@
+"""The dashboard's colours, which are the terminal's own, and how each state looks."""
+
+from typing import NamedTuple
+
+from rich.style import Style
+
+from ccmux.events import SessionInfo
+from ccmux.states import State
+from ccmux.terminal.colours import Colours, is_light
+from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN
+
+
+class Palette(NamedTuple):
+    coloured: bool = False
+    waiting: Style = BOLD
+    failed: Style = BOLD
+    done: Style = PLAIN
+    busy: Style = PLAIN
+    added: Style = PLAIN
+    removed: Style = PLAIN
+    selected: Style = Style(reverse=True, dim=False)
+
+
+def palette_for(colours: Colours | None) -> Palette:
+    """`colours` are the terminal's, if it told them."""
+    light = colours is not None and is_light(colours.background)
+    return Palette(
+        coloured=True,
+        waiting=Style(color="color(130)" if light else "yellow", bold=True),  # yellow is lost on white
+        failed=Style(color="red", bold=True),
+        done=Style(color="green"),
+        busy=Style(color="blue" if light else "cyan"),
+        added=Style(color="green"),
+        removed=Style(color="red"),
+        selected=Style(bgcolor=_tint(colours.background, light)) if colours else Palette().selected,
+    )
+
+
+def _tint(background: str, light: bool) -> str:
+    parts = (int(part[:2], 16) for part in background.removeprefix("rgb:").split("/"))
+    return "#" + "".join(f"{max(0, part - 22) if light else min(255, part + 30):02x}" for part in parts)
+
+
+class StateStyle(NamedTuple):
+    """Each state has its own mark and word, so that none depends on colour."""
+
+    mark: str
+    word: str
+    style: Style
+
+
+def state_style(info: SessionInfo, palette: Palette) -> StateStyle:
+    match info.state:
+        case State.AWAITING_CONFIRMATION:
+            return StateStyle("◆", "waiting", palette.waiting)
+        case State.ERROR:
+            return StateStyle("✗", "failed", palette.failed)
+        case State.IDLE:
+            return StateStyle("✓", "done", palette.done + BOLD) if info.unseen else StateStyle("○", "idle", PLAIN)
+        case State.EXITED if info.lost:
+            return StateStyle("■", "lost", palette.removed)
+        case State.EXITED:
+            return StateStyle("■", "exited", palette.removed if info.exit_code else DIM)
+        case state if state.busy:
+            return StateStyle("●", state.value.replace("_", " "), palette.busy)
+    return StateStyle("·", info.state.value, DIM)

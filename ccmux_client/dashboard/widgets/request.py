@@ -1,0 +1,43 @@
+"""Draws what an agent asks, and the choices that it offers."""
+
+import re
+from functools import lru_cache
+
+from ccmux.events import Confirmation
+from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, wrap
+from ccmux_client.dashboard.widgets.palette import Palette
+
+_WRAPPING = re.compile(r"[\s│]+")
+_CHANGED_LINE = re.compile(r"\s*\d+ *([+-])")
+
+
+@lru_cache(maxsize=8)
+def request_text(request: Confirmation, width: int, palette: Palette) -> list[Line]:
+    subject, question = (
+        "" if _WRAPPING.sub("", part) in _WRAPPING.sub("", request.detail) else part
+        for part in (request.subject, request.question)
+    )
+    lines: list[Line] = []
+    for line in filter(str.strip, f"{subject}\n{request.detail}\n{question}".split("\n")):
+        if change := _CHANGED_LINE.match(line):
+            style = palette.added if change[1] == "+" else palette.removed
+        else:
+            style = BOLD if line.strip() in (request.subject, request.question) else PLAIN
+        lines += [(Span(row, style),) for row in wrap(line, width)]
+    return lines
+
+
+def request_options(request: Confirmation, width: int, palette: Palette, *, ready: bool) -> list[Line]:
+    lines: list[Line] = []
+    for number, option in enumerate(request.options, 1):
+        key = str(number) if number < 10 else None
+        for index, row in enumerate(wrap(option.text, width - 3)):
+            label = Span(f"{'' if index else key or '·':3}", palette.waiting if ready else DIM, key)
+            lines.append((label, Span(row, PLAIN if ready else DIM, key)))
+    return lines
+
+
+def answer_keys(request: Confirmation) -> list[tuple[str, str]]:
+    roles, choices = {option.role for option in request.options}, min(9, len(request.options))
+    keys = [("y", "approve")] if not choices or roles & {"yes", "always"} else []
+    return [*keys, ("n", "deny"), *([(f"1-{choices}", "choose")] if choices > 1 else [])]

@@ -1,0 +1,166 @@
+"""This machine and the configured hosts, as one."""
+
+import contextlib
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from typing import Self
+
+from msgspec.structs import replace
+
+from ccmux.base.files import write_atomically
+from ccmux.base.paths import Paths
+from ccmux.config.settings import load_config
+from ccmux.errors import CcmuxError
+from ccmux.events import Event, HostStatus, SessionInfo, SessionStarted, Snapshot
+from ccmux_client.client import PooledClient
+from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.pool import ConnectionPool
+
+_LONGEST_BACK_OFF = 15.0
+_SILENT_HOST_SECONDS = 60.0
+
+
+class HostGroup:
+    """`host` narrows it to one machine, as `--host` does. None, among `names`, is this machine."""
+
+    def __init__(self, host: str | None = None) -> None:
+        self._paths = Paths()
+        self.problems: list[str] = []
+        self.names: list[str | None] = [host]
+        if host is None:
+            try:
+                self.names += [listed.name for listed in load_config(self._paths).hosts]
+            except CcmuxError as error:
+                self.problems.append(str(error))
+        self._clients = {
+            name: PooledClient(ConnectionPool(host=name, attended=host is not None)) for name in self.names
+        }
+        self._closed = threading.Event()
+        self._merged: queue.SimpleQueue[Event | CcmuxError | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(1000)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._room.release(len(self.names))
+        for client in self._clients.values():
+            client.close()
+            self._merged.put(None)
+
+    def client(self, host: str | None) -> PooledClient:
+        return self._clients[host]
+
+    # Listing
+
+    def ls(self) -> tuple[list[SessionInfo], dict[str, str]]:
+        """The sessions of every host that answers, and why each of the others is down."""
+        first, *others = self.names
+        found: dict[str | None, list[SessionInfo] | str] = {}
+        threads = [threading.Thread(target=self._ask, args=(name, found), daemon=True) for name in others]
+        for thread in threads:
+            thread.start()
+        sessions = self._list(first)
+        for thread in threads:
+            thread.join()
+        down = {}
+        for name in others:
+            if isinstance(answer := found[name], str):
+                down[str(name)] = answer
+            else:
+                sessions += answer
+        return sessions, down
+
+    def _list(self, host: str | None) -> list[SessionInfo]:
+        client = self._clients[host]
+        sessions = client.ls()
+        self.problems += [f"{host}: {line}" if host else line for line in client.problems if line not in self.problems]
+        return [replace(info, host=host) for info in sessions]
+
+    def _ask(self, host: str, found: dict[str | None, list[SessionInfo] | str]) -> None:
+        # A refusal is instant, but silence takes a timeout to tell. One is enough for a while.
+        mark = os.path.join(self._paths.state, "silent", host.encode().hex())
+        with contextlib.suppress(OSError):
+            if 0 <= (age := time.time() - os.stat(mark).st_mtime) < _SILENT_HOST_SECONDS:
+                found[host] = f"no answer {age:.0f} s ago; `ccmux --host {host} ls` tries now"
+                return
+        try:
+            found[host] = self._list(host)
+        except CcmuxError as error:
+            found[host] = str(error)
+            if "timed out" in str(error):
+                with contextlib.suppress(OSError):
+                    write_atomically(mark, b"")
+
+    # Events
+
+    def events(self, start: bool = True, *, follow: bool = True) -> Iterator[Event]:
+        """Every host's snapshot and events, and a `HostStatus` as one goes down or comes back.
+
+        With `start`, a server is started on the first host, which is this machine or the one asked for.
+        """
+        for name in self.names:
+            need = IfNoServer.START if start and name == self.names[0] else IfNoServer.FAIL
+            threading.Thread(target=self._follow, args=(name, need, follow), daemon=True).start()
+        following = len(self.names)
+        while following and not self._closed.is_set():
+            item = self._merged.get()
+            if isinstance(item, CcmuxError):
+                raise item
+            if item is None:
+                following -= 1
+            else:
+                self._room.release()
+                yield item
+
+    def _follow(self, host: str | None, need: IfNoServer, follow: bool) -> None:
+        from ccmux_client.transport.subscription import Subscription
+
+        alone, up, back_off = len(self.names) == 1, True, 0.25
+
+        def report(now_up: bool, reason: str) -> None:
+            nonlocal up, back_off
+            back_off = 0.25 if now_up else back_off
+            if now_up != up:
+                up = now_up
+                self._put(HostStatus(at=time.time(), host=host, up=up, reason=reason))
+
+        subscription = Subscription(self._clients[host].pool, follow=follow, connected=report)
+        while not self._closed.is_set():
+            try:
+                for event in subscription.events(need):
+                    self._put(with_host(event, host))
+                if alone or not follow:
+                    break
+                report(False, "its server has stopped")
+            except CcmuxError as error:
+                if alone and not self._closed.is_set():
+                    self._merged.put(error)
+                    break
+                report(False, str(error))
+                if not follow:
+                    break
+            need, back_off = IfNoServer.FAIL, min(_LONGEST_BACK_OFF, back_off * 2)
+            self._closed.wait(back_off if host else 0.5)
+        self._merged.put(None)
+
+    def _put(self, event: Event) -> None:
+        self._room.acquire()  # a reader that has stopped holds the hosts back, as it would hold back one
+        self._merged.put(event)
+
+
+def with_host(event: Event, host: str | None) -> Event:
+    if host is None:
+        return event
+    if isinstance(event, Snapshot):
+        event = replace(event, sessions=tuple(replace(info, host=host) for info in event.sessions))
+    elif isinstance(event, SessionStarted):
+        event = replace(event, info=replace(event.info, host=host))
+    return replace(event, host=host)

@@ -1,0 +1,121 @@
+"""Which sessions are listed, in what order, and which is selected."""
+
+import os
+import re
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ccmux.base.text import from_wire
+from ccmux.events import SessionInfo
+from ccmux.states import State
+from ccmux_client.model.labels import full_name, state_word
+from ccmux_client.model.sessions import SessionKey, key_of
+
+_WORKTREE = re.compile(r"/worktrees/([^/]+)-([0-9a-f]{8})/[^/]+\Z")
+
+
+class _ProjectKey(NamedTuple):
+    host: str
+    name: str
+    checksum: int
+
+
+class ProjectGroup(NamedTuple):
+    title: str
+    sessions: list[SessionInfo]
+
+
+def urgency(info: SessionInfo) -> int:
+    """A dialog blocks its agent, so it comes before a failed turn, and that before a finished one."""
+    if info.state is State.AWAITING_CONFIRMATION:
+        return 3
+    return {State.ERROR: 2, State.IDLE: 1}.get(info.state, 0) if info.unseen else 0
+
+
+@lru_cache(maxsize=1024)
+def _identify(host: str, folder: str) -> _ProjectKey:
+    """ccmux keeps a repository's worktrees in a folder that has its name and its path's checksum."""
+    if made := _WORKTREE.search(folder):
+        return _ProjectKey(host, made[1], int(made[2], 16))
+    return _ProjectKey(host, os.path.basename(folder) or "/", zlib.crc32(os.fsencode(from_wire(folder))))
+
+
+def _project(info: SessionInfo) -> _ProjectKey:
+    return _identify(info.host or "", info.project or info.cwd)
+
+
+def _titles(sessions: Sequence[SessionInfo]) -> dict[_ProjectKey, str]:
+    """A project's name, after its parent folder's where two have the same."""
+    titles = {project: full_name(project.host, project.name) for project in map(_project, sessions)}
+    uses = Counter(titles.values())
+    for info in sessions:
+        if uses[titles[project := _project(info)]] > 1 and not _WORKTREE.search(info.project):
+            titles[project] = full_name(info.host, "/".join((info.project or info.cwd).split("/")[-2:]))
+    return titles
+
+
+class SessionList:
+    """The selection is a session, never a row, so it stays put while the rows move."""
+
+    def __init__(self) -> None:
+        self.all: Sequence[SessionInfo] = ()
+        self.filter = ""
+        self.needy: list[SessionInfo] = []
+        """Those that want their user, the most urgent and longest waiting first."""
+        self.groups: list[ProjectGroup] = []
+        """All others, by project."""
+        self.order: list[SessionInfo] = []
+        self.selected: SessionKey | None = None
+        self._titles: dict[_ProjectKey, str] = {}
+
+    @property
+    def current(self) -> SessionInfo | None:
+        return next((info for info in self.order if key_of(info) == self.selected), None)
+
+    def project_of(self, info: SessionInfo) -> str:
+        return self._titles[_project(info)]
+
+    def update(self, sessions: Sequence[SessionInfo], down: Collection[str | None] = ()) -> None:
+        """What is known of a host that is `down` is old, so none of its sessions counts as needy."""
+        place = self._place(self.order)
+        self.all = sessions
+        self._titles = _titles(sessions)
+        needy: list[SessionInfo] = []
+        by_project: dict[_ProjectKey, list[SessionInfo]] = defaultdict(list)
+        for info in self._matching(sessions):
+            (needy if urgency(info) and info.host not in down else by_project[_project(info)]).append(info)
+        self.needy = sorted(needy, key=lambda info: (-urgency(info), info.state_since))
+        projects = sorted(by_project, key=lambda project: (project.host, self._titles[project].casefold(), project))
+        self.groups = [ProjectGroup(self._titles[project], by_project[project]) for project in projects]
+        self.order = self.needy + [info for group in self.groups for info in group.sessions]
+        if self.current is None:
+            self.selected = key_of(self.order[min(place, len(self.order) - 1)]) if self.order else None
+
+    def move(self, steps: int, order: Sequence[SessionInfo]) -> None:
+        if order:
+            self.selected = key_of(order[max(0, min(self._place(order) + steps, len(order) - 1))])
+
+    def next_needy(self) -> None:
+        keys = [key_of(info) for info in self.needy]
+        if keys:
+            self.selected = keys[(keys.index(self.selected) + 1) % len(keys) if self.selected in keys else 0]
+
+    def pages(self, size: int) -> list[list[SessionInfo]]:
+        """The first page has the neediest. Within a page each keeps its place, whatever its state."""
+        pages = (self.order[start : start + size] for start in range(0, len(self.order), size))
+        return [sorted(page, key=lambda info: (self.project_of(info), info.started_at)) for page in pages]
+
+    def _place(self, order: Sequence[SessionInfo]) -> int:
+        return next((place for place, info in enumerate(order) if key_of(info) == self.selected), 0)
+
+    def _matching(self, sessions: Iterable[SessionInfo]) -> Iterable[SessionInfo]:
+        words = self.filter.casefold().split()
+        return [info for info in sessions if all(word in self._about(info) for word in words)] if words else sessions
+
+    def _about(self, info: SessionInfo) -> str:
+        state = state_word(info), "working" if info.state.busy else None
+        facts = info.name, self.project_of(info), info.branch, info.agent, info.model, info.description, *state
+        return " ".join(filter(None, facts)).casefold()

@@ -1,0 +1,90 @@
+"""Finds the server on this machine, or starts one."""
+
+import os
+import socket
+import sys
+import time
+from enum import Enum
+
+from ccmux.base.files import try_lock
+from ccmux.base.paths import Paths
+from ccmux.errors import CcmuxError, NoServer
+
+_PATIENCE_SECONDS = 20.0
+
+
+class HostUnreachable(NoServer):
+    """ssh did not get through to another machine, or the connection broke."""
+
+
+class IfNoServer(Enum):
+    """What to do when neither a server nor a keeper runs. The values are the argument of `ccmux bridge`."""
+
+    FAIL = "running"
+    """Raise `NoServer`."""
+    USE_STORED = "stored"
+    """Have one request answered from stored data, by a server that then ends."""
+    START = "start"
+
+
+def try_connect(path: str) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(path)
+    except OSError as error:
+        connection.close()
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError | ConnectionResetError):
+            return None
+        raise CcmuxError(f"cannot connect to {path}: {error.strerror}") from None
+    return connection
+
+
+def connect_or_start(paths: Paths, need: IfNoServer) -> socket.socket:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        paths.check_run_folder(create=need is not IfNoServer.FAIL)
+        if connection := try_connect(paths.socket):
+            return connection
+        if need is IfNoServer.FAIL and not os.path.exists(paths.lock) and not os.path.exists(paths.keeper_socket):
+            raise NoServer("no server is running; `ccmux new` starts one")
+        # Whoever holds the lock is a server, or is starting one. The lock passes from the starter to its server.
+        if (lock := try_lock(paths.lock)) is None:
+            time.sleep(0.02)
+            continue
+        try:
+            if keeper := try_connect(paths.keeper_socket):
+                keeper.close()
+            if keeper or need is IfNoServer.START:
+                _start_server(paths, {"--lock": lock})
+            elif need is IfNoServer.USE_STORED:
+                ours, theirs = socket.socketpair()
+                with theirs:
+                    _start_server(paths, {"--lock": lock, "--once": theirs.fileno()})
+                return ours
+            else:
+                raise NoServer("no server is running; `ccmux new` starts one")
+        finally:
+            os.close(lock)
+    raise CcmuxError(f"a server holds {paths.lock} but does not answer; see {paths.log}")
+
+
+def _start_server(paths: Paths, descriptors: dict[str, int]) -> None:
+    import subprocess
+
+    env = {name: value for name, value in os.environ.items() if name != "CCMUX_SESSION"} | paths.variables
+    options = [word for flag, fd in descriptors.items() for word in (flag, str(fd))]
+    started = subprocess.run(
+        [sys.executable, "-P", "-m", "ccmux_server", *options],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        pass_fds=list(descriptors.values()),
+        cwd="/",
+        env=env,
+        check=False,
+    )
+    complaint = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if complaint and "--once" not in descriptors and (connection := try_connect(paths.socket)):
+        connection.close()  # it was only a warning of Python's
+    elif complaint:
+        raise CcmuxError(f"the server cannot start: {complaint}")
