@@ -1,5 +1,6 @@
 """The blocking Python client, on which the command line is built."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Self
 from ccmux.base.message import Reply, Request
 from ccmux.base.text import to_wire, wire_environment
 from ccmux.errors import CcmuxError, NoServer, NotFound
-from ccmux.events import Event, SessionInfo
+from ccmux.events import Event, HostStatus, SessionInfo
 from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
 from ccmux.wire.messages import driving
@@ -16,6 +17,7 @@ from ccmux.wire.messages import sessions as wire
 from ccmux.wire.messages.driving import Answered, Turn
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
+from ccmux_client.transport.subscription import subscribe
 
 
 class Client:
@@ -102,7 +104,7 @@ class Client:
     def wait(self, session: str, states: str | Iterable[str], *, timeout: float | None = None) -> SessionInfo:
         """Returns once the session is in one of `states`, at once if it already is. It outlasts a lost server."""
         wanted = (states,) if isinstance(states, str) else tuple(states)
-        return self._patiently(
+        return self._request_across_restarts(
             session, timeout, lambda uid, left: wire.Wait(session=uid, states=wanted, timeout=left)
         ).info
 
@@ -116,7 +118,7 @@ class Client:
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)
         id = os.urandom(8).hex()
-        return self._patiently(
+        return self._request_across_restarts(
             session,
             timeout,
             lambda uid, left: driving.Send(session=uid, text=text, wait=wait, replace=replace, timeout=left, id=id),
@@ -124,7 +126,9 @@ class Client:
 
     def result(self, session: str, *, timeout: float | None = None) -> Turn:
         """Waits for the latest turn to finish, as `send` does with `wait`: after an approval, say, or a timeout."""
-        return self._patiently(session, timeout, lambda uid, left: driving.Result(session=uid, timeout=left))
+        return self._request_across_restarts(
+            session, timeout, lambda uid, left: driving.Result(session=uid, timeout=left)
+        )
 
     def approve(self, session: str, *, id: str | None = None) -> Answered:
         """Picks the open dialog's narrowest yes. With the `id` of a confirmation, only if that one is still open."""
@@ -136,11 +140,8 @@ class Client:
 
     def answer(self, session: str, option: str | int, *, id: str | None = None) -> Answered:
         """Picks any option of the open dialog, by its text or by its number from 1."""
-        return self._pool.request(
-            driving.Answer(
-                session=session, option=to_wire(option) if isinstance(option, str) else option, id=id and to_wire(id)
-            )
-        )
+        option = to_wire(option) if isinstance(option, str) else option
+        return self._pool.request(driving.Answer(session=session, option=option, id=id and to_wire(id)))
 
     def interrupt(self, session: str) -> None:
         """Stops the turn, if one runs, and returns once it has stopped."""
@@ -157,11 +158,10 @@ class Client:
         self, *, since: int | None = None, session: str | None = None, follow: bool = True
     ) -> Generator[Event, None, None]:
         """A snapshot and then every event, or every event after `since`. It reconnects without loss."""
-        from ccmux_client.transport.subscription import Subscription
+        with contextlib.closing(subscribe(self._pool, since, session, follow=follow)) as events:
+            yield from (event for event in events if not isinstance(event, HostStatus))
 
-        return Subscription(self._pool, since, session, follow=follow).events()
-
-    def _patiently(
+    def _request_across_restarts(
         self, session: str, timeout: float | None, request: Callable[[str, float | None], Request[Reply]]
     ) -> Reply:
         """Repeats a request, made from the uid and the time that is left, to each server that follows a lost one."""
@@ -185,9 +185,7 @@ class Client:
             raise NotFound("the current folder no longer exists; change to another") from None
 
     def _environment(self, env: Mapping[str, str] | None) -> dict[str, str] | None:
-        if self._pool.host:  # the caller's variables never leave this machine
-            return None
-        return wire_environment(env)
+        return None if self._pool.host else wire_environment(env)  # the caller's variables never leave this machine
 
 
 class PooledClient(Client):

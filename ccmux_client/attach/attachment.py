@@ -1,4 +1,4 @@
-"""One stay on the user's terminal: follows the sessions, obeys the prefix commands, and reconnects."""
+"""Shows sessions on the user's terminal until a detach: runs the prefix commands, and reconnects."""
 
 import os
 import signal
@@ -15,22 +15,22 @@ from ccmux.states import State
 from ccmux.wire.messages.attach import Attach, Attached, Ended, Notice, Resize, Title
 from ccmux.wire.messages.server import Goodbye
 from ccmux.wire.messages.sessions import New
-from ccmux.wire.session_table import SessionTable
 from ccmux_client.attach import notify
 from ccmux_client.attach.relay import ANY_KEY, Relay
 from ccmux_client.attach.terminal import UserTerminal
+from ccmux_client.model.sessions import SessionModel, most_urgent_first
 from ccmux_client.transport.connection import Connection
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 
-_FLASH_SECONDS = 3.0
-_LOCAL_PATIENCE = 3.0
+_NOTICE_DURATION_S = 3.0
+_RECONNECT_TIMEOUT_S = 3.0
 
 KEYS = "d detach, n/p next/previous, a longest waiting, c same again, s dashboard, [ history, the prefix again sends it"
 
 
 class AttachResult(NamedTuple):
-    """Why a stay ended: `detached`, `ended`, `stopped`, `signal`, or to open the `dashboard` or the `pager`."""
+    """Why the attachment ended: `detached`, `ended`, `stopped`, `signal`, or to open the `dashboard` or the `pager`."""
 
     reason: str
     session: SessionInfo | None
@@ -46,13 +46,13 @@ class Attachment:
         self._relay = relay
         self._config = config
         self._read_only = read_only
-        self._fleet = SessionTable()
+        self._model = SessionModel()
         self._session: SessionInfo | None = None
         self._wanted: str | None = None
         self._program_title = ""
         self._title = b""
         self._notice: str | None = None
-        self._wake_at: float | None = None
+        self._timer_at: float | None = None
         self._lost_at = 0.0
 
     def run(self, connection: Connection, session: str | None, *, history: bool, started: bool) -> AttachResult:
@@ -61,15 +61,15 @@ class Attachment:
             self._relay.use(connection, self._request(history=history, started=started))
             while True:
                 try:
-                    if left := self._handle(self._relay.next(self._wake_at)):
+                    if result := self._handle(self._relay.next(self._timer_at)):
                         self._relay.finish()
-                        return left
+                        return result
                 except NoServer:
                     if self._session is None or self._relay.connection is None:
                         raise
-                    self._lose_server()
+                    self._start_reconnecting()
         finally:
-            self._hang_up()
+            self._disconnect()
 
     def _request(self, *, history: bool = False, started: bool = False) -> Attach:
         cols, rows = self._terminal.size()
@@ -86,17 +86,17 @@ class Attachment:
             inside=os.environ.get("CCMUX_SESSION") if local else None,
         )
 
-    def _handle(self, happening: Message | str | signal.Signals | None) -> AttachResult | None:
-        match happening:
+    def _handle(self, received: Message | str | signal.Signals | None) -> AttachResult | None:
+        match received:
             case None:
-                self._wake()
+                self._on_timer()
             case signal.SIGWINCH | signal.SIGCONT:
                 self._terminal.make_raw()  # a shell resets the line while its job is stopped
                 self._repaint()
             case signal.Signals():
-                return AttachResult("signal", self._current, 128 + happening)
+                return AttachResult("signal", self._current, 128 + received)
             case str():
-                return self._obey(happening)
+                return self._run_prefix_command(received)
             case Attached(info=info):
                 self._session, self._wanted, self._relay.showing = info, info.uid, True
                 self._program_title = ""
@@ -105,12 +105,12 @@ class Attachment:
                 if self._notice:  # a title follows the first painting, which would have covered it
                     self._draw(self._notice)
             case Notice(text=text):
-                self._flash(text)
+                self._show_notice(text)
             case Failure(code=code, message=message):
                 if not self._relay.showing:
                     raise errors.from_code(code, message)
                 self._wanted = self._session.uid if self._session else None
-                self._flash(message)
+                self._show_notice(message)
             case Ended(info=info):
                 return AttachResult(
                     "ended", info, 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
@@ -118,35 +118,33 @@ class Attachment:
             case Goodbye(reason="stop"):
                 return AttachResult("stopped", self._current)
             case Goodbye():
-                self._lose_server()
+                self._start_reconnecting()
             case Alert():
-                self._terminal.write(
-                    notify.notification(self._config.notify.terminal, happening.session, happening.text)
-                )
+                self._terminal.write(notify.notification(self._config.notify.terminal, received.session, received.text))
             case Event():
-                self._fleet.apply(happening)
+                self._model.apply(received)
         self._show_title()
         return None
 
     @property
     def _current(self) -> SessionInfo | None:
-        return self._session and (self._fleet.get(self._session.uid) or self._session)
+        return self._session and (self._model.get(self._session.uid) or self._session)
 
     # The prefix commands
 
-    def _obey(self, key: str) -> AttachResult | None:
+    def _run_prefix_command(self, key: str) -> AttachResult | None:
         if reason := {"d": "detached", "s": "dashboard", "[": "pager"}.get(key):
             return AttachResult(reason, self._current)
         if key == ANY_KEY and self._notice:
-            self._wake()
+            self._on_timer()
         elif key == "?":
-            self._flash(KEYS, 3 * _FLASH_SECONDS)
+            self._show_notice(KEYS, 3 * _NOTICE_DURATION_S)
         elif key in ("n", "p", "a", "c") and self._current and self._relay.showing:
             try:
                 self._wanted = self._choose(key, self._current).uid
                 self._relay.send(self._request(started=key == "c"))
             except CcmuxError as error:
-                self._flash(str(error))
+                self._show_notice(str(error))
         return None
 
     def _choose(self, key: str, current: SessionInfo) -> SessionInfo:
@@ -156,17 +154,15 @@ class Attachment:
             env = None if self._pool.host else wire_environment()
             return self._pool.request(New(like=current.uid, env=env, size=self._terminal.size())).info
         inside = os.environ.get("CCMUX_SESSION")
-        ring = [
-            one for one in self._fleet if one.uid == self._wanted or (one.state != State.EXITED and one.uid != inside)
+        candidates = [
+            one for one in self._model if one.uid == self._wanted or (one.state != State.EXITED and one.uid != inside)
         ]
-        here = next((index for index, one in enumerate(ring) if one.uid == self._wanted), -1)
-        others = ring[here + 1 :] + ring[: max(here, 0)]
+        here = next((index for index, one in enumerate(candidates) if one.uid == self._wanted), -1)
+        others = candidates[here + 1 :] + candidates[: max(here, 0)]
         if key == "a":
-            # A finished turn waits for its user too, though less urgently than a dialog.
-            waiting = [one for one in others if one.state is State.AWAITING_CONFIRMATION or one.unseen]
-            if not waiting:
+            if not (waiting := most_urgent_first(others)):
                 raise CcmuxError("no other session is waiting")
-            return min(waiting, key=lambda one: (one.state is not State.AWAITING_CONFIRMATION, one.state_since))
+            return waiting[0]
         if not others:
             raise CcmuxError("there is no other running session")
         return others[0 if key == "n" else -1]
@@ -175,13 +171,13 @@ class Attachment:
 
     def _show_title(self) -> None:
         if current := self._current:
-            waiting = sum(one.state is State.AWAITING_CONFIRMATION for one in self._fleet)
-            if (title := notify.title(waiting, self._program_title or current.name)) != self._title:
+            title = notify.title(self._model.count_waiting(), self._program_title or current.name)
+            if title != self._title:
                 self._title = title
                 self._terminal.write(title)
 
-    def _flash(self, text: str, seconds: float = _FLASH_SECONDS) -> None:
-        self._notice, self._wake_at = text, time.monotonic() + seconds
+    def _show_notice(self, text: str, seconds: float = _NOTICE_DURATION_S) -> None:
+        self._notice, self._timer_at = text, time.monotonic() + seconds
         self._relay.report_next_key = True
         self._draw(text)
 
@@ -199,8 +195,8 @@ class Attachment:
         if self._relay.connection:
             self._relay.send(Resize(cols=cols, rows=rows))
 
-    def _wake(self) -> None:
-        self._notice = self._wake_at = None
+    def _on_timer(self) -> None:
+        self._notice = self._timer_at = None
         if self._relay.connection:
             self._repaint()
         else:
@@ -208,22 +204,22 @@ class Attachment:
 
     # Losing the server
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if connection := self._relay.connection:
             self._relay.connection, self._relay.showing = None, False
             self._pool.drop(connection)
 
-    def _lose_server(self) -> None:
-        self._hang_up()
+    def _start_reconnecting(self) -> None:
+        self._disconnect()
         self._pool.attended = False
-        self._lost_at = self._wake_at = time.monotonic()
+        self._lost_at = self._timer_at = time.monotonic()
 
     def _reconnect(self) -> None:
         try:
             self._relay.use(self._pool.connect(IfNoServer.FAIL), self._request(started=True))
         except NoServer as error:
-            if self._pool.host is None and time.monotonic() > self._lost_at + _LOCAL_PATIENCE:
+            if self._pool.host is None and time.monotonic() > self._lost_at + _RECONNECT_TIMEOUT_S:
                 raise NoServer("the server and its keeper have ended; `ccmux resume` starts the agents again") from None
             if self._pool.host:
-                self._flash(f"{error}; trying again, or detach", 1.0)
-            self._notice, self._wake_at = None, time.monotonic() + (1.0 if self._pool.host else 0.1)
+                self._show_notice(f"{error}; trying again, or detach", 1.0)
+            self._notice, self._timer_at = None, time.monotonic() + (1.0 if self._pool.host else 0.1)

@@ -1,4 +1,4 @@
-"""What the user's terminal is told besides the screen: its title, and notifications."""
+"""The escape sequences for the terminal's window title and for notifications."""
 
 import os
 

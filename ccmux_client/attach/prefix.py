@@ -59,7 +59,7 @@ class PrefixReader:
         return self._read(data)
 
     @property
-    def patience(self) -> float | None:
+    def timeout_s(self) -> float | None:
         """The seconds of silence after which to call `give_up`, if a sequence or a paste is unfinished."""
         return 0.05 if self._held else None if self._paste_tail is None else 2.0
 

@@ -1,4 +1,4 @@
-"""Carries keys and output between the user's terminal and one connection. Every key passes here: keep it bare."""
+"""Copies keys and output between the user's terminal and one connection. Every key passes here: keep it fast."""
 
 import math
 import os
@@ -17,7 +17,7 @@ from ccmux_client.attach.terminal import INPUT, UserTerminal
 from ccmux_client.transport.connection import Connection
 
 _KNOWN = framing.kinds([*EVENT_TYPES, Attached, Output, Title, Notice, Ended, Goodbye, Failure])
-_MOST_UNSENT = 64 << 20
+_MAX_UNSENT_BYTES = 64 << 20
 
 ANY_KEY = "any key"
 
@@ -55,14 +55,14 @@ class Relay:
         self._flush()
 
     def typed(self, data: bytes) -> None:
-        if self._terminal.answers_owed:
+        if self._terminal.answers_pending:
             data = self._terminal.without_answers(data)
         if self.report_next_key:
             self.report_next_key = False
             self._typed.append(ANY_KEY)
         self._typed.extend(self._reader.feed(data))
-        patience = self._reader.patience
-        self._give_up_at = None if patience is None else time.monotonic() + patience
+        timeout_s = self._reader.timeout_s
+        self._give_up_at = None if timeout_s is None else time.monotonic() + timeout_s
 
     def finish(self) -> None:
         """Gives keys typed just before a detach their chance to get there."""
@@ -77,7 +77,7 @@ class Relay:
                 self._sent_of_first += self.connection.socket.send(self._unsent[0][self._sent_of_first :])
             except BlockingIOError:
                 return
-            except OSError:  # the server is closing, and its last words are still to be read
+            except OSError:  # the server is closing, and its last messages are still to be read
                 self._refused = True
                 return
             if self._sent_of_first == len(self._unsent[0]):
@@ -121,7 +121,7 @@ class Relay:
     def _wait(self, timeout: float | None) -> signal.Signals | None:
         # `select`, because `poll` does not work on a terminal in macOS. This process has only a few descriptors.
         sockets = [self.connection.socket.fileno()] if self.connection else []
-        keys = [INPUT] if self._unsent_bytes < _MOST_UNSENT else []
+        keys = [INPUT] if self._unsent_bytes < _MAX_UNSENT_BYTES else []
         blocked = sockets if self._unsent and not self._refused else []
         readable, writable, _ = select.select([*keys, *sockets, self._signals], blocked, [], timeout)
         if INPUT in readable:

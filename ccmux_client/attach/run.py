@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -37,23 +38,23 @@ def run_attached(
         config = Config()
     prefix = parse_prefix(config.prefix)
     while True:
-        with terminal.hushed():
+        with terminal.without_echo():
             terminal.ask_colours()
             started = callable(session)
             name = session(terminal) if callable(session) else session
             connection = pool.connect(IfNoServer.FAIL if name is None else IfNoServer.USE_STORED)
-            with _signals(terminal) as signals, terminal.taken():
+            with _signals(terminal) as signals, terminal.raw_mode():
                 relay = Relay(terminal, PrefixReader(prefix), signals)
                 relay.typed(terminal.typed_ahead)
                 terminal.typed_ahead = b""
                 attachment = Attachment(pool, terminal, relay, config, read_only)
-                left = attachment.run(connection, name, history=history, started=started)
-                if left.reason in ("detached", "stopped", "signal"):
+                result = attachment.run(connection, name, history=history, started=started)
+                if result.reason in ("detached", "stopped", "signal"):
                     with contextlib.suppress(OSError):
                         terminal.move_below()
-        if left.reason != "pager" or left.session is None:
-            return left
-        session, history = left.session.uid, False
+        if result.reason != "pager" or result.session is None:
+            return result
+        session, history = result.session.uid, False
         _page(pool.request(Read(session=session, history=True, styled=True)).text)
 
 
@@ -84,7 +85,6 @@ def _signals(terminal: UserTerminal) -> Iterator[int]:
 
 
 def _page(styled: str) -> None:
-    import re
     import shutil
     import subprocess
 

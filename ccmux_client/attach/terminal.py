@@ -1,4 +1,4 @@
-"""The terminal that the user sits at."""
+"""The user's terminal: its size, its modes, and the colours that it reports."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ INPUT, OUTPUT = 0, 1
 _COLOUR_QUERIES = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\\x1b]12;?\x1b\\\x1b[c"
 _COLOUR_ANSWER = re.compile(rb"\x1b\](1[012]);([^\x07\x1b]*)(?:\x07|\x1b\\)")
 _LAST_ANSWER = re.compile(rb"\x1b\[\?[\d;]*c")
-_ANSWER_SECONDS = 0.25
+_QUERY_TIMEOUT_S = 0.25
 
 
 class UserTerminal:
@@ -30,7 +30,7 @@ class UserTerminal:
             raise CcmuxError(f"attaching needs a terminal; {hint}")
         self.outer = OuterTerminal()
         self.typed_ahead = b""
-        self.answers_owed = False
+        self.answers_pending = False
         """Whether the terminal has yet to finish answering, so that its answers may turn up among the keys."""
         self._colours: dict[str, str] | None = None
         self._settings = termios.tcgetattr(INPUT)
@@ -40,8 +40,8 @@ class UserTerminal:
         return (min(cols, limits.SCREEN_SIDE), min(rows, limits.SCREEN_SIDE)) if cols and rows else (80, 24)
 
     @contextlib.contextmanager
-    def hushed(self) -> Iterator[None]:
-        """Nothing is echoed, so a late answer does not show, while Ctrl-C still works. Afterwards all is as it was."""
+    def without_echo(self) -> Iterator[None]:
+        """Hides a late answer to a query, while Ctrl-C still works. The modes are restored afterwards."""
         before, settings = termios.tcgetattr(INPUT), termios.tcgetattr(INPUT)
         settings[tty.IFLAG] &= ~termios.ICRNL
         settings[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
@@ -59,8 +59,8 @@ class UserTerminal:
             termios.tcsetattr(INPUT, termios.TCSANOW, settings or self._settings)
 
     @contextlib.contextmanager
-    def taken(self) -> Iterator[None]:
-        """For use within `hushed`. However the block ends, the modes are left as they were."""
+    def raw_mode(self) -> Iterator[None]:
+        """For use within `without_echo`. However the block ends, the modes are left as they were."""
         self.make_raw()
         self.write(ENTER)
         try:
@@ -77,10 +77,10 @@ class UserTerminal:
     def ask_colours(self) -> Colours | None:
         if self._colours is None:
             self._colours = {}
-            with self.hushed():
+            with self.without_echo():
                 self.write(_COLOUR_QUERIES)
-                self.answers_owed = True
-                heard, deadline = b"", time.monotonic() + _ANSWER_SECONDS
+                self.answers_pending = True
+                heard, deadline = b"", time.monotonic() + _QUERY_TIMEOUT_S
                 while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
                     heard += more
                 self.typed_ahead += self.without_answers(heard)
@@ -92,7 +92,7 @@ class UserTerminal:
             if self._colours is not None and (colour := canonical(value.decode(errors="replace"))):
                 self._colours[names[number]] = colour
         data, last = _LAST_ANSWER.subn(b"", _COLOUR_ANSWER.sub(b"", data))
-        self.answers_owed &= not last
+        self.answers_pending &= not last
         return data
 
     def read(self, timeout: float | None) -> bytes:

@@ -17,22 +17,21 @@ from ccmux.wire.messages.preview import MarkSeen
 from ccmux.wire.messages.worktrees import Changes, Diff
 from ccmux_client.client import Client, PooledClient
 from ccmux_client.dashboard.view import texts
-from ccmux_client.dashboard.view.state import DashboardState, ShownRequest
+from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.widgets.form import Field, Form
 from ccmux_client.dashboard.widgets.pager import Pager
+from ccmux_client.model.answers import AnswerChoice, ShownRequest
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.labels import name_of
 from ccmux_client.model.sessions import SessionKey, key_of
 
 Result = TypeVar("Result")
 
-_AGENTS = "claude", "codex", "gemini", "opencode", "aider"
-
 
 class Actions:
     def __init__(
         self,
-        board: DashboardState,
+        state: DashboardState,
         hosts: HostGroup,
         colours: Colours | None,
         later: Callable[[Callable[[], None]], None],
@@ -40,20 +39,15 @@ class Actions:
         """`later` runs a function on the dashboard's own thread, and then draws."""
         self.unsent: list[str] = []
         """The sessions that have yet to take a prompt, which would be lost with the dashboard."""
-        self._board = board
+        self._state = state
         self._hosts = hosts
         self._colours = colours
         self._later = later
         self._drafts: dict[SessionKey, Field] = {}
 
-    def answer(self, info: SessionInfo, shown: ShownRequest, key: str) -> None:
-        uid, id = shown.key.uid, shown.request.id
-        if key == "y":
-            self._do(info, lambda client: client.approve(uid, id=id), "Approved")
-        elif key == "n":
-            self._do(info, lambda client: client.deny(uid, id=id), "Denied")
-        else:
-            self._do(info, lambda client: client.answer(uid, int(key), id=id), "Answered")
+    def answer(self, info: SessionInfo, shown: ShownRequest, choice: AnswerChoice) -> None:
+        done = {"approve": "Approved", "deny": "Denied"}.get(str(choice), "Answered")
+        self._do(info, lambda client: shown.answer(client, choice), done)
 
     def interrupt(self, info: SessionInfo) -> None:
         self._do(info, lambda client: client.interrupt(info.uid), "Interrupted")
@@ -73,53 +67,55 @@ class Actions:
             if text := draft.text.strip():
                 del self._drafts[key]
                 self.unsent.append(name)
-                self._board.say(
+                self._state.show_message(
                     f"{name} gets the prompt when its turn ends" if info.state.busy else f"Sending to {name}…"
                 )
                 self._run(info.host, lambda client: client.send(info.uid, text), sent, failed)
 
         def sent(_: object) -> None:
             self.unsent.remove(name)
-            self._board.say(f"Sent to {name}")
+            self._state.show_message(f"Sent to {name}")
 
         def failed(problem: str) -> None:
             self.unsent.remove(name)
             if (kept := self._drafts.setdefault(key, draft)) is not draft:
                 kept.insert("\n" * bool(kept.text) + draft.text)
-            self._board.say(f"Not sent: {problem}. Your prompt is kept under s.", problem=True)
+            self._state.show_message(f"Not sent: {problem}. Your prompt is kept under s.", problem=True)
 
-        self._board.form = Form(f"Prompt for {name}", "send", submit, [draft])
+        self._state.form = Form(f"Prompt for {name}", "send", submit, [draft])
 
     def rename(self, info: SessionInfo) -> None:
         def submit() -> None:
             name = form.fields[0].text.strip() or info.name
             self._run(info.host, lambda client: client.rename(info.uid, name), failed=partial(self._reopen, form))
 
-        self._board.form = form = Form(f"Rename {name_of(info)}", "rename", submit, [Field("Name", "", info.name)])
+        self._state.form = form = Form(f"Rename {name_of(info)}", "rename", submit, [Field("Name", "", info.name)])
 
     def kill(self, info: SessionInfo) -> None:
         def killed(resume: str | None) -> None:
             hint = f". To continue its conversation: {resume}" if resume else ""
-            self._board.say(f"Removed {name_of(info)}{hint}", seconds=60 if resume else None)
+            self._state.show_message(f"Removed {name_of(info)}{hint}", seconds=60 if resume else None)
 
         verb = "remove" if info.state is State.EXITED else "kill"
         submit = partial(self._run, info.host, lambda client: client.kill(info.uid), killed)
-        self._board.form = Form(f"{verb.title()} {name_of(info)}?", verb, submit)
+        self._state.form = Form(f"{verb.title()} {name_of(info)}?", verb, submit)
 
     def diff(self, info: SessionInfo) -> None:
         def show(changes: Changes) -> None:
             if not changes.files:
-                self._board.say(f"{name_of(info)} has changed nothing")
-            elif not (self._board.form or self._board.reader):
-                text = partial(texts.changes_text, changes, self._board.palette)
-                self._board.reader = Pager(f"What {name_of(info)} has changed", text)
+                self._state.show_message(f"{name_of(info)} has changed nothing")
+            elif not (self._state.form or self._state.pager):
+                text = partial(texts.changes_text, changes, self._state.palette)
+                self._state.pager = Pager(f"What {name_of(info)} has changed", text)
 
         self._run(info.host, lambda client: client.pool.request(Diff(session=info.uid)), show)
 
     def start(self, like: SessionInfo | None) -> None:
         """The form suggests the selected session's agent, folder and host."""
+        from ccmux_client.model.agents import known_agents  # slow to load
+
         host = like.host if like else self._hosts.names[0]
-        agent = (like and like.agent) or next((name for name in _AGENTS if not host and shutil.which(name)), "")
+        agent = (like and like.agent) or next(filter(shutil.which, () if host else known_agents().values()), "")
         fields = [
             Field("Command", agent, "your shell"),
             Field("Folder", like.cwd if like else "", "your home" if host else "this one"),
@@ -134,7 +130,7 @@ class Actions:
             try:
                 words = shlex.split(command)
             except ValueError:
-                return self._reopen(form, "the command has an unclosed quote or ends in \\; mend it")
+                return self._reopen(form, "the command has an unclosed quote or ends in \\; fix it")
             if where not in self._hosts.names:
                 return self._reopen(form, f"the hosts are {', '.join(filter(None, self._hosts.names))}; name one")
 
@@ -143,20 +139,20 @@ class Actions:
                 return client.new(words, name=name or None, cwd=cwd, worktree=branch or None, colours=self._colours)
 
             def started(info: SessionInfo) -> None:
-                self._board.roster.filter, self._board.expected = "", SessionKey(where, info.uid)
+                self._state.listing.filter, self._state.expected = "", SessionKey(where, info.uid)
 
             return self._run(where, new, started, partial(self._reopen, form))
 
-        self._board.form = form = Form("New session", "start", submit, fields)
+        self._state.form = form = Form("New session", "start", submit, fields)
 
     def _reopen(self, form: Form, problem: str) -> None:
-        if self._board.form:
-            self._board.say(problem, problem=True)
+        if self._state.form:
+            self._state.show_message(problem, problem=True)
         else:
-            self._board.form, form.problem = form, problem
+            self._state.form, form.problem = form, problem
 
     def _do(self, info: SessionInfo, request: Callable[[PooledClient], object], done: str) -> None:
-        self._run(info.host, request, lambda _: self._board.say(f"{done} {name_of(info)}", seconds=1.0))
+        self._run(info.host, request, lambda _: self._state.show_message(f"{done} {name_of(info)}", seconds=1.0))
 
     def _run(
         self,
@@ -169,6 +165,6 @@ class Actions:
             try:
                 self._later(partial(done, request(self._hosts.client(host))))
             except (CcmuxError, OSError) as error:
-                self._later(partial(failed or partial(self._board.say, problem=True), str(error)))
+                self._later(partial(failed or partial(self._state.show_message, problem=True), str(error)))
 
         threading.Thread(target=work, name="request", daemon=True).start()

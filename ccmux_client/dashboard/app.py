@@ -1,4 +1,4 @@
-"""Runs the dashboard on Textual: takes input, draws only the lines that changed, and makes way for attach."""
+"""Runs the dashboard on Textual: takes input, draws only the lines that changed, and suspends for attach."""
 
 import asyncio
 import contextlib
@@ -27,14 +27,13 @@ from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.widgets.lines import Line
 from ccmux_client.dashboard.widgets.palette import Palette, palette_for
-from ccmux_client.model.feed import SessionFeed
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.model.previews import Previews
-from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.model.sessions import SessionFeed, SessionKey, key_of
 
-_FRAME_SECONDS = 0.07
-_DOUBLE_CLICK_SECONDS = 0.4
+_FRAME_INTERVAL_S = 0.07
+_DOUBLE_CLICK_S = 0.4
 
 
 class Canvas(Widget):
@@ -69,42 +68,42 @@ class Dashboard(App[None], inherit_bindings=False):
         super().__init__(ansi_color=True)
         self.feed = feed
         palette = Palette() if os.environ.get("NO_COLOR") else palette_for(colours)
-        self.board = DashboardState(self.feed, Previews(hosts, self._wake), palette, config.prefix, demo=demo)
+        self.state = DashboardState(self.feed, Previews(hosts, self._wake), palette, config.prefix, demo=demo)
         self._hosts = hosts
         self._config = config
-        self._page = Page(self.board)
+        self._page = Page(self.state)
         self._canvas = Canvas()
-        actions = Actions(self.board, hosts, colours, self._later)
-        self._controls = Controls(self.board, self._page, actions, self._visit, self.exit)
-        self._events: asyncio.AbstractEventLoop | None = None
+        actions = Actions(self.state, hosts, colours, self._later)
+        self._controls = Controls(self.state, self._page, actions, self._open_session, self.exit)
+        self._event_loop: asyncio.AbstractEventLoop | None = None
         self._woken = False
         self._drawn_at = 0.0
         self._next_drawing: asyncio.TimerHandle | None = None
         self._window_title = b""
         self._clicked = (0.0, 0, 0)
-        self._visited: set[SessionKey] = set()
-        self._deaf_until = 0.0
-        """Keys that were typed as the dashboard made way were meant for the session."""
+        self._attached_before: set[SessionKey] = set()
+        self._ignore_input_before = 0.0
+        """Keys that were typed while the dashboard was being suspended were meant for the session."""
 
     def compose(self) -> ComposeResult:
         yield self._canvas
 
     def on_mount(self) -> None:
-        self._events = asyncio.get_running_loop()
+        self._event_loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
-            self._events.add_signal_handler(number, self.exit, None, 128 + number)
+            self._event_loop.add_signal_handler(number, self.exit, None, 128 + number)
         self.feed.changed = self._wake
         self._draw()
 
     async def on_event(self, event: events.Event) -> None:
-        """Input is obeyed here and now. Passed on to a widget, it could be overtaken by the keys that follow it."""
+        """Input is handled at once. Passed on to a widget, it could be overtaken by the keys that follow it."""
         if not isinstance(event, events.InputEvent | events.Paste):
             await super().on_event(event)
             if isinstance(event, events.Resize):  # one also comes after `fg`, when the screen is blank
                 self._canvas.refresh()
                 self.call_later(self._draw)
             return
-        if event.time < self._deaf_until:
+        if event.time < self._ignore_input_before:
             return
         match event:
             case events.Key(key="ctrl+z"):
@@ -116,12 +115,12 @@ class Dashboard(App[None], inherit_bindings=False):
                 self._controls.press(typed or key.replace("escape", "esc"))
             case events.Paste(text=text):
                 self._controls.paste(text)
-            case events.MouseScrollDown() | events.MouseScrollUp() if not self.board.form:
+            case events.MouseScrollDown() | events.MouseScrollUp() if not self.state.form:
                 self._controls.press("wheel down" if isinstance(event, events.MouseScrollDown) else "wheel up")
             case events.MouseDown(button=1, x=x, y=y):
                 then, *place = self._clicked
                 self._clicked = (event.time, x, y)
-                self._controls.click(x, y, again=place == [x, y] and event.time - then < _DOUBLE_CLICK_SECONDS)
+                self._controls.click(x, y, again=place == [x, y] and event.time - then < _DOUBLE_CLICK_S)
             case _:
                 return
         self._draw()
@@ -136,39 +135,38 @@ class Dashboard(App[None], inherit_bindings=False):
     def _wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._from_thread(lambda: self._draw_at(self._drawn_at + _FRAME_SECONDS))
+            self._from_thread(lambda: self._draw_at(self._drawn_at + _FRAME_INTERVAL_S))
 
     def _from_thread(self, job: Callable[[], None]) -> None:
-        assert self._events
+        assert self._event_loop
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._events.call_soon_threadsafe(self.call_later, job)
+            self._event_loop.call_soon_threadsafe(self.call_later, job)
 
     def _draw_at(self, when: float) -> None:
-        assert self._events
+        assert self._event_loop
         if self._next_drawing:
             self._next_drawing.cancel()
-        self._next_drawing = self._events.call_later(when - time.monotonic(), self.call_later, self._draw)
+        self._next_drawing = self._event_loop.call_later(when - time.monotonic(), self.call_later, self._draw)
 
     def _draw(self) -> None:
-        if self._events is None:
+        if self._event_loop is None:
             return
-        self._woken, self._drawn_at, board = False, time.monotonic(), self.board
+        self._woken, self._drawn_at, state = False, time.monotonic(), self.state
         if self.feed.ended:
             self.exit()
             return
-        board.catch_up()
-        while board.previews.notices:
-            board.say(board.previews.notices.pop(), problem=True)
-        settling = board.shown.ready_at if board.shown and not board.shown.ready else None
+        state.refresh()
+        while state.previews.notices:
+            state.show_message(state.previews.notices.pop(), problem=True)
+        ready_at = state.guard.shown.ready_at if state.guard.shown and not state.guard.shown.ready else None
         self._page.draw(*self.size)
         self._canvas.show(self._page.lines)
-        board.previews.want(self._page.previewed)
-        self._tell_terminal()
-        self._draw_at(settling or self._drawn_at + 1)
+        state.previews.want(self._page.previewed)
+        self._write_title_and_alerts()
+        self._draw_at(ready_at or self._drawn_at + 1)
 
-    def _tell_terminal(self) -> None:
-        known = (info for info in self.board.roster.all if info.host not in self.feed.down)
-        title = notify.title(sum(info.state is State.AWAITING_CONFIRMATION for info in known), "ccmux")
+    def _write_title_and_alerts(self) -> None:
+        title = notify.title(self.feed.count_waiting(), "ccmux")
         told, self._window_title = b"" if title == self._window_title else title, title
         while self.feed.alerts:
             alert = self.feed.alerts.popleft()
@@ -176,25 +174,26 @@ class Dashboard(App[None], inherit_bindings=False):
         if told and self._driver:
             self._driver.write(told.decode())
 
-    def _visit(self, info: SessionInfo) -> None:
+    def _open_session(self, info: SessionInfo) -> None:
         if info.state is State.EXITED:
-            self.board.say(f"{name_of(info)} has ended; R starts it again")
+            self.state.show_message(f"{name_of(info)} has ended; R starts it again")
             return
-        self.board.previews.want(())
-        first, left = key_of(info) not in self._visited, None
-        self._visited.add(key_of(info))
+        self.state.previews.want(())
+        first, result = key_of(info) not in self._attached_before, None
+        self._attached_before.add(key_of(info))
         with self.suspend():
             try:
-                left = run_attached(self._hosts.client(info.host).pool, info.uid, history=first)
+                result = run_attached(self._hosts.client(info.host).pool, info.uid, history=first)
             except CcmuxError as error:
-                self.board.say(str(error), problem=True)
-            if left and left.reason == "signal" and left.code == 128 + signal.SIGHUP:
+                self.state.show_message(str(error), problem=True)
+            if result and result.reason == "signal" and result.code == 128 + signal.SIGHUP:
                 signal.raise_signal(signal.SIGHUP)  # there is no terminal to come back to
-            self._deaf_until = time.monotonic()
-        if left and left.reason == "signal":
-            self.exit(return_code=left.code)
-        elif left and left.session:
-            self.board.roster.selected = SessionKey(info.host, left.session.uid)
-        # What happened meanwhile was told by attach, or is plain to see in the list.
+            self._ignore_input_before = time.monotonic()
+        if result and result.reason == "signal":
+            self.exit(return_code=result.code)
+        elif result and result.session:
+            self.state.listing.selected = SessionKey(info.host, result.session.uid)
+        # Attach has already shown these alerts, or the list shows their cause.
         self.feed.alerts.clear()
-        self.board.shown, self._window_title = None, b""
+        self.state.guard.show(None)
+        self._window_title = b""

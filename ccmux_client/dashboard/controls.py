@@ -8,34 +8,36 @@ from ccmux_client.dashboard.actions import Actions
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.panes import request_body, request_title
-from ccmux_client.dashboard.view.state import DashboardState, ShownRequest
+from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.widgets.form import Field, Form
 from ccmux_client.dashboard.widgets.lines import Line
 from ccmux_client.dashboard.widgets.pager import Pager
 from ccmux_client.dashboard.widgets.request import request_options
+from ccmux_client.model.answers import AnswerChoice, ShownRequest
 from ccmux_client.model.labels import name_of
 from ccmux_client.model.sessions import SessionKey
 
-_ANSWERS = frozenset("yn123456789")
+_ANSWERS: dict[str, AnswerChoice] = {"y": "approve", "n": "deny", **{str(n): n for n in range(1, 10)}}
+_CLOSE_PAGER = "esc", "q", "enter", "ctrl+c", "?", "v", "d"
 _NOT_IN_DEMO = frozenset("csid")
 
 
 class Controls:
     def __init__(
         self,
-        board: DashboardState,
+        state: DashboardState,
         page: Page,
         actions: Actions,
         attach: Callable[[SessionInfo], None],
         leave: Callable[[], None],
     ) -> None:
-        self._board = board
+        self._state = state
         self._page = page
         self._actions = actions
         self._leave = leave
-        self._on_board: dict[str, Callable[[], None]] = {
-            "tab": board.roster.next_needy,
-            "c": lambda: actions.start(board.roster.current),
+        self._general_keys: dict[str, Callable[[], None]] = {
+            "tab": state.listing.select_next_urgent,
+            "c": lambda: actions.start(state.listing.current),
             "/": self._filter,
             "esc": self._clear_filter,
             "g": self._switch_view,
@@ -43,7 +45,7 @@ class Controls:
             "q": self._quit,
             "ctrl+c": self._quit,
         }
-        self._on_session: dict[str, Callable[[SessionInfo], None]] = {
+        self._session_keys: dict[str, Callable[[SessionInfo], None]] = {
             "enter": attach,
             "v": self._view_request,
             "s": actions.send,
@@ -56,45 +58,37 @@ class Controls:
         }
 
     def press(self, key: str) -> None:
-        board, info = self._board, self._board.roster.current
-        board.notice = None
-        if form := board.form:
+        state, info = self._state, self._state.listing.current
+        state.notice = None
+        if form := state.form:
             if closing := form.press(key):
-                board.form = None
+                state.form = None
                 closing()
-        elif key in _ANSWERS and info and (not board.reader or board.reader.about):
+        elif key in _ANSWERS and info and (not state.pager or state.pager.about):
             self._answer(info, key)
-        elif board.reader:
-            if not board.reader.scroll("space" if key == " " else key) and key in (
-                "esc",
-                "q",
-                "enter",
-                "ctrl+c",
-                "?",
-                "v",
-                "d",
-            ):
-                board.reader = None
+        elif state.pager:
+            if not state.pager.scroll("space" if key == " " else key) and key in _CLOSE_PAGER:
+                state.pager = None
         elif steps := self._steps(key):
-            board.roster.move(steps, self._page.order)
-        elif board.demo and key in _NOT_IN_DEMO:
-            board.say("These are only recordings. For an agent of your own, quit and run: ccmux new claude")
-        elif key in self._on_board:
-            self._on_board[key]()
-        elif key in self._on_session and info:
-            self._on_session[key](info)
+            state.listing.move(steps, self._page.order)
+        elif state.demo and key in _NOT_IN_DEMO:
+            state.show_message("These are only recordings. For an agent of your own, quit and run: ccmux new claude")
+        elif key in self._general_keys:
+            self._general_keys[key]()
+        elif key in self._session_keys and info:
+            self._session_keys[key](info)
 
     def paste(self, text: str) -> None:
-        if self._board.form:
-            self._board.form.paste(text)
+        if self._state.form:
+            self._state.form.paste(text)
 
     def click(self, x: int, y: int, *, again: bool) -> None:
-        target, board = self._page.target(x, y), self._board
-        if isinstance(target, SessionKey) and not board.form:
-            if again and target == board.roster.selected:
+        target, state = self._page.target(x, y), self._state
+        if isinstance(target, SessionKey) and not state.form:
+            if again and target == state.listing.selected:
                 self.press("enter")
             else:
-                board.roster.selected = target
+                state.listing.selected = target
         elif isinstance(target, str) and not again:
             self.press(target)
 
@@ -102,57 +96,56 @@ class Controls:
         row, screenful, all_of_them = self._page.across, self._page.screenful, len(self._page.order)
         forward = {"down": row, "j": row, "wheel down": 1, "pagedown": screenful, "end": all_of_them}
         back = {"up": row, "k": row, "wheel up": 1, "pageup": screenful, "home": all_of_them}
-        if self._board.grid:
+        if self._state.grid:
             forward, back = forward | {"right": 1, "l": 1}, back | {"left": 1, "h": 1}
         return forward.get(key, 0) - back.get(key, 0)
 
     def _answer(self, info: SessionInfo, key: str) -> None:
-        board, shown = self._board, self._board.shown
-        if shown is None:
-            board.say(f"{name_of(info)} is not asking anything")
-        elif not shown.ready:
-            board.say("This request has only just appeared; read it, then press the key again")
-        elif key == "n" or self._page.request_in_full:
-            self._actions.answer(info, shown, key)
-        elif board.reader:
-            board.reader.scroll("pagedown")
-        else:
-            self._view_request(info)
+        state, choice = self._state, _ANSWERS[key]
+        match state.guard.check(choice, seen_in_full=self._page.request_in_full):
+            case ShownRequest() as shown:
+                self._actions.answer(info, shown, choice)
+            case "too soon":
+                state.show_message("This request has only just appeared; read it, then press the key again")
+            case "unread" if state.pager:
+                state.pager.scroll("pagedown")
+            case _:
+                self._view_request(info)
 
     def _view_request(self, info: SessionInfo) -> None:
-        board = self._board
-        if (opened := board.shown) is None:
-            board.say(f"{name_of(info)} is not asking anything")
+        state = self._state
+        if (opened := state.guard.shown) is None:
+            state.show_message(f"{name_of(info)} is not asking anything")
             return
 
         def text(width: int) -> list[Line]:
-            shown: ShownRequest = board.shown or opened
-            options = request_options(shown.request, width, board.palette, ready=shown.ready)
-            return [*request_body(board, shown, width), (), *options]
+            shown: ShownRequest = state.guard.shown or opened
+            options = request_options(shown.request, width, state.palette, ready=shown.ready)
+            return [*request_body(state, shown, width), (), *options]
 
-        board.reader = Pager(request_title(info, opened), text, about=(opened.key, opened.request.id))
-        board.shown = None  # it settles anew, so that a key that bounces or repeats answers nothing
+        state.pager = Pager(request_title(info, opened), text, about=(opened.key, opened.request.id))
+        state.guard.show(None)  # the wait starts again, so that a key that bounces or repeats answers nothing
 
     def _filter(self) -> None:
-        roster, field = self._board.roster, Field("/", self._board.roster.filter)
+        listing, field = self._state.listing, Field("/", self._state.listing.filter)
 
         def edited() -> None:
-            roster.filter = field.text
+            listing.filter = field.text
 
-        self._board.form = Form("Filter", "keep", edited, [field], edited, self._clear_filter)
+        self._state.form = Form("Filter", "keep", edited, [field], edited, self._clear_filter)
 
     def _clear_filter(self) -> None:
-        self._board.roster.filter = ""
+        self._state.listing.filter = ""
 
     def _switch_view(self) -> None:
-        self._board.grid = not self._board.grid
+        self._state.grid = not self._state.grid
 
     def _list_keys(self) -> None:
-        self._board.reader = Pager("Keys", partial(texts.key_list, self._board.prefix))
+        self._state.pager = Pager("Keys", partial(texts.key_list, self._state.prefix))
 
     def _quit(self) -> None:
         if self._actions.unsent:
             title = f"{self._actions.unsent[0]} has yet to take your prompt. Quit, and drop it?"
-            self._board.form = Form(title, "quit", self._leave)
+            self._state.form = Form(title, "quit", self._leave)
         else:
             self._leave()

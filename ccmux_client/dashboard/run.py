@@ -10,10 +10,10 @@ from ccmux.config.settings import ConfigFile
 from ccmux.errors import CcmuxError
 from ccmux.terminal.colours import Colours
 from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
-from ccmux_client.model.feed import SessionFeed
 from ccmux_client.model.hosts import HostGroup
+from ccmux_client.model.sessions import SessionFeed
 
-_SLOW_TERMINAL_SECONDS = 2.0
+_QUERY_TIMEOUT_S = 2.0
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;2t", b"\x1b[23;2t"
 
 
@@ -23,10 +23,10 @@ def has_terminal() -> bool:
 
 def _colours(terminal: UserTerminal) -> Colours | None:
     """Waits longer than attach does, because Textual would take a late answer for keys, and `1` answers a dialog."""
-    with terminal.hushed():
+    with terminal.without_echo():
         terminal.ask_colours()
-        heard, deadline = b"", time.monotonic() + _SLOW_TERMINAL_SECONDS
-        while terminal.answers_owed and (more := terminal.read(deadline - time.monotonic())):
+        heard, deadline = b"", time.monotonic() + _QUERY_TIMEOUT_S
+        while terminal.answers_pending and (more := terminal.read(deadline - time.monotonic())):
             heard += more
             terminal.without_answers(heard)
     return terminal.ask_colours()
@@ -40,15 +40,15 @@ def run_dashboard(host: str | None, *, demo: bool = False) -> int:
         )
     terminal, settings = UserTerminal(""), ConfigFile(Paths())
     colours = _colours(terminal)
-    with HostGroup(host) as hosts:
-        feed, code = SessionFeed(hosts), 0
+    with contextlib.closing(HostGroup(host)) as hosts:
+        feed, code = SessionFeed(hosts.events(start=True), hosts.names[0]), 0
         from ccmux_client.dashboard.app import Dashboard  # it is slow to load, and the server starts meanwhile
 
         feed.opened.wait()  # ssh may need the terminal, to ask for a password
         if not feed.ended:
             app = Dashboard(hosts, feed, settings.config, colours, demo=demo)
             if settings.problem:  # a typo in the config must not lock the user out of their agents
-                app.board.say(settings.problem, problem=True)
+                app.state.show_message(settings.problem, problem=True)
             terminal.write(_SAVE_TITLE)
             try:
                 app.run()

@@ -18,12 +18,14 @@ from ccmux.detect.evidence.observations import Facts, Typed
 from ccmux.detect.replay import Happening
 from ccmux.events import Usage
 from ccmux.formats.recording import read_recording
-from ccmux_client.demo.sessions import DEMO_SESSIONS, DIALOG_OPEN_S, RECORDINGS, DemoSession
+from ccmux_client.demo.sessions import DEMO_SESSIONS, DIALOG_OPEN_S, RECORDINGS, TRANSCRIPT_FOLDERS, DemoSession
 
 
 class DemoTranscript:
-    def __init__(self) -> None:
-        session_id, folder = str(uuid.uuid4()), Path(os.environ["HOME"], ".claude")
+    """Writes a recording's token counts where its agent would, for the server to find."""
+
+    def __init__(self, agent_folder: str) -> None:
+        session_id, folder = str(uuid.uuid4()), Path(os.environ["HOME"], agent_folder)
         self._file = folder / "projects" / "demo" / f"{session_id}.jsonl"
         self._written = Usage()
         registration = folder / "sessions" / f"{os.getpid()}.json"
@@ -31,7 +33,7 @@ class DemoTranscript:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
 
-    def catch_up(self, facts: Facts) -> None:
+    def write_usage(self, facts: Facts) -> None:
         if facts.usage and facts.usage.total > self._written.total:
             usage = {name: max(0, n) for name, n in msgspec.structs.asdict(facts.usage - self._written).items()}
             message = {"id": uuid.uuid4().hex, "model": facts.model or "", "usage": usage}
@@ -40,7 +42,7 @@ class DemoTranscript:
                 print(json.dumps({"type": "assistant", "message": message}), file=file)
 
 
-_PATIENCE_SECONDS, _REST_SECONDS = 90.0, 40.0
+_ANSWER_TIMEOUT_S, _REPLAY_DELAY_S = 90.0, 40.0
 _ESC = "\x1b"
 # A key in the kitty protocol, any other sequence, or a plain key.
 _INPUT = re.compile(
@@ -48,9 +50,9 @@ _INPUT = re.compile(
 )
 
 
-def _take(part: DemoSession, name: str) -> tuple[list[Happening], list[Happening]]:
+def _load_recording(session: DemoSession, name: str) -> tuple[list[Happening], list[Happening]]:
     """What came before the answer and, with that as the new zero, what came after."""
-    events = read_recording(f"{RECORDINGS}/{part.recording}.{name}.cast.gz").events
+    events = read_recording(f"{RECORDINGS}/{session.recording}.{name}.cast.gz").events
     cut = next((index for index, (_, what) in enumerate(events) if isinstance(what, Typed)), len(events))
     answered = events[cut][0] if cut < len(events) else math.inf
     # What was drawn while the dialog stood open comes at once, or a quick answer would find nobody listening.
@@ -79,14 +81,14 @@ def _play(events: list[Happening], transcript: DemoTranscript | None) -> None:
             sys.stdout.buffer.write(what)
             sys.stdout.buffer.flush()
         elif isinstance(what, Facts) and transcript:
-            transcript.catch_up(what)
+            transcript.write_usage(what)
 
 
-def _answer(part: DemoSession) -> str:
-    for key in _keys(time.monotonic() + _PATIENCE_SECONDS):
-        if key and key in _ESC + part.refusals:
+def _answer(session: DemoSession) -> str:
+    for key in _keys(time.monotonic() + _ANSWER_TIMEOUT_S):
+        if key and key in _ESC + session.refusals:
             return "no"
-        if key.isdigit() and os.path.exists(f"{RECORDINGS}/{part.recording}.{key}.cast.gz"):
+        if key.isdigit() and os.path.exists(f"{RECORDINGS}/{session.recording}.{key}.cast.gz"):
             return key
         if key.isdigit() or key in ("y", "\r"):
             break
@@ -94,12 +96,12 @@ def _answer(part: DemoSession) -> str:
 
 
 def main() -> None:
-    part = DEMO_SESSIONS[sys.argv[1]]
+    session = DEMO_SESSIONS[sys.argv[1]]
     tty.setraw(0)
-    opening, has_dialog = _take(part, "yes")
+    opening, has_dialog = _load_recording(session, "yes")
     while True:
-        transcript = DemoTranscript() if part.agent == "claude" else None
+        transcript = DemoTranscript(folder) if (folder := TRANSCRIPT_FOLDERS.get(session.agent)) else None
         _play([(0.0, b"\x1bc"), *opening], transcript)
         if has_dialog:
-            _play(_take(part, _answer(part))[1], transcript)
-        _wait(time.monotonic() + _REST_SECONDS)
+            _play(_load_recording(session, _answer(session))[1], transcript)
+        _wait(time.monotonic() + _REPLAY_DELAY_S)

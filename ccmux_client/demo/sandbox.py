@@ -1,4 +1,4 @@
-"""Sets the demo up, and clears it away once standard input ends.
+"""Starts the demo's server and sessions in a temporary folder, and removes them once standard input ends.
 
 It is a process of its own, off the terminal, so that it clears up however the demo ends, even by SIGKILL.
 """
@@ -41,21 +41,21 @@ def demo_server() -> Iterator[dict[str, str]]:
     """Yields the variables that lead to the demo's server."""
     command = [sys.executable, "-P", "-m", "ccmux_client.demo.sandbox"]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd="/", start_new_session=True) as stage:
-        assert stage.stdout
-        said = os.fsdecode(stage.stdout.readline()).rstrip("\n")
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd="/", start_new_session=True) as sandbox:
+        assert sandbox.stdout
+        said = os.fsdecode(sandbox.stdout.readline()).rstrip("\n")
         if not said.startswith("ready "):
             raise CcmuxError(f"the demo cannot start: {said or 'see above'}")
         yield own_variables(said.removeprefix("ready "))
 
 
-def _folder(root: Path, part: DemoSession) -> Path:
+def _folder(root: Path, session: DemoSession) -> Path:
     """It has just enough of a repository to show a branch, and any but `main` lies where a worktree would."""
-    folder = root / part.project
-    if part.branch != "main":
-        folder = Path(Paths().worktrees, f"{part.project}-{zlib.crc32(bytes(folder)):08x}", part.branch)
+    folder = root / session.project
+    if session.branch != "main":
+        folder = Path(Paths().worktrees, f"{session.project}-{zlib.crc32(bytes(folder)):08x}", session.branch)
     (folder / ".git").mkdir(parents=True, exist_ok=True)
-    (folder / ".git/HEAD").write_text(f"ref: refs/heads/{part.branch}\n")
+    (folder / ".git/HEAD").write_text(f"ref: refs/heads/{session.branch}\n")
     return folder
 
 
@@ -63,14 +63,14 @@ def _set_up(root: Path, client: Client) -> None:
     (root / "ccmux").mkdir(mode=0o700)
     (root / "ccmux/config.yaml").write_text(_CONFIG)
     (root / "recorded").mkdir()
-    for name, part in DEMO_SESSIONS.items():
-        player = root / "recorded" / part.agent  # the server knows an agent by its program's name
+    for name, session in DEMO_SESSIONS.items():
+        player = root / "recorded" / session.agent  # the server knows an agent by its program's name
         if not player.exists():
             player.write_text(_PLAYER)
-        client.new([sys.executable, "-P", str(player), name], name=name, cwd=_folder(root, part), size=SIZE)
+        client.new([sys.executable, "-P", str(player), name], name=name, cwd=_folder(root, session), size=SIZE)
 
 
-def _ours() -> list[psutil.Process]:
+def _demo_processes() -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
@@ -79,12 +79,12 @@ def _ours() -> list[psutil.Process]:
     return found
 
 
-def _clear_away(pool: ConnectionPool) -> None:
+def _clean_up(pool: ConnectionPool) -> None:
     with contextlib.suppress(CcmuxError):
         pool.request(Stop(force=True), IfNoServer.FAIL)
     # The server writes its last files after it has answered.
     deadline = time.monotonic() + 10
-    while (left := _ours()) and time.monotonic() < deadline:
+    while (left := _demo_processes()) and time.monotonic() < deadline:
         time.sleep(0.02)
     for process in left:
         with contextlib.suppress(psutil.Error):
@@ -109,7 +109,7 @@ def main() -> None:
             except CcmuxError as error:
                 os.write(1, os.fsencode(f"{error}\n"))
             finally:
-                _clear_away(client.pool)
+                _clean_up(client.pool)
 
 
 if __name__ == "__main__":

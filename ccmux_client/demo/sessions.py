@@ -27,3 +27,7 @@ DEMO_SESSIONS = {
     "cache": DemoSession("cache", "claude", "site", "main", "34"),
     "handbook": DemoSession("readme", "aider", "site", "main"),
 }
+
+
+TRANSCRIPT_FOLDERS = {"claude": ".claude"}
+"""The agents whose transcript the player imitates, each with its folder under `HOME`."""

@@ -13,12 +13,11 @@ import ccmux
 from ccmux.base.paths import Paths
 from ccmux.base.text import one_line
 from ccmux.config.settings import load_config
-from ccmux.detect.identify.registry import AgentKind
 from ccmux.errors import CcmuxError
-from ccmux.rules.files import RuleFiles
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
-from ccmux_client.mcp.tools import Tools
+from ccmux_client.mcp.tools import McpTools
+from ccmux_client.model.agents import known_agents
 
 _INSTRUCTIONS = (
     "Runs other coding agents in terminal sessions, which the user can watch and step into. Call start_agent, then"
@@ -29,10 +28,7 @@ _INSTRUCTIONS = (
 
 def read_policy() -> Policy:
     """Read once, so that an agent which edits the config does not widen its own rights."""
-    paths = Paths(os.environ)
-    kinds = (kind for kind in RuleFiles(paths).registry if isinstance(kind, AgentKind) and kind.rules.process_names)
-    agents = {kind.name: kind.rules.process_names[0] for kind in sorted(kinds, key=lambda kind: kind.name)}
-    return Policy(load_config(paths).mcp, agents, os.environ.get("CCMUX_SESSION"))
+    return Policy(load_config(Paths()).mcp, dict(sorted(known_agents().items())), os.environ.get("CCMUX_SESSION"))
 
 
 async def serve(policy: Policy, host: str | None) -> None:
@@ -40,8 +36,8 @@ async def serve(policy: Policy, host: str | None) -> None:
         "ccmux", instructions=_INSTRUCTIONS, version=ccmux.__version__, log_level="WARNING"
     )
     async with AsyncClient(host=host) as client:
-        tools = Tools(client, policy)
-        looking: list[Callable[..., Awaitable[Any]]] = [tools.wait_for_answer, tools.read_screen, tools.list_sessions]
+        tools = McpTools(client, policy)
+        read_only: list[Callable[..., Awaitable[Any]]] = [tools.wait_for_answer, tools.read_screen, tools.list_sessions]
         acting: list[Callable[..., Awaitable[Any]]] = [
             tools.start_agent,
             tools.send_prompt,
@@ -50,16 +46,16 @@ async def serve(policy: Policy, host: str | None) -> None:
         ]
         if policy.settings.answer_confirmations:
             acting += [tools.answer_confirmation, tools.press_keys]
-        for tool in (*acting, *looking):
+        for tool in (*acting, *read_only):
             server.add_tool(
-                _explaining(tool),
+                _with_tool_errors(tool),
                 description=" ".join((tool.__doc__ or "").split()),
-                annotations=ToolAnnotations(read_only_hint=tool in looking),
+                annotations=ToolAnnotations(read_only_hint=tool in read_only),
             )
         await server.run_stdio_async()
 
 
-def _explaining(tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+def _with_tool_errors(tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
     """The SDK hides the text of any other exception from the model."""
 
     @functools.wraps(tool)

@@ -16,11 +16,11 @@ Session = Annotated[str, Field(description="The session's name, from start_agent
 Seconds = Annotated[float, Field(gt=0, le=86400, description="How long to wait. The agent carries on afterwards.")]
 
 # Some clients give up on a tool after a minute.
-_PATIENCE = 50.0
+_DEFAULT_TIMEOUT_S = 50.0
 _LISTED = ("name", "agent", "state", "description", "confirmation", "cwd", "branch", "model", "exit_code")
 
 
-class Tools:
+class McpTools:
     def __init__(self, client: AsyncClient, policy: Policy) -> None:
         self._client = client
         self._policy = policy
@@ -55,7 +55,7 @@ class Tools:
         wait: Annotated[
             bool, Field(description="False returns once the turn has begun, to run several at once.")
         ] = True,
-        timeout_seconds: Seconds = _PATIENCE,
+        timeout_seconds: Seconds = _DEFAULT_TIMEOUT_S,
     ) -> dict[str, Any]:
         """Give an agent a prompt once it is ready, and return its final answer. `status` is `finished`, with `answer`;
         `working`, so call wait_for_answer and do not send the prompt again; `needs_confirmation`, with what the agent
@@ -66,7 +66,7 @@ class Tools:
         self._policy.check_prompt(prompt)
         return await self._outcome(info, self._client.send(info.uid, prompt, wait=wait, timeout=timeout_seconds))
 
-    async def wait_for_answer(self, session: Session, timeout_seconds: Seconds = _PATIENCE) -> dict[str, Any]:
+    async def wait_for_answer(self, session: Session, timeout_seconds: Seconds = _DEFAULT_TIMEOUT_S) -> dict[str, Any]:
         """Wait for an agent's latest turn to finish, and return its final answer; at once if it has finished.
         `status` is as for send_prompt. `complete: false` means that the answer may be only a part.
         """
@@ -146,10 +146,10 @@ class Tools:
             status = "not_sent" if NOT_TYPED in str(error) else "needs_confirmation" if asked else "working"
             if asked is None:
                 return {"status": status}
-            mend = f"Ask the user to answer it, in the session {info.name}."
+            advice = f"Ask the user to answer it, in the session {info.name}."
             if self._policy.settings.answer_confirmations:
-                mend = "Use answer_confirmation, or ask the user."
-            return {"status": status, "confirmation": msgspec.to_builtins(asked), "next": mend}
+                advice = "Use answer_confirmation, or ask the user."
+            return {"status": status, "confirmation": msgspec.to_builtins(asked), "next": advice}
         if not turn.finished:
             return {"status": "working"}
         return {"status": "finished", "answer": turn.answer, "complete": turn.complete, "seconds": turn.duration}

@@ -1,4 +1,4 @@
-"""This machine and the configured hosts, as one."""
+"""Lists and follows the sessions of this machine and of the configured hosts together."""
 
 import contextlib
 import os
@@ -6,7 +6,6 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
-from typing import Self
 
 from msgspec.structs import replace
 
@@ -16,11 +15,10 @@ from ccmux.config.settings import load_config
 from ccmux.errors import CcmuxError
 from ccmux.events import Event, HostStatus, SessionInfo, SessionStarted, Snapshot
 from ccmux_client.client import PooledClient
-from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
+from ccmux_client.transport.subscription import subscribe
 
-_LONGEST_BACK_OFF = 15.0
-_SILENT_HOST_SECONDS = 60.0
+_SKIP_SILENT_HOST_S = 60.0
 
 
 class HostGroup:
@@ -38,18 +36,12 @@ class HostGroup:
         self._clients = {
             name: PooledClient(ConnectionPool(host=name, attended=host is not None)) for name in self.names
         }
-        self._closed = threading.Event()
-        self._merged: queue.SimpleQueue[Event | CcmuxError | None] = queue.SimpleQueue()
+        self._closed = False
+        self._merged: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(1000)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def close(self) -> None:
-        self._closed.set()
+        self._closed = True
         self._room.release(len(self.names))
         for client in self._clients.values():
             client.close()
@@ -57,8 +49,6 @@ class HostGroup:
 
     def client(self, host: str | None) -> PooledClient:
         return self._clients[host]
-
-    # Listing
 
     def ls(self) -> tuple[list[SessionInfo], dict[str, str]]:
         """The sessions of every host that answers, and why each of the others is down."""
@@ -88,7 +78,7 @@ class HostGroup:
         # A refusal is instant, but silence takes a timeout to tell. One is enough for a while.
         mark = os.path.join(self._paths.state, "silent", host.encode().hex())
         with contextlib.suppress(OSError):
-            if 0 <= (age := time.time() - os.stat(mark).st_mtime) < _SILENT_HOST_SECONDS:
+            if 0 <= (age := time.time() - os.stat(mark).st_mtime) < _SKIP_SILENT_HOST_S:
                 found[host] = f"no answer {age:.0f} s ago; `ccmux --host {host} ls` tries now"
                 return
         try:
@@ -99,20 +89,19 @@ class HostGroup:
                 with contextlib.suppress(OSError):
                     write_atomically(mark, b"")
 
-    # Events
-
-    def events(self, start: bool = True, *, follow: bool = True) -> Iterator[Event]:
+    def events(self, *, start: bool, follow: bool = True) -> Iterator[Event]:
         """Every host's snapshot and events, and a `HostStatus` as one goes down or comes back.
 
         With `start`, a server is started on the first host, which is this machine or the one asked for.
         """
         for name in self.names:
-            need = IfNoServer.START if start and name == self.names[0] else IfNoServer.FAIL
-            threading.Thread(target=self._follow, args=(name, need, follow), daemon=True).start()
+            threading.Thread(
+                target=self._follow, args=(name, start and name == self.names[0], follow), daemon=True
+            ).start()
         following = len(self.names)
-        while following and not self._closed.is_set():
+        while following and not self._closed:
             item = self._merged.get()
-            if isinstance(item, CcmuxError):
+            if isinstance(item, Exception):
                 raise item
             if item is None:
                 following -= 1
@@ -120,39 +109,17 @@ class HostGroup:
                 self._room.release()
                 yield item
 
-    def _follow(self, host: str | None, need: IfNoServer, follow: bool) -> None:
-        from ccmux_client.transport.subscription import Subscription
-
-        alone, up, back_off = len(self.names) == 1, True, 0.25
-
-        def report(now_up: bool, reason: str) -> None:
-            nonlocal up, back_off
-            back_off = 0.25 if now_up else back_off
-            if now_up != up:
-                up = now_up
-                self._put(HostStatus(at=time.time(), host=host, up=up, reason=reason))
-
-        subscription = Subscription(self._clients[host].pool, follow=follow, connected=report)
-        while not self._closed.is_set():
-            try:
-                for event in subscription.events(need):
-                    self._put(with_host(event, host))
-                if alone or not follow:
-                    break
-                report(False, "its server has stopped")
-            except CcmuxError as error:
-                if alone and not self._closed.is_set():
-                    self._merged.put(error)
-                    break
-                report(False, str(error))
-                if not follow:
-                    break
-            need, back_off = IfNoServer.FAIL, min(_LONGEST_BACK_OFF, back_off * 2)
-            self._closed.wait(back_off if host else 0.5)
+    def _follow(self, host: str | None, start: bool, follow: bool) -> None:
+        alone = len(self.names) == 1
+        try:
+            for event in subscribe(self._clients[host].pool, follow=follow, start=start, forever=follow and not alone):
+                self._put(with_host(event, host))
+        except (CcmuxError, OSError) as error:
+            self._put(error if alone else HostStatus(at=time.time(), host=host, up=False, reason=str(error)))
         self._merged.put(None)
 
-    def _put(self, event: Event) -> None:
-        self._room.acquire()  # a reader that has stopped holds the hosts back, as it would hold back one
+    def _put(self, event: Event | Exception) -> None:
+        self._room.acquire()  # limits the memory that a slow reader can cost
         self._merged.put(event)
 
 

@@ -2,9 +2,8 @@
 
 import contextlib
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Generator
 
 from ccmux.errors import BadMessage, CcmuxError, NotFound
 from ccmux.wire import framing
@@ -13,15 +12,15 @@ from ccmux.wire.messages.preview import Preview, Screen
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.sessions import SessionKey
 from ccmux_client.transport.connection import Connection
-from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
+from ccmux_client.transport.subscription import reconnecting
 
 _KNOWN = framing.kinds([Screen, Notice])
-_REMEMBERED = 64
+_MAX_CACHED_SCREENS = 64
 
 
 class _HostPreviews:
-    """The reading thread alone connects, and the writing one alone sends, so a dead host holds up nothing else."""
+    """The screens of one host. One thread connects and reads and another sends, so a dead host blocks no caller."""
 
     def __init__(self, pool: ConnectionPool, changed: Callable[[], None], notices: deque[str]) -> None:
         self.screens: dict[str, tuple[str, ...]] = {}
@@ -32,7 +31,7 @@ class _HostPreviews:
         self._wanted: tuple[str, ...] = ()
         self._connection: Connection | None = None
         self._outdated = threading.Event()
-        for job in (self._read, self._write):
+        for job in (self._follow, self._write):
             threading.Thread(target=job, name="previews", daemon=True).start()
 
     def want(self, uids: tuple[str, ...]) -> None:
@@ -47,37 +46,32 @@ class _HostPreviews:
                 with contextlib.suppress(CcmuxError):
                     connection.send(Preview(sessions=self._wanted))
 
-    def _read(self) -> None:
-        while not self._pool.closed:
-            with contextlib.suppress(CcmuxError, OSError), self._pool.connection(IfNoServer.FAIL) as connection:
-                self._connection = connection
-                self._outdated.set()
-                try:
-                    while True:
-                        self._receive(connection)
-                finally:
-                    self._connection = None
-            time.sleep(0.2 if self._pool.host is None else 3.0)
+    def _follow(self) -> None:
+        for _ in reconnecting(self._pool, self._read, forever=True, max_delay_s=3.0 if self._pool.host else 0.2):
+            self._changed()
 
-    def _receive(self, connection: Connection) -> None:
-        try:
-            message = connection.receive(_KNOWN)
-        except NotFound:  # its removal is on its way as an event, and changes what is wanted
-            return
-        except BadMessage as error:
-            self.problem = str(error)
-        else:
-            if isinstance(message, Screen):
-                self._keep(message)
-            elif isinstance(message, Notice):
-                self._notices.append(f"{self._pool.host}: {message.text}" if self._pool.host else message.text)
-        self._changed()
+    def _read(self, connection: Connection) -> Generator[None, None, bool]:
+        self._connection = connection
+        self._outdated.set()
+        while True:
+            try:
+                message = connection.receive(_KNOWN)
+            except NotFound:  # its removal is on its way as an event, and changes what is wanted
+                continue
+            except BadMessage as error:
+                self.problem = str(error)
+            else:
+                if isinstance(message, Screen):
+                    self._keep(message)
+                elif isinstance(message, Notice):
+                    self._notices.append(f"{self._pool.host}: {message.text}" if self._pool.host else message.text)
+            yield
 
     def _keep(self, screen: Screen) -> None:
         old = self.screens.get(screen.uid, ())
         rows = tuple("".join(old[y : y + 1]) if row is None else row for y, row in enumerate(screen.rows))
         others = [pair for pair in self.screens.items() if pair[0] != screen.uid]
-        self.screens, self.problem = dict([*others[-_REMEMBERED:], (screen.uid, rows)]), ""
+        self.screens, self.problem = dict([*others[-_MAX_CACHED_SCREENS:], (screen.uid, rows)]), ""
 
 
 class Previews:

@@ -4,15 +4,14 @@ import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from ccmux.base.text import from_wire
 from ccmux.events import SessionInfo
-from ccmux.states import State
 from ccmux_client.model.labels import full_name, state_word
-from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.model.sessions import SessionKey, key_of, most_urgent_first, needs_user
 
 _WORKTREE = re.compile(r"/worktrees/([^/]+)-([0-9a-f]{8})/[^/]+\Z")
 
@@ -26,13 +25,6 @@ class _ProjectKey(NamedTuple):
 class ProjectGroup(NamedTuple):
     title: str
     sessions: list[SessionInfo]
-
-
-def urgency(info: SessionInfo) -> int:
-    """A dialog blocks its agent, so it comes before a failed turn, and that before a finished one."""
-    if info.state is State.AWAITING_CONFIRMATION:
-        return 3
-    return {State.ERROR: 2, State.IDLE: 1}.get(info.state, 0) if info.unseen else 0
 
 
 @lru_cache(maxsize=1024)
@@ -63,8 +55,8 @@ class SessionList:
     def __init__(self) -> None:
         self.all: Sequence[SessionInfo] = ()
         self.filter = ""
-        self.needy: list[SessionInfo] = []
-        """Those that want their user, the most urgent and longest waiting first."""
+        self.urgent: list[SessionInfo] = []
+        """Those that need the user, the most urgent first."""
         self.groups: list[ProjectGroup] = []
         """All others, by project."""
         self.order: list[SessionInfo] = []
@@ -79,18 +71,19 @@ class SessionList:
         return self._titles[_project(info)]
 
     def update(self, sessions: Sequence[SessionInfo], down: Collection[str | None] = ()) -> None:
-        """What is known of a host that is `down` is old, so none of its sessions counts as needy."""
+        """What is known of a host that is `down` is old, so none of its sessions is urgent."""
         place = self._place(self.order)
         self.all = sessions
         self._titles = _titles(sessions)
-        needy: list[SessionInfo] = []
+        matching = self._matching(sessions)
+        self.urgent = most_urgent_first(info for info in matching if info.host not in down)
         by_project: dict[_ProjectKey, list[SessionInfo]] = defaultdict(list)
-        for info in self._matching(sessions):
-            (needy if urgency(info) and info.host not in down else by_project[_project(info)]).append(info)
-        self.needy = sorted(needy, key=lambda info: (-urgency(info), info.state_since))
+        for info in matching:
+            if not needs_user(info) or info.host in down:
+                by_project[_project(info)].append(info)
         projects = sorted(by_project, key=lambda project: (project.host, self._titles[project].casefold(), project))
         self.groups = [ProjectGroup(self._titles[project], by_project[project]) for project in projects]
-        self.order = self.needy + [info for group in self.groups for info in group.sessions]
+        self.order = self.urgent + [info for group in self.groups for info in group.sessions]
         if self.current is None:
             self.selected = key_of(self.order[min(place, len(self.order) - 1)]) if self.order else None
 
@@ -98,20 +91,20 @@ class SessionList:
         if order:
             self.selected = key_of(order[max(0, min(self._place(order) + steps, len(order) - 1))])
 
-    def next_needy(self) -> None:
-        keys = [key_of(info) for info in self.needy]
+    def select_next_urgent(self) -> None:
+        keys = [key_of(info) for info in self.urgent]
         if keys:
             self.selected = keys[(keys.index(self.selected) + 1) % len(keys) if self.selected in keys else 0]
 
     def pages(self, size: int) -> list[list[SessionInfo]]:
-        """The first page has the neediest. Within a page each keeps its place, whatever its state."""
+        """The first page has the most urgent. Within a page each keeps its place, whatever its state."""
         pages = (self.order[start : start + size] for start in range(0, len(self.order), size))
         return [sorted(page, key=lambda info: (self.project_of(info), info.started_at)) for page in pages]
 
     def _place(self, order: Sequence[SessionInfo]) -> int:
         return next((place for place, info in enumerate(order) if key_of(info) == self.selected), 0)
 
-    def _matching(self, sessions: Iterable[SessionInfo]) -> Iterable[SessionInfo]:
+    def _matching(self, sessions: Sequence[SessionInfo]) -> Sequence[SessionInfo]:
         words = self.filter.casefold().split()
         return [info for info in sessions if all(word in self._about(info) for word in words)] if words else sessions
 

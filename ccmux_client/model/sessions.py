@@ -1,8 +1,14 @@
-"""All sessions."""
+"""The sessions of all hosts, kept current from events, and which of them need the user first."""
 
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ccmux.events import SessionInfo
+from ccmux.events import Alert, Event, HostStatus, ProjectChanged, SessionInfo, Snapshot
+from ccmux.formats.projects import urgency
+from ccmux.states import State
+from ccmux.wire.session_table import SessionTable
 
 
 class SessionKey(NamedTuple):
@@ -14,3 +20,67 @@ class SessionKey(NamedTuple):
 
 def key_of(info: SessionInfo) -> SessionKey:
     return SessionKey(info.host, info.uid)
+
+
+def needs_user(info: SessionInfo) -> bool:
+    """Whether it has a dialog open, or a failed or finished turn that nobody has seen."""
+    return info.state is State.AWAITING_CONFIRMATION or (info.unseen and info.state in (State.ERROR, State.IDLE))
+
+
+def most_urgent_first(sessions: Iterable[SessionInfo]) -> list[SessionInfo]:
+    """Those that need the user: dialogs, then failed turns, then finished ones, each with the longest wait first."""
+    return sorted(filter(needs_user, sessions), key=lambda info: (urgency(info.state), info.state_since))
+
+
+class SessionModel(SessionTable):
+    """One thread may apply events while others call `sessions` and `count_waiting`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down: dict[str | None, str] = {}
+        """The hosts that cannot be reached, each with the reason. It is replaced, never changed."""
+        self._lock = threading.Lock()
+
+    def apply(self, event: Event) -> None:
+        with self._lock:
+            super().apply(event)
+        if isinstance(event, HostStatus):
+            others = {host: reason for host, reason in self.down.items() if host != event.host}
+            self.down = others if event.up else others | {event.host: event.reason}
+
+    def sessions(self) -> list[SessionInfo]:
+        with self._lock:
+            return list(self)
+
+    def count_waiting(self) -> int:
+        return sum(info.state is State.AWAITING_CONFIRMATION and info.host not in self.down for info in self.sessions())
+
+
+class SessionFeed(SessionModel):
+    """A model that follows every host on its own thread, so that no events pile up while the user is attached."""
+
+    def __init__(self, events: Iterable[Event], first_host: str | None) -> None:
+        super().__init__()
+        self.changed: Callable[[], None] = lambda: None
+        self.alerts: deque[Alert] = deque(maxlen=8)
+        self.opened = threading.Event()
+        """Set once the first host has said what runs there, or is known to be down."""
+        self.ended = False
+        self.failure: Exception | None = None
+        threading.Thread(target=self._follow, args=(events, first_host), name="events", daemon=True).start()
+
+    def _follow(self, events: Iterable[Event], first_host: str | None) -> None:
+        try:
+            for event in events:
+                self.apply(event)
+                if isinstance(event, Alert):
+                    self.alerts.append(event)
+                if event.host == first_host and (isinstance(event, Snapshot) or event.host in self.down):
+                    self.opened.set()
+                if not isinstance(event, ProjectChanged):
+                    self.changed()
+        except Exception as error:  # a list that has silently stopped would be worse than none
+            self.failure = error
+        self.ended = True
+        self.opened.set()
+        self.changed()

@@ -48,22 +48,22 @@ class Connection:
     def greet(self) -> Welcome:
         with contextlib.suppress(NotDelivered):  # a server that turns us away has said why
             self.send(Hello(protocol=PROTOCOL, oldest=OLDEST_PROTOCOL))
-        with self.impatiently():
+        with self.reply_timeout():
             self.welcome = self.reply(Welcome)
         return self.welcome
 
     @contextlib.contextmanager
-    def impatiently(self) -> Iterator[None]:
+    def reply_timeout(self) -> Iterator[None]:
         """For what a server that works answers at once."""
         before = self.socket.gettimeout()
         self.socket.settimeout(before or REPLY_TIMEOUT_S)
         try:
             yield
         except TimeoutError:
-            raise CcmuxError(f"the server does not answer; {self._mend_for_silence()}") from None
+            raise CcmuxError(f"the server does not answer; {self._fix_for_silence()}") from None
         self.socket.settimeout(before)
 
-    def _mend_for_silence(self) -> str:
+    def _fix_for_silence(self) -> str:
         known = hasattr(socket, "SO_PEERCRED") and self._release is None
         pid = (
             int.from_bytes(self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder)

@@ -10,7 +10,8 @@ from ccmux.base.files import try_lock
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
 
-_PATIENCE_SECONDS = 20.0
+NO_SERVER = "no server is running"
+_START_TIMEOUT_S = 20.0
 
 
 class HostUnreachable(NoServer):
@@ -27,26 +28,28 @@ class IfNoServer(Enum):
     START = "start"
 
 
-def try_connect(path: str) -> socket.socket | None:
+def try_connect(path: str, timeout: float | None = None) -> socket.socket | None:
+    """None if nothing listens there."""
     connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(timeout)
     try:
         connection.connect(path)
     except OSError as error:
         connection.close()
         if isinstance(error, FileNotFoundError | ConnectionRefusedError | ConnectionResetError):
             return None
-        raise CcmuxError(f"cannot connect to {path}: {error.strerror}") from None
+        raise CcmuxError(f"cannot connect to {path}: {error.strerror or error}") from None
     return connection
 
 
-def connect_or_start(paths: Paths, need: IfNoServer) -> socket.socket:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def connect_or_start(paths: Paths, if_none: IfNoServer) -> socket.socket:
+    deadline = time.monotonic() + _START_TIMEOUT_S
     while time.monotonic() < deadline:
-        paths.check_run_folder(create=need is not IfNoServer.FAIL)
+        paths.check_run_folder(create=if_none is not IfNoServer.FAIL)
         if connection := try_connect(paths.socket):
             return connection
-        if need is IfNoServer.FAIL and not os.path.exists(paths.lock) and not os.path.exists(paths.keeper_socket):
-            raise NoServer("no server is running; `ccmux new` starts one")
+        if if_none is IfNoServer.FAIL and not os.path.exists(paths.lock) and not os.path.exists(paths.keeper_socket):
+            break
         # Whoever holds the lock is a server, or is starting one. The lock passes from the starter to its server.
         if (lock := try_lock(paths.lock)) is None:
             time.sleep(0.02)
@@ -54,18 +57,20 @@ def connect_or_start(paths: Paths, need: IfNoServer) -> socket.socket:
         try:
             if keeper := try_connect(paths.keeper_socket):
                 keeper.close()
-            if keeper or need is IfNoServer.START:
+            if keeper or if_none is IfNoServer.START:
                 _start_server(paths, {"--lock": lock})
-            elif need is IfNoServer.USE_STORED:
+            elif if_none is IfNoServer.USE_STORED:
                 ours, theirs = socket.socketpair()
                 with theirs:
                     _start_server(paths, {"--lock": lock, "--once": theirs.fileno()})
                 return ours
             else:
-                raise NoServer("no server is running; `ccmux new` starts one")
+                break
         finally:
             os.close(lock)
-    raise CcmuxError(f"a server holds {paths.lock} but does not answer; see {paths.log}")
+    else:
+        raise CcmuxError(f"a server holds {paths.lock} but does not answer; see {paths.log}")
+    raise NoServer(f"{NO_SERVER}; `ccmux new` starts one")
 
 
 def _start_server(paths: Paths, descriptors: dict[str, int]) -> None:
@@ -83,8 +88,8 @@ def _start_server(paths: Paths, descriptors: dict[str, int]) -> None:
         env=env,
         check=False,
     )
-    complaint = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    if complaint and "--once" not in descriptors and (connection := try_connect(paths.socket)):
+    error_line = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if error_line and "--once" not in descriptors and (connection := try_connect(paths.socket)):
         connection.close()  # it was only a warning of Python's
-    elif complaint:
-        raise CcmuxError(f"the server cannot start: {complaint}")
+    elif error_line:
+        raise CcmuxError(f"the server cannot start: {error_line}")

@@ -1,4 +1,4 @@
-"""The way to one server: makes connections, keeps idle ones for reuse, and carries single requests."""
+"""The connections to one server: opens them, keeps an idle one for reuse, and sends single requests."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from ccmux.errors import CcmuxError, NoServer
 from ccmux_client.transport.connection import Connection, NotDelivered
 from ccmux_client.transport.local import IfNoServer, connect_or_start
 
-_ATTEMPTS = 5
+_MAX_ATTEMPTS = 5
 
 
 class ConnectionPool:
@@ -25,18 +25,18 @@ class ConnectionPool:
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
 
-    def dial(self, need: IfNoServer) -> Connection:
+    def open_connection(self, if_none: IfNoServer) -> Connection:
         """A connection that has not been greeted."""
         if self.host is None:
-            return Connection(connect_or_start(self.paths, need))
+            return Connection(connect_or_start(self.paths, if_none))
         from ccmux_client.transport import ssh
 
-        return ssh.dial(self.paths, self.host, need, attended=self.attended)
+        return ssh.open_connection(self.paths, self.host, if_none, attended=self.attended)
 
-    def connect(self, need: IfNoServer) -> Connection:
+    def connect(self, if_none: IfNoServer) -> Connection:
         """The caller gives the connection back to `drop`."""
-        for _ in range(_ATTEMPTS):
-            connection = self.dial(need)
+        for _ in range(_MAX_ATTEMPTS):
+            connection = self.open_connection(if_none)
             self._open.add(connection)
             try:
                 if self.closed:
@@ -49,28 +49,28 @@ class ConnectionPool:
                     raise
             else:
                 return connection
-        raise self._unsteady()
+        raise self._keeps_closing()
 
     def drop(self, connection: Connection) -> None:
         self._open.discard(connection)
         connection.close()
 
     @contextlib.contextmanager
-    def connection(self, need: IfNoServer) -> Iterator[Connection]:
-        connection = self.connect(need)
+    def connection(self, if_none: IfNoServer) -> Iterator[Connection]:
+        connection = self.connect(if_none)
         try:
             yield connection
         finally:
             self.drop(connection)
 
-    def request(self, request: Request[Reply], need: IfNoServer = IfNoServer.USE_STORED) -> Reply:
-        for _ in range(_ATTEMPTS):
-            connection = self._take_idle() or self.connect(need)
+    def request(self, request: Request[Reply], if_none: IfNoServer = IfNoServer.USE_STORED) -> Reply:
+        for _ in range(_MAX_ATTEMPTS):
+            connection = self._take_idle() or self.connect(if_none)
             with contextlib.suppress(NoServer if request.repeatable else NotDelivered):
                 return self._request_on(connection, request)
-        raise self._unsteady()
+        raise self._keeps_closing()
 
-    def _unsteady(self) -> CcmuxError:
+    def _keeps_closing(self) -> CcmuxError:
         return CcmuxError(f"the server keeps closing the connection; see {self.paths.log}")
 
     def _take_idle(self) -> Connection | None:

@@ -17,11 +17,11 @@ from ccmux_client.transport.local import HostUnreachable, IfNoServer
 MARKER = b"\0ccmux bridge\n"
 """What the bridge writes first. A login's start-up files may print anything before it."""
 
-CONNECT_SECONDS = 2
+_CONNECT_TIMEOUT_S = 2
 _KEEP_ALIVE = ("-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=3")
 _SESSION_ONLY = ("-T", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none")
-_UNATTENDED = ("-o", "BatchMode=yes", "-o", f"ConnectTimeout={CONNECT_SECONDS}")
-_UNATTENDED_SECONDS = 20
+_UNATTENDED = ("-o", "BatchMode=yes", "-o", f"ConnectTimeout={_CONNECT_TIMEOUT_S}")
+_LOGIN_TIMEOUT_S = 20
 
 
 def find_host(paths: Paths, name: str) -> Host:
@@ -33,27 +33,27 @@ def find_host(paths: Paths, name: str) -> Host:
     return next((host for host in load_config(paths).hosts if host.name == name), unlisted)
 
 
-def dial(paths: Paths, name: str, need: IfNoServer, *, attended: bool) -> Connection:
+def open_connection(paths: Paths, name: str, if_none: IfNoServer, *, attended: bool) -> Connection:
     """If `attended`, ssh may ask the user for a password, and take its time."""
     host = find_host(paths, name)
     program = "~/" + shlex.quote(host.ccmux[2:]) if host.ccmux.startswith("~/") else shlex.quote(host.ccmux)
     options = [*_SESSION_ONLY, *_KEEP_ALIVE, *(() if attended else _UNATTENDED)]
     with contextlib.ExitStack() as resources:
-        complaints = resources.enter_context(tempfile.TemporaryFile())
+        stderr = resources.enter_context(tempfile.TemporaryFile())
         ours, theirs = socket.socketpair()
         resources.enter_context(ours)
         try:
             with theirs:
                 ssh = subprocess.Popen(
-                    ["ssh", *options, "--", host.address, f"{program} bridge {need.value}"],
+                    ["ssh", *options, "--", host.address, f"{program} bridge {if_none.value}"],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
-                    stderr=complaints,
+                    stderr=stderr,
                 )
         except FileNotFoundError:
             raise CcmuxError("ssh is not installed; install OpenSSH's client to use other machines") from None
         resources.callback(_end, ssh)
-        ours.settimeout(None if attended else _UNATTENDED_SECONDS)
+        ours.settimeout(None if attended else _LOGIN_TIMEOUT_S)
         heard = b""
         while MARKER not in heard:
             try:
@@ -63,7 +63,7 @@ def dial(paths: Paths, name: str, need: IfNoServer, *, attended: bool) -> Connec
             except OSError:
                 data = b""
             if not data:
-                raise _why_not(host, ssh.wait(), complaints)
+                raise _login_error(host, ssh.wait(), stderr)
             heard = heard[-len(MARKER) :] + data
         ours.settimeout(None)
         connection = Connection(
@@ -81,9 +81,9 @@ def _end(ssh: "subprocess.Popen[bytes]") -> None:
         ssh.wait()
 
 
-def _why_not(host: Host, code: int, complaints: IO[bytes]) -> CcmuxError:
-    complaints.seek(0)
-    said = one_line(complaints.read().decode(errors="replace").strip().rpartition("\n")[2], 300)
+def _login_error(host: Host, code: int, stderr: IO[bytes]) -> CcmuxError:
+    stderr.seek(0)
+    said = one_line(stderr.read().decode(errors="replace").strip().rpartition("\n")[2], 300)
     if code == 255 or code < 0:
         return HostUnreachable(
             f"cannot reach {host.name}: {said or 'ssh failed'}; check that `ssh {host.address}` works"

@@ -1,83 +1,98 @@
-"""A stream of events that outlasts its connections."""
+"""Streams that outlast their connections: the loop that reconnects, and the stream of events on top of it."""
 
 import time
 from collections.abc import Callable, Generator
+from typing import TypeVar
 
 from ccmux.base.message import Done
-from ccmux.errors import NoServer
-from ccmux.events import EVENT_TYPES, Event, SessionEvent, Snapshot
+from ccmux.errors import CcmuxError, NoServer
+from ccmux.events import EVENT_TYPES, Event, HostStatus, SessionEvent, Snapshot
 from ccmux.wire import framing
 from ccmux.wire.messages.server import Goodbye, Subscribe
+from ccmux_client.transport.connection import Connection
 from ccmux_client.transport.local import HostUnreachable, IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 
+_Item = TypeVar("_Item")
+
 _KNOWN = framing.kinds([*EVENT_TYPES, Done, Goodbye])
-_RECONNECT_SECONDS = 10.0
-_LONGEST_BACK_OFF = 10.0
+_RESTART_TIMEOUT_S = 10.0
 
 
-class Subscription:
-    """It remembers its place, so `events` can be called again after an error or a goodbye.
+def reconnecting(
+    pool: ConnectionPool,
+    read: Callable[[Connection], Generator[_Item, None, bool]],
+    if_none: IfNoServer = IfNoServer.FAIL,
+    *,
+    forever: bool = False,
+    max_delay_s: float = 10.0,
+) -> Generator[_Item | HostStatus, None, None]:
+    """Yields what `read` yields from one connection after another, and a `HostStatus` when the host goes or returns.
 
-    `connected` is told when a connection to another machine is lost, and why, and whenever one is made.
+    `read` returns true if the stream has ended, and false to be called again on a new connection. A lost connection
+    is always made again. The end of the stream, or any other error, ends this too, unless it is to go on `forever`.
     """
+    up, established, failed_at = True, False, None
+    while not pool.closed:
+        temporary, reason = False, "its server has stopped"
+        try:
+            with pool.connection(if_none) as connection:
+                established, failed_at = True, None
+                if not up:
+                    up = True
+                    yield HostStatus(at=time.time(), host=pool.host, up=True, reason="")
+                if not (yield from read(connection)):
+                    continue
+            if not forever:
+                return
+        except (CcmuxError, OSError) as error:
+            # A machine may be away for any length of time. A server that nothing restarts will not be back.
+            recent = failed_at is None or time.monotonic() - failed_at <= _RESTART_TIMEOUT_S
+            temporary = established and isinstance(error, NoServer if recent else HostUnreachable)
+            if pool.closed:
+                return
+            if not (temporary or forever):
+                raise
+            reason = str(error)
+        finally:
+            if_none = IfNoServer.FAIL if if_none is IfNoServer.START else if_none
+        pool.attended, established, failed_at = False, temporary, failed_at or time.monotonic()
+        if up and (pool.host or not temporary):
+            up = False
+            yield HostStatus(at=time.time(), host=pool.host, up=False, reason=reason)
+        waited = time.monotonic() - failed_at
+        time.sleep(min(max_delay_s, 0.05 + waited / 4 if temporary else 0.5 + (waited if pool.host else 0)))
 
-    def __init__(
-        self,
-        pool: ConnectionPool,
-        since: int | None = None,
-        session: str | None = None,
-        *,
-        follow: bool = True,
-        connected: Callable[[bool, str], None] = lambda up, reason: None,
-    ) -> None:
-        self._pool = pool
-        self._since = since
-        self._session = session
-        self._follow = follow
-        self._connected = connected
-        self._log_id: str | None = None
 
-    def events(self, need: IfNoServer = IfNoServer.FAIL) -> Generator[Event, None, None]:
-        """Each event once and in order, until the server stops. If its log was lost, a snapshot comes next."""
-        lost_at: float | None = None
-        begun = False
-        while True:
-            try:
-                with self._pool.connection(need if self._follow else IfNoServer.USE_STORED) as connection:
-                    assert connection.welcome
-                    self._mind_log(connection.welcome.log_id, connection.welcome.seq)
-                    need, begun, lost_at = IfNoServer.FAIL, True, None
-                    connection.send(Subscribe(since=self._since, session=self._session, follow=self._follow))
-                    self._connected(True, "")
-                    while not isinstance(message := connection.receive(_KNOWN), Done | Goodbye):
-                        if isinstance(message, Event):
-                            self._note(message)
-                            yield message
-                    if isinstance(message, Done) or message.reason == "stop":
-                        return
-            except NoServer as error:
-                if self._pool.closed:
-                    return
-                lost_at = lost_at or time.monotonic()
-                lost_for = time.monotonic() - lost_at
-                # A machine may be away for any length of time. A server that nothing restarts will not be back.
-                if not begun or (lost_for > _RECONNECT_SECONDS and not isinstance(error, HostUnreachable)):
-                    raise
-                if self._pool.host:
-                    self._pool.attended = False
-                    self._connected(False, str(error))
-                time.sleep(min(_LONGEST_BACK_OFF, 0.05 + lost_for / 4))
+def subscribe(
+    pool: ConnectionPool,
+    since: int | None = None,
+    session: str | None = None,
+    *,
+    follow: bool = True,
+    start: bool = False,
+    forever: bool = False,
+) -> Generator[Event, None, None]:
+    """Each event once and in order, until the server stops. If its log was lost, a snapshot comes next."""
+    log_id = None
 
-    def _mind_log(self, log_id: str, newest: int) -> None:
-        if self._log_id is not None and (log_id != self._log_id or (self._since or 0) > newest):
-            self._since = None
-        self._log_id = log_id
+    def read(connection: Connection) -> Generator[Event, None, bool]:
+        nonlocal since, session, log_id
+        assert connection.welcome
+        if log_id is not None and (log_id != connection.welcome.log_id or (since or 0) > connection.welcome.seq):
+            since = None
+        log_id = connection.welcome.log_id
+        connection.send(Subscribe(since=since, session=session, follow=follow))
+        while not isinstance(message := connection.receive(_KNOWN), Done | Goodbye):
+            # After a reconnection the name may be another session's; the uid cannot be.
+            if session and isinstance(message, Snapshot) and message.sessions:
+                session = message.sessions[0].uid
+            elif session and isinstance(message, SessionEvent):
+                session = message.uid
+            if isinstance(message, Event):
+                since = message.seq
+                yield message
+        return isinstance(message, Done) or message.reason == "stop"
 
-    def _note(self, event: Event) -> None:
-        self._since = event.seq
-        # After a reconnection the name may be another session's; the uid cannot be.
-        if self._session and isinstance(event, Snapshot) and event.sessions:
-            self._session = event.sessions[0].uid
-        elif self._session and isinstance(event, SessionEvent):
-            self._session = event.uid
+    if_none = IfNoServer.USE_STORED if not follow else IfNoServer.START if start else IfNoServer.FAIL
+    return reconnecting(pool, read, if_none, forever=forever)

@@ -1,6 +1,9 @@
 """The commands that show and test how states are detected. Slow modules are imported where they are used."""
 
+import os
+
 import click
+from msgspec.structs import replace
 
 from ccmux.base.paths import Paths
 from ccmux.base.text import one_line
@@ -8,7 +11,7 @@ from ccmux.errors import CcmuxError
 from ccmux.wire.messages import sessions as wire
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import json_option, session_argument
-from ccmux_client.commands.common.printing import print_json, print_line, print_table
+from ccmux_client.commands.common.printing import print_event, print_json, print_line, print_table
 from ccmux_client.model.labels import state_name
 
 
@@ -18,19 +21,12 @@ from ccmux_client.model.labels import state_name
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def replay(file: str, agent: str | None, as_json: bool) -> None:
     """Detect states in an asciicast recording, with no server."""
-    import os
-
-    from msgspec.structs import replace
-
-    from ccmux.base.paths import Paths
-    from ccmux.base.text import one_line
     from ccmux.detect import replay as replaying
     from ccmux.detect.detector import Detector
     from ccmux.detect.scheduler import FrameScheduler
     from ccmux.formats.recording import read_recording
     from ccmux.rules.files import RuleFiles
     from ccmux.terminal.terminal import Terminal
-    from ccmux_client.commands.common.printing import print_event
 
     recording = read_recording(file)
     rules = RuleFiles(Paths())
@@ -104,17 +100,8 @@ def explain(client: PooledClient, session: str, as_json: bool) -> None:
     doing = f" ({info.description})" if info.description else ""
     print_line(one_line(f"{info.name}: {state_name(info)}{doing}, agent {info.agent or 'none'}, from {info.source}"))
     if explained.evidence:
-        print_table(
-            ("", "SOURCE", "CONFIDENCE", "STATE", "DESCRIPTION", "WHY"),
-            (
-                (
-                    "" if rank else "*",
-                    one.source,
-                    f"{one.confidence:.2f}",
-                    one.state,
-                    one_line(one.description, 40),
-                    one.why,
-                )
-                for rank, one in enumerate(explained.evidence)
-            ),
-        )
+        rows = [
+            ("" if rank else "*", e.source, f"{e.confidence:.2f}", e.state, one_line(e.description, 40), e.why)
+            for rank, e in enumerate(explained.evidence)
+        ]
+        print_table(("", "SOURCE", "CONFIDENCE", "STATE", "DESCRIPTION", "WHY"), rows)

@@ -9,7 +9,7 @@ from ccmux_client.commands.common.parameters import json_option, server_pool
 from ccmux_client.commands.common.printing import print_json, print_line, print_table, warn
 from ccmux_client.model.labels import count, duration
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 _TOKENS = ("INPUT", "OUTPUT", "CACHE WRITE", "CACHE READ", "COST")
 _TIMES = ("WORKED", "WAITED", "IDLE")
 
@@ -31,13 +31,13 @@ def usage(as_json: bool) -> None:
 
 def _print_tables(report: UsageReport, home: str | None) -> None:
     removed = [one for one in report.sessions if one.removed]
-    sessions = [*removed[-_MOST_ROWS:], *(one for one in report.sessions if not one.removed)]
+    sessions = [*removed[-_MAX_ROWS:], *(one for one in report.sessions if not one.removed)]
     print_table(
         ("SESSION", "AGENT", *_TOKENS, *_TIMES),
         ([f"{one.name} (removed)" if one.removed else one.name, one.agent or "-", *_cells(one)] for one in sessions),
     )
     print_line("")
-    projects = [[_shortened(one.project, home), *_cells(one)] for one in report.projects[-_MOST_ROWS:]]
+    projects = [[_shortened(one.project, home), *_cells(one)] for one in report.projects[-_MAX_ROWS:]]
     total = ["total", *_cells(report.total)]
     known = [one.cost for one in report.models if one.cost is not None]
     if known and report.total.cost is None:

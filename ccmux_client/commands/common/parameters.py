@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""The arguments and options that commands share, and the server that they select."""
 
 import contextlib
 import functools

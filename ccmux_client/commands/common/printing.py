@@ -87,14 +87,8 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
         case events.Gap():
             return [("", "gap", State.ERROR, f"events {event.first} to {event.last} are no longer kept")]
         case events.HostStatus():
-            return [
-                (
-                    "" if event.host else "this machine",
-                    "up" if event.up else "down",
-                    State.IDLE if event.up else State.ERROR,
-                    event.reason,
-                )
-            ]
+            what, state = ("up", State.IDLE) if event.up else ("down", State.ERROR)
+            return [("" if event.host else "this machine", what, state, event.reason)]
         case events.StateChanged():
             return [(event.session, event.state.value, event.state, event.description)]
         case events.InfoChanged():

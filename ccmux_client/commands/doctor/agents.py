@@ -13,7 +13,7 @@ from ccmux.base.text import one_line
 from ccmux.detect.identify.registry import AgentKind, Registry
 from ccmux_client.commands.doctor.finding import Finding, fault, note, ok
 
-_VERSION_SECONDS = 30.0
+_VERSION_TIMEOUT_S = 30.0
 _VERSION = re.compile(r"(?<![\d.])\d{1,9}(?:\.\d{1,9})+")
 
 
@@ -37,13 +37,13 @@ def _check(name: str, program: str, tested: Sequence[str]) -> Finding:
     except OSError as error:
         return fault(name, f"{program} cannot start: {error.strerror}; install it again")
     except subprocess.TimeoutExpired:
-        return note(name, f"`{program} --version` took over {_VERSION_SECONDS:g} s; run it yourself to see why")
+        return note(name, f"`{program} --version` took over {_VERSION_TIMEOUT_S:g} s; run it yourself to see why")
     if code:
         last = one_line(said.strip().rpartition("\n")[2], 200)
         return fault(name, f"`{program} --version` fails ({last or f'exit {code}'}); install it again")
     if not (found := _VERSION.search(said)):
         return note(name, f"`{program} --version` names no version; check that it is the agent, and no other program")
-    return judge(name, found[0], tested)
+    return check_version(name, found[0], tested)
 
 
 def _ask_version(program: str) -> tuple[str, int]:
@@ -56,7 +56,7 @@ def _ask_version(program: str) -> tuple[str, int]:
         start_new_session=True,
     ) as process:
         try:
-            out, err = process.communicate(timeout=_VERSION_SECONDS)
+            out, err = process.communicate(timeout=_VERSION_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -68,7 +68,7 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d{1,9}", version)))
 
 
-def judge(name: str, version: str, tested: Sequence[str]) -> Finding:
+def check_version(name: str, version: str, tested: Sequence[str]) -> Finding:
     """A tested `0.86` stands for every `0.86.x`."""
     oldest, newest, found = min(tested, key=_numbers), max(tested, key=_numbers), _numbers(version)
     if any(found[: len(known)] == known for known in map(_numbers, tested)):
@@ -76,6 +76,6 @@ def judge(name: str, version: str, tested: Sequence[str]) -> Finding:
     if found < _numbers(oldest):
         return note(name, f"{version} is older than any tested ({oldest}), so states may be wrong; upgrade {name}")
     if found > _numbers(newest):
-        mend = "if a state looks wrong, upgrade ccmux or see `ccmux explain NAME`"
-        return note(name, f"{version} is newer than any tested ({newest}); {mend}")
+        fix = "if a state looks wrong, upgrade ccmux or see `ccmux explain NAME`"
+        return note(name, f"{version} is newer than any tested ({newest}); {fix}")
     return ok(name, f"{version}, between the tested {oldest} and {newest}")

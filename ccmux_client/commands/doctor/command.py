@@ -1,24 +1,22 @@
 import os
 import pwd
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
+from ccmux.base.paths import Paths
 from ccmux.base.text import one_line
 from ccmux.states import State
 from ccmux_client.commands.common.parameters import chosen_host
 from ccmux_client.commands.common.printing import coloured, print_line
-
-if TYPE_CHECKING:
-    from ccmux_client.commands.doctor.finding import Finding
+from ccmux_client.commands.doctor.finding import Finding
 
 _COLOURED_AS = {"ok": State.IDLE, "note": State.AWAITING_CONFIRMATION, "fault": State.ERROR}
 
 
 @click.command()
 def doctor() -> int:
-    """Check the set-up, and say how to mend what is wrong. Exits 1 if it finds a fault."""
+    """Check the set-up, and say how to fix what is wrong. Exits 1 if it finds a fault."""
     faults = 0
     for level, topic, text in _findings(chosen_host()):
         faults += level.value == "fault"
@@ -28,9 +26,8 @@ def doctor() -> int:
     return 1 if faults else 0
 
 
-def _findings(host: str | None) -> "Iterator[Finding]":
+def _findings(host: str | None) -> Iterator[Finding]:
     # Not at the top, since the help and the completions load every command.
-    from ccmux.base.paths import Paths
     from ccmux.config.settings import ConfigFile
     from ccmux.rules.files import RuleFiles
     from ccmux_client.commands.doctor import agents, logind, servers, setup

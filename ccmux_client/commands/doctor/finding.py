@@ -1,6 +1,7 @@
 """What a check found."""
 
 from enum import Enum
+from functools import partial
 from typing import NamedTuple
 
 
@@ -12,20 +13,11 @@ class Level(Enum):
 
 
 class Finding(NamedTuple):
-    """Unless all is well, `text` names the cause and the mend."""
+    """Unless all is well, `text` names the cause and the fix."""
 
     level: Level
     topic: str
     text: str
 
 
-def ok(topic: str, text: str) -> Finding:
-    return Finding(Level.OK, topic, text)
-
-
-def note(topic: str, text: str) -> Finding:
-    return Finding(Level.NOTE, topic, text)
-
-
-def fault(topic: str, text: str) -> Finding:
-    return Finding(Level.FAULT, topic, text)
+ok, note, fault = (partial(Finding, level) for level in (Level.OK, Level.NOTE, Level.FAULT))

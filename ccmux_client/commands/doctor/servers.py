@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import socket
 import stat
 import threading
 import time
@@ -14,31 +13,34 @@ from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.wire.messages.server import GetHealth, Health
 from ccmux_client.commands.doctor.finding import Finding, fault, note, ok
+from ccmux_client.commands.doctor.setup import unwritable_folder
 from ccmux_client.transport.connection import Connection
-from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.local import IfNoServer, try_connect
 from ccmux_client.transport.pool import ConnectionPool
 
-_SERVER_SECONDS = 5.0
-_HOST_SECONDS = 20.0
+_SERVER_TIMEOUT_S = 5.0
+_HOST_TIMEOUT_S = 20.0
 
 
 def check_local(paths: Paths) -> Iterator[Finding]:
     try:
         paths.check_run_folder()
         _check_sockets(paths)
+        server = try_connect(paths.socket, _SERVER_TIMEOUT_S)
+        keeper = None if server else try_connect(paths.keeper_socket, _SERVER_TIMEOUT_S)
     except CcmuxError as error:
         yield fault("socket", str(error))
         return
     yield ok("socket", paths.socket)
-    if (pool := _connect(paths.socket)) is None:
-        if keeper := _connect(paths.keeper_socket):
+    if server is None:
+        if keeper:
             keeper.close()
             yield fault("server", f"the keeper holds sessions, but no server runs; run `ccmux ls`, and see {paths.log}")
         else:
             yield ok("server", "none runs; `ccmux new` starts one")
         return
     try:
-        with contextlib.closing(Connection(pool)) as connection:
+        with contextlib.closing(Connection(server)) as connection:
             connection.greet()
             health = connection.request(GetHealth())
     except (NoServer, TimeoutError):
@@ -46,33 +48,20 @@ def check_local(paths: Paths) -> Iterator[Finding]:
     except CcmuxError as error:
         yield fault("server", str(error))
     else:
-        yield from _judge(health, paths.log)
+        yield from _check_health(health, paths.log)
 
 
 def _check_sockets(paths: Paths) -> None:
-    for folder in {paths.run, paths.state}:
-        while not os.path.lexists(folder):
-            folder = os.path.dirname(folder)
-        if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
-            raise CcmuxError(f"{folder} is not a folder that you can write to; mend it, or set CCMUX_HOME")
+    for wanted in {paths.run, paths.state}:
+        if folder := unwritable_folder(wanted):
+            raise CcmuxError(f"{folder} is not a folder that you can write to; fix it, or set CCMUX_HOME")
     for path in (paths.socket, paths.keeper_socket):
         with contextlib.suppress(FileNotFoundError):
             if not stat.S_ISSOCK(os.lstat(path).st_mode):
                 raise CcmuxError(f"{path} is not a socket; remove it")
 
 
-def _connect(path: str) -> socket.socket | None:
-    pool = socket.socket(socket.AF_UNIX)
-    pool.settimeout(_SERVER_SECONDS)
-    try:
-        pool.connect(path)
-    except OSError:
-        pool.close()
-        return None
-    return pool
-
-
-def _judge(health: Health, log: str) -> Iterator[Finding]:
+def _check_health(health: Health, log: str) -> Iterator[Finding]:
     runs = f"ccmux {health.version}, pid {health.pid}, engine {health.engine}, {health.running} running sessions"
     if health.version == ccmux.__version__:
         yield ok("server", runs)
@@ -91,12 +80,10 @@ def _judge(health: Health, log: str) -> Iterator[Finding]:
 def check_hosts(hosts: Sequence[str]) -> list[Finding]:
     """All at once, so that one that is down delays no other."""
     found = {
-        host: fault(f"host {host}", f"no answer in {_HOST_SECONDS:g} s; check that ssh reaches it with no password")
+        host: fault(f"host {host}", f"no answer in {_HOST_TIMEOUT_S:g} s; check that ssh reaches it with no password")
         for host in hosts
     }
-    pools = {host: ConnectionPool(host=host) for host in hosts}
-    for pool in pools.values():
-        pool.attended = False
+    pools = {host: ConnectionPool(host=host, attended=False) for host in hosts}
 
     def check(host: str) -> None:
         found[host] = _check_host(host, pools[host])
@@ -104,7 +91,7 @@ def check_hosts(hosts: Sequence[str]) -> list[Finding]:
     threads = [threading.Thread(target=check, args=(host,), daemon=True) for host in hosts]
     for thread in threads:
         thread.start()
-    deadline = time.monotonic() + _HOST_SECONDS
+    deadline = time.monotonic() + _HOST_TIMEOUT_S
     for thread in threads:
         thread.join(max(0.0, deadline - time.monotonic()))
     findings = list(found.values())

@@ -47,11 +47,15 @@ def _config_faults(paths: Paths, config: Config) -> Iterator[str]:
             if not shutil.which(os.path.join(paths.home, program) if "/" in program else program):
                 yield f"on_event: there is no program {entry.command[0]!r}; install it, or give its whole path"
     status = config.status_file or paths.status
-    folder = os.path.dirname(status)
+    if os.path.isdir(status) or unwritable_folder(os.path.dirname(status)):
+        yield f"{status} cannot be written; fix its folder, or set status_file to another file"
+
+
+def unwritable_folder(folder: str) -> str | None:
+    """The folder, or its nearest parent that exists, if nothing can be made in it."""
     while not os.path.lexists(folder):
         folder = os.path.dirname(folder)
-    if os.path.isdir(status) or not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
-        yield f"{status} cannot be written; mend its folder, or set status_file to another file"
+    return None if os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK) else folder
 
 
 def check_rules(rules: RuleFiles) -> list[Finding]:

@@ -1,5 +1,6 @@
 """The commands that show all sessions: as they are now, and as they change."""
 
+import contextlib
 import time
 
 import click
@@ -17,7 +18,7 @@ from ccmux_client.model.labels import count, duration, full_name, state_name
 @json_option
 def ls(as_json: bool) -> None:
     """List the sessions, and what each is doing."""
-    with HostGroup(chosen_host()) as hosts:
+    with contextlib.closing(HostGroup(chosen_host())) as hosts:
         sessions, down = hosts.ls()
     if as_json:
         print_json(sessions)
@@ -57,7 +58,7 @@ def events(as_json: bool, session: str | None, since: int | None, no_follow: boo
     Each host counts its own events, so --since follows one host: this one, or that of --host.
     """
     if session is None and since is None:
-        hosts = click.get_current_context().with_resource(HostGroup(chosen_host()))
+        hosts = click.get_current_context().with_resource(contextlib.closing(HostGroup(chosen_host())))
         warn(hosts.problems)
         stream = hosts.events(start=False, follow=not no_follow)
     else:

@@ -1,4 +1,4 @@
-"""A limit on how long a command waits for a server that may be stuck."""
+"""`ccmux status`, which has a deadline since it runs in shell prompts."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from ccmux_client.commands.status import lines
 from ccmux_client.commands.status.fetch import fetch
 from ccmux_client.commands.status.tree import print_tree
 
-_PROMPT_SECONDS = 5.0
+_PROMPT_TIMEOUT_S = 5.0
 
 
 def _format(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
@@ -55,7 +55,7 @@ def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> Non
         keep_current(pool, path, text)
     elif path is not None:
         # This runs before each shell prompt, so it neither hangs nor repeats the server's warnings.
-        with deadline(0 if pool.host else _PROMPT_SECONDS, "the server does not answer; run `ccmux doctor`"):
+        with deadline(0 if pool.host else _PROMPT_TIMEOUT_S, "the server does not answer; run `ccmux doctor`"):
             found = next(iter(fetch(pool, path).projects.values()), None)
         if as_json:
             print_json(found)
@@ -81,10 +81,10 @@ def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> Non
 def deadline(seconds: float, message: str) -> Iterator[None]:
     """Raises `TimedOut` inside the block. For the main thread only."""
 
-    def ring(*_: object) -> None:
+    def time_out(*_: object) -> None:
         raise TimedOut(message)
 
-    before = signal.signal(signal.SIGALRM, ring)
+    before = signal.signal(signal.SIGALRM, time_out)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

@@ -2,30 +2,27 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterable, Mapping
 
 from ccmux.errors import CcmuxError
-from ccmux.events import ProjectChanged, ProjectStatus
+from ccmux.events import HostStatus, ProjectChanged, ProjectStatus, Snapshot
 from ccmux.formats import projects
-from ccmux.wire import framing
-from ccmux.wire.messages.server import Subscribe
 from ccmux_client.commands.status import lines
 from ccmux_client.commands.status.fetch import fetch
-from ccmux_client.transport.connection import Connection
-from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
+from ccmux_client.transport.subscription import subscribe
 
 _WRITER = "@ai_status_writer"
-_LOOK_SECONDS = 2.0
-"""Nothing tells of a pane that has changed its folder, or of a server that has started."""
-_PAUSE_SECONDS = 0.2
+_POLL_INTERVAL_S = 2.0
+"""No event tells of a pane that has changed its folder."""
+_MIN_INTERVAL_S = 0.2
 _ALL_PROJECTS = "{icon} {name}: {detail} {description:.40}"
-_COMMAND_BYTES = 8000
+_MAX_COMMAND_BYTES = 8000
 _GLOBAL = ""
 _PANE = re.compile(r"^(%\d+) (/.*)$", re.M)
 
@@ -39,7 +36,8 @@ def keep_current(pool: ConnectionPool, path: str | None, text: str | None) -> No
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(0))
     shown: dict[str, str] = {}
-    news = _News(pool)
+    changed = threading.Event()
+    threading.Thread(target=_watch, args=(pool, changed), daemon=True).start()
     try:
         while (folders := _panes(me)) is not None:
             try:
@@ -52,7 +50,9 @@ def keep_current(pool: ConnectionPool, path: str | None, text: str | None) -> No
                 wanted[pane] = _overall({folder: status} if status else {}, text)
             _set((target, value) for target, value in wanted.items() if shown.get(target) != value)
             shown = wanted
-            news.wait()
+            time.sleep(_MIN_INTERVAL_S)
+            changed.wait(_POLL_INTERVAL_S - _MIN_INTERVAL_S)
+            changed.clear()
     finally:
         if (folders := _panes(me)) is not None:
             _set((target, "") for target in (_GLOBAL, *folders))
@@ -93,43 +93,14 @@ def _set(values: Iterable[tuple[str, str]]) -> None:
         option = ["-p", "-t", target, "@ai_project_status"] if target else ["-g", "@ai_status"]
         # A word that ends in a semicolon would end the command.
         words += ["set-option", "-q", *option, value[:-1] + "\\;" if value.endswith(";") else value, ";"]
-        if sum(len(os.fsencode(word)) + 1 for word in words) > _COMMAND_BYTES:
+        if sum(len(os.fsencode(word)) + 1 for word in words) > _MAX_COMMAND_BYTES:
             _tmux(*words)
             words = []
     if words:
         _tmux(*words)
 
 
-class _News:
-    """A subscription, for as long as there is a server. It never starts one."""
-
-    def __init__(self, pool: ConnectionPool) -> None:
-        self._pool = pool
-        self._connection: Connection | None = None
-
-    def wait(self) -> None:
-        """Returns when a project may have changed, or it is time to look anyway."""
-        deadline = time.monotonic() + _LOOK_SECONDS
-        time.sleep(_PAUSE_SECONDS)
-        try:
-            if self._connection is None:
-                self._connection = self._pool.connect(IfNoServer.FAIL)
-                self._connection.send(Subscribe())
-            else:
-                _wait_for_change(self._connection, deadline)
-        except CcmuxError:
-            if self._connection is None:
-                time.sleep(max(0.0, deadline - time.monotonic()))
-            else:
-                self._pool.drop(self._connection)
-                self._connection = None
-
-
-def _wait_for_change(connection: Connection, deadline: float) -> None:
-    known, changed = framing.kinds([ProjectChanged]), False
-    while (left := deadline - time.monotonic()) > 0:
-        if not select.select([connection.socket], [], [], 0 if changed else left)[0]:
-            return
-        connection.fill()
-        while (payload := connection.unframer.next()) is not None:
-            changed |= isinstance(framing.decode(payload, known, json=False), ProjectChanged)
+def _watch(pool: ConnectionPool, changed: threading.Event) -> None:
+    for event in subscribe(pool, forever=True):
+        if isinstance(event, ProjectChanged | Snapshot | HostStatus):
+            changed.set()

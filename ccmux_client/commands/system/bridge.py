@@ -19,12 +19,12 @@ from ccmux_client.transport.ssh import MARKER
 
 
 @click.command(hidden=True)
-@click.argument("need", type=click.Choice([need.value for need in IfNoServer]))
-def bridge(need: str) -> None:
+@click.argument("if_none", type=click.Choice([if_none.value for if_none in IfNoServer]))
+def bridge(if_none: str) -> None:
     """Carry the protocol between ssh and this machine's server."""
     _write(MARKER)
     try:
-        server = connect_or_start(Paths(), IfNoServer(need))
+        server = connect_or_start(Paths(), IfNoServer(if_none))
     except CcmuxError as error:
         _write(framing.encode(Failure(code=error.code, message=str(error))))
         return

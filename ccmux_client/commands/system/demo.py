@@ -1,4 +1,4 @@
-"""Runs the demo: the dashboard or, with no terminal, the events."""
+"""`ccmux demo`: the dashboard or, with no terminal, the events."""
 
 import os
 import threading
@@ -12,8 +12,8 @@ from ccmux_client.client import Client
 from ccmux_client.commands.common.parameters import chosen_host
 from ccmux_client.commands.common.printing import print_event, print_line
 
-_NARRATED = "rounding"
-_NARRATION_TIMEOUT_S = 60.0
+_FOLLOWED_SESSION = "rounding"
+_EVENTS_TIMEOUT_S = 60.0
 
 
 @click.command()
@@ -35,28 +35,28 @@ def demo() -> int:
             code = run_dashboard(None, demo=True)
             print_line("Those were recordings. To run an agent of your own: ccmux new claude")
             return code
-        _narrate()
+        _print_events()
     return 0
 
 
-def _narrate() -> None:
+def _print_events() -> None:
     """Prints events until one recording has been through its turn, whose request it approves."""
     print_line(
         "These are recordings of agents, played through a real ccmux server. On a terminal, this is a dashboard."
     )
     with Client() as client:
-        limit = threading.Timer(_NARRATION_TIMEOUT_S, client.close)
+        limit = threading.Timer(_EVENTS_TIMEOUT_S, client.close)
         limit.daemon = True
         limit.start()
         approved = False
         for event in client.events():
             if isinstance(event, Snapshot | StateChanged):
                 print_event(event, json=False)
-            if isinstance(event, StateChanged) and event.session == _NARRATED:
+            if isinstance(event, StateChanged) and event.session == _FOLLOWED_SESSION:
                 if approved and event.state is State.IDLE:
                     return
                 if not approved and event.confirmation and event.confirmation.options:
-                    print_line(f"$ ccmux approve {_NARRATED}")
+                    print_line(f"$ ccmux approve {_FOLLOWED_SESSION}")
                     client.approve(event.uid, id=event.confirmation.id)
                     approved = True
     raise CcmuxError("the recordings did not get through a turn; run `ccmux doctor`")

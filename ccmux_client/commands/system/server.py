@@ -10,7 +10,7 @@ from ccmux.wire.messages.server import GetHealth, Restart, Stop
 from ccmux_client.commands.common.parameters import json_option, server_pool
 from ccmux_client.commands.common.printing import print_json, print_line, warn
 from ccmux_client.transport.connection import Connection
-from ccmux_client.transport.local import IfNoServer
+from ccmux_client.transport.local import NO_SERVER, IfNoServer
 
 
 @click.group()
@@ -46,9 +46,9 @@ def status(as_json: bool) -> None:
 def restart() -> None:
     """Replace the server, as after an upgrade. Sessions run on."""
     pool = server_pool()
-    # With no greeting, since this is the mend for a server whose protocol is too old to be greeted.
-    with contextlib.closing(pool.dial(IfNoServer.FAIL)) as connection:
-        with connection.impatiently():
+    # With no greeting, since this is the fix for a server whose protocol is too old to be greeted.
+    with contextlib.closing(pool.open_connection(IfNoServer.FAIL)) as connection:
+        with connection.reply_timeout():
             connection.request(Restart(python=sys.executable))
         _wait_for_end(connection)
     health = pool.request(GetHealth(), IfNoServer.FAIL)
@@ -63,7 +63,7 @@ def stop(force: bool) -> None:
     try:
         running = pool.request(GetHealth(), IfNoServer.FAIL).running
     except NoServer:
-        warn(["no server is running"])
+        warn([NO_SERVER])
         return
     if running and not force and sys.stdin.isatty():
         if not click.confirm(f"End {running} running session{'s' * (running > 1)}?", err=True):
@@ -73,7 +73,7 @@ def stop(force: bool) -> None:
         connection.request(Stop(force=force))
         _wait_for_end(connection)
     with contextlib.suppress(NoServer):  # this waits for the lock, which the server holds until it has ended
-        pool.dial(IfNoServer.FAIL).close()
+        pool.open_connection(IfNoServer.FAIL).close()
 
 
 def _wait_for_end(connection: Connection) -> None:

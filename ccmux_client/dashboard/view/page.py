@@ -1,7 +1,6 @@
 """Lays out the whole screen."""
 
 import time
-from collections import Counter
 
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
@@ -29,36 +28,35 @@ from ccmux_client.dashboard.widgets.lines import (
 )
 from ccmux_client.dashboard.widgets.request import answer_keys
 from ccmux_client.model.labels import count
-from ccmux_client.model.session_list import urgency
 from ccmux_client.model.sessions import SessionKey, key_of
 
-_SIDE_BY_SIDE = 160
-_LEAST_PANE = _LEAST_LIST = 5
-_LEAST_BODY = 3
-_SMALLEST = 24, 7
+_SIDE_BY_SIDE_COLS = 160
+_MIN_PANE_ROWS = _MIN_LIST_ROWS = 5
+_MIN_BODY_ROWS = 3
+_MIN_SIZE = 24, 7
 
 
 class Page:
     """Remembers what it last drew, since that is what keys and clicks refer to."""
 
-    def __init__(self, board: DashboardState) -> None:
+    def __init__(self, state: DashboardState) -> None:
         self.lines: list[Line] = []
         self.previewed: list[SessionKey] = []
         self.order: list[SessionInfo] = []
         self.across = 1
         self.screenful = 1
         self.request_in_full = False
-        self._board = board
-        self._table = SessionTableView(board.palette)
+        self._state = state
+        self._table = SessionTableView(state.palette)
 
     def draw(self, width: int, height: int) -> None:
-        board = self._board
-        self.previewed, self.order, self.across, self.request_in_full = [], board.roster.order, 1, False
-        if width < _SMALLEST[0] or height < _SMALLEST[1]:
+        state = self._state
+        self.previewed, self.order, self.across, self.request_in_full = [], state.listing.order, 1, False
+        if width < _MIN_SIZE[0] or height < _MIN_SIZE[1]:
             self.lines = block([self._summary(width)], width, height)
             return
-        top = [self._summary(width), *self._outages(width)[: height // 4]]
-        bottom = self._bottom(width)[len(top) + _LEAST_BODY - height :]
+        top = [self._summary(width), *self._hosts_down(width)[: height // 4]]
+        bottom = self._bottom(width)[len(top) + _MIN_BODY_ROWS - height :]
         body = self._body(width, height - len(top) - len(bottom))
         self.lines = [*top, *body, *(fit(line, width) for line in bottom)]
 
@@ -67,88 +65,87 @@ class Page:
             return None
         # A screen's own text has no target, but the edge of its tile has.
         return target_at(self.lines[y], x) or next(
-            (found for at in range(x, -1, -1) if self._board.grid and (found := target_at(self.lines[y], at))), None
+            (found for at in range(x, -1, -1) if self._state.grid and (found := target_at(self.lines[y], at))), None
         )
 
     def _body(self, width: int, height: int) -> list[Line]:
-        board, roster = self._board, self._board.roster
-        if board.reader:
-            self.previewed = [board.reader.about[0]] if board.reader.about else []
-            lines = board.reader.draw(width, height)
-            self.request_in_full = bool(board.reader.about) and board.reader.at_end
+        state, listing = self._state, self._state.listing
+        if state.pager:
+            self.previewed = [state.pager.about[0]] if state.pager.about else []
+            lines = state.pager.draw(width, height)
+            self.request_in_full = bool(state.pager.about) and state.pager.at_end
             return lines
-        if (info := roster.current) is None:
-            return centred(texts.nothing_listed(board), width, height)
-        if board.grid:
+        if (info := listing.current) is None:
+            return centred(texts.nothing_listed(state), width, height)
+        if state.grid:
             return self._grid(info, width, height)
-        if width >= _SIDE_BY_SIDE:
+        if width >= _SIDE_BY_SIDE_COLS:
             left = min(width - 83, max(112, min(width - 123, 140)))
             table = self._list(left, height)
             return beside(table, [(Span(" │ ", DIM),)] * height, self._pane(info, width - left - 3, height))
         # With room for every heading, the pane stays where it is when a session begins to wait.
-        wanted = len(roster.order) + len({roster.project_of(one) for one in roster.order}) + 2
-        tall = min(wanted, height // 2) if height >= 2 * _LEAST_PANE else height
-        if (spare := height - card_height(board, width)) >= _LEAST_LIST and tall < height:
+        wanted = len(listing.order) + len({listing.project_of(one) for one in listing.order}) + 2
+        tall = min(wanted, height // 2) if height >= 2 * _MIN_PANE_ROWS else height
+        if (spare := height - card_height(state, width)) >= _MIN_LIST_ROWS and tall < height:
             tall = min(tall, spare)
         return self._list(width, tall) + (self._pane(info, width, height - tall) if tall < height else [])
 
     def _list(self, width: int, height: int) -> list[Line]:
         self.screenful = max(1, height - 4)
-        return self._table.draw(self._board.roster, self._board.feed.down, time.time(), width, height)
+        return self._table.draw(self._state.listing, self._state.feed.down, time.time(), width, height)
 
     def _pane(self, info: SessionInfo, width: int, height: int) -> list[Line]:
         self.previewed = [key_of(info)]
-        self.request_in_full = card_height(self._board, width) <= height
-        return draw_pane(self._board, info, width, height)
+        self.request_in_full = card_height(self._state, width) <= height
+        return draw_pane(self._state, info, width, height)
 
     def _grid(self, selected: SessionInfo, width: int, height: int) -> list[Line]:
         grid = TileGrid.for_room(len(self.order), width, height)
         self.across, self.screenful = grid.across, grid.across * grid.down
-        pages = self._board.roster.pages(self.screenful)
+        pages = self._state.listing.pages(self.screenful)
         page = next(page for page in pages if selected in page)
         self.order, self.previewed = [info for one in pages for info in one], [key_of(info) for info in page]
-        return draw_grid(self._board, page, grid, time.time(), width, height)
+        return draw_grid(self._state, page, grid, time.time(), width, height)
 
     def _summary(self, width: int) -> Line:
-        board, palette = self._board, self._board.palette
-        known = [info for info in board.roster.all if info.host not in board.feed.down]
-        urgencies = Counter(map(urgency, known))
+        state, palette = self._state, self._state.palette
+        known = [info for info in state.listing.all if info.host not in state.feed.down]
         counts = [
-            ("◆", urgencies[3], "waiting", palette.waiting),
+            ("◆", sum(info.state is State.AWAITING_CONFIRMATION for info in known), "waiting", palette.waiting),
             ("✗", sum(info.state is State.ERROR for info in known), "failed", palette.failed),
-            ("✓", urgencies[1], "done", palette.done + BOLD),
+            ("✓", sum(info.state is State.IDLE and info.unseen for info in known), "done", palette.done + BOLD),
             ("●", sum(info.state.busy for info in known), "working", palette.busy),
             ("○", sum(info.state is State.IDLE and not info.unseen for info in known), "idle", DIM),
             ("■", sum(info.state is State.EXITED for info in known), "ended", DIM),
         ]
-        name = (Span(" ccmux", BOLD), Span(" demo: recordings" if board.demo else "", PLAIN))
+        name = (Span(" ccmux", BOLD), Span(" demo: recordings" if state.demo else "", PLAIN))
         for words in (True, False):
             parts = [Span(f"  {mark} {n}{f' {word}' * words}", style, "tab") for mark, n, word, style in counts if n]
             if width_of(left := (*name, *parts)) < width:
                 break
-        tokens = sum(info.usage.total for info in board.roster.all if info.usage)
-        cost = sum(info.cost or 0 for info in board.roster.all)
+        tokens = sum(info.usage.total for info in state.listing.all if info.usage)
+        cost = sum(info.cost or 0 for info in state.listing.all)
         totals = [f"{count(tokens)} tokens" if tokens else "", f"${cost:.2f}" if cost else ""]
         if width_of(left) + len("".join(totals)) + 6 > width:
             del totals[0]
         return spread(left, (Span(f"  {' · '.join(filter(None, totals))} ", DIM),), width)
 
-    def _outages(self, width: int) -> list[Line]:
+    def _hosts_down(self, width: int) -> list[Line]:
         lines = []
-        for host, reason in self._board.feed.down.items():
-            what = Span(f" {one_line(host or 'the server')} is down", self._board.palette.failed)
+        for host, reason in self._state.feed.down.items():
+            what = Span(f" {one_line(host or 'the server')} is down", self._state.palette.failed)
             lines.append(fit([what, Span(clip(f"  {one_line(reason, width)}", width - width_of([what])), DIM)], width))
         return lines
 
     def _bottom(self, width: int) -> list[Line]:
-        board = self._board
-        if board.form:
-            return board.form.draw(width, board.palette)
-        if notice := board.notice:
-            style = board.palette.failed if notice.problem else PLAIN
+        state = self._state
+        if state.form:
+            return state.form.draw(width, state.palette)
+        if notice := state.notice:
+            style = state.palette.failed if notice.problem else PLAIN
             return [(Span(f" {row}", style),) for row in wrap(one_line(notice.text, 600), width - 2)]
-        shown = board.shown if not board.reader or board.reader.about else None
-        answers = hints(answer_keys(shown.request), width, board.palette.waiting) if shown and shown.ready else ()
-        always = hints([("esc", "back")] if board.reader else [("?", "keys"), ("q", "quit")], width)
-        others = hints(texts.relevant_keys(board), width - width_of(answers) - width_of(always))
+        shown = state.guard.shown if not state.pager or state.pager.about else None
+        answers = hints(answer_keys(shown.request), width, state.palette.waiting) if shown and shown.ready else ()
+        always = hints([("esc", "back")] if state.pager else [("?", "keys"), ("q", "quit")], width)
+        others = hints(texts.relevant_keys(state), width - width_of(answers) - width_of(always))
         return [spread(answers + others, always, width)]

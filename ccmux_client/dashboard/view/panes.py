@@ -7,19 +7,19 @@ from typing import NamedTuple
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.wire.messages.preview import MOST_PREVIEWS
-from ccmux_client.dashboard.view.state import DashboardState, ShownRequest
+from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.table import facts_of
 from ccmux_client.dashboard.widgets.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
 from ccmux_client.dashboard.widgets.palette import state_style
 from ccmux_client.dashboard.widgets.request import request_options, request_text
 from ccmux_client.dashboard.widgets.screens import draw_screen, latest_rows, narrowed
+from ccmux_client.model.answers import ShownRequest
 from ccmux_client.model.labels import duration, name_of
-from ccmux_client.model.session_list import urgency
-from ccmux_client.model.sessions import key_of
+from ccmux_client.model.sessions import key_of, needs_user
 
-_LEAST_TILE = 26, 7
-_GOOD_TILE_WIDTH = 40
-_LEAST_SCREEN = 10
+_MIN_TILE_SIZE = 26, 7
+_GOOD_TILE_COLS = 40
+_MIN_SCREEN_ROWS = 10
 _KINDS = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
 
 
@@ -27,13 +27,13 @@ def request_title(info: SessionInfo, shown: ShownRequest) -> str:
     return f"{name_of(info)} {_KINDS.get(shown.request.kind, 'needs an answer')}"
 
 
-def request_body(board: DashboardState, shown: ShownRequest, width: int) -> list[Line]:
+def request_body(state: DashboardState, shown: ShownRequest, width: int) -> list[Line]:
     """Where the rules could not read the dialog's text, the screen stands in for it."""
-    text = request_text(shown.request, width, board.palette)
+    text = request_text(shown.request, width, state.palette)
     if shown.request.detail or shown.request.options:
         return text
-    rows = board.previews.rows(shown.key)
-    coloured = board.palette.coloured
+    rows = state.previews.rows(shown.key)
+    coloured = state.palette.coloured
     return [line for row in latest_rows(rows, len(rows)) for line in narrowed(row, width, coloured)] + text
 
 
@@ -44,28 +44,28 @@ def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
     return spread((rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} ", DIM), rule), width, rule)
 
 
-def card_height(board: DashboardState, width: int) -> int:
+def card_height(state: DashboardState, width: int) -> int:
     """The rows that the selected session's request needs to be there in full."""
-    if not (shown := board.shown):
+    if not (shown := state.guard.shown):
         return 0
-    options = request_options(shown.request, width - 4, board.palette, ready=False)
-    return len(request_body(board, shown, width - 4)) + len(options) + 2
+    options = request_options(shown.request, width - 4, state.palette, ready=False)
+    return len(request_body(state, shown, width - 4)) + len(options) + 2
 
 
-def draw_pane(board: DashboardState, info: SessionInfo, width: int, height: int) -> list[Line]:
-    rows = board.previews.rows(key_of(info))
-    if board.shown:
-        top = _card(board, info, board.shown, width, height)
-        rows = rows if height - len(top) >= _LEAST_SCREEN else ()
+def draw_pane(state: DashboardState, info: SessionInfo, width: int, height: int) -> list[Line]:
+    rows = state.previews.rows(key_of(info))
+    if state.guard.shown:
+        top = _card(state, info, state.guard.shown, width, height)
+        rows = rows if height - len(top) >= _MIN_SCREEN_ROWS else ()
     else:
         top = [_title(info, Span(f" {name_of(info)} ", BOLD), Span("─", DIM), width)]
-    return top + draw_screen(rows, width, height - len(top), board.palette.coloured)
+    return top + draw_screen(rows, width, height - len(top), state.palette.coloured)
 
 
-def _card(board: DashboardState, info: SessionInfo, shown: ShownRequest, width: int, height: int) -> list[Line]:
-    style, inner = board.palette.waiting, width - 4
-    text = request_body(board, shown, inner)
-    options = request_options(shown.request, inner, board.palette, ready=shown.ready)
+def _card(state: DashboardState, info: SessionInfo, shown: ShownRequest, width: int, height: int) -> list[Line]:
+    style, inner = state.palette.waiting, width - 4
+    text = request_body(state, shown, inner)
+    options = request_options(shown.request, inner, state.palette, ready=shown.ready)
     body = [*text, *([()] if len(text) + len(options) < height - 2 else []), *options]
     if (hidden := len(body) - (height - 2)) > 0:
         body[height - 3 :] = [(Span(f"… {hidden + 1} more lines: v shows them", style, "v"),)]
@@ -81,20 +81,20 @@ class TileGrid(NamedTuple):
     @classmethod
     def for_room(cls, sessions: int, width: int, height: int) -> "TileGrid":
         sessions, side = min(sessions, MOST_PREVIEWS), math.isqrt(MOST_PREVIEWS)
-        most_down = max(1, min(side, height // _LEAST_TILE[1]))
-        across = max(min(math.ceil(math.sqrt(sessions)), width // _GOOD_TILE_WIDTH), math.ceil(sessions / most_down))
-        across = max(1, min(across, side, width // _LEAST_TILE[0]))
+        most_down = max(1, min(side, height // _MIN_TILE_SIZE[1]))
+        across = max(min(math.ceil(math.sqrt(sessions)), width // _GOOD_TILE_COLS), math.ceil(sessions / most_down))
+        across = max(1, min(across, side, width // _MIN_TILE_SIZE[0]))
         return cls(across, min(most_down, math.ceil(sessions / across)))
 
 
 def draw_grid(
-    board: DashboardState, page: Sequence[SessionInfo], grid: TileGrid, now: float, width: int, height: int
+    state: DashboardState, page: Sequence[SessionInfo], grid: TileGrid, now: float, width: int, height: int
 ) -> list[Line]:
     lines: list[Line] = []
     for y in range(grid.down):
         row = page[y * grid.across : (y + 1) * grid.across]
         tall = _share(height, grid.down, y)
-        tiles = [_tile(board, info, now, _share(width, grid.across, x), tall) for x, info in enumerate(row)]
+        tiles = [_tile(state, info, now, _share(width, grid.across, x), tall) for x, info in enumerate(row)]
         lines += beside(*tiles) if len(row) == grid.across else block(beside(*tiles), width, tall)
     return lines
 
@@ -103,17 +103,17 @@ def _share(total: int, parts: int, index: int) -> int:
     return total // parts + (index < total % parts)
 
 
-def _tile(board: DashboardState, info: SessionInfo, now: float, width: int, height: int) -> list[Line]:
-    key, look = key_of(info), state_style(info, board.palette)
-    selected = key == board.roster.selected
+def _tile(state: DashboardState, info: SessionInfo, now: float, width: int, height: int) -> list[Line]:
+    key, look = key_of(info), state_style(info, state.palette)
+    selected = key == state.listing.selected
     corners, across, side = ("┏┓┗┛", "━", "┃") if selected else ("╭╮╰╯", "─", "│")
-    style = look.style if urgency(info) else BOLD if selected else DIM
+    style = look.style if needs_user(info) else BOLD if selected else DIM
     rule, edge = Span(across, style, key), Span(side, style, key)
-    word = "host down" if info.host in board.feed.down else f"{look.word} {duration(now - info.state_since)}"
-    name = Span(f" {name_of(info)} ", BOLD + board.palette.selected if selected else BOLD, key)
+    word = "host down" if info.host in state.feed.down else f"{look.word} {duration(now - info.state_since)}"
+    name = Span(f" {name_of(info)} ", BOLD + state.palette.selected if selected else BOLD, key)
     top = spread((Span(f" {look.mark}", look.style, key), name), (Span(f" {word} ", look.style, key),), width - 2, rule)
     said = clip(one_line(info.description, width), width - 4)
     bottom = fit([Span(f" {said} ", style, key)] if said else [], width - 2, rule)
-    screen = draw_screen(board.previews.rows(key), width - 2, height - 2, board.palette.coloured)
+    screen = draw_screen(state.previews.rows(key), width - 2, height - 2, state.palette.coloured)
     ends = [Span(corner, style, key) for corner in corners]
     return [(ends[0], *top, ends[1]), *((edge, *line, edge) for line in screen), (ends[2], *bottom, ends[3])]

@@ -13,15 +13,15 @@ from ccmux.states import State
 from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
 from ccmux_client.dashboard.widgets.palette import Palette, StateStyle, state_style
 from ccmux_client.model.labels import count, duration
-from ccmux_client.model.session_list import SessionList, urgency
-from ccmux_client.model.sessions import key_of
+from ccmux_client.model.session_list import SessionList
+from ccmux_client.model.sessions import key_of, needs_user
 
 _STATE, _AGE, _GAP, _MARGIN = 10, 5, 2, 4
-_LEAST_DESCRIPTION = 22
+_MIN_DESCRIPTION_COLS = 22
 
 
 class OptionalColumn(NamedTuple):
-    """A column that gives way when the window is narrow."""
+    """A column that is left out when the window is narrow."""
 
     title: str
     widest: int
@@ -34,7 +34,7 @@ _FACTS = (
     OptionalColumn("tokens", 6, right=True),
     OptionalColumn("cost", 6, right=True),
 )
-_KEPT_LONGEST = 3, 0, 2, 1
+_COLUMN_PRIORITY = 3, 0, 2, 1
 
 
 class Columns(NamedTuple):
@@ -44,10 +44,17 @@ class Columns(NamedTuple):
     """The width of each of `_FACTS`, or 0."""
 
 
+def _short_model(info: SessionInfo) -> str:
+    """Without its provider, and without the agent's name in front unless only a version would follow."""
+    model = (info.model or info.agent or "").rpartition("/")[2]
+    rest = model.removeprefix(f"{info.agent}-")
+    return rest if rest[:1].isalpha() else model
+
+
 def facts_of(info: SessionInfo) -> tuple[str, str, str, str]:
     return (
         info.branch or "",
-        (info.model or info.agent or "").rpartition("/")[2].removeprefix("claude-"),
+        _short_model(info),
         count(info.usage.total) if info.usage else f"~{count(info.turn_tokens)}" if info.turn_tokens else "",
         "" if info.cost is None else f"${info.cost:.{2 if info.cost < 99.99 else 0}f}",
     )
@@ -57,12 +64,12 @@ def _columns(sessions: Sequence[SessionInfo], names: Sequence[str], width: int) 
     name = min(max(7, *map(cell_len, names)), max(12, width // 4))
     room = width - _MARGIN - name - _STATE - _AGE - 2 * _GAP - 1
     texts, widths = list(zip(*map(facts_of, sessions), strict=True)), [0] * len(_FACTS)
-    for index in _KEPT_LONGEST:
+    for index in _COLUMN_PRIORITY:
         fact, longest = _FACTS[index], max(map(cell_len, texts[index]))
         wanted = fact.widest if fact.right else min(max(longest, len(fact.title)), fact.widest, width // 8)
         # A rough count comes and goes with each turn, and its column must not.
         needed = longest or (fact.title == "tokens" and any(info.agent for info in sessions))
-        if needed and room - wanted - _GAP >= _LEAST_DESCRIPTION:
+        if needed and room - wanted - _GAP >= _MIN_DESCRIPTION_COLS:
             widths[index] = wanted
             room -= wanted + _GAP
     return Columns(name, max(0, room), tuple(widths))
@@ -84,7 +91,7 @@ def _row(info: SessionInfo, name: str, look: StateStyle, age: str, columns: Colu
     spans = [
         ("▌ " if selected else "  ", PLAIN),
         (f"{look.mark} ", look.style),
-        (cell(name, columns.name) + " " * _GAP, BOLD if urgency(info) else DIM if quiet else PLAIN),
+        (cell(name, columns.name) + " " * _GAP, BOLD if needs_user(info) else DIM if quiet else PLAIN),
         (cell(look.word, _STATE), look.style),
         (f"{age:>{_AGE}}{'':{_GAP}}", DIM),
         (cell(info.description, columns.description), DIM if quiet else PLAIN),
@@ -115,11 +122,11 @@ class SessionTableView:
         self._windows = _ScrollWindow(), _ScrollWindow()
 
     def draw(
-        self, roster: SessionList, down: Collection[str | None], now: float, width: int, height: int
+        self, listing: SessionList, down: Collection[str | None], now: float, width: int, height: int
     ) -> list[Line]:
         # Every name is measured in its longer form, so that the columns stay as they are when a session waits.
-        labels = {key_of(info): _label(info, roster.project_of(info)) for info in roster.order}
-        columns, selected = _columns(roster.order, list(labels.values()), width), roster.current
+        labels = {key_of(info): _label(info, listing.project_of(info)) for info in listing.order}
+        columns, selected = _columns(listing.order, list(labels.values()), width), listing.current
 
         def line_of(entry: SessionInfo | Line, pinned: bool) -> Line:
             if not isinstance(entry, SessionInfo):
@@ -131,11 +138,11 @@ class SessionTableView:
             age = duration(now - entry.state_since)
             return _row(entry, name, look, age if len(age) <= _AGE else age[:-3], columns, highlight)
 
-        pinned: list[SessionInfo | Line] = list(roster.needy)
+        pinned: list[SessionInfo | Line] = list(listing.urgent)
         rest: list[SessionInfo | Line] = []
-        airy = len(roster.order) + 2 * len(set(map(roster.project_of, roster.order))) + 2 <= height
-        for group in roster.groups:
-            rest += [()] * (airy and bool(pinned or rest))
+        spaced = len(listing.order) + 2 * len(set(map(listing.project_of, listing.order))) + 2 <= height
+        for group in listing.groups:
+            rest += [()] * (spaced and bool(pinned or rest))
             rest += [(Span(f" {one_line(group.title, 200)}", BOLD),), *group.sessions]
         lines = [_titles(columns)] if height > 3 else []
         if pinned and height > 3:

@@ -1,4 +1,4 @@
-"""What the dashboard says of itself: its keys, and what to do when nothing is listed."""
+"""The text of the key list, the key hints, the empty list and a diff."""
 
 from functools import lru_cache
 
@@ -32,7 +32,7 @@ KEYS = (
     ("?", "List the keys"),
     ("q", "Quit; the sessions keep running"),
 )
-_MOST_DIFF_LINES = 20_000
+_MAX_DIFF_LINES = 20_000
 
 
 def prefix_name(prefix: str) -> str:
@@ -47,15 +47,15 @@ def key_list(prefix: str, width: int) -> list[Line]:
     ]
 
 
-def relevant_keys(board: DashboardState) -> list[tuple[str, str]]:
+def relevant_keys(state: DashboardState) -> list[tuple[str, str]]:
     """The keys that suit what is selected, the most useful first."""
-    roster, info = board.roster, board.roster.current
-    if board.reader:
-        return [("space", "more")] if not board.reader.at_end else []
-    keys = [("esc", f"clear filter: {one_line(roster.filter, 20)}")] if roster.filter else []
+    listing, info = state.listing, state.listing.current
+    if state.pager:
+        return [("space", "more")] if not state.pager.at_end else []
+    keys = [("esc", f"clear filter: {one_line(listing.filter, 20)}")] if listing.filter else []
     if info is None:
         return [*keys, ("c", "new")]
-    if any(key_of(other) != roster.selected for other in roster.needy):
+    if any(key_of(other) != listing.selected for other in listing.urgent):
         keys.append(("tab", "who’s next"))
     if info.state is State.EXITED:
         keys += [("R", "resume"), ("x", "remove")]
@@ -69,12 +69,12 @@ def relevant_keys(board: DashboardState) -> list[tuple[str, str]]:
         keys.append(("i", "interrupt"))
     if info.worktree:
         keys.append(("d", "diff"))
-    return [*keys, ("g", "list" if board.grid else "grid"), ("c", "new"), ("/", "filter")]
+    return [*keys, ("g", "list" if state.grid else "grid"), ("c", "new"), ("/", "filter")]
 
 
-def nothing_listed(board: DashboardState) -> list[Line]:
-    if board.roster.all:
-        return [(Span(f"No session matches “{one_line(board.roster.filter, 40)}”."),)]
+def nothing_listed(state: DashboardState) -> list[Line]:
+    if state.listing.all:
+        return [(Span(f"No session matches “{one_line(state.listing.filter, 40)}”."),)]
     ways = ("c", "start one here"), ("ccmux new claude", "start one from any shell"), ("ccmux demo", "take a tour")
     rows = [(Span(f"{way:19}", BOLD), Span(meaning, DIM)) for way, meaning in ways]
     return [(Span("No sessions yet."),), (), tuple(span._replace(target="c") for span in rows[0]), *rows[1:]]
@@ -89,7 +89,7 @@ def changes_text(changes: Changes, palette: Palette, width: int) -> list[Line]:
         lines.append((*counts, Span(one_line(file.path))))
     styles = {"+": palette.added, "-": palette.removed, "@": palette.busy, " ": PLAIN}
     patch, in_hunk = (changes.patch or "").split("\n"), False
-    for row in patch[:_MOST_DIFF_LINES]:
+    for row in patch[:_MAX_DIFF_LINES]:
         if row.startswith("diff "):
             in_hunk = False
             lines.append(())
@@ -97,6 +97,6 @@ def changes_text(changes: Changes, palette: Palette, width: int) -> list[Line]:
         style = styles.get(row[:1], DIM) if in_hunk else BOLD if row.startswith("diff ") else DIM
         text = printable(row)
         lines += [(Span(part, style),) for part in (chop_cells(text, width) if cell_len(text) > width else [text])]
-    if len(patch) > _MOST_DIFF_LINES:
-        lines.append((Span(f"… {len(patch) - _MOST_DIFF_LINES} more lines; `ccmux diff` prints them all", BOLD),))
+    if len(patch) > _MAX_DIFF_LINES:
+        lines.append((Span(f"… {len(patch) - _MAX_DIFF_LINES} more lines; `ccmux diff` prints them all", BOLD),))
     return lines

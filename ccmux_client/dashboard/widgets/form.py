@@ -12,7 +12,7 @@ from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, h
 from ccmux_client.dashboard.widgets.palette import Palette
 
 _CURSOR = Style(reverse=True)
-_MOST_ROWS = 6
+_MAX_ROWS = 6
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LAST_WORD = re.compile(r"\S*\s*\Z")
 
@@ -64,7 +64,7 @@ class Field:
         if not self.text:
             hint = one_line(self.placeholder) or " "
             return [(Span(hint[0], _CURSOR if focused else DIM), Span(hint[1:], DIM))]
-        most = width * _MOST_ROWS
+        most = width * _MAX_ROWS
         before, after = _visible(self._before[-most:]), _visible(self._after[:most]) + " "
         lines: list[Line] = []
         start, cursor_row = 0, 0
@@ -75,7 +75,7 @@ class Field:
             else:
                 lines.append((Span(row),))
             start += len(row)
-        return lines[max(0, cursor_row + 1 - _MOST_ROWS) :][:_MOST_ROWS]
+        return lines[max(0, cursor_row + 1 - _MAX_ROWS) :][:_MAX_ROWS]
 
 
 def _visible(text: str) -> str:

@@ -1,13 +1,13 @@
-"""The dashboard's colours, which are the terminal's own, and how each state looks."""
+"""The dashboard's colours, which are the terminal's own, and how each state look."""
 
 from typing import NamedTuple
 
 from rich.style import Style
 
 from ccmux.events import SessionInfo
-from ccmux.states import State
 from ccmux.terminal.colours import Colours, is_light
 from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN
+from ccmux_client.model.labels import state_word
 
 
 class Palette(NamedTuple):
@@ -50,17 +50,12 @@ class StateStyle(NamedTuple):
 
 
 def state_style(info: SessionInfo, palette: Palette) -> StateStyle:
-    match info.state:
-        case State.AWAITING_CONFIRMATION:
-            return StateStyle("◆", "waiting", palette.waiting)
-        case State.ERROR:
-            return StateStyle("✗", "failed", palette.failed)
-        case State.IDLE:
-            return StateStyle("✓", "done", palette.done + BOLD) if info.unseen else StateStyle("○", "idle", PLAIN)
-        case State.EXITED if info.lost:
-            return StateStyle("■", "lost", palette.removed)
-        case State.EXITED:
-            return StateStyle("■", "exited", palette.removed if info.exit_code else DIM)
-        case state if state.busy:
-            return StateStyle("●", state.value.replace("_", " "), palette.busy)
-    return StateStyle("·", info.state.value, DIM)
+    mark, style = {
+        "waiting": ("◆", palette.waiting),
+        "failed": ("✗", palette.failed),
+        "done": ("✓", palette.done + BOLD),
+        "idle": ("○", PLAIN),
+        "lost": ("■", palette.removed),
+        "exited": ("■", palette.removed if info.exit_code else DIM),
+    }.get(word := state_word(info), ("●", palette.busy) if info.state.busy else ("·", DIM))
+    return StateStyle(mark, word, style)

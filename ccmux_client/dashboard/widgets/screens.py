@@ -15,7 +15,7 @@ from ccmux_client.dashboard.widgets.lines import Line, Span, block, fit, width_o
 _SGR = re.compile(r"\x1b\[([\d;:]*)m")
 _BLANKS = " │┃"
 _FILLERS = _BLANKS + "─━╌═▀▄╭╮╰╯┌┐└┘"
-_ROOMY = 16
+_SPACIOUS_ROWS = 16
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -87,20 +87,20 @@ def _is_all(row: str, characters: str) -> bool:
 
 
 def latest_rows(rows: Sequence[str], height: int) -> list[str]:
-    """The rows nearest the bottom. Blank ones go first, since agents leave a gulf above their input box."""
+    """The rows nearest the bottom. Blank ones go first, since agents leave a gap above their input box."""
     kept = list(rows)
     while kept and _is_all(kept[-1], _BLANKS):
         kept.pop()
     if len(kept) > height:
         blank = [_is_all(row, _BLANKS) for row in kept]
         kept = [row for y, row in enumerate(kept) if not (blank[y] and (y == 0 or blank[y - 1]))]
-    if len(kept) > height and height < _ROOMY:
-        kept = [row for row in kept if not _is_all(row, _FILLERS if height < _ROOMY // 2 else _BLANKS)]
+    if len(kept) > height and height < _SPACIOUS_ROWS:
+        kept = [row for row in kept if not _is_all(row, _FILLERS if height < _SPACIOUS_ROWS // 2 else _BLANKS)]
     return kept[max(0, len(kept) - height) :]
 
 
 @lru_cache(maxsize=32)
 def draw_screen(rows: tuple[str, ...], width: int, height: int, coloured: bool) -> list[Line]:
-    most = None if height >= _ROOMY // 2 else 1
+    most = None if height >= _SPACIOUS_ROWS // 2 else 1
     lines = [line for row in latest_rows(rows, height) for line in narrowed(row, width, coloured)[:most]]
     return lines[max(0, len(lines) - height) :] + block([], width, height - len(lines))

@@ -59,8 +59,8 @@ def test_a_sequence_that_never_ends_is_sent_as_it_is():
 def test_a_paste_that_never_ends_does_not_disable_the_prefix():
     reader = PrefixReader(parse_prefix("C-\\"))
     reader.feed(b"\x1b[200~cut short")
-    assert reader.patience
-    assert (reader.give_up(), reader.patience, reader.feed(b"\x1cd")) == ([], None, ["d"])
+    assert reader.timeout_s
+    assert (reader.give_up(), reader.timeout_s, reader.feed(b"\x1cd")) == ([], None, ["d"])
 
 
 def test_focus_and_the_mouse_do_not_use_up_the_prefix():

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from ccmux.events import Confirmation, Option, SessionInfo, Usage
 from ccmux.states import State
 from ccmux_client.dashboard.controls import Controls
-from ccmux_client.dashboard.view import state as board_module
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.texts import KEYS
@@ -21,6 +20,7 @@ from ccmux_client.dashboard.widgets.form import Field, Form
 from ccmux_client.dashboard.widgets.lines import width_of, wrap
 from ccmux_client.dashboard.widgets.palette import palette_for
 from ccmux_client.dashboard.widgets.screens import draw_screen
+from ccmux_client.model import answers
 from tests.support import ROOT
 
 
@@ -37,17 +37,17 @@ def asking(name, detail="make", id="1", **fields):
     return session(name, state=State.AWAITING_CONFIRMATION, confirmation=request, **fields)
 
 
-class Desk:
+class DashboardDriver:
     def __init__(self, sessions, size=(80, 24), rows=()):
         self.sessions, self.size, self.actions = sessions, size, Mock(unsent=[])
         feed = SimpleNamespace(sessions=lambda: self.sessions, down={})
-        self.board = DashboardState(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
-        self.page = Page(self.board)
-        self.controls = Controls(self.board, self.page, self.actions, Mock(), Mock())
+        self.state = DashboardState(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
+        self.page = Page(self.state)
+        self.controls = Controls(self.state, self.page, self.actions, Mock(), Mock())
         self.draw()
 
     def draw(self):
-        self.board.catch_up()
+        self.state.refresh()
         self.page.draw(*self.size)
         return text_of(self.page.lines)
 
@@ -65,12 +65,12 @@ class Desk:
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(board_module, "time", clock)
+    monkeypatch.setattr(answers, "time", clock)
     return clock
 
 
 def test_dialogs_come_first_then_failures_then_finished_turns_then_projects():
-    desk = Desk(
+    driver = DashboardDriver(
         [
             session("busy", "/p/web"),
             session("done", state=State.IDLE, unseen=True),
@@ -81,21 +81,21 @@ def test_dialogs_come_first_then_failures_then_finished_turns_then_projects():
             session("twin", "/q/web"),
         ]
     )
-    assert [info.name for info in desk.board.roster.needy] == ["longest", "recent", "failed", "done"]
-    assert [group.title for group in desk.board.roster.groups] == ["api", "p/web", "q/web"]
+    assert [info.name for info in driver.state.listing.urgent] == ["longest", "recent", "failed", "done"]
+    assert [group.title for group in driver.state.listing.groups] == ["api", "p/web", "q/web"]
 
 
 def test_a_row_has_every_fact_where_there_is_room():
     facts = {"branch": "fix", "model": "claude-opus-5", "usage": Usage(1200, 300), "cost": 0.25, "agent": "claude"}
-    drawn = Desk([session("a", description="Edit: a.py", **facts)], (120, 36)).draw()
+    drawn = DashboardDriver([session("a", description="Edit: a.py", **facts)], (120, 36)).draw()
     assert re.search(r"● a +thinking +\S+ +Edit: a\.py +fix +opus-5 +1\.5k +\$0\.25", drawn)
 
 
 def test_those_that_wait_stay_in_view_while_fifty_scroll():
-    desk = Desk([*(session(f"job{n}", f"/p/{n % 5}") for n in range(49)), asking("waits")])
+    driver = DashboardDriver([*(session(f"job{n}", f"/p/{n % 5}") for n in range(49)), asking("waits")])
     for _ in range(49):
-        drawn = desk.press("down")
-        assert re.search(rf"(?s)◆ api/waits .*▌ ● {desk.board.roster.current.name} ", drawn)
+        drawn = driver.press("down")
+        assert re.search(rf"(?s)◆ api/waits .*▌ ● {driver.state.listing.current.name} ", drawn)
     assert re.search(r"↑ \d+ more", drawn)
 
 
@@ -105,50 +105,52 @@ def test_those_that_wait_stay_in_view_while_fifty_scroll():
     ids=["id", "text", "session"],
 )
 def test_a_request_that_takes_anothers_place_is_not_answered_by_a_key_meant_for_that_one(clock, replacement):
-    desk = Desk([asking("a")])
+    driver = DashboardDriver([asking("a")])
     clock.now = 10
-    desk.sessions = [replacement]
-    desk.draw()
+    driver.sessions = [replacement]
+    driver.draw()
     clock.now = 10.2
-    assert "only just appeared" in desk.press("y")
-    assert desk.answered == []
+    assert "only just appeared" in driver.press("y")
+    assert driver.answered == []
     clock.now = 11
-    desk.press("y")
-    assert desk.answered == [(replacement.uid, replacement.confirmation.id)]
+    driver.press("y")
+    assert driver.answered == [(replacement.uid, replacement.confirmation.id)]
 
 
 def test_a_key_carries_the_id_that_was_drawn_though_a_newer_one_has_arrived(clock):
-    desk = Desk([asking("a", state_since=5)])
-    desk.sessions = [asking("b", state_since=1), *desk.sessions]
-    desk.draw()
+    driver = DashboardDriver([asking("a", state_since=5)])
+    driver.sessions = [asking("b", state_since=1), *driver.sessions]
+    driver.draw()
     clock.now = 10
-    desk.sessions = [asking("b", state_since=1), asking("a", id="2")]
-    desk.press("y")
-    assert desk.answered == [("a", "1")]
+    driver.sessions = [asking("b", state_since=1), asking("a", id="2")]
+    driver.press("y")
+    assert driver.answered == [("a", "1")]
 
 
 def test_in_the_grid_a_request_is_shown_before_it_is_approved_and_closes_with_its_dialog(clock):
-    desk = Desk([asking("a", "the whole of it")])
+    driver = DashboardDriver([asking("a", "the whole of it")])
     clock.now = 10
-    assert "the whole of it" in desk.press("g", "y", "y")
-    assert desk.answered == []
-    desk.sessions = [asking("a", "another", id="2")]
-    assert "┏" in desk.draw()
+    assert "the whole of it" in driver.press("g", "y", "y")
+    assert driver.answered == []
+    driver.sessions = [asking("a", "another", id="2")]
+    assert "┏" in driver.draw()
 
 
 def test_a_host_that_is_down_has_nothing_to_answer(clock):
-    desk = Desk([asking("a", host="box")])
-    desk.board.feed.down = {"box": "timed out"}
+    driver = DashboardDriver([asking("a", host="box")])
+    driver.state.feed.down = {"box": "timed out"}
     clock.now = 10
-    assert "waiting" not in desk.draw()
-    desk.press("y")
-    assert desk.answered == []
+    assert "waiting" not in driver.draw()
+    driver.press("y")
+    assert driver.answered == []
 
 
 @pytest.mark.parametrize("detail", ["Bash\n│ make clean\n│ install", "Bash"])
 def test_a_requests_subject_is_there_once_whether_or_not_the_dialog_shows_it(detail):
     info = asking("a", detail)
-    drawn = Desk([replace(info, confirmation=replace(info.confirmation, subject="make clean install"))]).draw()
+    drawn = DashboardDriver(
+        [replace(info, confirmation=replace(info.confirmation, subject="make clean install"))]
+    ).draw()
     assert drawn.count("make clean") == 1
 
 
@@ -174,11 +176,11 @@ def test_wrapping_hides_nothing(text, width):
 def test_any_text_at_any_size_fills_the_screen_exactly_and_holds_no_control(text, width, height, count, key):
     facts = {"description": text, "branch": text, "model": text, "agent": text, "command": (text,)}
     sessions = [replace(asking(str(n), text, project=text, **facts), name=text) for n in range(count)]
-    desk = Desk(sessions, (width, height), rows=(text, f"\x1b[1;31m{text}"))
+    driver = DashboardDriver(sessions, (width, height), rows=(text, f"\x1b[1;31m{text}"))
     if key == "form":
-        desk.board.form = Form(text, "go", Mock(), [Field("Label", text), Field("Other", "", text)], problem=text)
-    drawn = desk.press(key)
-    assert [width_of(line) for line in desk.page.lines] == [width] * height
+        driver.state.form = Form(text, "go", Mock(), [Field("Label", text), Field("Other", "", text)], problem=text)
+    drawn = driver.press(key)
+    assert [width_of(line) for line in driver.page.lines] == [width] * height
     assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", drawn)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ccmux_client.commands.doctor.agents import judge
+from ccmux_client.commands.doctor.agents import check_version
 from ccmux_client.commands.doctor.finding import Level
 from ccmux_client.commands.doctor.logind import check_logind
 
@@ -16,7 +16,7 @@ from ccmux_client.commands.doctor.logind import check_logind
     ],
 )
 def test_versions_are_compared_as_numbers(version, level, words):
-    finding = judge("claude", version, ["2.1.50", "2.10", "2.0.76"])
+    finding = check_version("claude", version, ["2.1.50", "2.10", "2.0.76"])
     assert finding.level is level
     assert words in finding.text
 
