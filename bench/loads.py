@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ccmux.base.paths import Paths
 from ccmux.detect.detector import Detector
+from ccmux.detect.identify.loading import RuleFiles
 from ccmux.detect.replay import RecordedResize, advance
 from ccmux.detect.scheduler import FrameScheduler
 from ccmux.formats.recording import read_recording
-from ccmux.rules.files import RuleFiles
 from ccmux.terminal.terminal import Terminal
 
 RECORDINGS = Path(__file__).parents[1] / "tests/recordings"

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from ccmux.base import limits
 from ccmux.detect.detector import Detector
 from ccmux.detect.evidence.observations import HookCall, Typed
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.detect.replay import advance
 from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import Confirmation, InfoChanged, StateChanged
-from ccmux.rules.files import built_in_registry
 from ccmux.states import State
 from ccmux.terminal.terminal import Terminal
 

@@ -1,4 +1,4 @@
-"""A pattern file in the regional form."""
+"""An agent's rule file, and the checks that its parts refer to each other correctly."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -7,18 +7,28 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ccmux.detect.evidence.reading import BY_RULE
-from ccmux.detect.screen_rules.regions import OF_ROWS, OF_TEXT, ScreenRegions
 from ccmux.rules.pattern import Pattern
-from ccmux.rules.schema import Activity, Conditions, Draft, DrivingRules, FactRules, HookRules, Menu, Region, Rule
-from ccmux.terminal.frame import Frame
+from ccmux.rules.schema import (
+    ROW_REGIONS,
+    RULE_CONFIDENCE,
+    TEXT_REGIONS,
+    Activity,
+    Conditions,
+    Draft,
+    DrivingRules,
+    FactRules,
+    HookRules,
+    Menu,
+    Region,
+    Rule,
+)
 
 
 class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     process_names: tuple[str, ...] = ()
     command_regex: str | None = None
-    confidence: Annotated[float, Meta(gt=0, le=1)] = BY_RULE
+    confidence: Annotated[float, Meta(gt=0, le=1)] = RULE_CONFIDENCE
     tested_versions: tuple[str, ...] = ()
     aside: Pattern | None = None
     regions: dict[str, Region] = {}
@@ -39,23 +49,18 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for rule in self._all_rules:
             self._check_rule(rule)
 
-    def recognises(self, frame: Frame) -> bool:
-        """Whether this screen is unmistakably the agent's live interface."""
-        view = ScreenRegions(frame, self.regions)
-        return any(view.groups(conditions) is not None for conditions in self.recognise)
-
     @property
     def _all_rules(self) -> tuple[Rule | Activity, ...]:
         return (*self.rules, *self.activities)
 
     def _check_regions(self) -> None:
-        for name in sorted(self.regions.keys() & (OF_ROWS | OF_TEXT)):
+        for name in sorted(self.regions.keys() & (ROW_REGIONS | TEXT_REGIONS)):
             raise ValueError(f"the region {name!r} is built in: choose another name")
-        of_rows = self.regions.keys() | OF_ROWS
+        row_regions = self.regions.keys() | ROW_REGIONS
         for name, region in self.regions.items():
-            for needed in sorted(set(region.needs) - of_rows):
+            for needed in sorted(set(region.needs) - row_regions):
                 raise ValueError(f"the region {name!r} is placed by {needed!r}, which is not a region of rows")
-        for name in sorted(set(self._regions_used()) - of_rows - OF_TEXT):
+        for name in sorted(set(self._regions_used()) - row_regions - TEXT_REGIONS):
             raise ValueError(f"no region is named {name!r}: add it under `regions`")
         try:
             TopologicalSorter({name: region.needs for name, region in self.regions.items()}).prepare()

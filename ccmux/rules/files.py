@@ -1,128 +1,39 @@
-"""Finds the rules: built in, from plug-ins, and in the user's folders, each overriding those before."""
+"""Finds rule files and reads them."""
 
-import functools
 import os
-from typing import Any
 
-from msgspec import Struct
-
-from ccmux.base.paths import Paths
-from ccmux.base.text import one_line
+from ccmux.base import limits
 from ccmux.config import userfiles
 from ccmux.config.userfiles import BadValue
-from ccmux.detect.identify.plugins import load_analyzers
-from ccmux.detect.identify.registry import AgentKind, Kind, Registry, check_name
-from ccmux.detect.sources.tools import ToolRules
-from ccmux.errors import CcmuxError
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.pattern import dec_hook
+from ccmux.rules.tool import ToolRules
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.dirname(__file__)), "patterns")
 
 
-class Loaded(Struct, frozen=True):
-    """A file or an entry point. A broken file that was once good has both a `kind` and a `problem`."""
-
-    origin: str
-    kind: Kind | None
-    problem: str | None = None
-    stamp: userfiles.Stamp = None
-
-
-def read_rules(path: str) -> Kind:
-    try:
-        return _kind(userfiles.parse_yaml(userfiles.read_text(path)))
-    except BadValue as error:
-        raise userfiles.problem(path, error) from None
-
-
-def _kind(document: Any) -> Kind:
-    if document is None:
-        raise BadValue("the file is empty; add a name and its rules, or remove it")
-    kind: Kind
-    if isinstance(document, dict) and "rules" in map(userfiles.fold, document):
-        kind = AgentKind(userfiles.convert(document, AgentRules, dec_hook=dec_hook))
-    else:
-        kind = userfiles.convert(document, ToolRules, dec_hook=dec_hook)
-    try:
-        check_name(kind.name)
-    except ValueError as error:
-        raise BadValue(str(error)) from None
-    return kind
-
-
-def _rule_files(folder: str) -> list[str]:
-    """Editors' lock and backup files start with a dot, or have another ending."""
+def list_rule_files(folder: str) -> list[str]:
+    """Leaves out editors' lock and backup files, which start with a dot or have another ending."""
     names = (name for name in os.listdir(folder) if name.lower().endswith((".yaml", ".yml")) and name[0] != ".")
     return [os.path.join(folder, name) for name in sorted(names)]
 
 
-@functools.cache
-def _built_in() -> tuple[Loaded, ...]:
-    return tuple(_load(path, None) for path in _rule_files(BUILT_IN))
-
-
-def built_in_registry() -> Registry:
-    for loaded in _built_in():
-        if loaded.problem:
-            raise CcmuxError(loaded.problem)
-    return Registry(loaded.kind for loaded in _built_in() if loaded.kind)
-
-
-def _load(path: str, last: Loaded | None) -> Loaded:
-    stamp = userfiles.stamp(path)
-    if last and last.stamp == stamp:
-        return last
+def read_rule_file(path: str) -> AgentRules | ToolRules:
+    """A file with the key `rules` describes an agent, and any other a tool."""
     try:
-        return Loaded(path, read_rules(path), None, stamp)
-    except CcmuxError as error:
-        return Loaded(path, last.kind if last else None, str(error), stamp)
+        document = userfiles.parse_yaml(userfiles.read_text(path))
+        if document is None:
+            raise BadValue("the file is empty; add a name and its rules, or remove it")
+        is_agent = isinstance(document, dict) and "rules" in map(userfiles.fold, document)
+        kind: type[AgentRules | ToolRules] = AgentRules if is_agent else ToolRules
+        rules = userfiles.convert(document, kind, dec_hook=dec_hook)
+        check_name(rules.name)
+    except BadValue as error:
+        raise userfiles.problem(path, error) from None
+    return rules
 
 
-class RuleFiles:
-    """`loaded` has all that was found, the lowest precedence first."""
-
-    def __init__(self, paths: Paths) -> None:
-        self._folders = paths.rules
-        plugins = (
-            Loaded(origin, None, found) if isinstance(found, str) else Loaded(origin, found)
-            for origin, found in load_analyzers()
-        )
-        self._fixed = [*_built_in(), *plugins]
-        self.loaded: list[Loaded] = []
-        self.registry = Registry()
-        self.problems: list[str] = []
-        self.refresh()
-
-    def refresh(self) -> bool:
-        """Reads the files that have changed, and says whether there were any."""
-        last = {loaded.origin: loaded for loaded in self.loaded}
-        found = [*self._fixed, *(loaded for folder in self._folders for loaded in _read_folder(folder, last))]
-        if found == self.loaded:
-            return False
-        self.loaded = found
-        self.registry = Registry(loaded.kind for loaded in found if loaded.kind)
-        self.problems = [loaded.problem for loaded in found if loaded.problem] + _clashes(found[len(self._fixed) :])
-        return True
-
-
-def _read_folder(folder: str, last: dict[str, Loaded]) -> list[Loaded]:
-    try:
-        return [_load(path, last.get(path)) for path in _rule_files(folder)]
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        kept = [loaded for path, loaded in last.items() if os.path.dirname(path) == folder]
-        return [*kept, Loaded(folder, None, one_line(f"{folder}: cannot read the folder: {error.strerror}"))]
-
-
-def _clashes(files: list[Loaded]) -> list[str]:
-    """Overriding another folder's file is meant; two of one name in one folder is a slip."""
-    first: dict[tuple[str, str], str] = {}
-    clashes = []
-    for loaded in files:
-        if loaded.kind:
-            other = first.setdefault((os.path.dirname(loaded.origin), loaded.kind.name.casefold()), loaded.origin)
-            if other != loaded.origin:
-                clashes.append(one_line(f"{loaded.origin}: the name {loaded.kind.name} hides {other}; rename one"))
-    return clashes
+def check_name(name: object) -> str:
+    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= limits.NAME_LENGTH):
+        raise BadValue(f"the name must be 1 to {limits.NAME_LENGTH} printable characters")
+    return name

@@ -7,6 +7,15 @@ from msgspec import Meta, Struct, field
 from ccmux.rules.pattern import Pattern
 from ccmux.rules.wrapping import MARGIN
 
+RULE_CONFIDENCE = 0.9
+STATUS_TTL_S = 2.0
+"""How long a status holds when nothing refreshes it."""
+
+# The regions that need no definition: those made of screen rows, and those that are only text.
+ROW_REGIONS = frozenset({"screen", "cursor_row"})
+TIMED_REGIONS = frozenset({"just_sent", "just_closed", "just_resized"})
+TEXT_REGIONS = TIMED_REGIONS | {"title", "before_cursor", "modes", "draft", "opened_with", "said", "was"}
+
 Conditions = dict[str, Pattern]
 """A pattern for each of some regions. The empty pattern asks only that the region is there."""
 

@@ -5,7 +5,7 @@ import os
 from ccmux.base.paths import Paths
 from ccmux.config.prices import Prices
 from ccmux.config.settings import Config, ConfigFile
-from ccmux.rules.files import RuleFiles
+from ccmux.detect.identify.loading import RuleFiles
 from ccmux.terminal.colours import Colours
 from ccmux.terminal.terminal import Terminal
 from ccmux_server.events.log import EventLog

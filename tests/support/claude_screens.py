@@ -3,7 +3,7 @@
 import base64
 
 from ccmux.detect.evidence.observations import HookCall, StatusReport, Typed
-from ccmux.rules.files import built_in_registry
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.terminal.terminal import Terminal
 
 COLS = 60

@@ -3,11 +3,11 @@
 from functools import cache
 
 from ccmux.detect.detector import Detector
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.detect.replay import advance, replay
 from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import InfoChanged, StateChanged
 from ccmux.formats.recording import read_recording
-from ccmux.rules.files import built_in_registry
 from ccmux.terminal.terminal import Terminal
 from tests.support.scoring import RECORDINGS, truth_of
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from ccmux.detect.detector import Detector
 from ccmux.detect.evidence.observations import HookCall
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.detect.replay import replay
 from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import InfoChanged, StateChanged
 from ccmux.formats.recording import read_recording
-from ccmux.rules.files import built_in_registry
 from ccmux.states import State
 from ccmux.terminal.terminal import Terminal
 

@@ -2,11 +2,11 @@
 
 from ccmux.detect.detector import Detector
 from ccmux.detect.evidence.observations import Foreground, Process, Typed
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.detect.identify.registry import Registry
 from ccmux.detect.replay import advance
 from ccmux.detect.scheduler import FrameScheduler
 from ccmux.events import SessionInfo, StateChanged
-from ccmux.rules.files import built_in_registry
 from ccmux.terminal.terminal import Terminal
 from ccmux.wire.session_table import after
 

@@ -6,15 +6,15 @@ from msgspec import Struct
 
 from ccmux.detect.evidence.observations import Facts, Observation
 from ccmux.events import Option
+from ccmux.rules.schema import RULE_CONFIDENCE, STATUS_TTL_S
 from ccmux.states import State
 
 SAYS_SO = 0.99
-BY_RULE = 0.9
+BY_RULE = RULE_CONFIDENCE
 BY_HEURISTIC = 0.6
 BY_ACTIVITY = 0.4
 
-TTL = 2.0
-"""Seconds for which a status holds when nothing refreshes it."""
+TTL = STATUS_TTL_S
 
 
 class Dialog(Struct, frozen=True, kw_only=True):

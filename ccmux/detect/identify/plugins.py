@@ -8,9 +8,9 @@ from importlib.metadata import entry_points
 from typing import TypeVar
 
 from ccmux.base.text import one_line
-from ccmux.detect.analyzer import Analyzer, AnalyzerKind, Status
 from ccmux.detect.evidence.observations import Process
-from ccmux.detect.identify.registry import check_name
+from ccmux.detect.identify.analyzer import Analyzer, AnalyzerKind, Status
+from ccmux.rules.files import check_name
 from ccmux.terminal.frame import Frame
 
 T = TypeVar("T")

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
-from ccmux.base import limits
 from ccmux.detect.evidence.commands import Command
 from ccmux.detect.evidence.observations import Process
 from ccmux.detect.evidence.reading import Tracker
-from ccmux.detect.sources.hook_tracker import tracker_for
+from ccmux.detect.screen_rules.regions import ScreenRegions
+from ccmux.detect.sources.agent_tracker import AgentTracker
+from ccmux.detect.sources.hook_tracker import HookTracker
+from ccmux.detect.sources.tools import ToolTracker, line_at
 from ccmux.errors import CcmuxError
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.pattern import Pattern
+from ccmux.rules.tool import ToolRules
 from ccmux.terminal.frame import Frame
 
 
@@ -56,10 +59,29 @@ class AgentKind:
         return is_named(command, self.rules.process_names, self._command)
 
     def shows(self, frame: Frame, processes: Sequence[Process]) -> bool:
-        return self.rules.recognises(frame)
+        view = ScreenRegions(frame, self.rules.regions)
+        return any(view.groups(conditions) is not None for conditions in self.rules.recognise)
 
     def tracker(self) -> Tracker:
-        return tracker_for(self.rules)
+        return HookTracker(self.rules, self.rules.hooks) if self.rules.hooks else AgentTracker(self.rules)
+
+
+class ToolKind(ToolRules, frozen=True, kw_only=True):
+    @property
+    def exhaustive(self) -> bool:
+        return False
+
+    def runs_as(self, command: Command) -> bool:
+        script = command.program.rpartition(".")[0] if command.launcher else ""
+        return script in self.process_names or is_named(command, self.process_names, self.command_regex)
+
+    def shows(self, frame: Frame, processes: Sequence[Process]) -> bool:
+        pattern = self.match_regex
+        rows = range(len(frame.lines))
+        return pattern is not None and any(pattern.search(line) for row in rows if (line := line_at(frame, row)))
+
+    def tracker(self) -> Tracker:
+        return ToolTracker(self)
 
 
 class Registry:
@@ -81,9 +103,3 @@ class Registry:
             known = ", ".join(sorted(kind.name for kind in self))
             raise CcmuxError(f"no rules for an agent named {name!r}; use one of {known}, or add a rule file")
         return kind
-
-
-def check_name(name: object) -> str:
-    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= limits.NAME_LENGTH):
-        raise ValueError(f"the name must be 1 to {limits.NAME_LENGTH} printable characters")
-    return name

@@ -9,10 +9,6 @@ from ccmux.rules.schema import Conditions, Extract, Region
 from ccmux.rules.wrapping import rejoin
 from ccmux.terminal.frame import Frame, StyleRun
 
-OF_ROWS = frozenset({"screen", "cursor_row"})
-BRIEF = frozenset({"just_sent", "just_closed", "just_resized"})
-OF_TEXT = BRIEF | {"title", "before_cursor", "modes", "draft", "opened_with", "said", "was"}
-
 
 class ScreenRegions:
     """A frame's regions, each worked out when it is first asked for. A region that is not there is None."""

@@ -11,11 +11,12 @@ from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
 from ccmux.detect.evidence.reading import Reading
 from ccmux.detect.screen_rules.matching import Activities, ScreenMatch, read_draft, read_facts, short, sight
-from ccmux.detect.screen_rules.regions import BRIEF, ScreenRegions
+from ccmux.detect.screen_rules.regions import ScreenRegions
 from ccmux.detect.screen_rules.search_cache import SearchCache
 from ccmux.detect.screen_rules.side_panels import main_pane
 from ccmux.detect.sources.self_reports import clears, status_reading
 from ccmux.rules.agent import AgentRules
+from ccmux.rules.schema import TIMED_REGIONS
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
@@ -175,8 +176,8 @@ class AgentTracker:
         if rule.lasts is not None:
             at_rest = ScreenMatch(rule, State.IDLE, "", f"rule {rule.name!r} ran out", sure=False)
             return replace(sighting, until=self._changed_at + rule.lasts, then=at_rest)
-        if rule.when.keys() & BRIEF:
-            view.define(**dict.fromkeys(BRIEF))
+        if rule.when.keys() & TIMED_REGIONS:
+            view.define(**dict.fromkeys(TIMED_REGIONS))
             then = self._activities.refine(sight(view, self._rules), view, now)
             return replace(sighting, until=self._prompt.just_until, then=then)
         return sighting

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ccmux.detect.evidence.observations import HookCall, Observation
-from ccmux.detect.evidence.reading import Dialog, Reading, Tracker
+from ccmux.detect.evidence.reading import Dialog, Reading
 from ccmux.detect.sources.agent_tracker import AgentTracker, credited, same_kind
 from ccmux.detect.sources.hooks import HookLog
 from ccmux.rules.agent import AgentRules
@@ -85,7 +85,3 @@ class HookTracker(AgentTracker):
             subject = hook.dialog.subject
         verdict = replace(verdict, dialog=replace(dialog, subject=subject))
         return credited(verdict, hook) if hook.dialog and verdict.source != "status" else verdict
-
-
-def tracker_for(rules: AgentRules) -> Tracker:
-    return HookTracker(rules, rules.hooks) if rules.hooks else AgentTracker(rules)

@@ -1,59 +1,18 @@
-"""The short form of rule file: a few regexes over the lines that a tool prints."""
+"""Follows a tool by matching its rule file's regexes against the newest lines."""
 
-from collections.abc import Sequence
-from typing import Annotated
-
-from msgspec import Meta, Struct, msgpack
+from msgspec import msgpack
 from msgspec.structs import replace
 
-from ccmux.detect.evidence.commands import Command
 from ccmux.detect.evidence.lines import Echo, OldLines, has_enter
-from ccmux.detect.evidence.observations import Facts, Observation, Process, Typed
-from ccmux.detect.evidence.reading import BY_RULE, TTL, Reading, Tracker, decayed
-from ccmux.detect.identify.registry import is_named
-from ccmux.rules.pattern import Pattern
+from ccmux.detect.evidence.observations import Facts, Observation, Typed
+from ccmux.detect.evidence.reading import Reading, decayed
+from ccmux.rules.tool import ToolRules
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
 
-class ToolRules(Struct, frozen=True, kw_only=True):
-    name: str
-    process_names: tuple[str, ...] = ()
-    command_regex: Pattern | None = None
-    match_regex: Pattern | None = None
-    active_regex: Pattern | None = None
-    idle_regex: Pattern | None = None
-    error_regex: Pattern | None = None
-    confidence: Annotated[float, Meta(ge=0, le=1)] = BY_RULE
-    ttl_seconds: Annotated[float, Meta(gt=0, le=86400)] = TTL
-
-    def __post_init__(self) -> None:
-        if not (self.process_names or self.command_regex or self.match_regex):
-            raise ValueError("nothing selects this rule; add process_names or match_regex")
-        if any("," in name or " " in name for name in self.process_names):
-            raise ValueError("process_names holds a comma or a space; write several names as a list: [one, two]")
-        for key in ("command_regex", "match_regex", "active_regex", "idle_regex", "error_regex"):
-            if (pattern := getattr(self, key)) and pattern.search("") and pattern.search("\0"):
-                raise ValueError(f"{key} matches every line; remove it, or look for a stray | or *")
-
-    @property
-    def exhaustive(self) -> bool:
-        return False
-
-    def runs_as(self, command: Command) -> bool:
-        script = command.program.rpartition(".")[0] if command.launcher else ""
-        return script in self.process_names or is_named(command, self.process_names, self.command_regex)
-
-    def shows(self, frame: Frame, processes: Sequence[Process]) -> bool:
-        pattern = self.match_regex
-        rows = range(len(frame.lines))
-        return pattern is not None and any(pattern.search(line) for row in rows if (line := _line(frame, row)))
-
-    def tracker(self) -> Tracker:
-        return ToolTracker(self)
-
-
-def _line(frame: Frame, row: int) -> str:
+def line_at(frame: Frame, row: int) -> str:
+    """A row's text, with the spaces before the cursor kept, since a prompt usually ends in one."""
     line = frame.lines[row]
     return frame.before_cursor if row == frame.cursor_row and len(frame.before_cursor) > len(line) else line
 
@@ -133,7 +92,7 @@ class ToolTracker(ScreenTracker):
     def _newest(self, frame: Frame) -> tuple[int, Reading | None]:
         known, self._verdicts = self._verdicts, {}
         for row in reversed(range(self._old.count(frame), len(frame.lines))):
-            if line := _line(frame, row):
+            if line := line_at(frame, row):
                 found = self._verdicts[line] = known[line] if line in known else self._judge(line)
                 if found:
                     return row, found

@@ -23,9 +23,9 @@ def replay(file: str, agent: str | None, as_json: bool) -> None:
     """Detect states in an asciicast recording, with no server."""
     from ccmux.detect import replay as replaying
     from ccmux.detect.detector import Detector
+    from ccmux.detect.identify.loading import RuleFiles
     from ccmux.detect.scheduler import FrameScheduler
     from ccmux.formats.recording import read_recording
-    from ccmux.rules.files import RuleFiles
     from ccmux.terminal.terminal import Terminal
 
     recording = read_recording(file)
@@ -48,7 +48,7 @@ def rules() -> None:
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 def check(files: tuple[str, ...]) -> None:
     """Check rule files: by default all that are loaded."""
-    from ccmux.rules.files import RuleFiles, read_rules
+    from ccmux.detect.identify.loading import RuleFiles, read_rules
 
     problems = []
     for path in files:
@@ -71,7 +71,8 @@ def check(files: tuple[str, ...]) -> None:
 @rules.command(name="list")
 def list_rules() -> None:
     """List the agents and tools that have rules, and where each comes from."""
-    from ccmux.rules.files import BUILT_IN, RuleFiles
+    from ccmux.detect.identify.loading import RuleFiles
+    from ccmux.rules.files import BUILT_IN
 
     found = RuleFiles(Paths())
     rows = [("NAME", "FROM")]

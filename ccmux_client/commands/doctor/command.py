@@ -29,7 +29,7 @@ def doctor() -> int:
 def _findings(host: str | None) -> Iterator[Finding]:
     # Not at the top, since the help and the completions load every command.
     from ccmux.config.settings import ConfigFile
-    from ccmux.rules.files import RuleFiles
+    from ccmux.detect.identify.loading import RuleFiles
     from ccmux_client.commands.doctor import agents, logind, servers, setup
 
     if host:

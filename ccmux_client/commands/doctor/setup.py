@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ccmux.base.paths import Paths
 from ccmux.config.settings import Config, ConfigFile
+from ccmux.detect.identify.loading import RuleFiles
 from ccmux.errors import CcmuxError
 from ccmux.formats.shared_status import SharedFile
-from ccmux.rules.files import RuleFiles
 from ccmux.terminal.terminal import Terminal
 from ccmux_client.attach.prefix import parse_prefix
 from ccmux_client.commands.doctor.finding import Finding, fault, note, ok

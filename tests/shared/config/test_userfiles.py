@@ -4,8 +4,8 @@ import pytest
 from msgspec import Struct
 
 from ccmux.config import userfiles
+from ccmux.detect.identify.loading import read_rules
 from ccmux.errors import CcmuxError
-from ccmux.rules.files import read_rules
 from ccmux.states import State
 
 CLEAN = """\

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ccmux.rules.files import built_in_registry
+from ccmux.detect.identify.loading import built_in_registry
 from tests.support.claude_screens import Watcher, frame_of, panel, permission, screen
 
 HELD_BACK = permission(options=("  1. Yes", "  2. No")).replace(

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ccmux.base.paths import Paths
-from ccmux.rules.files import RuleFiles
+from ccmux.detect.identify.loading import RuleFiles
 
 
 @pytest.fixture

@@ -1,0 +1,101 @@
+"""Builds the registry from the built-in rule files, plug-ins and the user's files, each overriding those before."""
+
+import functools
+import os
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from ccmux.base.paths import Paths
+from ccmux.base.text import one_line
+from ccmux.config import userfiles
+from ccmux.detect.identify.plugins import load_analyzers
+from ccmux.detect.identify.registry import AgentKind, Kind, Registry, ToolKind
+from ccmux.errors import CcmuxError
+from ccmux.rules.agent import AgentRules
+from ccmux.rules.files import BUILT_IN, list_rule_files, read_rule_file
+
+
+class Loaded(Struct, frozen=True):
+    """A file or an entry point. A broken file that was once good has both a `kind` and a `problem`."""
+
+    origin: str
+    kind: Kind | None
+    problem: str | None = None
+    stamp: userfiles.Stamp = None
+
+
+def read_rules(path: str) -> Kind:
+    rules = read_rule_file(path)
+    return AgentKind(rules) if isinstance(rules, AgentRules) else ToolKind(**asdict(rules))
+
+
+@functools.cache
+def _built_in() -> tuple[Loaded, ...]:
+    return tuple(_load(path, None) for path in list_rule_files(BUILT_IN))
+
+
+def built_in_registry() -> Registry:
+    for loaded in _built_in():
+        if loaded.problem:
+            raise CcmuxError(loaded.problem)
+    return Registry(loaded.kind for loaded in _built_in() if loaded.kind)
+
+
+def _load(path: str, last: Loaded | None) -> Loaded:
+    stamp = userfiles.stamp(path)
+    if last and last.stamp == stamp:
+        return last
+    try:
+        return Loaded(path, read_rules(path), None, stamp)
+    except CcmuxError as error:
+        return Loaded(path, last.kind if last else None, str(error), stamp)
+
+
+class RuleFiles:
+    """`loaded` has all that was found, the lowest precedence first."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._folders = paths.rules
+        plugins = (
+            Loaded(origin, None, found) if isinstance(found, str) else Loaded(origin, found)
+            for origin, found in load_analyzers()
+        )
+        self._fixed = [*_built_in(), *plugins]
+        self.loaded: list[Loaded] = []
+        self.registry = Registry()
+        self.problems: list[str] = []
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Reads the files that have changed, and says whether there were any."""
+        last = {loaded.origin: loaded for loaded in self.loaded}
+        found = [*self._fixed, *(loaded for folder in self._folders for loaded in _read_folder(folder, last))]
+        if found == self.loaded:
+            return False
+        self.loaded = found
+        self.registry = Registry(loaded.kind for loaded in found if loaded.kind)
+        self.problems = [loaded.problem for loaded in found if loaded.problem] + _clashes(found[len(self._fixed) :])
+        return True
+
+
+def _read_folder(folder: str, last: dict[str, Loaded]) -> list[Loaded]:
+    try:
+        return [_load(path, last.get(path)) for path in list_rule_files(folder)]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        kept = [loaded for path, loaded in last.items() if os.path.dirname(path) == folder]
+        return [*kept, Loaded(folder, None, one_line(f"{folder}: cannot read the folder: {error.strerror}"))]
+
+
+def _clashes(files: list[Loaded]) -> list[str]:
+    """Overriding another folder's file is meant; two of one name in one folder is a slip."""
+    first: dict[tuple[str, str], str] = {}
+    clashes = []
+    for loaded in files:
+        if loaded.kind:
+            other = first.setdefault((os.path.dirname(loaded.origin), loaded.kind.name.casefold()), loaded.origin)
+            if other != loaded.origin:
+                clashes.append(one_line(f"{loaded.origin}: the name {loaded.kind.name} hides {other}; rename one"))
+    return clashes
