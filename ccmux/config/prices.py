@@ -7,19 +7,10 @@ from collections.abc import Mapping
 
 import msgspec
 
+from ccmux.config.settings import Price
 from ccmux.events import Usage
 
-# A provider's prefix, a snapshot's date and the context size do not make it another model. A further version does.
-_DECORATED_ID = re.compile(r"(?:.*[./])?(claude-.+?)(?:-0)?(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:\[\w+\])?")
-
-
-class Price(msgspec.Struct, frozen=True):
-    """Dollars for a million tokens. A cache price that is left out follows from `input`, as most of Anthropic's do."""
-
-    input: float
-    output: float
-    cache_write: float | None = None
-    cache_read: float | None = None
+_ID_SUFFIXES = r"(?:-0)?(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:\[\w+\])?"
 
 
 @functools.cache
@@ -29,9 +20,8 @@ def _list_prices() -> dict[str, Price]:
 
 
 class Prices:
-    def __init__(self, overrides: Mapping[str, object] | None = None) -> None:
-        """Each override has the attributes of a `Price`."""
-        self._overrides = msgspec.convert(dict(overrides or {}), dict[str, Price], from_attributes=True)
+    def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
+        self._overrides = overrides or {}
 
     def is_overridden(self, model: str) -> bool:
         return _find(self._overrides, model) is not None
@@ -53,5 +43,7 @@ class Prices:
 
 
 def _find(prices: Mapping[str, Price], model: str) -> Price | None:
-    plain = _DECORATED_ID.fullmatch(model)
+    """A listed maker's model is found with or without a provider's prefix, a date, a revision or a context size."""
+    makers = "|".join(sorted({re.escape(name.partition("-")[0]) for name in _list_prices()}))
+    plain = re.fullmatch(rf"(?:.*[./])?((?:{makers})-.+?){_ID_SUFFIXES}", model)
     return prices.get(model) or (prices.get(plain[1]) if plain else None)

@@ -52,8 +52,8 @@ class EventCommand(Struct, frozen=True, kw_only=True):
             raise ValueError("the command is empty or holds a NUL; write a command line")
 
 
-class PriceSetting(Struct, frozen=True, kw_only=True):
-    """US dollars for a million tokens. A cache price that is None was not given."""
+class Price(Struct, frozen=True):
+    """US dollars for a million tokens. A cache price that is left out is worked out from `input`."""
 
     input: Dollars
     output: Dollars
@@ -74,7 +74,7 @@ class Config(Struct, frozen=True, kw_only=True):
     hosts: tuple[Host, ...] = ()
     notify: Notify = Notify()
     on_event: tuple[EventCommand, ...] = ()
-    prices: dict[str, PriceSetting] = {}
+    prices: dict[str, Price] = {}
     mcp: Mcp = Mcp()
 
     def __post_init__(self) -> None:
@@ -90,11 +90,12 @@ def load_config(paths: Paths) -> Config:
         return Config()
     if len(found) > 1:
         raise CcmuxError(f"both {found[0]} and {found[1]} exist; keep one")
-    from ccmux.config import userfiles
+    # Imported here, so that a short command with no config file does not pay for the YAML parser.
+    from ccmux.config import userfiles, values, yaml_tree
 
     try:
-        config = userfiles.convert(userfiles.parse_yaml(userfiles.read_text(found[0])), Config)
-    except userfiles.BadValue as error:
+        config = values.convert(yaml_tree.parse_yaml(userfiles.read_text(found[0])), Config)
+    except values.BadValue as error:
         raise userfiles.problem(found[0], error) from None
     if not config.status_file:
         return replace(config, status_file=None)

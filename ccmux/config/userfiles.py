@@ -1,6 +1,5 @@
 """The one place that reads the YAML and JSON that people write, however their editor saved it."""
 
-import codecs
 import json
 import os
 import stat
@@ -8,31 +7,10 @@ from typing import Any
 
 from ccmux.base import limits
 from ccmux.base.text import one_line
-from ccmux.config.values import BadValue, convert, fold
+from ccmux.config.values import BadValue
 from ccmux.errors import CcmuxError
 
-__all__ = [
-    "BadValue",
-    "Stamp",
-    "convert",
-    "decode_text",
-    "fold",
-    "parse_json",
-    "parse_yaml",
-    "problem",
-    "read_text",
-    "stamp",
-]
-
 Stamp = tuple[int, int, int, int] | None
-
-# UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def stamp(path: str) -> Stamp:
@@ -65,22 +43,12 @@ def read_text(path: str) -> str:
 
 def decode_text(data: bytes) -> str:
     """UTF-8, -16 or -32, with or without a byte order mark, as text with Unix line ends."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise BadValue(f"not {encoding.upper()} text; save the file as UTF-8", line) from None
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise BadValue(f"not {error.encoding.upper()} text; save the file as UTF-8", line) from None
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def parse_yaml(text: str) -> Any:
-    """Text, lists and mappings, for `convert`; None for an empty file."""
-    from ccmux.config import yaml_tree
-
-    return yaml_tree.parse(text)
 
 
 def parse_json(text: str) -> Any:

@@ -25,8 +25,8 @@ _MENDS = {
 }
 
 
-def parse(text: str) -> Any:
-    """The file's one document, or None if it is empty. Raises `BadValue`."""
+def parse_yaml(text: str) -> Any:
+    """The file's one document, ready for `values.convert`; None if it is empty. Raises `BadValue`."""
     text = _SPACING.sub(lambda found: found[0].replace("\xa0", " "), _FENCE.sub("", text))
     events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:

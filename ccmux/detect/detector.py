@@ -23,7 +23,6 @@ from ccmux.terminal.frame import Frame
 _AFTER_A_KEY = 1.0
 """For this long a frame with the same text is still read, since a selection may be only a colour."""
 _SAME_OUTPUT = 0.2
-_NO_FACTS = Facts()
 
 
 class _Saved(msgspec.Struct):
@@ -92,23 +91,23 @@ class Detector:
         """Takes in evidence, and leaves the verdict to the next `wake`."""
         match observation:
             case Frame():
-                return self._read(observation, now)
+                self._read(observation, now)
+                return
             case Foreground(processes=()):
-                return None
+                return
             case Foreground():
                 self._look(observation, now)
             case Typed(data):
                 self._type(data, now)
             case HookCall(at=began) if began < self._left_at:
-                return None
+                return
             case HookCall() | StatusReport() | Facts() if self._run is None:
                 self._early.append((observation, now))
         if isinstance(observation, StatusLine | StatusReport) and not (self._run and self._run.kind.exhaustive):
-            self._dialogs.restated()
+            self._dialogs.reported(now)
         self._claims.observe(observation, now)
         if self._run:
             self._run.observe(observation, now)
-        return None
 
     def wake(self, now: float) -> list[SessionEvent]:
         self._recogniser.wake(now)
@@ -116,7 +115,7 @@ class Detector:
         run = self._run
         self.reading = reading = self._decide(now)
         self._dialogs.update(reading, now)
-        facts = run.facts(now) if run else _NO_FACTS
+        facts = run.facts(now) if run else Facts()
         events = self._announcer.update(self.agent, reading, self.confirmation, facts, now)
         times = (
             reading.until,
@@ -143,8 +142,7 @@ class Detector:
             if kind is not self._recogniser.registry.get(kind.name):
                 self._faults.forgive(kind.name)
         self._recogniser.registry = registry
-        if (old := self._run) and (changed := registry.get(old.kind.name)) not in (None, old.kind):
-            assert changed is not None
+        if (old := self._run) and (changed := registry.get(old.kind.name)) and changed != old.kind:
             self._run = AgentRun(changed, old.sighting, self._faults, now)
             self._run.take_over(old.save(), self.reading, old.facts(now), now)
             if self._frame:
@@ -176,7 +174,7 @@ class Detector:
             found = _Saved(self._forced, None, b"", SelfReports())
         self._claims = found.claims
         self._announcer.resume(info)
-        self._dialogs.resume(info.confirmation)
+        self._dialogs = DialogIds(info.confirmation)
         self.reading = _published(info)
         self._resumed, self._quiet_from, self.deadline = True, now + TTL, now
         name = self._run.kind.name if self._run else info.agent if found.sighting or info.source != "file" else None

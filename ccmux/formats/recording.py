@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from ccmux.base import limits
 from ccmux.base.text import one_line
-from ccmux.config.userfiles import BadValue, decode_text
+from ccmux.config.userfiles import decode_text
+from ccmux.config.values import BadValue
 from ccmux.detect.evidence.observations import Facts, FileEntry, Foreground, HookCall, Observation, Typed
 from ccmux.detect.replay import Happening, RecordedResize
 from ccmux.errors import CcmuxError
@@ -31,16 +32,11 @@ class Recording(Struct, frozen=True):
     warning: str | None = None
 
 
-class _Term(Struct):
-    cols: int
-    rows: int
-
-
 class _CastHeader(Struct):
     version: int
     width: int | None = None
     height: int | None = None
-    term: _Term | None = None
+    term: RecordedResize | None = None
     agent: str | None = None
 
 
@@ -48,7 +44,8 @@ def read_recording(path: str) -> Recording:
     """Reads asciicast version 2 or 3, plain or gzipped."""
     try:
         with open(path, "rb") as file:
-            data = _unzipped(file) if file.peek(2).startswith(b"\x1f\x8b") else file.read(_MOST_BYTES + 1)
+            zipped = file.peek(2).startswith(b"\x1f\x8b")
+            data = (gzip.GzipFile(fileobj=file) if zipped else file).read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise BadValue("the recording is over 1 GiB; cut it short")
         recording = _parse(data)
@@ -59,11 +56,6 @@ def read_recording(path: str) -> Recording:
     except BadValue as error:
         raise CcmuxError(one_line(f"{path}: {error}", 500)) from None
     return replace(recording, warning=recording.warning and one_line(f"{path}: {recording.warning}"))
-
-
-def _unzipped(file: IO[bytes]) -> bytes:
-    with gzip.open(file) as unzipped:
-        return unzipped.read(_MOST_BYTES + 1)
 
 
 def _parse(data: bytes) -> Recording:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from ccmux.base.paths import Paths
 from ccmux.base.text import one_line
 from ccmux.config import userfiles
-from ccmux.config.userfiles import BadValue
+from ccmux.config.values import BadValue, convert, fold
 from ccmux.errors import CcmuxError
 from ccmux.events import ProjectStatus
 from ccmux.formats import projects
@@ -27,7 +27,7 @@ _MOST_PROBLEMS = 3
 _UNIX_TIME = re.compile(r"(\d{10}(?:\.\d+)?)|(\d{13})", re.ASCII)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
-_STATES = {userfiles.fold(state): state for state in State if state not in (State.STARTING, State.EXITED)}
+_STATES = {fold(state): state for state in State if state not in (State.STARTING, State.EXITED)}
 
 
 class _Written(Struct, frozen=True, kw_only=True):
@@ -54,7 +54,7 @@ def parse(text: str, *, written_at: float, home: str) -> tuple[list[Entry], list
     entries, faults = [], []
     for index, item in enumerate(_items(userfiles.parse_json(text))):
         try:
-            entries.append(_entry(userfiles.convert(item, _Written, ignore_unknown=True), written_at, home))
+            entries.append(_entry(convert(item, _Written, ignore_unknown=True), written_at, home))
         except BadValue as error:
             faults.append(BadValue(f"tools[{index}]: {error}"))
     return entries, faults
@@ -62,7 +62,7 @@ def parse(text: str, *, written_at: float, home: str) -> tuple[list[Entry], list
 
 def _items(document: Any) -> list[Any]:
     keys = document if isinstance(document, dict) else ()
-    found = [document[key] for key in keys if userfiles.fold(key) == "tools"]
+    found = [document[key] for key in keys if fold(key) == "tools"]
     if len(found) != 1 or not isinstance(found[0], list | dict | None):
         raise BadValue('expected one key "tools" with a list of entries, as in {"tools": [{"state": "active", …}]}')
     items = [found[0]] if isinstance(found[0], dict) else [item for item in found[0] or () if item is not None]
@@ -72,7 +72,7 @@ def _items(document: Any) -> list[Any]:
 
 
 def _entry(written: _Written, written_at: float, home: str) -> Entry:
-    if (state := _STATES.get(userfiles.fold(written.state))) is None:
+    if (state := _STATES.get(fold(written.state))) is None:
         raise BadValue(f"state: unknown value {written.state[:40]!r}; use one of {', '.join(_STATES.values())}")
     if written.needs_input:
         state = State.AWAITING_CONFIRMATION

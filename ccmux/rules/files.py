@@ -4,7 +4,7 @@ import os
 
 from ccmux.base import limits
 from ccmux.config import userfiles
-from ccmux.config.userfiles import BadValue
+from ccmux.config.values import BadValue, convert, fold
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.pattern import dec_hook
 from ccmux.rules.tool import ToolRules
@@ -20,13 +20,15 @@ def list_rule_files(folder: str) -> list[str]:
 
 def read_rule_file(path: str) -> AgentRules | ToolRules:
     """A file with the key `rules` describes an agent, and any other a tool."""
+    from ccmux.config.yaml_tree import parse_yaml
+
     try:
-        document = userfiles.parse_yaml(userfiles.read_text(path))
+        document = parse_yaml(userfiles.read_text(path))
         if document is None:
             raise BadValue("the file is empty; add a name and its rules, or remove it")
-        is_agent = isinstance(document, dict) and "rules" in map(userfiles.fold, document)
+        is_agent = isinstance(document, dict) and "rules" in map(fold, document)
         kind: type[AgentRules | ToolRules] = AgentRules if is_agent else ToolRules
-        rules = userfiles.convert(document, kind, dec_hook=dec_hook)
+        rules = convert(document, kind, dec_hook=dec_hook)
         check_name(rules.name)
     except BadValue as error:
         raise userfiles.problem(path, error) from None

@@ -1,7 +1,8 @@
 """Regular expressions from rule files, which may be anyone's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import islice
+from typing import TypeVar
 
 import regex
 
@@ -10,6 +11,7 @@ TIMEOUT = 0.1
 
 MOST_MATCHES = 200
 
+T = TypeVar("T")
 Match = regex.Match[str]
 
 
@@ -37,35 +39,25 @@ class Pattern:
         self.groups = frozenset(self._forward.groupindex)
 
     def search(self, text: str) -> Match | None:
-        try:
-            return self._forward.search(text, timeout=TIMEOUT)
-        except TimeoutError:
-            raise self._too_slow() from None
+        return self._limited(self._forward.search, text)
 
     def last(self, text: str) -> Match | None:
         """The match that ends last. It is matched from right to left."""
         self._backward = self._backward or regex.compile(self.text, regex.MULTILINE | regex.REVERSE)
-        try:
-            return self._backward.search(text, timeout=TIMEOUT)
-        except TimeoutError:
-            raise self._too_slow() from None
+        return self._limited(self._backward.search, text)
 
     def matches(self, text: str) -> list[Match]:
-        found: Iterator[Match] = self._forward.finditer(text, timeout=TIMEOUT)
-        try:
-            return list(islice(found, MOST_MATCHES))
-        except TimeoutError:
-            raise self._too_slow() from None
+        return self._limited(lambda timeout: list(islice(self._forward.finditer(text, timeout=timeout), MOST_MATCHES)))
 
     def blank(self, text: str) -> str:
         """`text` with spaces in place of each match, so that the rest keeps its columns."""
-        try:
-            return self._forward.sub(_spaces, text, timeout=TIMEOUT)
-        except TimeoutError:
-            raise self._too_slow() from None
+        return self._limited(self._forward.sub, _spaces, text)
 
-    def _too_slow(self) -> PatternTimeout:
-        return PatternTimeout(f"the regex {self.text!r} takes too long: remove its nested repeats")
+    def _limited(self, method: Callable[..., T], *arguments: object) -> T:
+        try:
+            return method(*arguments, timeout=TIMEOUT)
+        except TimeoutError:
+            raise PatternTimeout(f"the regex {self.text!r} takes too long: remove its nested repeats") from None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pattern) and other.text == self.text

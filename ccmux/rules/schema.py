@@ -152,8 +152,9 @@ class FactRules(RulePart, frozen=True, kw_only=True):
 
 
 class HookRules(RulePart, frozen=True, kw_only=True):
-    """The words in Claude Code's hook payloads."""
+    """The agent's own names for the events, tools and arguments in its hook payloads."""
 
+    event_names: dict[str, str] = {}
     edit_tools: tuple[str, ...] = ()
     tool_names: dict[str, str] = {}
     path_keys: tuple[str, ...] = ()

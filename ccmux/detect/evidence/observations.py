@@ -16,7 +16,7 @@ class StatusReport(Struct, frozen=True):
 
 
 class StatusLine(Struct, frozen=True):
-    """What follows `🤖 CLAUDE_STATUS:` in a line newly printed at column 0."""
+    """What follows `status_lines.MARKER` in a line newly printed at column 0."""
 
     text: str
 

@@ -57,11 +57,7 @@ class RuleFiles:
 
     def __init__(self, paths: Paths) -> None:
         self._folders = paths.rules
-        plugins = (
-            Loaded(origin, None, found) if isinstance(found, str) else Loaded(origin, found)
-            for origin, found in load_analyzers()
-        )
-        self._fixed = [*_built_in(), *plugins]
+        self._fixed = [*_built_in(), *(Loaded(*found) for found in load_analyzers())]
         self.loaded: list[Loaded] = []
         self.registry = Registry()
         self.problems: list[str] = []

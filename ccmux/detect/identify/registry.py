@@ -8,7 +8,7 @@ from ccmux.detect.evidence.observations import Process
 from ccmux.detect.evidence.reading import Tracker
 from ccmux.detect.screen_rules.regions import ScreenRegions
 from ccmux.detect.sources.agent_tracker import AgentTracker
-from ccmux.detect.sources.hook_tracker import HookTracker
+from ccmux.detect.sources.hooks import HookTracker
 from ccmux.detect.sources.tools import ToolTracker, line_at
 from ccmux.errors import CcmuxError
 from ccmux.rules.agent import AgentRules

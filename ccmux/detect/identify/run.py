@@ -13,19 +13,16 @@ from ccmux.detect.identify.registry import Kind
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
-_NOTHING = Facts()
-
 
 class KnownFacts:
     """The files are exact, so they win. They also lag, so a change that is seen after them wins over them."""
 
     def __init__(self) -> None:
-        self.all = _NOTHING
-        self._seen = self._told = _NOTHING
+        self.all = self._seen = self._told = Facts()
 
     def tell(self, told: Facts) -> None:
         self._told = told
-        self._join()
+        self.all = replace(self._seen, **{key: value for key, value in asdict(told).items() if value is not None})
 
     def see(self, seen: Facts) -> None:
         before, told = self._seen, self._told
@@ -39,9 +36,6 @@ class KnownFacts:
             told = replace(told, turn_tokens=None)
         self._seen = seen
         self.tell(told)
-
-    def _join(self) -> None:
-        self.all = replace(self._seen, **{key: value for key, value in asdict(self._told).items() if value is not None})
 
 
 STARTING = Reading(state=State.STARTING, confidence=0.0, source="activity", why="nothing is recognised yet")

@@ -11,8 +11,7 @@ from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
 from ccmux.detect.evidence.reading import Reading
 from ccmux.detect.screen_rules.matching import Activities, ScreenMatch, read_draft, read_facts, short, sight
-from ccmux.detect.screen_rules.regions import ScreenRegions
-from ccmux.detect.screen_rules.search_cache import SearchCache
+from ccmux.detect.screen_rules.regions import ScreenRegions, SearchCache
 from ccmux.detect.screen_rules.side_panels import main_pane
 from ccmux.detect.sources.self_reports import clears, status_reading
 from ccmux.rules.agent import AgentRules

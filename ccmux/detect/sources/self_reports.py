@@ -10,6 +10,7 @@ from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import FileEntry, Observation, StatusLine, StatusReport, Typed
 from ccmux.detect.evidence.reading import SAYS_SO, TTL, Dialog, Reading, decayed
 from ccmux.states import State
+from ccmux.terminal.parse.status_lines import KEYWORD
 
 LONGEST_REPORT = 4096
 LONGEST_MESSAGE = 200
@@ -129,6 +130,6 @@ def _line_reading(text: str, now: float) -> Reading | None:
         description=description.strip(),
         confidence=SAYS_SO,
         source="status",
-        why="a CLAUDE_STATUS line",
+        why=f"a {KEYWORD} line",
         until=None if state is State.AWAITING_CONFIRMATION else now + TTL,
     )

@@ -15,7 +15,7 @@ class FeedResult(Struct):
     reports: Sequence[str] = ()
     """OSC 7501 payloads."""
     status_lines: Sequence[str] = ()
-    """What follows the marker in each line that a program starts with `🤖 CLAUDE_STATUS:`."""
+    """The rest of each line that a program starts with `status_lines.MARKER`."""
     effects: bytes = b""
     """The bells, clipboard writes and notifications in `passthrough`, for clients that are painted instead."""
     frame_ended: bool = False

@@ -5,7 +5,9 @@ import re
 from ccmux.terminal.parse.output import FeedCollector
 from ccmux.terminal.parse.splitter import SEQUENCE
 
-MARKER = "🤖 CLAUDE_STATUS:".encode()
+KEYWORD = "CLAUDE_STATUS"
+"""The name of a convention that any program may follow. It has nothing to do with which agent runs."""
+MARKER = f"🤖 {KEYWORD}:".encode()
 LINE_BYTES = 4096
 
 # What follows the robot may come in a later read.

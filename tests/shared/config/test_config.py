@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ccmux.base.paths import Paths
-from ccmux.config.settings import Config, ConfigFile, EventCommand, Host, PriceSetting, load_config
+from ccmux.config.settings import Config, ConfigFile, EventCommand, Host, Price, load_config
 from ccmux.errors import CcmuxError
 
 
@@ -44,7 +44,7 @@ def test_values_are_typed_by_their_keys(load):
         False,
     )
     assert (config.mcp.any_command, config.mcp.all_sessions) == (True, False)
-    assert config.prices == {"1.10": PriceSetting(input=3, output=15, cache_read=0.3)}
+    assert config.prices == {"1.10": Price(input=3, output=15, cache_read=0.3)}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from ccmux.config.prices import Prices
-from ccmux.config.settings import PriceSetting
+from ccmux.config.settings import Price
 from ccmux.events import Usage
 
 MILLION_EACH = Usage(*[1_000_000] * 4)
@@ -28,7 +28,7 @@ def test_an_unknown_model_has_no_cost(model):
 
 
 def test_the_users_prices_add_to_the_list_and_beat_it():
-    prices = Prices({"gpt-test": PriceSetting(input=1, output=2), "claude-haiku-4-5": PriceSetting(input=0, output=7)})
+    prices = Prices({"gpt-test": Price(input=1, output=2), "claude-haiku-4-5": Price(input=0, output=7)})
     assert prices.cost("gpt-test", MILLION_EACH) == pytest.approx(1 + 2 + 1.25 + 0.1)
     assert prices.cost("claude-haiku-4-5-20251001", MILLION_EACH) == 7
 

@@ -4,6 +4,7 @@ import pytest
 from msgspec import Struct
 
 from ccmux.config import userfiles
+from ccmux.config.values import BadValue, convert
 from ccmux.detect.identify.loading import read_rules
 from ccmux.errors import CcmuxError
 from ccmux.states import State
@@ -117,11 +118,11 @@ class Entry(Struct):
 
 def test_json_is_typed_as_forgivingly_as_yaml():
     text = userfiles.decode_text('{"State": "Tool Use", "paneId": 3, "TTL_MS": "2e3", "more": 1}'.encode("utf-16"))
-    found = userfiles.convert(userfiles.parse_json(text), tuple[Entry, ...], ignore_unknown=True)
+    found = convert(userfiles.parse_json(text), tuple[Entry, ...], ignore_unknown=True)
     assert found == (Entry(State.TOOL_USE, "3", 2000),)
 
 
 @pytest.mark.parametrize("text", ['{"state": "id', '{"a": 1, "a": 2}', "[" * 100_000], ids=["torn", "repeated", "deep"])
 def test_broken_json_is_refused(text):
-    with pytest.raises(userfiles.BadValue):
+    with pytest.raises(BadValue):
         userfiles.parse_json(text)

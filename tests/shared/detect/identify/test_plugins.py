@@ -26,7 +26,7 @@ def session_with(parse):
         def parse(self, frame):
             return parse(frame)
 
-    session = VirtualSession(plugins.analyzer_kind(Analyzer))
+    session = VirtualSession(plugins.AnalyzerKind(Analyzer))
     session.run("mine")
     return session
 
