@@ -39,7 +39,7 @@ def try_lock(path: str) -> int | None:
         try:
             fd = os.open(path, os.O_RDONLY)  # in a read-only folder, a lock that exists can still be taken
         except OSError:
-            raise CcmuxError(f"cannot make {path}: {error.strerror}; mend it, or set CCMUX_HOME") from None
+            raise CcmuxError(f"cannot make {path}: {error.strerror}; fix it, or set CCMUX_HOME") from None
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

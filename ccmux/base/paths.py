@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ccmux.errors import CcmuxError
 
 # macOS allows 104 bytes in a socket's path. The rest is for the longest name in the folder.
-_LONGEST_RUN_FOLDER = 104 - len("/k3f9x2ab.ssh\0")
+_MAX_RUN_FOLDER_BYTES = 104 - len("/k3f9x2ab.ssh\0")
 
 
 class Paths:
@@ -42,7 +42,7 @@ class Paths:
 
         encoded = os.fsencode(self.state)
         short = f"/tmp/ccmux-{os.getuid()}/{zlib.crc32(encoded):08x}{zlib.adler32(encoded):08x}"
-        self.run = self.state if len(encoded) <= _LONGEST_RUN_FOLDER else short
+        self.run = self.state if len(encoded) <= _MAX_RUN_FOLDER_BYTES else short
         self.socket = f"{self.run}/server.sock"
         self.keeper_socket = f"{self.run}/keeper.sock"
         self.lock = f"{self.run}/server.lock"
@@ -58,7 +58,7 @@ class Paths:
             except OSError as error:
                 if not create and isinstance(error, FileNotFoundError):
                     return
-                raise CcmuxError(f"cannot use {folder}: {error.strerror}; mend it, or set CCMUX_HOME") from None
+                raise CcmuxError(f"cannot use {folder}: {error.strerror}; fix it, or set CCMUX_HOME") from None
             if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():
                 raise CcmuxError(f"{folder} is not a folder of your own; remove it, or set CCMUX_HOME")
             if found.st_mode & 0o077:

@@ -1,4 +1,4 @@
-"""Turns what a person wrote into structs: it forgives spelling where the meaning is plain, and else says where and why.
+"""Converts parsed YAML or JSON to structs. It accepts other spellings of keys and values, and errors name the line.
 
 A struct may name, in a class variable `shorthand`, the field that bare text stands for. With a `value_field` too, a
 list of such structs may be written as a mapping from the one field to the other, or to all the others.
@@ -34,7 +34,7 @@ class Null(str):
     """An unquoted `null`, `~` or nothing. It is text where a value is required."""
 
 
-class Mapping(dict[str, Any]):
+class LocatedDict(dict[str, Any]):
     """A mapping that knows where it and its keys were written."""
 
     def __init__(self, line: int) -> None:
@@ -51,8 +51,8 @@ def convert(
     value: Any, kind: type[T], *, dec_hook: Callable[[type, Any], Any] | None = None, ignore_unknown: bool = False
 ) -> T:
     """`value` as a `kind`. Raises `BadValue`. An unknown key is an error, unless `ignore_unknown`."""
-    walk = _Walk(dec_hook, ignore_unknown)
-    return walk.typed(walk.tidy(value, _type_info(kind), "", None), kind, "", None)
+    converter = _Converter(dec_hook, ignore_unknown)
+    return converter.typed(converter.normalise(value, _type_info(kind), "", None), kind, "", None)
 
 
 def _bad(cause: str, path: str, line: int | None) -> BadValue:
@@ -71,7 +71,7 @@ def _is_absent(value: Any) -> bool:
     return value is None or isinstance(value, Null)
 
 
-class _Walk:
+class _Converter:
     """Walks a value beside its type. Structs are made from the inside out, so that an error is close to its line."""
 
     def __init__(self, dec_hook: Callable[[type, Any], Any] | None, ignore_unknown: bool) -> None:
@@ -88,25 +88,27 @@ class _Walk:
             cause = re.sub(r"^Expected `(?:int|float)`", "expected a number", cause)
             raise _bad(cause[:1].lower() + cause[1:], path, self._lines.get(path, line)) from None
 
-    def tidy(self, value: Any, kind: inspect.Type, path: str, line: int | None) -> Any:
+    def normalise(self, value: Any, kind: inspect.Type, path: str, line: int | None) -> Any:
         self._lines[path] = line
         if isinstance(kind, inspect.Metadata):
-            return self.tidy(value, kind.type, path, line)
+            return self.normalise(value, kind.type, path, line)
         if isinstance(kind, inspect.UnionType):
             if kind.includes_none and _is_absent(value):
                 return None
-            return self.tidy(value, _member_for(value, kind), path, line)
+            return self.normalise(value, _member_for(value, kind), path, line)
         if isinstance(kind, inspect.StructType):
             return self.typed(self._struct(value, kind, path, line), kind.cls, path, line)
         if isinstance(kind, inspect.CustomType):
             self.typed(value, kind.cls, path, line)
         if isinstance(kind, _LISTS):
             items = enumerate(_items(value, kind.item_type))
-            return [self.tidy(item, kind.item_type, f"{path}[{n}]", getattr(item, "line", line)) for n, item in items]
+            return [
+                self.normalise(item, kind.item_type, f"{path}[{n}]", getattr(item, "line", line)) for n, item in items
+            ]
         if isinstance(kind, inspect.DictType) and isinstance(value, dict):
             lines = getattr(value, "lines", {})
             return {
-                _scalar(key, kind.key_type, path, line): self.tidy(
+                _scalar(key, kind.key_type, path, line): self.normalise(
                     item, kind.value_type, f"{path}.{key}", lines.get(key, line)
                 )
                 for key, item in value.items()
@@ -122,7 +124,7 @@ class _Walk:
             raise _bad(f"expected keys with values, such as `{kind.fields[0].encode_name}: …`", path, line)
         fields = {fold(field.encode_name): field for field in kind.fields}
         lines = getattr(value, "lines", {})
-        tidy: dict[str, Any] = {}
+        result: dict[str, Any] = {}
         seen = set()
         for key, item in value.items():
             at = lines.get(key, line)
@@ -135,11 +137,11 @@ class _Walk:
                 raise _bad(f"the key {name} is repeated in another spelling; keep one", path, at)
             seen.add(name)
             if not _is_absent(item) or (field.required and item):
-                tidy[name] = self.tidy(item, field.type, f"{path}.{name}" if path else name, at)
+                result[name] = self.normalise(item, field.type, f"{path}.{name}" if path else name, at)
         for field in kind.fields:
-            if field.required and field.encode_name not in tidy:
+            if field.required and field.encode_name not in result:
                 raise _bad(f"the key {field.encode_name} is missing or empty; add it", path, line)
-        return tidy
+        return result
 
 
 def _member_for(value: Any, union: inspect.UnionType) -> inspect.Type:
@@ -161,7 +163,7 @@ def _items(value: Any, kind: inspect.Type) -> list[Any]:
         return [value]
     items = []
     for key, rest in value.items():
-        item = Mapping(getattr(value, "lines", {}).get(key, 0))
+        item = LocatedDict(getattr(value, "lines", {}).get(key, 0))
         item.update({struct.shorthand: key} | (rest if isinstance(rest, dict) else {struct.value_field: rest}))
         item.lines = getattr(rest, "lines", {})
         items.append(item)

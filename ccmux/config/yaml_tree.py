@@ -1,4 +1,4 @@
-"""Parses YAML into text, lists and mappings. It makes none of YAML's guesses, and remembers each key's line."""
+"""Parses YAML into text, lists and mappings. Values stay text (`no` is not False), and keys know their line."""
 
 import re
 from collections.abc import Iterator
@@ -6,16 +6,16 @@ from typing import Any
 
 import yaml
 
-from ccmux.config.values import BadValue, Mapping, Null
+from ccmux.config.values import BadValue, LocatedDict, Null
 
-_MOST_VALUES = 20_000
-_DEEPEST = 32
+_MAX_VALUES = 20_000
+_MAX_DEPTH = 32
 _QUOTE = "put the value in single quotes"
 # What pasting from a web page or a chat brings along.
 _FENCE = re.compile(r"(?m)^```\w*[ \t]*$")
 _SPACING = re.compile(r"(?m)^[ \xa0-]*(?:[\w-]+:[ \xa0]+)?")
 _CURLY_QUOTED = re.compile(r"[“„‘].*[”“’]")
-_MENDS = {
+_FIXES = {
     "escape": "put a regex in single quotes, where a backslash is only a backslash",
     "nesting": "it is nested too deeply",
     "tab": "indent with spaces",
@@ -30,13 +30,13 @@ def parse_yaml(text: str) -> Any:
     text = _SPACING.sub(lambda found: found[0].replace("\xa0", " "), _FENCE.sub("", text))
     events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
-        return _Tree(events).document()
+        return _TreeBuilder(events).document()
     except yaml.MarkedYAMLError as error:
         cause = error.problem or "not YAML"
-        mend = next((mend for sign, mend in _MENDS.items() if sign in cause), f"check the indentation, or {_QUOTE}")
+        fix = next((fix for sign, fix in _FIXES.items() if sign in cause), f"check the indentation, or {_QUOTE}")
         unclosed = "quoted" in (error.context or "") or "flow" in (error.context or "") or "expected ':'" in cause
         mark = error.context_mark if unclosed else error.problem_mark
-        raise BadValue(f"{cause}; {mend}", min(mark.line, text.rstrip().count("\n")) + 1 if mark else None) from None
+        raise BadValue(f"{cause}; {fix}", min(mark.line, text.rstrip().count("\n")) + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise BadValue(f"holds the control character U+{error.character:04X}; remove it", line) from None
@@ -46,7 +46,7 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-class _Tree:
+class _TreeBuilder:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -63,7 +63,7 @@ class _Tree:
         return found
 
     def _value(self, event: Any, depth: int) -> Any:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise BadValue("nested too deeply", _line(event))
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -90,8 +90,8 @@ class _Tree:
             self._anchors[event.anchor] = value, self._values - before
         return value
 
-    def _mapping(self, line: int, depth: int) -> Mapping:
-        mapping = Mapping(line)
+    def _mapping(self, line: int, depth: int) -> LocatedDict:
+        mapping = LocatedDict(line)
         merged = []
         for event in self._until(yaml.MappingEndEvent):
             key, value = self._value(event, depth), self._value(next(self._events), depth)
@@ -104,7 +104,7 @@ class _Tree:
             else:
                 mapping[key], mapping.lines[key] = value, _line(event)
         for other in merged:
-            if not isinstance(other, Mapping):
+            if not isinstance(other, LocatedDict):
                 raise BadValue("<< takes a mapping", line)
             for key in (key for key in other if key not in mapping):
                 mapping[key], mapping.lines[key] = other[key], other.lines[key]
@@ -116,5 +116,5 @@ class _Tree:
 
     def _count(self, values: int, event: Any) -> None:
         self._values += values
-        if self._values > _MOST_VALUES:
-            raise BadValue(f"the file holds over {_MOST_VALUES} values, with its aliases; shorten it", _line(event))
+        if self._values > _MAX_VALUES:
+            raise BadValue(f"the file holds over {_MAX_VALUES} values, with its aliases; shorten it", _line(event))

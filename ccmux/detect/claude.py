@@ -61,7 +61,7 @@ class ClaudeDetector:
     def __init__(self, cols: int = limits.DEFAULT_SIZE[0], rows: int = limits.DEFAULT_SIZE[1]) -> None:
         self.info = ClaudeSessionInfo()
         self._terminal = Terminal(cols, rows, history=0)
-        self._monitor: FrameScheduler | None = None
+        self._scheduler: FrameScheduler | None = None
 
     @property
     def state(self) -> ClaudeState:
@@ -69,7 +69,7 @@ class ClaudeDetector:
 
     @property
     def deadline(self) -> float | None:
-        return self._monitor.deadline if self._monitor else None
+        return self._scheduler.deadline if self._scheduler else None
 
     def feed(self, data: bytes, now: float) -> list[ClaudeStateChange]:
         """Takes what Claude wrote to its terminal."""
@@ -95,10 +95,10 @@ class ClaudeDetector:
         return self._changes(now)
 
     def _at(self, now: float) -> FrameScheduler:
-        if self._monitor is None:
-            self._monitor = FrameScheduler(self._terminal, Detector(built_in_registry(), "claude", now=now))
-        advance(self._monitor, now)
-        return self._monitor
+        if self._scheduler is None:
+            self._scheduler = FrameScheduler(self._terminal, Detector(built_in_registry(), "claude", now=now))
+        advance(self._scheduler, now)
+        return self._scheduler
 
     def _changes(self, now: float) -> list[ClaudeStateChange]:
         changes = []

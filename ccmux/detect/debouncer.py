@@ -1,38 +1,39 @@
-"""Debounces readings into events: how long a change must hold depends on what acting on it too early would cost."""
+"""Turns readings into events, once a change has lasted. A false idle does the most harm, so idle waits longest."""
 
 import logging
+from math import inf
 
 from msgspec.structs import asdict, replace
 
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.observations import Facts
-from ccmux.detect.evidence.reading import BY_HEURISTIC, BY_RULE, Reading
+from ccmux.detect.evidence.reading import HEURISTIC_CONFIDENCE, Reading
 from ccmux.events import Confirmation, InfoChanged, SessionEvent, SessionInfo, StateChanged
+from ccmux.rules.schema import RULE_CONFIDENCE
 from ccmux.states import State
 
 log = logging.getLogger("ccmux.detect")
 
-REST = 0.15
-FIRST_REST = 0.3
+_IDLE_HOLD_S = 0.15
+_FIRST_IDLE_HOLD_S = 0.3
 """Some agents draw a ready input box just before they ask whether to trust the folder."""
-GUESS = 0.1
-REWORDING = 0.25
-COUNTING = 1.0
-_LONGEST_DESCRIPTION = 200
-_NEVER = float("-inf")
+_GUESS_HOLD_S = 0.1
+_DESCRIPTION_INTERVAL_S = 0.25
+_TOKEN_COUNT_INTERVAL_S = 1.0
+_MAX_DESCRIPTION_CHARS = 200
 
 
 class Debouncer:
     def __init__(self) -> None:
-        self.said = StateChanged(at=_NEVER, state=State.STARTING, previous=State.STARTING, source="")
+        self.last = StateChanged(at=-inf, state=State.STARTING, previous=State.STARTING, source="")
         self.facts = Facts()
         self.deadline: float | None = None
-        self._facts_at = _NEVER
+        self._facts_at = -inf
         self._state, self._since = State.STARTING, 0.0
 
     def resume(self, info: SessionInfo) -> None:
         names = ("agent", "state", "description", "confidence", "source", "confirmation")
-        self.said = replace(self.said, **{name: getattr(info, name) for name in names})
+        self.last = replace(self.last, **{name: getattr(info, name) for name in names})
         self.facts = Facts(**{name: getattr(info, name) for name in Facts.__struct_fields__})
 
     def update(
@@ -41,28 +42,30 @@ class Debouncer:
         events: list[SessionEvent] = []
         self.deadline = None
         if self._is_due(self._state_due(agent, reading, confirmation, now), now):
-            self.said = StateChanged(
+            self.last = StateChanged(
                 at=now,
                 agent=agent,
                 state=reading.state,
-                previous=self.said.state,
+                previous=self.last.state,
                 description=_description(reading),
                 confidence=reading.confidence,
                 source=reading.source,
                 confirmation=confirmation,
             )
-            log.debug("%s: %s -> %s by %s: %s", agent, self.said.previous, reading.state, reading.source, reading.why)
-            events.append(self.said)
-        counting = replace(facts, turn_tokens=self.facts.turn_tokens) == self.facts
-        if facts != self.facts and self._is_due(self._facts_at + COUNTING if counting else now, now):
-            # A count that rides on other news would beat the limit.
-            early = now < self._facts_at + COUNTING and facts.turn_tokens is not None
-            events += self.tell(replace(facts, turn_tokens=self.facts.turn_tokens) if early else facts, now)
+            log.debug("%s: %s -> %s by %s: %s", agent, self.last.previous, reading.state, reading.source, reading.why)
+            events.append(self.last)
+        only_count_changed = replace(facts, turn_tokens=self.facts.turn_tokens) == self.facts
+        if facts != self.facts and self._is_due(
+            self._facts_at + _TOKEN_COUNT_INTERVAL_S if only_count_changed else now, now
+        ):
+            # Other facts go out at once, but must not take a new count with them before its time.
+            early = now < self._facts_at + _TOKEN_COUNT_INTERVAL_S and facts.turn_tokens is not None
+            events += self.report_facts(replace(facts, turn_tokens=self.facts.turn_tokens) if early else facts, now)
             if facts != self.facts:
-                self._is_due(self._facts_at + COUNTING, now)
+                self._is_due(self._facts_at + _TOKEN_COUNT_INTERVAL_S, now)
         return events
 
-    def tell(self, facts: Facts, now: float) -> list[SessionEvent]:
+    def report_facts(self, facts: Facts, now: float) -> list[SessionEvent]:
         if facts == self.facts:
             return []
         if facts.turn_tokens != self.facts.turn_tokens:
@@ -78,35 +81,35 @@ class Debouncer:
     def _state_due(
         self, agent: str | None, reading: Reading, confirmation: Confirmation | None, now: float
     ) -> float | None:
-        said = self.said
+        last = self.last
         if reading.state is not self._state:
             self._state, self._since = reading.state, now
-        if reading.state is not said.state:
-            return self._since + _hold(said.state, reading)
-        if agent != said.agent or _outline(confirmation) != _outline(said.confirmation):
+        if reading.state is not last.state:
+            return self._since + _hold_time(last.state, reading)
+        if agent != last.agent or _identity(confirmation) != _identity(last.confirmation):
             return now
         if reading.state is State.STARTING:
             return None
-        # An agent's screen, status and hooks take turns to be the freshest, and that is no news.
-        sources = {said.source, reading.source}
-        same_rung = min(said.confidence, reading.confidence) >= BY_RULE and "file" not in sources
-        same_grounds = same_rung or (len(sources) == 1 and said.confidence == reading.confidence)
-        if same_grounds and _description(reading) == said.description and confirmation == said.confirmation:
+        # An agent's screen, status and hooks take turns to be the newest source, which is not worth an event.
+        sources = {last.source, reading.source}
+        same_rank = min(last.confidence, reading.confidence) >= RULE_CONFIDENCE and "file" not in sources
+        same_basis = same_rank or (len(sources) == 1 and last.confidence == reading.confidence)
+        if same_basis and _description(reading) == last.description and confirmation == last.confirmation:
             return None
-        return said.at + REWORDING
+        return last.at + _DESCRIPTION_INTERVAL_S
 
 
-def _hold(said: State, reading: Reading) -> float:
+def _hold_time(last: State, reading: Reading) -> float:
     if reading.state is State.IDLE:
-        return FIRST_REST if said is State.STARTING else REST
+        return _FIRST_IDLE_HOLD_S if last is State.STARTING else _IDLE_HOLD_S
     if reading.state in (State.ERROR, State.UNKNOWN):
-        return REST
-    return GUESS if reading.state.busy and reading.confidence <= BY_HEURISTIC else 0.0
+        return _IDLE_HOLD_S
+    return _GUESS_HOLD_S if reading.state.busy and reading.confidence <= HEURISTIC_CONFIDENCE else 0.0
 
 
-def _outline(confirmation: Confirmation | None) -> tuple[str, bool] | None:
+def _identity(confirmation: Confirmation | None) -> tuple[str, bool] | None:
     return (confirmation.id, bool(confirmation.options)) if confirmation else None
 
 
 def _description(reading: Reading) -> str:
-    return one_line(reading.description, _LONGEST_DESCRIPTION)
+    return one_line(reading.description, _MAX_DESCRIPTION_CHARS)

@@ -1,24 +1,24 @@
 """Decides when a session's screen is read. Live sessions and replays both go through here."""
 
+from math import inf
+
 from ccmux.detect.detector import Detector
 from ccmux.detect.evidence.lines import at_prompt
 from ccmux.detect.evidence.observations import Observation, StatusLine, StatusReport, Typed
 from ccmux.events import SessionEvent
 from ccmux.terminal.terminal import FeedResult, Terminal
 
-QUIET = 0.010
+_QUIET_S = 0.010
 """Output that pauses this long has finished a frame."""
-SPACING = 0.025
+_READ_INTERVAL_S = 0.025
 """The least time between two readings."""
-IMPATIENT, SHORT_QUIET, LONGEST = 0.08, 0.002, 0.12
+_OVERDUE_S, _SHORT_QUIET_S, _MAX_UNREAD_S = 0.08, 0.002, 0.12
 """Output that never pauses is read at its first short gap once a frame is overdue, and at last with no gap."""
-TICK_BYTES, TICK_SPACING = 160, 0.2
+_SPINNER_FRAME_BYTES, _SPINNER_INTERVAL_S = 160, 0.2
 """While an agent is busy, a frame this small only turns a spinner: it is too small to draw a dialog."""
-LONGEST_HOLD = 1.0
-AFTER_RESIZE = 0.1
-AFTER_KEY = 0.05
-
-_NEVER = float("-inf")
+_MAX_HOLD_S = 1.0
+_AFTER_RESIZE_S = 0.1
+_AFTER_KEY_S = 0.05
 
 
 class FrameScheduler:
@@ -32,14 +32,14 @@ class FrameScheduler:
         self._verdict_due: float | None = None
         self._release_due: float | None = None
         self._unread_since: float | None = None
-        self._read_at = self._output_at = self._key_at = _NEVER
+        self._read_at = self._output_at = self._key_at = -inf
         self._frame_ended = False
-        self._burst = 0
-        self._only_ticks = True
+        self._burst_bytes = 0
+        self._only_spinner = True
         self._repaints_in_place = False
         self._departures = detector.departures
         self._title = ""
-        self._title_is_a_shells = False
+        self._title_set_by_shell = False
 
     @property
     def deadline(self) -> float | None:
@@ -53,43 +53,43 @@ class FrameScheduler:
 
     def output(self, data: bytes, now: float) -> FeedResult:
         output = self.terminal.feed(data)
-        if now - self._output_at >= QUIET:
-            self._burst = 0
+        if now - self._output_at >= _QUIET_S:
+            self._burst_bytes = 0
             # A new frame gets its own time to finish, unless a reading is overdue and would be put off again.
             if self._read_due is not None and now < self._read_due:
                 self._unread_since, self._frame_ended = None, False
-        self._burst += len(data)
+        self._burst_bytes += len(data)
         self._output_at = now
         if not self.terminal.holding:
             self._release_due = None
         elif self._release_due is None or output.frame_ended:
-            self._release_due = now + LONGEST_HOLD
-        self._take(output, now)
+            self._release_due = now + _MAX_HOLD_S
+        self._schedule_read(output, now)
         return output
 
     def observe(self, observation: Observation, now: float) -> None:
         self.detector.note(observation, now)
         if isinstance(observation, Typed):
             self._key_at = now
-            self._verdict_due = self._verdict_due or now + AFTER_KEY
+            self._verdict_due = self._verdict_due or now + _AFTER_KEY_S
         elif self._read_due is None:
             self._decide(now)
         else:
             # The screen is ahead of the detector, and a verdict on the old one could be wrong.
-            self._read_due = min(self._read_due, now + SPACING)
-            self._only_ticks = False
+            self._read_due = min(self._read_due, now + _READ_INTERVAL_S)
+            self._only_spinner = False
 
     def resize(self, cols: int, rows: int, now: float) -> None:
         self.terminal.resize(cols, rows)
         self._key_at = now
-        self._read_due = now + AFTER_RESIZE
+        self._read_due = now + _AFTER_RESIZE_S
 
     def wake(self, now: float) -> FeedResult | None:
         """Gives the output of a frame that the program held open for too long."""
         released = None
         if self._release_due is not None and now >= self._release_due:
             released = self._release(now)
-        if self._read_at == _NEVER and self._read_due is None:
+        if self._read_at == -inf and self._read_due is None:
             self._read_due = now  # A restored terminal has a screen before it has output.
         if self._read_due is not None and now >= self._read_due:
             self._read(now)
@@ -119,11 +119,11 @@ class FrameScheduler:
 
     def _release(self, now: float) -> FeedResult:
         output = self.terminal.release()
-        self._take(output, now)
+        self._schedule_read(output, now)
         self._release_due, self._read_due = None, now
         return output
 
-    def _take(self, output: FeedResult, now: float) -> None:
+    def _schedule_read(self, output: FeedResult, now: float) -> None:
         for payload in output.reports[-16:]:
             self.detector.note(StatusReport(payload), now)
         for text in output.status_lines[-16:]:
@@ -131,24 +131,29 @@ class FrameScheduler:
         if self._unread_since is None:
             self._unread_since = now
         self._frame_ended |= output.frame_ended
-        if self._burst > TICK_BYTES or output.reports or output.status_lines or not self._is_spinning(now):
-            self._only_ticks = False
+        if (
+            self._burst_bytes > _SPINNER_FRAME_BYTES
+            or output.reports
+            or output.status_lines
+            or not self._is_spinning(now)
+        ):
+            self._only_spinner = False
         since = self._unread_since
-        settled = min(now + QUIET, max(since + IMPATIENT, now + SHORT_QUIET), since + LONGEST)
-        spacing = TICK_SPACING if self._only_ticks else SPACING
+        settled = min(now + _QUIET_S, max(since + _OVERDUE_S, now + _SHORT_QUIET_S), since + _MAX_UNREAD_S)
+        spacing = _SPINNER_INTERVAL_S if self._only_spinner else _READ_INTERVAL_S
         self._read_due = max(now if self._frame_ended else max(now, settled), self._read_at + spacing)
 
     def _is_spinning(self, now: float) -> bool:
-        return self._repaints_in_place and self.detector.reading.state.busy and now - self._key_at > LONGEST_HOLD
+        return self._repaints_in_place and self.detector.reading.state.busy and now - self._key_at > _MAX_HOLD_S
 
     def _read(self, now: float) -> None:
         self._read_due = self._unread_since = None
-        self._read_at, self._frame_ended, self._only_ticks = now, False, True
+        self._read_at, self._frame_ended, self._only_spinner = now, False, True
         frame = self.terminal.frame()
         # A program that prints line by line can ask its question in a few bytes.
         self._repaints_in_place = self.detector.agent is not None and (frame.alternate or frame.bracketed_paste)
         if frame.title != self._title:
-            self._title, self._title_is_a_shells = frame.title, at_prompt(frame)
+            self._title, self._title_set_by_shell = frame.title, at_prompt(frame)
         self.detector.note(frame, now)
 
     def _decide(self, now: float) -> None:
@@ -156,5 +161,5 @@ class FrameScheduler:
         self._events += self.detector.wake(now)
         if self.detector.departures != self._departures:
             self._departures = self.detector.departures
-            if not self._title_is_a_shells and self.terminal.title == self._title:
+            if not self._title_set_by_shell and self.terminal.title == self._title:
                 self.terminal.title = ""

@@ -20,8 +20,13 @@ from ccmux.detect.replay import Happening, RecordedResize
 from ccmux.errors import CcmuxError
 
 _MARKER = "ccmux:"
-_MARKED: dict[str, type[Observation]] = {"hook": HookCall, "foreground": Foreground, "facts": Facts, "file": FileEntry}
-_MOST_BYTES = 1024 * limits.MIB
+_MARKER_TYPES: dict[str, type[Observation]] = {
+    "hook": HookCall,
+    "foreground": Foreground,
+    "facts": Facts,
+    "file": FileEntry,
+}
+_MAX_RECORDING_BYTES = 1024 * limits.MIB
 
 
 class Recording(Struct, frozen=True):
@@ -45,8 +50,8 @@ def read_recording(path: str) -> Recording:
     try:
         with open(path, "rb") as file:
             zipped = file.peek(2).startswith(b"\x1f\x8b")
-            data = (gzip.GzipFile(fileobj=file) if zipped else file).read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
+            data = (gzip.GzipFile(fileobj=file) if zipped else file).read(_MAX_RECORDING_BYTES + 1)
+        if len(data) > _MAX_RECORDING_BYTES:
             raise BadValue("the recording is over 1 GiB; cut it short")
         recording = _parse(data)
     except (gzip.BadGzipFile, zlib.error, EOFError):
@@ -63,8 +68,8 @@ def _parse(data: bytes) -> Recording:
         text = decode_text(data)
     except BadValue:
         # A writer that was killed may have stopped inside a character.
-        whole, _, torn = data.rpartition(b"\n")
-        text = f"{decode_text(whole)}\n{torn.decode(errors='replace')}"
+        whole, _, last_line = data.rpartition(b"\n")
+        text = f"{decode_text(whole)}\n{last_line.decode(errors='replace')}"
     rows = text.split("\n")
     lines = [(number, line) for number, line in enumerate(rows, 1) if line.strip() and not line.startswith("#")]
     if not lines:
@@ -81,7 +86,7 @@ def _parse(data: bytes) -> Recording:
         except (ValueError, RecursionError, CcmuxError) as error:
             if number < len(rows) or not isinstance(error, json.JSONDecodeError):
                 cause = "not JSON" if isinstance(error, json.JSONDecodeError | RecursionError) else error
-                raise BadValue(f"{cause}; mend or remove the line", number) from None
+                raise BadValue(f"{cause}; fix or remove the line", number) from None
             warning = f"line {number} is cut short, and was left out"
     return Recording(size.cols, size.rows, header.agent, events, warning)
 
@@ -122,7 +127,7 @@ def _happening(code: str, body: Any) -> bytes | RecordedResize | Observation | N
         return RecordedResize(int(size[1]), int(size[2]))
     if code == "m":
         name, _, value = body.removeprefix(_MARKER).partition(" ")
-        kind = _MARKED.get(name) if body.startswith(_MARKER) else None
+        kind = _MARKER_TYPES.get(name) if body.startswith(_MARKER) else None
         return msgspec.convert(json.loads(value), kind) if kind else None
     data = body.encode(errors="replace")
     return data if code == "o" else Typed(data)
@@ -154,7 +159,7 @@ class Recorder:
             observation = replace(observation, at=observation.at - self._start)
         elif isinstance(observation, FileEntry):
             observation = replace(observation, until=observation.until - self._start)
-        for name, kind in _MARKED.items():
+        for name, kind in _MARKER_TYPES.items():
             if isinstance(observation, kind):
                 self._event(now, "m", f"{_MARKER}{name} {json.dumps(msgspec.to_builtins(observation))}")
 

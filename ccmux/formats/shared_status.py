@@ -18,19 +18,19 @@ from ccmux.events import ProjectStatus
 from ccmux.formats import projects
 from ccmux.states import State
 
-MOST_ENTRIES = 1000
+MAX_ENTRIES = 1000
 _CONFIDENCE = 0.99
-_LONGEST_TTL_MS = 10 * 365 * 86_400_000
-_CLOCK_SKEW_SECONDS = 60
-_WRITE_SECONDS = 1.0
-_MOST_PROBLEMS = 3
+_MAX_TTL_MS = 10 * 365 * 86_400_000
+_MAX_CLOCK_SKEW_S = 60
+_MAX_WRITE_S = 1.0
+_MAX_PROBLEMS = 3
 _UNIX_TIME = re.compile(r"(\d{10}(?:\.\d+)?)|(\d{13})", re.ASCII)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _STATES = {fold(state): state for state in State if state not in (State.STARTING, State.EXITED)}
 
 
-class _Written(Struct, frozen=True, kw_only=True):
+class _WrittenEntry(Struct, frozen=True, kw_only=True):
     tool: str = ""
     state: str
     description: str = ""
@@ -50,14 +50,14 @@ class Entry(Struct, frozen=True):
 
 
 def parse(text: str, *, written_at: float, home: str) -> tuple[list[Entry], list[BadValue]]:
-    """Many tools share the file, so one's bad entry spares the others. Raises `BadValue` if the whole is unreadable."""
-    entries, faults = [], []
+    """The good entries, and an error for each bad one. Raises `BadValue` if the whole file is unreadable."""
+    entries, errors = [], []
     for index, item in enumerate(_items(userfiles.parse_json(text))):
         try:
-            entries.append(_entry(convert(item, _Written, ignore_unknown=True), written_at, home))
+            entries.append(_entry(convert(item, _WrittenEntry, ignore_unknown=True), written_at, home))
         except BadValue as error:
-            faults.append(BadValue(f"tools[{index}]: {error}"))
-    return entries, faults
+            errors.append(BadValue(f"tools[{index}]: {error}"))
+    return entries, errors
 
 
 def _items(document: Any) -> list[Any]:
@@ -66,12 +66,12 @@ def _items(document: Any) -> list[Any]:
     if len(found) != 1 or not isinstance(found[0], list | dict | None):
         raise BadValue('expected one key "tools" with a list of entries, as in {"tools": [{"state": "active", …}]}')
     items = [found[0]] if isinstance(found[0], dict) else [item for item in found[0] or () if item is not None]
-    if len(items) > MOST_ENTRIES:
-        raise BadValue(f"tools has over {MOST_ENTRIES} entries; drop those that have run out")
+    if len(items) > MAX_ENTRIES:
+        raise BadValue(f"tools has over {MAX_ENTRIES} entries; drop those that have run out")
     return items
 
 
-def _entry(written: _Written, written_at: float, home: str) -> Entry:
+def _entry(written: _WrittenEntry, written_at: float, home: str) -> Entry:
     if (state := _STATES.get(fold(written.state))) is None:
         raise BadValue(f"state: unknown value {written.state[:40]!r}; use one of {', '.join(_STATES.values())}")
     if written.needs_input:
@@ -80,9 +80,9 @@ def _entry(written: _Written, written_at: float, home: str) -> Entry:
     if not (pane_id or project):
         raise BadValue("it has neither pane_id nor project; add one")
     at = _time(written.at.strip()) if written.at.strip() else written_at
-    if at > written_at + _CLOCK_SKEW_SECONDS:  # a local time that is marked as UTC would hold for hours
+    if at > written_at + _MAX_CLOCK_SKEW_S:  # a local time that is marked as UTC would hold for hours
         at = written_at
-    ttl_ms = written.ttl_ms and max(1, round(min(written.ttl_ms, _LONGEST_TTL_MS)))
+    ttl_ms = written.ttl_ms and max(1, round(min(written.ttl_ms, _MAX_TTL_MS)))
     status = ProjectStatus(
         tool=_text(written.tool, 64) or None,
         state=projects.coarse(state),
@@ -96,7 +96,7 @@ def _entry(written: _Written, written_at: float, home: str) -> Entry:
         needs_input=state is State.AWAITING_CONFIRMATION,
         detail=state,
     )
-    return Entry(status, at, at + (ttl_ms or _LONGEST_TTL_MS) / 1000)
+    return Entry(status, at, at + (ttl_ms or _MAX_TTL_MS) / 1000)
 
 
 def _text(text: str, limit: int) -> str:
@@ -140,7 +140,7 @@ class SharedFile:
     @property
     def being_written(self) -> bool:
         """The file is broken, but so new that its writer may not have finished."""
-        return not self._whole and self._stamp is not None and abs(time.time() - self._stamp[2] / 1e9) < _WRITE_SECONDS
+        return not self._whole and self._stamp is not None and abs(time.time() - self._stamp[2] / 1e9) < _MAX_WRITE_S
 
     def live(self, now: float) -> list[Entry]:
         return [entry for entry in self.entries if now < entry.until]
@@ -151,13 +151,13 @@ class SharedFile:
         if (stamp := userfiles.stamp(path)) == self._stamp:
             return False
         self._stamp, self._whole = stamp, True
-        faults: list[BadValue] = []
+        errors: list[BadValue] = []
         try:
             if stamp is None:
                 self.entries = []
             elif (text := userfiles.read_text(path)).strip():
-                self.entries, faults = parse(text, written_at=stamp[2] / 1e9, home=self._paths.home)
+                self.entries, errors = parse(text, written_at=stamp[2] / 1e9, home=self._paths.home)
         except BadValue as error:
-            faults, self._whole = [error], False
-        self.problems = [_text(str(userfiles.problem(path, fault)), 1000) for fault in faults[:_MOST_PROBLEMS]]
+            errors, self._whole = [error], False
+        self.problems = [_text(str(userfiles.problem(path, fault)), 1000) for fault in errors[:_MAX_PROBLEMS]]
         return True

@@ -47,7 +47,7 @@ def read_sessions(paths: Paths, kind: type[Stored]) -> tuple[list[Stored], list[
             else:
                 sessions.append(msgspec.json.decode(data, type=kind))
         except (OSError, msgspec.DecodeError, UnicodeError) as error:
-            problems.append(f"{path} cannot be read ({error}); mend or remove it")
+            problems.append(f"{path} cannot be read ({error}); fix or remove it")
     return sorted(sessions, key=lambda session: session.info.started_at), problems
 
 

@@ -1,4 +1,4 @@
-"""Regular expressions from rule files, which may be anyone's."""
+"""Regular expressions from rule files, with a time limit, since the files are not trusted."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import regex
 
-TIMEOUT = 0.1
+_SEARCH_TIMEOUT_S = 0.1
 """Seconds of processor time for one search. A sound pattern needs some microseconds."""
 
-MOST_MATCHES = 200
+_MAX_MATCHES = 200
 
 T = TypeVar("T")
 Match = regex.Match[str]
@@ -47,7 +47,7 @@ class Pattern:
         return self._limited(self._backward.search, text)
 
     def matches(self, text: str) -> list[Match]:
-        return self._limited(lambda timeout: list(islice(self._forward.finditer(text, timeout=timeout), MOST_MATCHES)))
+        return self._limited(lambda timeout: list(islice(self._forward.finditer(text, timeout=timeout), _MAX_MATCHES)))
 
     def blank(self, text: str) -> str:
         """`text` with spaces in place of each match, so that the rest keeps its columns."""
@@ -55,7 +55,7 @@ class Pattern:
 
     def _limited(self, method: Callable[..., T], *arguments: object) -> T:
         try:
-            return method(*arguments, timeout=TIMEOUT)
+            return method(*arguments, timeout=_SEARCH_TIMEOUT_S)
         except TimeoutError:
             raise PatternTimeout(f"the regex {self.text!r} takes too long: remove its nested repeats") from None
 

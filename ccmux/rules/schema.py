@@ -1,4 +1,4 @@
-"""The parts of a pattern file. `docs/agent-rules.md` describes each key."""
+"""The parts of an agent's rule file. `docs/agent-rules.md` describes each key."""
 
 from typing import Annotated, Literal
 
@@ -114,7 +114,7 @@ class DialogRule(RulePart, frozen=True, kw_only=True):
 
 
 class Rule(RulePart, frozen=True, kw_only=True):
-    """With no `state`, it says that the screen hides the state, which stays as it was."""
+    """Maps a screen to a state. With no `state`, it matches a screen that hides the state, which stays as it was."""
 
     name: str
     state: StateName | None = None
@@ -134,7 +134,7 @@ class Rule(RulePart, frozen=True, kw_only=True):
 
 
 class Activity(RulePart, frozen=True, kw_only=True):
-    """Says more of an agent that is `thinking`."""
+    """Refines the state `thinking` by what the agent is doing."""
 
     name: str
     state: Literal["thinking", "coding", "tool_use"]

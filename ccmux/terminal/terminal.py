@@ -14,7 +14,7 @@ from ccmux.terminal.grid.row import FORCED_WRAPS
 from ccmux.terminal.grid.screen import open_screen
 from ccmux.terminal.modes import Modes
 from ccmux.terminal.paint import whole_screen
-from ccmux.terminal.parse.osc import TITLE_LENGTH
+from ccmux.terminal.parse.osc import MAX_TITLE_CHARS
 from ccmux.terminal.parse.output import FeedCollector, FeedResult
 from ccmux.terminal.parse.queries import MAYBE_QUERY
 from ccmux.terminal.parse.scanner import FRAME_END, Scanner
@@ -42,10 +42,10 @@ class Terminal:
         self.engine = self.screen.name
         self._history = history
         self._splitter = Splitter()
-        self._sink = FeedCollector(self.screen)
-        self._scanner = Scanner(self._sink)
+        self._collector = FeedCollector(self.screen)
+        self._scanner = Scanner(self._collector)
         self._held = bytearray()
-        self._ahead: Terminal | None = None
+        self._lookahead: Terminal | None = None
         """A copy that has been fed the held frame, if that frame asked anything."""
 
     @property
@@ -58,7 +58,7 @@ class Terminal:
 
     @property
     def modes(self) -> Modes:
-        return self._scanner.switches.modes
+        return self._scanner.mode_changes.modes
 
     @property
     def slice_bytes(self) -> int:
@@ -68,7 +68,7 @@ class Terminal:
     @property
     def parse_errors(self) -> int:
         """How often the engine failed on what it was fed."""
-        return self._sink.errors
+        return self._collector.errors
 
     @property
     def holding(self) -> bool:
@@ -77,19 +77,19 @@ class Terminal:
 
     @property
     def title(self) -> str:
-        return self._scanner.commands.title
+        return self._scanner.osc.title
 
     @title.setter
     def title(self, title: str) -> None:
-        self._scanner.commands.title = one_line(title, TITLE_LENGTH)
+        self._scanner.osc.title = one_line(title, MAX_TITLE_CHARS)
 
     @property
     def colours(self) -> Colours:
-        return self._scanner.commands.colours
+        return self._scanner.osc.colours
 
     @colours.setter
     def colours(self, colours: Colours) -> None:
-        self._scanner.commands.colours = colours
+        self._scanner.osc.colours = colours
 
     def feed(self, data: bytes) -> FeedResult:
         data = self._splitter.split(data)
@@ -114,8 +114,8 @@ class Terminal:
         if (cols, rows) != (self.cols, self.rows):
             self.screen.resize(cols, rows)
             self._scanner.layout.resized()
-            if self._ahead:
-                self._ahead.resize(cols, rows)
+            if self._lookahead:
+                self._lookahead.resize(cols, rows)
 
     def frame(self) -> Frame:
         lines, modes = self.screen.lines(), self.modes
@@ -176,19 +176,19 @@ class Terminal:
     def _hold(self, data: bytes) -> bytes:
         """Returns the answers to `data`, for which the program may be waiting before it ends the frame."""
         self._held += data
-        if self._ahead is None:
+        if self._lookahead is None:
             if not MAYBE_QUERY.search(data):
                 return b""
-            self._ahead = Terminal(self.cols, self.rows, history=0, engine=self.engine)
-            self._ahead.colours = self.colours
-            self._ahead.feed(whole_screen.checkpoint(self.screen, self._scanner, 0))
+            self._lookahead = Terminal(self.cols, self.rows, history=0, engine=self.engine)
+            self._lookahead.colours = self.colours
+            self._lookahead.feed(whole_screen.checkpoint(self.screen, self._scanner, 0))
             data = bytes(self._held)
-        return self._ahead._scanner.scan(data, hold=False)[0].answers
+        return self._lookahead._scanner.scan(data, hold=False)[0].answers
 
     def _scan_held(self, data: bytes) -> tuple[FeedResult, bytes]:
-        held, answered = bytes(self._held), self._ahead is not None
+        held, answered = bytes(self._held), self._lookahead is not None
         self._held.clear()
-        self._ahead = None
+        self._lookahead = None
         if not answered:
             return self._scanner.scan(held + data)
         first, _ = self._scanner.scan(held, hold=False)

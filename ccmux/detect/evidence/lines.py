@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from ccmux.terminal.frame import Frame
 
-ECHO = 0.25
-"""A change this soon after a key is that key's doing."""
-REPAINT = 0.5
+_ECHO_S = 0.25
+"""A change this soon after a key is taken for the key's echo."""
+_REPAINT_S = 0.5
 
 _PROMPT = re.compile(r"(?:[$>❯➜»›λ?:]|(?<!#)#|(?<![\d ])%|\D %|^%|^\(\w+\)|[\[(][Yy]\w*/[Nn]\w*[\])]) $|(?<![=-])[$>]$")
 # The endings of sh, zsh and Starship; Oh My Zsh's arrow; fish. After a bare `> `, the rest is a draft.
@@ -51,21 +51,21 @@ class Echo:
 
     def typed(self, data: bytes, now: float) -> None:
         starts_work = has_enter(data) and not (self._last and self._last.alternate)
-        self._until = -1.0 if starts_work else now + ECHO
+        self._until = -1.0 if starts_work else now + _ECHO_S
 
     def is_output(self, frame: Frame, now: float) -> bool:
         last, self._last = self._last, frame
         if last is None:
             return any(frame.lines)
         if (last.cols, len(last.lines)) != (frame.cols, len(frame.lines)):
-            self._until = now + REPAINT
+            self._until = now + _REPAINT_S
         # A program that repeats one line scrolls a full screen into its own likeness.
         scrolls = frame.cursor_row == len(frame.lines) - 1 and not frame.before_cursor and not frame.alternate
         return now >= self._until and (frame.lines != last.lines or scrolls)
 
 
 class OldLines:
-    """Follows the lines that are already spent as they scroll away, so that they are not read a second time."""
+    """Follows the lines that have been dealt with as they scroll away, so that they are not read a second time."""
 
     def __init__(self) -> None:
         self._lines: tuple[str, ...] = ()

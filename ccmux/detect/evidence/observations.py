@@ -1,4 +1,4 @@
-"""All that a detector is told."""
+"""The inputs of a detector: frames, keys, processes, and what a program reports of itself."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What one source of evidence makes of a session."""
+"""A `Reading` is the state of a session according to one source. A `Tracker` gives those of one program."""
 
 from typing import Protocol
 
@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from ccmux.detect.evidence.observations import Facts, Observation
 from ccmux.events import Option
-from ccmux.rules.schema import RULE_CONFIDENCE, STATUS_TTL_S
+from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 
+# The confidence of each source. That of a rule file is the file's own to set.
 SAYS_SO = 0.99
-BY_RULE = RULE_CONFIDENCE
-BY_HEURISTIC = 0.6
+HEURISTIC_CONFIDENCE = 0.6
 BY_ACTIVITY = 0.4
 
 TTL = STATUS_TTL_S
@@ -49,7 +49,7 @@ class Reading(Struct, frozen=True, kw_only=True):
 
 
 class Tracker(Protocol):
-    """Follows one run of one program. It is a pure state machine: all that it knows, it was told."""
+    """Follows one run of one program. It reads no file and no clock, so a replay gives the same results."""
 
     def observe(self, observation: Observation, now: float) -> None: ...
 
@@ -57,7 +57,7 @@ class Tracker(Protocol):
         """Its verdict, before debouncing; None if it has no evidence."""
 
     def evidence(self, now: float) -> list[Reading]:
-        """What each of its sources says, the highest rank first."""
+        """The reading of each of its sources, the most trusted first."""
 
     def facts(self) -> Facts: ...
 
@@ -65,12 +65,12 @@ class Tracker(Protocol):
         """The next time after `now` at which the verdict may change with no new observation."""
 
     def save(self) -> bytes:
-        """What the screen cannot show again, for `restore` in the next server. Its clock runs on."""
+        """What cannot be read from the screen again, for `restore` in the next server, on the same clock."""
 
     def restore(self, saved: bytes) -> None: ...
 
 
 def decayed(reading: Reading) -> Reading:
-    """What is left of a reading whose TTL has run out."""
+    """The idle reading that replaces one whose time has run out."""
     why = f"nothing refreshed {reading.state} from {reading.source}"
     return Reading(state=State.IDLE, confidence=BY_ACTIVITY, source="decay", why=why)

@@ -53,7 +53,7 @@ def _load(path: str, last: Loaded | None) -> Loaded:
 
 
 class RuleFiles:
-    """`loaded` has all that was found, the lowest precedence first."""
+    """The current `registry`, and the `problems` in loading it. `loaded` has the lowest precedence first."""
 
     def __init__(self, paths: Paths) -> None:
         self._folders = paths.rules
@@ -71,7 +71,9 @@ class RuleFiles:
             return False
         self.loaded = found
         self.registry = Registry(loaded.kind for loaded in found if loaded.kind)
-        self.problems = [loaded.problem for loaded in found if loaded.problem] + _clashes(found[len(self._fixed) :])
+        self.problems = [loaded.problem for loaded in found if loaded.problem] + _duplicate_names(
+            found[len(self._fixed) :]
+        )
         return True
 
 
@@ -85,13 +87,13 @@ def _read_folder(folder: str, last: dict[str, Loaded]) -> list[Loaded]:
         return [*kept, Loaded(folder, None, one_line(f"{folder}: cannot read the folder: {error.strerror}"))]
 
 
-def _clashes(files: list[Loaded]) -> list[str]:
-    """Overriding another folder's file is meant; two of one name in one folder is a slip."""
+def _duplicate_names(files: list[Loaded]) -> list[str]:
+    """A file may override one in another folder, but two of one name in one folder is a mistake."""
     first: dict[tuple[str, str], str] = {}
-    clashes = []
+    duplicates = []
     for loaded in files:
         if loaded.kind:
             other = first.setdefault((os.path.dirname(loaded.origin), loaded.kind.name.casefold()), loaded.origin)
             if other != loaded.origin:
-                clashes.append(one_line(f"{loaded.origin}: the name {loaded.kind.name} hides {other}; rename one"))
-    return clashes
+                duplicates.append(one_line(f"{loaded.origin}: the name {loaded.kind.name} hides {other}; rename one"))
+    return duplicates

@@ -11,16 +11,17 @@ from msgspec import Struct
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.commands import Command
 from ccmux.detect.evidence.observations import Observation, Process
-from ccmux.detect.evidence.reading import BY_RULE, TTL, Reading, Tracker
+from ccmux.detect.evidence.reading import Reading, Tracker
 from ccmux.detect.sources.tools import ScreenTracker
 from ccmux.rules.files import check_name
+from ccmux.rules.schema import RULE_CONFIDENCE, STATUS_TTL_S
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
 T = TypeVar("T")
 
 GROUP = "ccmux.analyzers"
-TIMEOUT = 0.25
+TIMEOUT_S = 0.25
 _NEVER_DECAY = (State.IDLE, State.AWAITING_CONFIRMATION)
 
 
@@ -29,8 +30,8 @@ class Status(Struct, frozen=True):
 
     state: State
     description: str = ""
-    confidence: float = BY_RULE
-    ttl_seconds: float | None = TTL
+    confidence: float = RULE_CONFIDENCE
+    ttl_seconds: float | None = STATUS_TTL_S
 
     def __post_init__(self) -> None:
         if not isinstance(self.state, State) or self.state in (State.STARTING, State.EXITED):
@@ -122,11 +123,11 @@ def _timed(call: Callable[[], T]) -> T:
             raise _OutOfTime
 
     handler = signal.signal(signal.SIGALRM, interrupt)
-    timer = signal.setitimer(signal.ITIMER_REAL, TIMEOUT, TIMEOUT)
+    timer = signal.setitimer(signal.ITIMER_REAL, TIMEOUT_S, TIMEOUT_S)
     try:
         return call()
     except _OutOfTime:
-        raise TimeoutError(f"the analyzer took over {TIMEOUT} s") from None
+        raise TimeoutError(f"the analyzer took over {TIMEOUT_S} s") from None
     except SystemExit as error:
         raise RuntimeError("the analyzer tried to exit") from error
     finally:

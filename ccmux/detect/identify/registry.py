@@ -1,4 +1,4 @@
-"""The kinds of program that can be recognised."""
+"""The programs that can be recognised: each agent, tool or plug-in is a `Kind`, and the `Registry` has them all."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
@@ -25,7 +25,7 @@ class Kind(Protocol):
 
     @property
     def exhaustive(self) -> bool:
-        """Its rules know the whole interface, so a screen that they cannot read is `unknown`, and not to be guessed."""
+        """Whether its rules cover every screen. If so, one that they cannot read is `unknown`, and not guessed."""
 
     def runs_as(self, command: Command) -> bool: ...
 
@@ -35,7 +35,7 @@ class Kind(Protocol):
 
 
 def is_named(command: Command, names: Sequence[str], pattern: Pattern | None) -> bool:
-    """A pattern must start in the program's own path, or `vim claude` and `pip install aider` would match."""
+    """A pattern must start in the program's own path, or `vim NAME` and `pip install NAME` would match."""
     if not command.head:
         return False
     process = command.process

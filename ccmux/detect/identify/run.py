@@ -5,7 +5,7 @@ import contextlib
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ccmux.detect.evidence.faults import Faults
+from ccmux.detect.evidence.backoff import FailureBackoff
 from ccmux.detect.evidence.observations import Facts, Observation
 from ccmux.detect.evidence.reading import BY_ACTIVITY, Reading, Tracker
 from ccmux.detect.identify.recognition import Recognition
@@ -14,97 +14,99 @@ from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
 
-class KnownFacts:
-    """The files are exact, so they win. They also lag, so a change that is seen after them wins over them."""
+class MergedFacts:
+    """Facts from the agent's files beat those on its screen, unless the screen has changed since: the files lag."""
 
     def __init__(self) -> None:
-        self.all = self._seen = self._told = Facts()
+        self.all = self._on_screen = self._in_files = Facts()
 
-    def tell(self, told: Facts) -> None:
-        self._told = told
-        self.all = replace(self._seen, **{key: value for key, value in asdict(told).items() if value is not None})
+    def from_files(self, in_files: Facts) -> None:
+        self._in_files = in_files
+        self.all = replace(
+            self._on_screen, **{key: value for key, value in asdict(in_files).items() if value is not None}
+        )
 
-    def see(self, seen: Facts) -> None:
-        before, told = self._seen, self._told
-        if seen == before:
+    def from_screen(self, on_screen: Facts) -> None:
+        before, in_files = self._on_screen, self._in_files
+        if on_screen == before:
             return
-        if told.session_id and seen.session_id not in (None, before.session_id, told.session_id):
-            told = Facts(model=told.model)
-        if before.model and seen.model not in (None, before.model):
-            told = replace(told, model=None)
-        if seen.turn_tokens != before.turn_tokens:
-            told = replace(told, turn_tokens=None)
-        self._seen = seen
-        self.tell(told)
+        if in_files.session_id and on_screen.session_id not in (None, before.session_id, in_files.session_id):
+            in_files = Facts(model=in_files.model)
+        if before.model and on_screen.model not in (None, before.model):
+            in_files = replace(in_files, model=None)
+        if on_screen.turn_tokens != before.turn_tokens:
+            in_files = replace(in_files, turn_tokens=None)
+        self._on_screen = on_screen
+        self.from_files(in_files)
 
 
 STARTING = Reading(state=State.STARTING, confidence=0.0, source="activity", why="nothing is recognised yet")
 
-_START_UP = 15.0
-_BLIND = 1.5
+_MAX_START_S = 15.0
+_MAX_UNMATCHED_S = 1.5
 
 
 class AgentRun:
-    """Wraps the program's tracker, which is a rule file's or a plug-in's to break."""
+    """Calls the program's tracker, and carries on if a bad rule file or plug-in makes that raise."""
 
-    def __init__(self, kind: Kind, sighting: Recognition, faults: Faults, now: float) -> None:
+    def __init__(self, kind: Kind, recognition: Recognition, backoff: FailureBackoff, now: float) -> None:
         self.kind = kind
-        self.sighting = sighting
-        self._faults = faults
-        self._tracker: Tracker | None = faults.attempt(kind.name, now, kind.tracker)
-        self._behind = False
-        """The tracker missed the latest frame, so what it would say is about an older one."""
+        self.recognition = recognition
+        self._backoff = backoff
+        self._tracker: Tracker | None = backoff.attempt(kind.name, now, kind.tracker)
+        self._missed_frame = False
+        """The tracker failed on the latest frame, so its reading is out of date."""
         self._last = STARTING
-        self._blind_until: float | None = now + _START_UP
-        self._facts = KnownFacts()
+        self._unknown_at: float | None = now + _MAX_START_S
+        self._facts = MergedFacts()
 
     def observe(self, observation: Observation, now: float) -> None:
         if isinstance(observation, Facts):
             self.facts(now)
-            self._facts.tell(observation)
+            self._facts.from_files(observation)
         elif self._tracker:
-            taken = self._faults.attempt(self.kind.name, now, _give, self._tracker, observation, now)
+            taken = self._backoff.attempt(self.kind.name, now, _observed, self._tracker, observation, now)
             if isinstance(observation, Frame):
-                self._behind = not taken
+                self._missed_frame = not taken
 
     def reading(self, now: float) -> Reading | None:
         """Never None for exhaustive rules: where they see nothing, the last state holds briefly, then `unknown`."""
         found = None
-        if self._tracker and not self._behind:
-            found = self._faults.attempt(self.kind.name, now, self._tracker.reading, now)
+        if self._tracker and not self._missed_frame:
+            found = self._backoff.attempt(self.kind.name, now, self._tracker.reading, now)
         if not self.kind.exhaustive:
             return found
         if found and found.state is not State.STARTING:
-            self._last, self._blind_until = found, None
+            self._last, self._unknown_at = found, None
             return found
-        if self._blind_until is None:
-            self._blind_until = now + _BLIND
-        if now < self._blind_until:
+        if self._unknown_at is None:
+            self._unknown_at = now + _MAX_UNMATCHED_S
+        if now < self._unknown_at:
             return replace(self._last, draft=None, dialog=None)
-        why = self._faults.reason(self.kind.name, now) or f"no rule of {self.kind.name} matches the screen"
+        why = self._backoff.reason(self.kind.name, now) or f"no rule of {self.kind.name} matches the screen"
         return Reading(state=State.UNKNOWN, confidence=BY_ACTIVITY, source="decay", why=why)
 
     def evidence(self, now: float) -> list[Reading]:
-        return (self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.evidence, now)) or []
+        return (self._tracker and self._backoff.attempt(self.kind.name, now, self._tracker.evidence, now)) or []
 
     def facts(self, now: float) -> Facts:
-        if seen := self._tracker and self._faults.attempt(self.kind.name, now, self._tracker.facts):
-            self._facts.see(seen)
+        if on_screen := self._tracker and self._backoff.attempt(self.kind.name, now, self._tracker.facts):
+            self._facts.from_screen(on_screen)
         return self._facts.all
 
     def deadline(self, now: float) -> float | None:
-        own = self._faults.attempt(self.kind.name, now, self._tracker.deadline, now) if self._tracker else None
-        blind = self._blind_until if self.kind.exhaustive else None
-        return min((time for time in (own, blind) if time is not None and time > now), default=None)
+        own = self._backoff.attempt(self.kind.name, now, self._tracker.deadline, now) if self._tracker else None
+        unknown_at = self._unknown_at if self.kind.exhaustive else None
+        return min((time for time in (own, unknown_at) if time is not None and time > now), default=None)
 
     def save(self) -> bytes:
-        return (self._tracker and self._faults.attempt(self.kind.name, 0.0, self._tracker.save)) or b""
+        return (self._tracker and self._backoff.attempt(self.kind.name, 0.0, self._tracker.save)) or b""
 
-    def take_over(self, saved: bytes, last: Reading, facts: Facts, now: float) -> None:
+    def restore(self, saved: bytes, last: Reading, facts: Facts, now: float) -> None:
         """Carries on from another tracker of the same program, whose rules or whose server have been replaced."""
         self._last = last
         if last.state is not State.STARTING:
-            self._blind_until = now + _BLIND
+            self._unknown_at = now + _MAX_UNMATCHED_S
         if self._tracker and saved:
             # Another release, or another form of rule file, may have written it.
             with contextlib.suppress(msgspec.MsgspecError):
@@ -112,6 +114,6 @@ class AgentRun:
         self.observe(facts, now)
 
 
-def _give(tracker: Tracker, observation: Observation, now: float) -> bool:
+def _observed(tracker: Tracker, observation: Observation, now: float) -> bool:
     tracker.observe(observation, now)
     return True

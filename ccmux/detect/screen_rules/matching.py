@@ -1,4 +1,4 @@
-"""What an agent's rules make of one frame."""
+"""Matches an agent's rules against one frame: its state, its activity, the text in its input box, and facts."""
 
 from collections.abc import Iterator, Sequence
 from math import inf
@@ -16,8 +16,8 @@ from ccmux.rules.schema import Activity, Draft, FactRules, Rule
 from ccmux.rules.wrapping import rejoin, squeeze, unwrap
 from ccmux.states import State
 
-LONGEST_DESCRIPTION = 80
-_BLINK = 0.6
+_MAX_DESCRIPTION_CHARS = 80
+_MARKER_REDRAW_S = 0.6
 """A marker that comes back within this many seconds was only being redrawn."""
 _MULTIPLES = {"k": 1_000, "m": 1_000_000}
 
@@ -36,11 +36,11 @@ class ScreenMatch(Struct, frozen=True):
     """What the same frame means after `until`. A spinner may stand still, so no new frame need come."""
 
 
-def short(description: str) -> str:
-    return one_line(squeeze(description).rstrip(":"), LONGEST_DESCRIPTION)
+def short_description(description: str) -> str:
+    return one_line(squeeze(description).rstrip(":"), _MAX_DESCRIPTION_CHARS)
 
 
-def sight(view: ScreenRegions, rules: AgentRules) -> ScreenMatch | None:
+def match_rules(view: ScreenRegions, rules: AgentRules) -> ScreenMatch | None:
     for rule in rules.rules:
         groups = view.groups(rule.when)
         if groups is None or view.any_holds(rule.unless):
@@ -51,49 +51,53 @@ def sight(view: ScreenRegions, rules: AgentRules) -> ScreenMatch | None:
         elif rule.state == "awaiting_confirmation":
             dialog = Dialog(kind="other")
         state = State(rule.state) if rule.state else None
-        description = short(rule.description.format_map(groups))
+        description = short_description(rule.description.format_map(groups))
         return ScreenMatch(rule, state, description, f"rule {rule.name!r}", bool(state) and not rule.weak, dialog)
     return None
 
 
 class Activities:
-    """Refines `thinking` by the first activity that matches, unless that one may be out of date."""
+    """Refines `thinking` by the first activity that matches.
+
+    An activity with `lags` stays on the screen after it has ended. So when the second match changes, that one wins
+    for `lags` seconds.
+    """
 
     def __init__(self, activities: Sequence[Activity]) -> None:
         self._activities = activities
-        self._beneath: tuple[State | None, str] | None = None
-        self._overtaken_at = self._seen_at = -inf
+        self._second: tuple[State | None, str] | None = None
+        self._second_changed_at = self._seen_at = -inf
 
-    def refine(self, sighting: ScreenMatch | None, view: ScreenRegions, now: float) -> ScreenMatch | None:
-        if sighting is None or sighting.state is not State.THINKING:
-            return sighting
-        matching = self._matching(sighting, view)
+    def refine(self, match: ScreenMatch | None, view: ScreenRegions, now: float) -> ScreenMatch | None:
+        if match is None or match.state is not State.THINKING:
+            return match
+        matching = self._matching(match, view)
         first, lags = next(matching)
         if lags is None:
             return first
         second, _ = next(matching)
-        beneath = second.state, second.description
-        if now - self._seen_at > _BLINK:
-            self._overtaken_at = -inf
-        elif beneath != self._beneath and second.description:
-            self._overtaken_at = now
-        self._beneath, self._seen_at = beneath, now
-        until = self._overtaken_at + lags
+        current = second.state, second.description
+        if now - self._seen_at > _MARKER_REDRAW_S:
+            self._second_changed_at = -inf
+        elif current != self._second and second.description:
+            self._second_changed_at = now
+        self._second, self._seen_at = current, now
+        until = self._second_changed_at + lags
         return replace(second, until=until, then=first) if now < until and second.state is not first.state else first
 
-    def _matching(self, sighting: ScreenMatch, view: ScreenRegions) -> Iterator[tuple[ScreenMatch, float | None]]:
+    def _matching(self, match: ScreenMatch, view: ScreenRegions) -> Iterator[tuple[ScreenMatch, float | None]]:
         for activity in self._activities:
             groups = view.groups(activity.when)
             if groups is not None and not view.any_holds(activity.unless):
                 refined = replace(
-                    sighting,
+                    match,
                     state=State(activity.state),
-                    description=short(activity.description.format_map(groups)),
-                    why=f"{sighting.why}, activity {activity.name!r}",
-                    sure=sighting.sure and not activity.weak,
+                    description=short_description(activity.description.format_map(groups)),
+                    why=f"{match.why}, activity {activity.name!r}",
+                    sure=match.sure and not activity.weak,
                 )
                 yield refined, activity.lags
-        yield sighting, None
+        yield match, None
 
 
 def read_draft(view: ScreenRegions, draft: Draft | None) -> str | None:
@@ -117,8 +121,8 @@ def read_facts(view: ScreenRegions, rules: FactRules, known: Facts) -> Facts:
     """`known`, with what this frame adds."""
     tokens = _count(view.extract(rules.turn_tokens))
     return Facts(
-        model=short(view.extract(rules.model)) or known.model,
-        session_id=short("".join(view.extract(rules.session_id).split())) or known.session_id,
+        model=short_description(view.extract(rules.model)) or known.model,
+        session_id=short_description("".join(view.extract(rules.session_id).split())) or known.session_id,
         turn_tokens=known.turn_tokens if tokens is None else tokens,
     )
 

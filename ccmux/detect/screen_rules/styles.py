@@ -6,13 +6,13 @@ from ccmux.terminal.frame import Colour, StyleRun
 
 _PALETTE_GREYS = frozenset({7, 8, 59, 102, 145, *range(239, 251)})
 _PALETTE_NEUTRALS = frozenset({0, 15, 16, 188, 231, *range(232, 256)}) | _PALETTE_GREYS
-_TINT = 24
+_MAX_GREY_SPREAD = 24
 """Red, green and blue that differ by no more than this make a grey."""
 
 
 def _neutral(colour: Colour) -> bool:
     if isinstance(colour, tuple):
-        return max(colour) - min(colour) <= _TINT
+        return max(colour) - min(colour) <= _MAX_GREY_SPREAD
     return colour is None or colour in _PALETTE_NEUTRALS
 
 

@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
 from ccmux.detect.evidence.reading import Reading
-from ccmux.detect.screen_rules.matching import Activities, ScreenMatch, read_draft, read_facts, short, sight
+from ccmux.detect.screen_rules.matching import (
+    Activities,
+    ScreenMatch,
+    match_rules,
+    read_draft,
+    read_facts,
+    short_description,
+)
 from ccmux.detect.screen_rules.regions import ScreenRegions, SearchCache
 from ccmux.detect.screen_rules.side_panels import main_pane
 from ccmux.detect.sources.self_reports import clears, status_reading
@@ -19,17 +26,17 @@ from ccmux.rules.schema import TIMED_REGIONS
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
-_OPENING = 2.0
+_MENU_OPENS_S = 2.0
 """Seconds in which a menu has surely opened."""
-_JUST = 1.0
-_ENOUGH = 256
+_RECENT_S = 1.0
+_MAX_TYPED_BYTES = 256
 
 _NOT_TEXT = re.compile(rb"\x1b(?:\[[\d;:]*.|O?.)|[\x00-\x1f\x7f]")
 _ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
 
 
 class InputBoxActivity:
-    """Keys count only while the box is shown, since elsewhere they may be a password."""
+    """What was lately typed into the agent's input box. Other keys are not kept, since they may be a password."""
 
     def __init__(self) -> None:
         self.draft: str | None = None
@@ -47,9 +54,11 @@ class InputBoxActivity:
         if self.draft is None:
             self._key_at = -inf
             return False
-        self._undrawn = (self._undrawn + _NOT_TEXT.sub(b"", data[:_ENOUGH]).decode(errors="replace"))[:_ENOUGH]
+        self._undrawn = (self._undrawn + _NOT_TEXT.sub(b"", data[:_MAX_TYPED_BYTES]).decode(errors="replace"))[
+            :_MAX_TYPED_BYTES
+        ]
         self._key_at, self._draft_at_key = now, self.draft + self._undrawn
-        submits = bool(self._draft_at_key and _ENTER.search(data[-_ENOUGH:]))
+        submits = bool(self._draft_at_key and _ENTER.search(data[-_MAX_TYPED_BYTES:]))
         if submits:
             self._sent_at, self._sent, self._closed_at = now, self._draft_at_key, -inf
         return submits
@@ -59,12 +68,12 @@ class InputBoxActivity:
             if self.opened_with is not None:
                 self._closed_at, self._closed = now, self.opened_with
             self.opened_with = None
-        elif self.draft is not None and now - self._key_at < _OPENING:
+        elif self.draft is not None and now - self._key_at < _MENU_OPENS_S:
             self.opened_with = self._draft_at_key
         self.draft, self._undrawn = draft, ""
 
     def just_typed(self, now: float) -> bool:
-        return now - self._any_key_at < _JUST
+        return now - self._any_key_at < _RECENT_S
 
     def sized(self, cols: int, rows: int, now: float) -> None:
         if self._size not in (None, (cols, rows)):
@@ -72,47 +81,47 @@ class InputBoxActivity:
         self._size = cols, rows
 
     @property
-    def just_until(self) -> float:
-        """When the brief regions are all gone."""
-        return max(self._sent_at, self._closed_at, self._resized_at) + _JUST
+    def timed_regions_until(self) -> float:
+        """When the `just_…` regions have all run out."""
+        return max(self._sent_at, self._closed_at, self._resized_at) + _RECENT_S
 
     def regions(self, now: float) -> dict[str, str | None]:
         return {
             "draft": self.draft,
             "opened_with": self.opened_with,
-            "just_sent": self._sent if now - self._sent_at < _JUST else None,
-            "just_closed": self._closed if now - self._closed_at < _JUST else None,
-            "just_resized": "" if now - self._resized_at < _JUST else None,
+            "just_sent": self._sent if now - self._sent_at < _RECENT_S else None,
+            "just_closed": self._closed if now - self._closed_at < _RECENT_S else None,
+            "just_resized": "" if now - self._resized_at < _RECENT_S else None,
         }
 
 
-_REDRAW = 0.5
+_KEY_REDRAW_S = 0.5
 """Seconds in which an agent has surely drawn the effect of a key."""
-_DRAWING = 0.08
+_DIALOG_DRAW_S = 0.08
 """A report runs just ahead of its dialog. Waiting this long lets the first event carry the options."""
 
 
-class Memory(Struct):
-    """What a frame cannot show again."""
+class AgentMemory(Struct):
+    """What cannot be read from the screen again. The keeper holds it, so the field names must stay."""
 
     report: Reading | None = None
     shown: Reading | None = None
-    """What the screen said when it last said anything."""
+    """The reading of the latest frame that showed a state."""
     said: str = ""
     """The turn's latest description."""
     facts: Facts = Facts()
     error_seen_until: float = -inf
-    """The user has typed since the error, so that it counts for nothing until this time."""
+    """The user has typed since the error, so it is ignored until this time."""
 
 
 class AgentTracker:
-    """A `Tracker` that needs nothing but a pattern file."""
+    """A `Tracker` that needs nothing but an agent's rule file."""
 
     def __init__(self, rules: AgentRules) -> None:
         self._rules = rules
-        self._memory = Memory()
-        self._sighting: ScreenMatch | None = None
-        self._prompt = InputBoxActivity()
+        self._memory = AgentMemory()
+        self._match: ScreenMatch | None = None
+        self._input_box = InputBoxActivity()
         self._activities = Activities(rules.activities)
         self._searches = SearchCache()
         self._lines: tuple[str, ...] = ()
@@ -120,13 +129,13 @@ class AgentTracker:
         self._dialog_due = -inf
 
     def observe(self, observation: Observation, now: float) -> None:
-        self._catch_up(now)
+        self._expire_matches(now)
         if isinstance(observation, Frame):
-            self._see(observation, now)
+            self._note_frame(observation, now)
         elif isinstance(observation, StatusReport):
-            self._hear(observation.payload, now)
+            self._note_report(observation.payload, now)
         elif isinstance(observation, Typed) and is_key(observation.data):
-            self._feel(observation.data, now)
+            self._note_key(observation.data, now)
 
     def reading(self, now: float) -> Reading | None:
         verdict = self._verdict(now)
@@ -134,7 +143,7 @@ class AgentTracker:
             return None
         if verdict.state is State.ERROR and now < self._memory.error_seen_until:
             verdict = replace(verdict, state=State.IDLE, description="", why=f"{verdict.why}, and the user has typed")
-        return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._prompt.draft)
+        return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._input_box.draft)
 
     def evidence(self, now: float) -> list[Reading]:
         return [reading for reading in (self._memory.report, self._screen(now)) if reading]
@@ -143,7 +152,7 @@ class AgentTracker:
         return self._memory.facts
 
     def deadline(self, now: float) -> float | None:
-        times = (self._memory.error_seen_until, self._sighting.until if self._sighting else inf, self._dialog_due)
+        times = (self._memory.error_seen_until, self._match.until if self._match else inf, self._dialog_due)
         return min((at for at in times if now < at < inf), default=None)
 
     def save(self) -> bytes:
@@ -151,88 +160,88 @@ class AgentTracker:
 
     def restore(self, saved: bytes) -> None:
         try:
-            self._memory = msgspec.msgpack.decode(saved, type=Memory)
+            self._memory = msgspec.msgpack.decode(saved, type=AgentMemory)
         except msgspec.DecodeError:
             # Another release wrote it. The screen is enough to go on with.
-            self._memory = Memory()
+            self._memory = AgentMemory()
 
-    def _see(self, frame: Frame, now: float) -> None:
+    def _note_frame(self, frame: Frame, now: float) -> None:
         memory, was = self._memory, self._memory.shown
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
-        self._prompt.sized(frame.cols, len(frame.lines), now)
-        if self._prompt.just_typed(now):
+        self._input_box.sized(frame.cols, len(frame.lines), now)
+        if self._input_box.just_typed(now):
             self._searches.forget_styles()
         view = ScreenRegions(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
-        self._prompt.shown(read_draft(view, self._rules.draft), now)
-        view.define(was=was.state.value if was else None, said=memory.said, **self._prompt.regions(now))
-        sighting = self._activities.refine(sight(view, self._rules), view, now)
-        self._adopt(sighting and self._with_expiry(sighting, view, now))
+        self._input_box.shown(read_draft(view, self._rules.draft), now)
+        view.define(was=was.state.value if was else None, said=memory.said, **self._input_box.regions(now))
+        match = self._activities.refine(match_rules(view, self._rules), view, now)
+        self._set_match(match and self._with_expiry(match, view, now))
         memory.facts = read_facts(view, self._rules.facts, memory.facts)
 
-    def _with_expiry(self, sighting: ScreenMatch, view: ScreenRegions, now: float) -> ScreenMatch:
-        rule = sighting.rule
+    def _with_expiry(self, match: ScreenMatch, view: ScreenRegions, now: float) -> ScreenMatch:
+        rule = match.rule
         if rule.lasts is not None:
             at_rest = ScreenMatch(rule, State.IDLE, "", f"rule {rule.name!r} ran out", sure=False)
-            return replace(sighting, until=self._changed_at + rule.lasts, then=at_rest)
+            return replace(match, until=self._changed_at + rule.lasts, then=at_rest)
         if rule.when.keys() & TIMED_REGIONS:
             view.define(**dict.fromkeys(TIMED_REGIONS))
-            then = self._activities.refine(sight(view, self._rules), view, now)
-            return replace(sighting, until=self._prompt.just_until, then=then)
-        return sighting
+            then = self._activities.refine(match_rules(view, self._rules), view, now)
+            return replace(match, until=self._input_box.timed_regions_until, then=then)
+        return match
 
-    def _catch_up(self, now: float) -> None:
-        while self._sighting and now >= self._sighting.until:
-            self._adopt(self._sighting.then)
+    def _expire_matches(self, now: float) -> None:
+        while self._match and now >= self._match.until:
+            self._set_match(self._match.then)
 
-    def _adopt(self, sighting: ScreenMatch | None) -> None:
-        self._sighting, memory = sighting, self._memory
-        if sighting is None or sighting.state is None:
+    def _set_match(self, match: ScreenMatch | None) -> None:
+        self._match, memory = match, self._memory
+        if match is None or match.state is None:
             return
-        if sighting.state.busy:
+        if match.state.busy:
             memory.error_seen_until = -inf
             if memory.shown and same_kind(memory.shown.state, State.IDLE):
                 memory.facts = replace(memory.facts, turn_tokens=None)
-        memory.said = "" if sighting.state is State.IDLE else sighting.description or memory.said
+        memory.said = "" if match.state is State.IDLE else match.description or memory.said
         memory.shown = Reading(
-            state=sighting.state,
-            description=sighting.description,
+            state=match.state,
+            description=match.description,
             confidence=self._rules.confidence,
             source="screen",
-            why=sighting.why,
-            dialog=sighting.dialog,
+            why=match.why,
+            dialog=match.dialog,
         )
 
-    def _hear(self, payload: str, now: float) -> None:
+    def _note_report(self, payload: str, now: float) -> None:
         report, ignored = status_reading(payload), self._rules.ignore_reports
         if clears(payload) or (report and ignored and ignored.search(report.description)):
             self._memory.report = None
         elif report:
-            self._memory.report = replace(report, description=short(report.description))
-            self._dialog_due = now + _DRAWING if report.dialog else -inf
+            self._memory.report = replace(report, description=short_description(report.description))
+            self._dialog_due = now + _DIALOG_DRAW_S if report.dialog else -inf
             if report.state.busy:
                 self._memory.error_seen_until = -inf
 
-    def _feel(self, data: bytes, now: float) -> None:
-        submits = self._prompt.typed(data, now)
+    def _note_key(self, data: bytes, now: float) -> None:
+        submits = self._input_box.typed(data, now)
         if (verdict := self._verdict(now)) and verdict.state is State.ERROR:
             # The next turn may fail before any frame shows it busy.
-            self._memory.error_seen_until = now + _REDRAW if submits else inf
+            self._memory.error_seen_until = now + _KEY_REDRAW_S if submits else inf
 
     def _screen(self, now: float) -> Reading | None:
-        self._catch_up(now)
+        self._expire_matches(now)
         shown = self._memory.shown
-        if self._sighting is None or shown is None:
+        if self._match is None or shown is None:
             return None
-        if self._sighting.state:
+        if self._match.state:
             return shown
         # Keys would go to whatever covers the dialog.
         dialog = shown.dialog and replace(shown.dialog, keys=((),) * len(shown.dialog.keys), dismiss=())
-        return replace(shown, dialog=dialog, why=f"{shown.why}, kept by {self._sighting.why}")
+        return replace(shown, dialog=dialog, why=f"{shown.why}, kept by {self._match.why}")
 
     @property
     def _screen_is_sure(self) -> bool:
-        return self._sighting is not None and self._sighting.sure
+        return self._match is not None and self._match.sure
 
     def _verdict(self, now: float) -> Reading | None:
         screen, report = self._screen(now), self._memory.report
@@ -240,8 +249,8 @@ class AgentTracker:
             return screen
         if screen and (screen.state is report.state or (screen.state.busy and report.state.busy)):
             # The screen says more than `working`, and a report's message goes on naming a tool that has ended.
-            return credited(report if report.state is State.ERROR and report.description else screen, report)
-        if screen and self._sighting and self._screen_is_sure and (screen.dialog or self._sighting.rule.overrules):
+            return confirmed_by(report if report.state is State.ERROR and report.description else screen, report)
+        if screen and self._match and self._screen_is_sure and (screen.dialog or self._match.rule.overrules):
             return screen
         if screen and screen.state.busy and now < self._dialog_due:
             return screen
@@ -253,8 +262,8 @@ def same_kind(one: State, other: State) -> bool:
     return one is other or (one.busy and other.busy) or {one, other} == {State.IDLE, State.ERROR}
 
 
-def credited(reading: Reading, witness: Reading) -> Reading:
-    """`reading`, with the standing of a better source that agrees with it."""
-    if reading is witness:
+def confirmed_by(reading: Reading, better: Reading) -> Reading:
+    """`reading`, with the confidence and the name of a better source that agrees with it."""
+    if reading is better:
         return reading
-    return replace(reading, confidence=witness.confidence, source=witness.source, why=f"{witness.why}; {reading.why}")
+    return replace(reading, confidence=better.confidence, source=better.source, why=f"{better.why}; {reading.why}")

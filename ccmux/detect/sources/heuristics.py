@@ -1,4 +1,4 @@
-"""The bottom of the ladder: guesses about a program that no rules cover.
+"""Guesses the state of a program that no rules cover. Every other source ranks higher.
 
 Events are stored, and the screen may hold what the user typed, so a description names a program and nothing else.
 """
@@ -6,17 +6,18 @@ Events are stored, and the screen may hold what the user typed, so a description
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from math import inf
 
 from ccmux.detect.evidence.commands import Command
 from ccmux.detect.evidence.lines import Echo, at_prompt, has_enter
-from ccmux.detect.evidence.reading import BY_ACTIVITY, BY_HEURISTIC, TTL, Reading, decayed
+from ccmux.detect.evidence.reading import BY_ACTIVITY, HEURISTIC_CONFIDENCE, Reading, decayed
+from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
-_NEVER = float("-inf")
-_SILENT_INSTALL = 60.0
-"""Nobody looks at the processes of a silent session, so what was last seen of them cannot hold for ever."""
-_LONGEST_BEAT = 10.0
+_MAX_SILENT_INSTALL_S = 60.0
+"""The processes of a silent session are not polled, so the installer that was last seen may have ended."""
+_MAX_REFRESH_INTERVAL_S = 10.0
 
 _SPINNER = re.compile(r"[⠁-⣿◐-◓◴-◷◰-◳◜-◟▖▘▝▗▁-█░-▓·✢✳✶✻✽✸✹✺🌑-🌘🕐-🕛⏳⌛]|(?<![^\s\[(.])[-\\|/](?![^\s\])])")
 _INSTALLS = re.compile(
@@ -37,13 +38,13 @@ class Heuristics:
         self._drafting = False
         self._program = ""
         self._installer: str | None = None
-        self._installing_until = _NEVER
+        self._installing_until = -inf
         self._printed_installer = ""
-        self._printed_until = _NEVER
-        self._spinner_until = _NEVER
+        self._printed_until = -inf
+        self._spinner_until = -inf
         self._bursts: list[float] = []
-        self.output_at = _NEVER
-        self._output_until = _NEVER
+        self.output_at = -inf
+        self._output_until = -inf
 
     def typed(self, data: bytes, now: float) -> None:
         self._echo.typed(data, now)
@@ -55,7 +56,7 @@ class Heuristics:
     def foreground(self, commands: Sequence[Command], now: float) -> None:
         self._program = commands[0].program if commands and not commands[0].is_interactive_shell else ""
         self._installer = next((name for command in commands if (name := command.installer)), None)
-        self._installing_until = now + _SILENT_INSTALL if self._installer else _NEVER
+        self._installing_until = now + _MAX_SILENT_INSTALL_S if self._installer else -inf
 
     def read(self, frame: Frame, now: float) -> None:
         last, self._frame = self._frame, frame
@@ -65,15 +66,15 @@ class Heuristics:
         self._drafting = False
         self._prompt = frame.before_cursor if at_prompt(frame) else None
         if self._prompt:
-            self._spinner_until = self._printed_until = self._output_until = _NEVER
+            self._spinner_until = self._printed_until = self._output_until = -inf
         elif is_output:
             self._note_output(now)
             if self._installer:
-                self._installing_until = now + _SILENT_INSTALL
+                self._installing_until = now + _MAX_SILENT_INSTALL_S
             if last and _spins(last, frame):
-                self._spinner_until = now + TTL
+                self._spinner_until = now + STATUS_TTL_S
             if not frame.alternate and (name := _printed_installer(frame)):
-                self._printed_installer, self._printed_until = name, now + TTL
+                self._printed_installer, self._printed_until = name, now + STATUS_TTL_S
 
     def resume(self, frame: Frame, now: float, *, busy: bool) -> None:
         """Starts from a screen that was drawn earlier, and so is not output."""
@@ -83,12 +84,12 @@ class Heuristics:
             self._note_output(now)
 
     def _note_output(self, now: float) -> None:
-        # A program that prints on a slow, steady beat, as top does, would else flip between active and idle for ever.
-        if now - self.output_at > TTL:
+        # A program that prints at a slow, steady rate, as top does, must not flip between active and idle.
+        if now - self.output_at > STATUS_TTL_S:
             self._bursts = [*self._bursts[-2:], now]
         gaps = [later - earlier for earlier, later in pairwise(self._bursts)]
-        steady = len(gaps) == 2 and max(gaps) < min(_LONGEST_BEAT, 1.25 * min(gaps))
-        self.output_at, self._output_until = now, now + (1.5 * max(gaps) if steady else TTL)
+        steady = len(gaps) == 2 and max(gaps) < min(_MAX_REFRESH_INTERVAL_S, 1.25 * min(gaps))
+        self.output_at, self._output_until = now, now + (1.5 * max(gaps) if steady else STATUS_TTL_S)
 
     def evidence(self, now: float) -> list[Reading]:
         """Never empty: the last is always a verdict on output or quiet."""
@@ -121,7 +122,7 @@ class Heuristics:
 
 def _guess(state: State, description: str, why: str, until: float | None) -> Reading:
     return Reading(
-        state=state, description=description, confidence=BY_HEURISTIC, source="heuristic", why=why, until=until
+        state=state, description=description, confidence=HEURISTIC_CONFIDENCE, source="heuristic", why=why, until=until
     )
 
 

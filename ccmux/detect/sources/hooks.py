@@ -12,21 +12,21 @@ from msgspec.structs import replace
 from ccmux.base.text import to_wire
 from ccmux.detect.evidence.observations import HookCall, Observation
 from ccmux.detect.evidence.reading import SAYS_SO, Dialog, Reading
-from ccmux.detect.screen_rules.matching import short
-from ccmux.detect.sources.agent_tracker import AgentTracker, credited, same_kind
+from ccmux.detect.screen_rules.matching import short_description
+from ccmux.detect.sources.agent_tracker import AgentTracker, confirmed_by, same_kind
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.schema import HookRules
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
-_REMEMBERED = 32
-_TOGETHER = 1.0
+_MAX_CALLS = 32
+_PARALLEL_TOOLS_S = 1.0
 """Tools that start within this many seconds may run side by side."""
-_LONGEST_SUBJECT = 16_384
+_MAX_SUBJECT_CHARS = 16_384
 _TOOL_ENDS = ("PostToolUse", "PostToolUseFailure")
 
 
-class Call(Struct, frozen=True):
+class LoggedHookCall(Struct, frozen=True):
     at: float
     event: str
     tool_use_id: str
@@ -36,7 +36,7 @@ class Call(Struct, frozen=True):
 class HookLog(Struct):
     """The calls of the current turn, in the order in which they began."""
 
-    calls: list[Call] = []
+    calls: list[LoggedHookCall] = []
     session_id: str = ""
 
     def add(self, hook: HookCall, rules: HookRules) -> None:
@@ -50,14 +50,18 @@ class HookLog(Struct):
         if session_id not in ("", self.session_id) or (payload.get("agent_id") and event != "PermissionRequest"):
             return
         if reading := _reading(event, payload, rules):
-            insort(self.calls, Call(hook.at, event, _text(payload, "tool_use_id"), reading), key=lambda call: call.at)
-            del self.calls[:-_REMEMBERED]
+            insort(
+                self.calls,
+                LoggedHookCall(hook.at, event, _text(payload, "tool_use_id"), reading),
+                key=lambda call: call.at,
+            )
+            del self.calls[:-_MAX_CALLS]
 
     def end_turn(self, now: float) -> None:
         """The agent is at rest. No hook says so after Esc or a refusal."""
         self.calls = [call for call in self.calls if call.at > now or _at_rest(call.reading.state)]
 
-    def latest(self) -> Call | None:
+    def latest(self) -> LoggedHookCall | None:
         ended = {call.tool_use_id for call in self.calls if call.event in _TOOL_ENDS}
         calls = [call for call in self.calls if call.event != "PreToolUse" or call.tool_use_id not in ended]
         if calls and calls[-1].event in _TOOL_ENDS:
@@ -73,13 +77,13 @@ class HookLog(Struct):
         since_a_tool_ended = takewhile(lambda call: call.event not in _TOOL_ENDS, reversed(self.calls))
         return sum(call.event == "PermissionRequest" for call in since_a_tool_ended) == 1 and len(self._running()) <= 1
 
-    def _running(self) -> list[Call]:
+    def _running(self) -> list[LoggedHookCall]:
         ended = {call.tool_use_id for call in self.calls if call.event in _TOOL_ENDS}
-        running: list[Call] = []
+        running: list[LoggedHookCall] = []
         for call in self.calls:
             if call.event == "PreToolUse":
                 # A tool that is refused, or whose hook is lost, never ends.
-                running = [other for other in running if call.at - other.at < _TOGETHER]
+                running = [other for other in running if call.at - other.at < _PARALLEL_TOOLS_S]
                 running += [] if call.tool_use_id in ended else [call]
             elif call.event == "UserPromptSubmit" or _at_rest(call.reading.state):
                 running.clear()
@@ -114,7 +118,7 @@ def _reading(event: str, payload: dict[str, Any], rules: HookRules) -> Reading |
             return None
     return Reading(
         state=state,
-        description=short(description[:_LONGEST_SUBJECT]),
+        description=short_description(description[:_MAX_SUBJECT_CHARS]),
         confidence=SAYS_SO,
         source="hook",
         why=f"hook {event}",
@@ -126,7 +130,7 @@ def _subject(arguments: object, rules: HookRules) -> tuple[str, str]:
     """What a tool acts on, in full and in brief."""
     if isinstance(arguments, dict):
         for key in (*rules.path_keys, *rules.subject_keys):
-            if subject := _text(arguments, key)[:_LONGEST_SUBJECT]:
+            if subject := _text(arguments, key)[:_MAX_SUBJECT_CHARS]:
                 return subject, subject.rpartition("/")[2] if key in rules.path_keys else subject
     return "", ""
 
@@ -141,21 +145,21 @@ def _text(fields: dict[str, Any], key: str) -> str:
 
 
 class HookTracker(AgentTracker):
-    """A hook decides only what the screen hides.
+    """Adds hook calls to an `AgentTracker`. A hook decides the state only where the screen does not show it.
 
     No hook fires on Esc, a refusal or an approval; a user's own hook can answer a request or prolong a turn; and any
     hook can be late. So where the screen is sure, a hook can only agree with it and name the tool exactly.
     """
 
-    def __init__(self, rules: AgentRules, words: HookRules) -> None:
+    def __init__(self, rules: AgentRules, hook_rules: HookRules) -> None:
         super().__init__(rules)
-        self._words = words
+        self._hook_rules = hook_rules
         self._hooks = HookLog()
         self._sure_until = -inf
 
     def observe(self, observation: Observation, now: float) -> None:
         if isinstance(observation, HookCall):
-            self._hooks.add(observation, self._words)
+            self._hooks.add(observation, self._hook_rules)
             return
         before, was_sure = self._memory.shown, self._screen_is_sure
         super().observe(observation, now)
@@ -187,18 +191,18 @@ class HookTracker(AgentTracker):
         if call is None:
             return verdict
         hook = call.reading
-        is_news = not self._screen_is_sure and call.at > self._sure_until
+        hook_is_newer = not self._screen_is_sure and call.at > self._sure_until
         if verdict is None:
             # A screen that no rule knows may be a dialog, whatever the last hook said.
-            return hook if is_news and hook.state is not State.IDLE else None
+            return hook if hook_is_newer and hook.state is not State.IDLE else None
         if verdict.dialog:
             return self._with_request(verdict, verdict.dialog, hook)
         if verdict.state is hook.state or (not self._screen_is_sure and verdict.state.busy and hook.state.busy):
             # The screen's words come first, so that a late hook does not reword the state.
             own = verdict.description if verdict.state is hook.state else ""
             merged = replace(verdict, state=hook.state, description=own or hook.description)
-            return merged if verdict.source == "status" else credited(merged, hook)
-        return hook if is_news and verdict.source != "status" else verdict
+            return merged if verdict.source == "status" else confirmed_by(merged, hook)
+        return hook if hook_is_newer and verdict.source != "status" else verdict
 
     def _with_request(self, verdict: Reading, dialog: Dialog, hook: Reading) -> Reading:
         """The hook has a command as it was written, where the screen has it wrapped or scrolled away."""
@@ -209,4 +213,4 @@ class HookTracker(AgentTracker):
         if not letters and self._hooks.one_request() and hook.dialog:
             subject = hook.dialog.subject
         verdict = replace(verdict, dialog=replace(dialog, subject=subject))
-        return credited(verdict, hook) if hook.dialog and verdict.source != "status" else verdict
+        return confirmed_by(verdict, hook) if hook.dialog and verdict.source != "status" else verdict

@@ -1,4 +1,4 @@
-"""The top of the ladder: what a program, or a tool beside it, says of its own state."""
+"""What a program reports of its own state: by OSC 7501, in a status line, or in the shared status file."""
 
 import base64
 
@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import FileEntry, Observation, StatusLine, StatusReport, Typed
-from ccmux.detect.evidence.reading import SAYS_SO, TTL, Dialog, Reading, decayed
+from ccmux.detect.evidence.reading import SAYS_SO, Dialog, Reading, decayed
+from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 from ccmux.terminal.parse.status_lines import KEYWORD
 
-LONGEST_REPORT = 4096
-LONGEST_MESSAGE = 200
+_MAX_REPORT_CHARS = 4096
+_MAX_MESSAGE_CHARS = 200
 _REPORTED_STATES = {
     "idle": State.IDLE,
     "done": State.IDLE,
@@ -24,7 +25,7 @@ _REPORTED_STATES = {
 
 
 def status_reading(payload: str) -> Reading | None:
-    """What a report says of the program itself; None for a child's record, `clear` or nonsense."""
+    """The reading in an OSC 7501 payload; None if it is about a subtask, is `clear`, or is malformed."""
     pairs = _pairs(payload)
     state = _REPORTED_STATES.get(pairs.get("state", ""))
     if state is None or pairs.get("id"):
@@ -36,7 +37,7 @@ def status_reading(payload: str) -> Reading | None:
         dialog = Dialog(kind=kind if kind in ("permission", "question") else "other", question=message)
     return Reading(
         state=state,
-        description=one_line(message, LONGEST_MESSAGE),
+        description=one_line(message, _MAX_MESSAGE_CHARS),
         confidence=SAYS_SO,
         source="status",
         why=f"OSC 7501 says {pairs['state']}",
@@ -51,7 +52,7 @@ def clears(payload: str) -> bool:
 
 
 def _pairs(payload: str) -> dict[str, str]:
-    if len(payload) > LONGEST_REPORT:
+    if len(payload) > _MAX_REPORT_CHARS:
         return {}
     pairs = (pair.partition("=") for pair in payload.split(":"))
     return {key.strip(): value.strip() for key, _, value in pairs}
@@ -96,8 +97,8 @@ class SelfReports(Struct):
         """The file's entry and the status line, while they hold."""
         return [found for found in (self._entry(), self.line) if found and (found.until is None or now < found.until)]
 
-    def lapsed(self, now: float) -> tuple[float, Reading] | None:
-        """When the latest claim with a TTL ran out, and what is left of it."""
+    def expired(self, now: float) -> tuple[float, Reading] | None:
+        """When the latest report with a time limit ran out, and the reading that replaces it."""
         ended = [(r.until, r) for r in (self._entry(), self.line) if r and r.until is not None and r.until <= now]
         until, reading = max(ended, key=lambda pair: pair[0], default=(0.0, None))
         return (until, decayed(reading)) if reading else None
@@ -131,5 +132,5 @@ def _line_reading(text: str, now: float) -> Reading | None:
         confidence=SAYS_SO,
         source="status",
         why=f"a {KEYWORD} line",
-        until=None if state is State.AWAITING_CONFIRMATION else now + TTL,
+        until=None if state is State.AWAITING_CONFIRMATION else now + STATUS_TTL_S,
     )

@@ -62,7 +62,7 @@ class ToolTracker(ScreenTracker):
         self._prompt = ""
         """The prompt that the user is typing at. What follows it is theirs, and no evidence."""
         self._drafting = False
-        self._verdicts: dict[str, Reading | None] = {}
+        self._line_cache: dict[str, Reading | None] = {}
 
     def observe(self, observation: Observation, now: float) -> None:
         if isinstance(observation, Typed):
@@ -90,15 +90,15 @@ class ToolTracker(ScreenTracker):
         self._reading = found
 
     def _newest(self, frame: Frame) -> tuple[int, Reading | None]:
-        known, self._verdicts = self._verdicts, {}
+        known, self._line_cache = self._line_cache, {}
         for row in reversed(range(self._old.count(frame), len(frame.lines))):
             if line := line_at(frame, row):
-                found = self._verdicts[line] = known[line] if line in known else self._judge(line)
+                found = self._line_cache[line] = known[line] if line in known else self._match_line(line)
                 if found:
                     return row, found
         return 0, None
 
-    def _judge(self, line: str) -> Reading | None:
+    def _match_line(self, line: str) -> Reading | None:
         for state, pattern in self._patterns:
             if match := pattern.search(line):
                 return Reading(

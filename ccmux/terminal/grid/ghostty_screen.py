@@ -16,9 +16,9 @@ from ccmux.terminal.modes import AUTOWRAP
 
 # History is limited in bytes and dropped a page at a time, so a little more than was asked for is kept, and hidden.
 # A limit in rows would be exact, but makes scrolling six times slower.
-_BYTES_A_CELL = 9
+_BYTES_PER_CELL = 9
 _SPARE_BYTES = 768 * 1024
-_WIDEST_FULL_HISTORY = 320
+_MAX_HISTORY_COLS = 320
 _ROWS_READ_BY_CELL = 50
 
 _grid_ref = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
@@ -41,7 +41,7 @@ class GhosttyScreen:
         self._selection = init_sized("GhosttySelection")
         self._options = init_sized("GhosttyFormatterTerminalOptions")
         self._options.selection = self._selection
-        self._render: _Render | None = None
+        self._render: _RenderState | None = None
 
     def feed(self, data: bytes) -> None:
         _write(self._handle, data, len(data))
@@ -75,7 +75,7 @@ class GhosttyScreen:
         return Cursor(x, y, read_style(style)._replace(link=link), pending_wrap)
 
     def saved_cursor(self) -> Cursor:
-        with self._excursion(b"\x1b]8;;\x1b\\\x1b8", b""):
+        with self._temporarily(b"\x1b]8;;\x1b\\\x1b8", b""):
             return self.cursor()
 
     def lines(self) -> list[str]:
@@ -87,7 +87,7 @@ class GhosttyScreen:
 
     def grid(self) -> Sequence[Row]:
         if self._render is None:
-            self._render = _Render(self.cols, self.rows)
+            self._render = _RenderState(self.cols, self.rows)
         for y, raw_cells in self._render.changes(self._handle):
             self._render.grid[y] = read_row(self._ref(_ACTIVE, 0, y), raw_cells)
         return self._render.grid[:]
@@ -98,7 +98,7 @@ class GhosttyScreen:
             yield
         else:
             # Mode 47 clears nothing. It overwrites the main screen's cursor, which mode 1049 has saved.
-            with self._excursion(b"\x1b[?47l", b"\x1b[?47h"):
+            with self._temporarily(b"\x1b[?47l", b"\x1b[?47h"):
                 yield
 
     def history(self, count: int) -> tuple[bytes, Row | None]:
@@ -140,7 +140,7 @@ class GhosttyScreen:
             span *= 16
 
     def _limit_history(self, cols: int) -> None:
-        size = (self._history + self.rows) * (min(cols, _WIDEST_FULL_HISTORY) + 1) * _BYTES_A_CELL + _SPARE_BYTES
+        size = (self._history + self.rows) * (min(cols, _MAX_HISTORY_COLS) + 1) * _BYTES_PER_CELL + _SPARE_BYTES
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.NULL)
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, ffi.new("size_t*", size))
 
@@ -156,8 +156,8 @@ class GhosttyScreen:
             self.feed(cursor.draw(self.row(cursor.y)).encode())
 
     @contextmanager
-    def _excursion(self, there: bytes, back: bytes) -> Iterator[None]:
-        """The C interface shows only the state in force, and a copy of the terminal costs as much as its history."""
+    def _temporarily(self, there: bytes, back: bytes) -> Iterator[None]:
+        """Feeds `there`, and afterwards `back`. The C interface shows only the current state, and a copy is slow."""
         cursor = self.cursor()
         back += b"\x1b[m\x1b]8;;\x1b\\" + cursor.draw(self.row(cursor.y)).encode()
         self.feed(there)
@@ -204,7 +204,7 @@ class GhosttyScreen:
             lib.ghostty_formatter_free(formatter[0])
 
 
-class _Render:
+class _RenderState:
     """Ghostty's render state, which knows the rows that changed since it was last asked."""
 
     def __init__(self, cols: int, rows: int) -> None:

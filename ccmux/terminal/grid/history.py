@@ -58,9 +58,9 @@ def _wrap(line: Row, cols: int) -> Iterator[tuple[int, Row]]:
 
 
 # On average, so that a flood of very colourful rows costs rows and not memory.
-_BYTES_A_ROW = 900
+_BYTES_PER_ROW = 900
 _SPARE_BYTES = 1 << 16
-_LONGEST_LINE = 200
+_MAX_LINE_ROWS = 200
 
 
 class History:
@@ -84,7 +84,7 @@ class History:
             self._drawn.append(self._newest.draw_before(row).encode())
             self._size += len(self._drawn[-1])
         self._newest = row
-        while len(self._drawn) >= self._limit or self._size > self._limit * _BYTES_A_ROW + _SPARE_BYTES:
+        while len(self._drawn) >= self._limit or self._size > self._limit * _BYTES_PER_ROW + _SPARE_BYTES:
             self._size -= len(self._drawn.popleft())
 
     def last(self, count: int) -> tuple[bytes, Row | None]:
@@ -103,7 +103,7 @@ class History:
         take a second, but from now on they are drawn so that a terminal of any width wraps them by itself.
         """
         taken: list[Row] = []
-        while self._newest is not None and len(taken) < count + _LONGEST_LINE * self._newest.wrapped:
+        while self._newest is not None and len(taken) < count + _MAX_LINE_ROWS * self._newest.wrapped:
             taken.append(self._newest)
             self._newest = None
             if self._drawn:

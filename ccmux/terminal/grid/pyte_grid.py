@@ -1,4 +1,4 @@
-"""pyte's screen, mended.
+"""pyte's screen, with its faults fixed.
 
 pyte moves the cursor. The cells are kept here instead, because its own know neither dim text, links, wide
 characters cut in half, wrapped lines nor an alternate screen.
@@ -17,7 +17,7 @@ from ccmux.terminal.grid.history import History
 from ccmux.terminal.grid.row import Cursor, Row
 from ccmux.terminal.grid.style import PLAIN, Style
 
-MARKS_A_CELL = 64
+_MAX_MARKS_PER_CELL = 64
 
 _NARROW_RUN_OR_OTHER = re.compile(r"([ -~¡-¬®-˿─-▟]+)|(.)")
 
@@ -213,7 +213,7 @@ class PyteGrid(pyte.Screen):
         cells = self.grid[self.cursor.y].cells
         x = self.cursor.x - (not self.pending_wrap)
         x -= not cells[x]
-        if x >= 0 and cells[x] != " " and len(cells[x]) <= MARKS_A_CELL:
+        if x >= 0 and cells[x] != " " and len(cells[x]) <= _MAX_MARKS_PER_CELL:
             cells[x] += mark
 
     def _wrap(self) -> None:

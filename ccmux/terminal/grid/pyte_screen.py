@@ -23,7 +23,7 @@ _METHODS = {
     **{f"\x1b{final}": name for final, name in (Stream.escape | {"E": "next_line", "#8": "alignment_display"}).items()},
     **{f"\x1b[{final}": name for final, name in (Stream.csi | {"S": "scroll_up", "T": "scroll_down"}).items()},
 }
-_SMALLEST_SLICE, _LARGEST_SLICE, _TOKENS_A_SLICE = 512, 8192, 600
+_MIN_SLICE_BYTES, _MAX_SLICE_BYTES, _TOKENS_PER_SLICE = 512, 8192, 600
 _KEEP_A_PENDING_WRAP = {"tab", "scroll_up", "scroll_down", "insert_lines", "delete_lines", "save_cursor"}
 
 
@@ -48,8 +48,8 @@ class PyteScreen:
                 grid.pen = grid.pen._replace(link=token[3])
             else:
                 _action(token[4])(grid)
-        if len(data) >= _SMALLEST_SLICE // 2:
-            self.slice_bytes = min(max(_TOKENS_A_SLICE * len(data) // tokens, _SMALLEST_SLICE), _LARGEST_SLICE)
+        if len(data) >= _MIN_SLICE_BYTES // 2:
+            self.slice_bytes = min(max(_TOKENS_PER_SLICE * len(data) // tokens, _MIN_SLICE_BYTES), _MAX_SLICE_BYTES)
 
     def resize(self, cols: int, rows: int) -> None:
         grid = self._grid

@@ -1,4 +1,4 @@
-"""The user's own terminal, as an attached client has to know it in order to leave it as it was."""
+"""Tracks what sessions change in the user's own terminal, so that a client can undo it when it detaches."""
 
 import re
 
@@ -24,7 +24,7 @@ _LONGEST_NOTED = len(b"\x1b]4;255;")
 
 
 class OuterTerminal:
-    """Follows what the server writes. Only what cannot be undone blindly is noted.
+    """Follows what the server writes. It notes only the changes that are unsafe to undo if they were not made.
 
     Leaving an alternate screen that is not shown moves the cursor, resetting a colour that no session changed
     discards the user's theme, and a terminal without progress bars shows their reset as a notification.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ccmux.terminal.grid.row import Row
 from ccmux.terminal.grid.screen import ScreenEngine
 from ccmux.terminal.modes import Modes, set_kitty_flags
-from ccmux.terminal.parse.layout import Shifts
+from ccmux.terminal.parse.layout import CursorModes
 from ccmux.terminal.parse.scanner import Scanner
 
 
@@ -29,17 +29,17 @@ def erase(rows: int) -> bytes:
 
 def repaint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
     """For the user's terminal."""
-    modes, cursor = scanner.switches.modes, screen.cursor()
+    modes, cursor = scanner.mode_changes.modes, screen.cursor()
     # With history, drawing starts at the cursor, so that what the user had on the screen scrolls up and is kept.
     start = b"\r\x1b[J" if history else erase(screen.rows)
     return b"".join(
         (
             b"\x1b[?2026h" + start,
-            _draw_screens(screen, modes, history, [Shifts(), Shifts()]),
+            _draw_screens(screen, modes, history, [CursorModes(), CursorModes()]),
             scanner.layout.draw_margins(),
             cursor.draw(screen.row(cursor.y)).encode(),
             modes.since(Modes()),
-            scanner.commands.draw_colours(),
+            scanner.osc.draw_colours(),
             b"\x1b[?2026l",
         )
     )
@@ -47,11 +47,11 @@ def repaint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
 
 def checkpoint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
     """For a fresh `Terminal`, which also needs what the scanner keeps from the user's."""
-    layout, modes, commands = scanner.layout, scanner.switches.modes, scanner.commands
+    layout, modes, osc = scanner.layout, scanner.mode_changes.modes, scanner.osc
     main_kitty, alternate_kitty = map(_draw_kitty_stack, modes.kitty_stacks)
     cursor = screen.cursor()
     # Origin mode counts from the top margin, and cannot be turned on without moving the cursor.
-    moved = replace(cursor, y=max(cursor.y - layout.top, 0)) if layout.shifts.origin else cursor
+    moved = replace(cursor, y=max(cursor.y - layout.top, 0)) if layout.cursor_modes.origin else cursor
     return b"".join(
         (
             b"\x1b[?1049h%b\x1b[?1049l" % alternate_kitty if alternate_kitty else b"",
@@ -59,17 +59,17 @@ def checkpoint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
             layout.draw_tabs(),
             _draw_screens(screen, modes, history, layout.saved),
             layout.draw_margins(),
-            b"\x1b[?6h" if layout.shifts.origin else b"",
+            b"\x1b[?6h" if layout.cursor_modes.origin else b"",
             moved.draw(screen.row(cursor.y)).encode(),
-            layout.shifts.draw_charsets(),
+            layout.cursor_modes.draw_charsets(),
             modes.since(Modes(kitty_stacks=modes.kitty_stacks, alternate=modes.alternate)),
-            commands.draw_colours(),
-            b"\x1b[22t".join(b"\x1b]2;%b\x07" % title.encode() for title in (*commands.saved_titles, commands.title)),
+            osc.draw_colours(),
+            b"\x1b[22t".join(b"\x1b]2;%b\x07" % title.encode() for title in (*osc.saved_titles, osc.title)),
         )
     )
 
 
-def _draw_screens(screen: ScreenEngine, modes: Modes, history: int, saved: Sequence[Shifts]) -> bytes:
+def _draw_screens(screen: ScreenEngine, modes: Modes, history: int, saved: Sequence[CursorModes]) -> bytes:
     with screen.main_screen():
         out = draw_main_screen(screen, history)
         out += _save_cursor(screen, saved[0], b"\x1b[?1049h" if modes.alternate else b"\x1b7")
@@ -78,13 +78,13 @@ def _draw_screens(screen: ScreenEngine, modes: Modes, history: int, saved: Seque
     return out
 
 
-def _save_cursor(screen: ScreenEngine, shifts: Shifts, save: bytes) -> bytes:
+def _save_cursor(screen: ScreenEngine, cursor_modes: CursorModes, save: bytes) -> bytes:
     cursor = screen.saved_cursor()
     place = cursor.draw(screen.row(cursor.y)).encode()
-    if shifts == Shifts():
+    if cursor_modes == CursorModes():
         return place + save + b"\x1b[m"
-    origin = b"\x1b[?6h" if shifts.origin else b""
-    return origin + place + shifts.draw_charsets() + save + b"\x1b[m\x1b[?6l" + Shifts().draw_charsets()
+    origin = b"\x1b[?6h" if cursor_modes.origin else b""
+    return origin + place + cursor_modes.draw_charsets() + save + b"\x1b[m\x1b[?6l" + CursorModes().draw_charsets()
 
 
 def _draw_kitty_stack(stack: list[int]) -> bytes:

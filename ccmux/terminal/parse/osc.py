@@ -7,8 +7,8 @@ from ccmux.base.text import one_line
 from ccmux.terminal.colours import Colours, canonical, is_light, palette
 from ccmux.terminal.parse.output import FeedCollector
 
-TITLE_LENGTH = 1024
-TITLE_DEPTH = 10
+MAX_TITLE_CHARS = 1024
+_MAX_SAVED_TITLES = 10
 LINK_BYTES = 2000
 REPORT_BYTES = 4096
 
@@ -20,8 +20,8 @@ _DYNAMIC = {b"10": "foreground", b"11": "background", b"12": "cursor"}
 
 
 class OscHandler:
-    def __init__(self, sink: FeedCollector) -> None:
-        self._sink = sink
+    def __init__(self, collector: FeedCollector) -> None:
+        self._collector = collector
         self.title = ""
         self.saved_titles: list[str] = []
         self.colours = Colours()
@@ -34,25 +34,25 @@ class OscHandler:
         number, _, rest = _CONTROL.sub(b"", command).partition(b";")
         whole = b"\x1b]%b;%b%b" % (number, rest, terminator)
         if number in (b"0", b"2"):
-            self.title = one_line(rest[: 4 * TITLE_LENGTH].decode(errors="ignore"), TITLE_LENGTH)
+            self.title = one_line(rest[: 4 * MAX_TITLE_CHARS].decode(errors="ignore"), MAX_TITLE_CHARS)
         elif number == b"7501" and rest == b"?":
-            self._sink.answers.append(b"\x1b]7501;?\x1b\\")
+            self._collector.answers.append(b"\x1b]7501;?\x1b\\")
         elif number == b"7501" and len(rest) <= REPORT_BYTES:
-            self._sink.reports.append(rest.decode())
+            self._collector.reports.append(rest.decode())
         elif number == b"8":
-            self._sink.draw(whole if rest.partition(b";")[2] and len(rest) <= LINK_BYTES else b"\x1b]8;;\x1b\\")
+            self._collector.draw(whole if rest.partition(b";")[2] and len(rest) <= LINK_BYTES else b"\x1b]8;;\x1b\\")
         elif (
             (number == b"52" and _CLIPBOARD_WRITE.fullmatch(rest))
             or (number == b"9" and not _CONEMU_COMMAND.match(rest))
             or (number == b"777" and rest.startswith(b"notify;"))
             or (number == b"99" and not re.search(rb"p=(\?|alive)|a=[^:]*report|c=1", rest.partition(b";")[0]))
         ):
-            self._sink.effect(whole)
+            self._collector.effect(whole)
         else:
             self._run_colours(number, rest.split(b";", 512)[:512], terminator)
 
     def push_title(self) -> None:
-        self.saved_titles = [*self.saved_titles, self.title][-TITLE_DEPTH:]
+        self.saved_titles = [*self.saved_titles, self.title][-_MAX_SAVED_TITLES:]
 
     def pop_title(self) -> None:
         if self.saved_titles:
@@ -81,14 +81,14 @@ class OscHandler:
 
     def _set_colour(self, name: bytes, value: bytes, terminator: bytes) -> None:
         if value == b"?":
-            self._sink.answers.append(b"\x1b]%b;%b%b" % (name, self._colour(name).encode(), terminator))
+            self._collector.answers.append(b"\x1b]%b;%b%b" % (name, self._colour(name).encode(), terminator))
         elif colour := canonical(value.decode()) or (value.isalnum() and len(value) < 32 and value.decode()):
             self.changed_colours[name] = colour
-            self._sink.passthrough.append(self._draw_colour(name))
+            self._collector.passthrough.append(self._draw_colour(name))
 
     def _reset_colour(self, name: bytes, command: bytes) -> None:
         if self.changed_colours.pop(name, None):
-            self._sink.passthrough.append(b"\x1b]%b\x1b\\" % command)
+            self._collector.passthrough.append(b"\x1b]%b\x1b\\" % command)
 
     def _draw_colour(self, name: bytes) -> bytes:
         return b"\x1b]%b;%b\x1b\\" % (name, self.changed_colours[name].encode())
@@ -98,5 +98,5 @@ class OscHandler:
             return changed
         if name not in _DYNAMIC:
             return palette(int(name[2:]))
-        # A client's word for a colour is typed into the program, so it is checked first.
+        # This colour comes from a client and is written to the program, so it is checked first.
         return canonical(getattr(self.colours, _DYNAMIC[name])) or str(getattr(Colours(), _DYNAMIC[name]))

@@ -1,4 +1,4 @@
-"""Collects what the scanner makes of one piece of output."""
+"""The result of scanning one piece of output, and the buffers in which it is collected."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from ccmux.terminal.grid.screen import ScreenEngine
 
 class FeedResult(Struct):
     passthrough: bytes = b""
-    """For a client of the same size: whole sequences that ask nothing, and that `Outer.neutral` can undo."""
+    """For a client of the same size: whole sequences that ask nothing, and that `OuterTerminal.neutral` can undo."""
     answers: bytes = b""
     """To be written to the program."""
     reports: Sequence[str] = ()

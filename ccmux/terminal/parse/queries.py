@@ -20,10 +20,10 @@ _MODE_STATES = {None: 0, True: 1, False: 2}
 
 
 def answer(
-    kind: bytes, number: int, sink: FeedCollector, layout: Layout, switches: ModeChanges, commands: OscHandler
+    kind: bytes, number: int, collector: FeedCollector, layout: Layout, mode_changes: ModeChanges, osc: OscHandler
 ) -> bytes:
     """`kind` is a control sequence without its numbers, and `number` the first. Empty if it is no known query."""
-    modes = switches.modes
+    modes = mode_changes.modes
     match kind, number:
         case b"n", 5:
             return b"\x1b[0n"
@@ -32,9 +32,9 @@ def answer(
         case b"?n", 6:
             return b"\x1b[?%d;%d;1R" % layout.reported_position()
         case b"?n", 996:
-            return b"\x1b[?997;%dn" % (1 + commands.has_light_background())
+            return b"\x1b[?997;%dn" % (1 + osc.has_light_background())
         case b"?$p", _:
-            return b"\x1b[?%d;%d$y" % (number, _MODE_STATES[switches.is_set(number)])
+            return b"\x1b[?%d;%d$y" % (number, _MODE_STATES[mode_changes.is_set(number)])
         case b"$p", _:
             return b"\x1b[%d;%d$y" % (number, _MODE_STATES[number in modes.ansi if number in ANSI else None])
         case b"?u", 0:
@@ -42,5 +42,5 @@ def answer(
         case b"?m", 4:
             return b"\x1b[>4;%dm" % modes.modify_other_keys
         case b"t", 18 | 19:
-            return b"\x1b[%d;%d;%dt" % (number - 10, sink.screen.rows, sink.screen.cols)
+            return b"\x1b[%d;%d;%dt" % (number - 10, collector.screen.rows, collector.screen.cols)
     return b"" if number else _FIXED.get(kind, b"")

@@ -1,4 +1,4 @@
-"""Stands between a program and the engine and clients, and lets through only what it knows."""
+"""Filters a program's output: the screen engine and the clients get only known sequences, and queries get answers."""
 
 import re
 from collections.abc import Callable
@@ -33,16 +33,16 @@ _MOVES = {
     b"j": b"D",
     b"k": b"A",
 }
-_REPEAT_BYTES_A_BYTE = 32
-_ACTIONS_A_SLICE = 1000
+_REPEATS_PER_INPUT_BYTE = 32
+_ACTIONS_PER_SLICE = 1000
 _UNLIMITED = 1 << 30
 
 
 class Scanner:
-    def __init__(self, sink: FeedCollector) -> None:
-        self._sink = sink
-        self.commands = OscHandler(sink)
-        self._status = StatusLines(sink)
+    def __init__(self, collector: FeedCollector) -> None:
+        self._collector = collector
+        self.osc = OscHandler(collector)
+        self._status = StatusLines(collector)
         self._last_text = b""
         self._repeats_left = 0
         self.slice_bytes = _UNLIMITED
@@ -50,31 +50,31 @@ class Scanner:
         self._start()
 
     def _start(self) -> None:
-        layout = self.layout = Layout(self._sink)
-        switches = self.switches = ModeChanges(self._sink, layout)
+        layout = self.layout = Layout(self._collector)
+        mode_changes = self.mode_changes = ModeChanges(self._collector, layout)
         # No entry may refer to the scanner: a cycle would keep an ended session's history in memory.
         self._escapes: dict[bytes, Callable[[], None]] = {
-            b"7": switches.save_cursor,
-            b"8": switches.restore_cursor,
-            b"=": partial(switches.set_keypad, True),
-            b">": partial(switches.set_keypad, False),
+            b"7": mode_changes.save_cursor,
+            b"8": mode_changes.restore_cursor,
+            b"=": partial(mode_changes.set_keypad, True),
+            b">": partial(mode_changes.set_keypad, False),
             b"H": layout.set_tab,
             b"#8": layout.fill_with_e,
         }
         self._sequences: dict[bytes, Callable[..., None]] = {
-            b"?h": partial(switches.set_private, True),
-            b"?l": partial(switches.set_private, False),
-            b"h": partial(switches.set_ansi, True),
-            b"l": partial(switches.set_ansi, False),
-            b">u": switches.push_kitty,
-            b"<u": switches.pop_kitty,
-            b"=u": switches.set_kitty,
-            b">m": switches.set_key_modifiers,
-            b">n": lambda resource=0, *_: switches.set_key_modifiers(resource),
-            b" q": switches.set_cursor_shape,
-            b"!p": lambda *_: switches.soft_reset(),
-            b"s": lambda *margins: None if margins else switches.save_cursor(),
-            b"u": lambda *key: None if key else switches.restore_cursor(),
+            b"?h": partial(mode_changes.set_private, True),
+            b"?l": partial(mode_changes.set_private, False),
+            b"h": partial(mode_changes.set_ansi, True),
+            b"l": partial(mode_changes.set_ansi, False),
+            b">u": mode_changes.push_kitty,
+            b"<u": mode_changes.pop_kitty,
+            b"=u": mode_changes.set_kitty,
+            b">m": mode_changes.set_key_modifiers,
+            b">n": lambda resource=0, *_: mode_changes.set_key_modifiers(resource),
+            b" q": mode_changes.set_cursor_shape,
+            b"!p": lambda *_: mode_changes.soft_reset(),
+            b"s": lambda *margins: None if margins else mode_changes.save_cursor(),
+            b"u": lambda *key: None if key else mode_changes.restore_cursor(),
             b"r": layout.set_margins,
             b"H": layout.move,
             b"f": layout.move,
@@ -91,10 +91,12 @@ class Scanner:
         if not (rare or watched or 0x07 in data or _NEXT.search(data)) and self.layout.ordinary:
             self._last_text = data or self._last_text
             self.slice_bytes = _UNLIMITED
-            self._sink.feed(data)
+            self._collector.feed(data)
             return FeedResult(data), b""
-        self._repeats_left = self._sink.screen.cols * self._sink.screen.rows + _REPEAT_BYTES_A_BYTE * len(data)
-        draw = self._status.draw if watched else self._sink.draw
+        self._repeats_left = self._collector.screen.cols * self._collector.screen.rows + _REPEATS_PER_INPUT_BYTE * len(
+            data
+        )
+        draw = self._status.draw if watched else self._collector.draw
         controls = _RARE_CONTROL if rare else _BELL
         control_at = -1
         last_frame_end = data.rfind(FRAME_END) if hold else len(data)
@@ -115,8 +117,8 @@ class Scanner:
             at = self._act(data, start)
             actions += 1
             self._last_text = b""
-        self.slice_bytes = _ACTIONS_A_SLICE * at // actions if actions else _UNLIMITED
-        return self._sink.take(), data[at:]
+        self.slice_bytes = _ACTIONS_PER_SLICE * at // actions if actions else _UNLIMITED
+        return self._collector.take(), data[at:]
 
     def _act(self, data: bytes, start: int) -> int:
         sequence = SEQUENCE.match(data, start)
@@ -127,24 +129,26 @@ class Scanner:
         if csi:
             self._control_sequence(csi)
         elif osc and terminator not in (b"\x18", b"\x1a"):
-            self.commands.run(osc, terminator or b"\x1b\\")
+            self.osc.run(osc, terminator or b"\x1b\\")
         elif escape == b"c":
             self._reset()
         elif escape in self._escapes:
             self._escapes[escape]()
         elif escape and len(escape) == 2 and escape[0] in b"()":
-            self.layout.shift(**{"g0_draws_lines" if escape[0] == ord("(") else "g1_draws_lines": escape[1:] == b"0"})
+            self.layout.set_cursor_modes(
+                **{"g0_draws_lines" if escape[0] == ord("(") else "g1_draws_lines": escape[1:] == b"0"}
+            )
         return sequence.end()
 
     def _control(self, control: bytes) -> None:
         if control == b"\x07":
-            self._sink.effect(control)
+            self._collector.effect(control)
         elif control in b"\x0e\x0f":
-            self.layout.shift(shifted_out=control == b"\x0e")
+            self.layout.set_cursor_modes(shifted_out=control == b"\x0e")
         elif control == b"\t" and not self.layout.ordinary:
             self.layout.tab()
         elif control in b"\b\t\n\v\f\r":
-            self._sink.draw(control)
+            self._collector.draw(control)
 
     def _control_sequence(self, body: bytes) -> None:
         if len(body) > CSI_BYTES:
@@ -156,38 +160,40 @@ class Scanner:
         if kind in self._sequences:
             self._sequences[kind](*numbers)
         elif kind in _MOVES:
-            screen = self._sink.screen
+            screen = self._collector.screen
             if len(numbers) <= 1:
-                self._sink.draw(b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind]))
+                self._collector.draw(
+                    b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind])
+                )
         elif kind == b"b":
             self._repeat(first)
         elif kind == b"m":
-            self._sink.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
+            self._collector.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
         elif kind in (b"J", b"K", b"?J", b"?K") and first <= 2:
-            self._sink.draw(b"\x1b[%d%b" % (first, kind[-1:]))
-        elif (kind, first) == (b"J", 3) and not self.switches.modes.alternate:
-            self._sink.unfed.append(b"\x1b[3J")
-            self._sink.repaint = True
+            self._collector.draw(b"\x1b[%d%b" % (first, kind[-1:]))
+        elif (kind, first) == (b"J", 3) and not self.mode_changes.modes.alternate:
+            self._collector.unfed.append(b"\x1b[3J")
+            self._collector.repaint = True
         elif kind == b"t" and first in (22, 23):
             if numbers[1:2] != (1,):  # 1 is the icon's name alone.
-                (self.commands.push_title if first == 22 else self.commands.pop_title)()
-        elif reply := answer(kind, first, self._sink, self.layout, self.switches, self.commands):
-            self._sink.answers.append(reply)
+                (self.osc.push_title if first == 22 else self.osc.pop_title)()
+        elif reply := answer(kind, first, self._collector, self.layout, self.mode_changes, self.osc):
+            self._collector.answers.append(reply)
 
     def _repeat(self, count: int) -> None:
         """Spelled out, since few terminals know it, and since a client may not have seen the character."""
         last_sequence = SEQUENCE.match(self._last_text, max(self._last_text.rfind(0x1B), 0))
         character = self._last_text[last_sequence.end() if last_sequence else 0 :][-4:].decode(errors="ignore")[-1:]
         if character >= " ":
-            count = min(count or 1, self._sink.screen.cols * self._sink.screen.rows, self._repeats_left)
+            count = min(count or 1, self._collector.screen.cols * self._collector.screen.rows, self._repeats_left)
             self._repeats_left -= count
-            self._sink.draw(character.encode() * count)
+            self._collector.draw(character.encode() * count)
 
     def _reset(self) -> None:
-        self._sink.unfed.append(b"\x1bc")
-        self._sink.repaint = True
-        self.switches.set_frame(False)
-        self.commands.changed_colours.clear()
+        self._collector.unfed.append(b"\x1bc")
+        self._collector.repaint = True
+        self.mode_changes.set_frame(False)
+        self.osc.changed_colours.clear()
         self._start()
 
 

@@ -10,30 +10,30 @@ KEYWORD = "CLAUDE_STATUS"
 MARKER = f"🤖 {KEYWORD}:".encode()
 LINE_BYTES = 4096
 
-# What follows the robot may come in a later read.
+# What follows the emoji may come in a later read.
 _START = re.compile(rb"%b(?=%b|[ A-Z_]{0,14}\Z)" % (MARKER[:4], MARKER[4:]))
 # A program that paints rows ends one by moving to another.
 _END = re.compile(rb"[\r\n]|\x1b\[[0-9;]*[ABEFHd]")
 
 
 class StatusLines:
-    def __init__(self, sink: FeedCollector) -> None:
-        self._sink = sink
+    def __init__(self, collector: FeedCollector) -> None:
+        self._collector = collector
         self.line: bytes | None = None
-        """So far, of a line that may be one."""
+        """The start of a line that may turn out to be a status line."""
 
     def draw(self, text: bytes) -> None:
-        """Passes `text` on to the sink."""
+        """Passes `text` on to the collector."""
         drawn = 0
         if self.line is not None:
             self._extend(text, 0)
         for start in map(re.Match.start, _START.finditer(text)):
-            self._sink.draw(text[drawn:start])
+            self._collector.draw(text[drawn:start])
             drawn = start
-            if self._sink.position()[0] == 0:
+            if self._collector.position()[0] == 0:
                 self.line = b""
                 self._extend(text, start)
-        self._sink.draw(text[drawn:])
+        self._collector.draw(text[drawn:])
 
     def _extend(self, text: bytes, start: int) -> None:
         end = _END.search(text, start, start + LINE_BYTES)
@@ -41,7 +41,7 @@ class StatusLines:
         possible = len(line) < LINE_BYTES and MARKER.startswith(line[: len(MARKER)])
         self.line = line if possible and not end else None
         if possible and end and line.startswith(MARKER):
-            self._sink.status_lines.append(SEQUENCE.sub(_as_text, line[len(MARKER) :]).decode().strip())
+            self._collector.status_lines.append(SEQUENCE.sub(_as_text, line[len(MARKER) :]).decode().strip())
 
 
 def _as_text(sequence: re.Match[bytes]) -> bytes:

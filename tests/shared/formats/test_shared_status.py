@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ccmux.base.paths import Paths
-from ccmux.formats.shared_status import MOST_ENTRIES, SharedFile
+from ccmux.formats.shared_status import MAX_ENTRIES, SharedFile
 
 AT = 1761550892.0
 ENTRY = {
@@ -118,7 +118,7 @@ def test_a_bad_entry_is_named_and_spares_the_others(save, changes, cause):
         ("[]", 'expected one key "tools"'),
         ("[" * 100_000, "nested too deeply"),
         (" " * (1 << 20) + CLEAN, "over 1 MiB"),
-        (json.dumps({"tools": [{}] * (MOST_ENTRIES + 1)}), "over 1000 entries"),
+        (json.dumps({"tools": [{}] * (MAX_ENTRIES + 1)}), "over 1000 entries"),
     ],
     ids=lambda value: str(len(value)),
 )

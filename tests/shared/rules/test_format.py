@@ -142,3 +142,9 @@ def test_a_report_gives_a_state_and_harmless_text(payload, state, description):
 )
 def test_a_childs_record_and_nonsense_say_nothing(payload):
     assert status_reading(payload) is None
+
+
+def test_any_agent_may_have_hooks_and_its_own_names_for_their_events(load):
+    kind = load("rules: [{name: a, state: idle, when: {screen: ready}}]\nhooks: {event_names: {Begin: PreToolUse}}")
+    reading = Watcher(kind.tracker()).hook("Begin", tool_name="Shell")
+    assert (reading.state, reading.source) == (State.TOOL_USE, "hook")

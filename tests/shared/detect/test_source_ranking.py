@@ -232,7 +232,7 @@ def test_a_file_entry_beats_an_agents_rules_but_not_its_dialog():
     assert session.verdict == ("idle", "screen", 0.9)
 
 
-def test_explain_puts_the_deciding_rung_first(session):
+def test_explain_puts_the_deciding_source_first(session):
     session.print(report("error", "no disk") + "$ ")
     session.observe(entry(session, State.ACTIVE, 5))
     sources = [reading.source for reading in session.detector.explain(session.now)]
