@@ -84,7 +84,7 @@ def test_an_analyzer_that_does_not_load_is_reported(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: broken\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[ccmux.analyzers]\na = no_such_module:A\nb = builtins:object\n")
     monkeypatch.syspath_prepend(tmp_path)
-    problems = dict(plugins.load_analyzers())
+    problems = {name: problem for name, _, problem in plugins.load_analyzers()}
     assert "ModuleNotFoundError" in problems["no_such_module:A"]
     assert "needs a name" in problems["builtins:object"]
 
