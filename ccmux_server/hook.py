@@ -12,8 +12,8 @@ import time
 PID_KEY = "ccmux_pid"
 """Added to the payload where Claude says which process it is."""
 
-_LARGEST_PAYLOAD = 256 * 1024
-_PATIENCE = 0.25
+_MAX_PAYLOAD_BYTES = 256 * 1024
+_SEND_TIMEOUT_S = 0.25
 
 
 def _trim(value: object, text_limit: int, item_limit: int, depth: int) -> object:
@@ -31,14 +31,14 @@ def _trim(value: object, text_limit: int, item_limit: int, depth: int) -> object
 
 
 def _fit(payload: bytes) -> bytes:
-    if len(payload) <= _LARGEST_PAYLOAD and b"\\ud" not in payload:
+    if len(payload) <= _MAX_PAYLOAD_BYTES and b"\\ud" not in payload:
         return payload.replace(b"\n", b" ")
     import json
 
     value = json.loads(payload.decode(errors="replace"))
-    for limits in ((_LARGEST_PAYLOAD // 2, 64, 8), (4096, 16, 4), (1024, 4, 3), (1024, 0, 1)):
+    for limits in ((_MAX_PAYLOAD_BYTES // 2, 64, 8), (4096, 16, 4), (1024, 4, 3), (1024, 0, 1)):
         payload = json.dumps(_trim(value, *limits), ensure_ascii=False).encode()
-        if len(payload) <= _LARGEST_PAYLOAD:
+        if len(payload) <= _MAX_PAYLOAD_BYTES:
             break
     return payload
 
@@ -54,7 +54,7 @@ def _send(path: str, uid: str) -> None:
     if os.stat(path).st_uid != os.getuid():
         return
     connection = _socket.socket(_socket.AF_UNIX)
-    connection.settimeout(_PATIENCE)
+    connection.settimeout(_SEND_TIMEOUT_S)
     connection.connect(path)
     connection.sendall(b'{"type":"hook","uid":"%s","at":%.6f,"payload":%s}\n' % (uid.encode(), at, payload))
 

@@ -203,3 +203,12 @@ driving:
   repeat_enter: false
   echo: '(?:^(?:[a-z-]+(?: multi)?)?>(?: .*)?\n)+'
   not_answer: '^Tokens: [\d.]+k? sent, .*|^─{8,}(?:\n.+)*\Z'
+
+launch:
+  program: '(.*/)?aider(-chat)?|.*/aider/(__)?main(__)?\.py'
+  switches: [--restore-chat-history, --no-restore-chat-history]
+  prompt_options: [--load]
+  one_shot_options: [-m, --msg, --message, -f, --message-file, -h, --help, --version]
+  conversation_options: [--restore-chat-history, --no-restore-chat-history]
+  positionals: files
+  resume: {arguments: [--restore-chat-history]}

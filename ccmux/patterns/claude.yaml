@@ -435,3 +435,35 @@ driving:
   dialog_delay: 0.8
   echo: '^[❯>!] .*(?:\n+  (?!⎿).*)*'
   not_answer: '\A[\s\S]*^[●⏺]|^  ⎿|(?:^[^\w\s●⏺─] \S+ for \d.*\n)?(?:(?: {8}.*)?\n){0,60}^─{8}.*\Z'
+
+launch:
+  program: '(.*/)?claude(\.exe)?|(.*/)?@anthropic-ai/claude-code(@[^/]+|/cli\.js)?|.*/claude/versions/[^/]+'
+  switches: [--allow-account-switch, --allow-dangerously-skip-permissions, --ax-screen-reader, --bg, --background,
+    --bare, --brief, --chrome, --no-chrome, -c, --continue, --dangerously-skip-permissions, --desktop, --mcp-debug,
+    --disable-slash-commands, --exclude-dynamic-system-prompt-sections, --fork-session, --forward-subagent-text, --ide,
+    --include-hook-events, --include-partial-messages, --no-session-persistence, -p, --print, --restricted,
+    --replay-user-messages, --safe-mode, --strict-mcp-config, --tmux, --verbose, -h, --help, -v, --version]
+  lists: [--add-dir, --allowedTools, --allowed-tools, --betas, --disallowedTools, --disallowed-tools, --file,
+    --mcp-config, --tools]
+  one_shot_options: [-p, --print, -h, --help, -v, --version, --bg, --background]
+  one_shot_subcommands: [accept-program, agents, attach, auth, auto-mode, config, daemon, doctor, gateway, import,
+    install, kill, logs, mcp, migrate-installer, plugin, plugins, purge, rc, remote-control, respawn, rm, setup-token,
+    stop, ultrareview, update, upgrade]
+  conversation_options: [-c, --continue, -r, --resume, --session-id, --fork-session, --from-pr, --teleport, -w,
+    --worktree, --tmux]
+  new_id_options: [--session-id]
+  config_variable: CLAUDE_CONFIG_DIR
+  nesting_variables: [CLAUDECODE, CLAUDE_CODE_CHILD_SESSION, CLAUDE_CODE_SESSION_ID, CLAUDE_CODE_ENTRYPOINT, CLAUDE_PID,
+    CLAUDE_CODE_SESSION_ATTENDED, CLAUDE_CODE_CHILD_NOTES_DIR]
+  resume:
+    arguments: [--resume, '{id}']
+    if_transcript_has: '"(?:type|role)": ?"(?:user|assistant)"'
+  hooks:
+    option: --settings
+    # An old version refuses to start if its settings name an event that it does not know.
+    events_since:
+      '0': [SessionStart, UserPromptSubmit, PreToolUse, PostToolUse, Notification, Stop, SubagentStop, PreCompact, SessionEnd]
+      2.0.76: [PostToolUseFailure, PermissionRequest, SubagentStart]
+      2.1.197: [StopFailure]
+    version: '(?:"name": *"@anthropic-ai/claude-code[^"]*",\s*"version": *"|(?:/claude/versions/|claude-code[-/@])(?=.*\Z))\K\d+\.\d+\.\d+'
+    assumed_version: 2.0.76

@@ -254,3 +254,24 @@ facts:
 driving:
   echo: '^[›!] .*(?:\n  .*)*'
   not_answer: '\A[\s\S]*^•|^ *(?:└ Tip: |Worked for ).*|^─{8}.*'
+
+launch:
+  program: '(.*/)?codex(\.js)?|@openai/codex(@.+)?'
+  switches: [--strict-config, --cloud, --oss, --approve-for-me, --dangerously-bypass-approvals-and-sandbox, --yolo,
+    --dangerously-bypass-hook-trust, --worktree, --search, --no-alt-screen, --no-daemon, --full-auto, --last, --all,
+    --include-non-interactive]
+  lists: [-i, --image]
+  prompt_options: [-i, --image]
+  one_shot_options: [-h, --help, -V, --version]
+  one_shot_subcommands: [agents, exec, e, review, login, logout, mcp, mcp-server, plugin, app-server, remote-control,
+    completion, update, doctor, sandbox, debug, queue, archive, delete, unarchive, migrate-rollouts, migrate-nfs-db,
+    exec-server, features, help, apply, cloud]
+  conversation_options: [--last, --all, --include-non-interactive, --worktree]
+  conversation_subcommands: [resume, fork]
+  latest_options: [--last]
+  folder_options: [-C, --cd]
+  config_variable: CODEX_HOME
+  nesting_variables: [CODEX_THREAD_ID]
+  resume:
+    arguments: [resume, '{id}']
+    if_transcript_has: '"(?:type|role)": ?"(?:user|assistant)"'

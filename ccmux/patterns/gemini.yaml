@@ -246,3 +246,18 @@ facts:
 driving:
   echo: '^▄{8,}\n > .*\n(?:(?: .*)?\n)*▀{8,}|^> .*(?:\n  .*)*'
   not_answer: '\A[\s\S]*^✦|(?:^(?: Press Ctrl| {20}|.*\? for shortcuts).*\n)*(?:^─{8,}\n(?:.*\n){0,3})?^[▄─╭]─*▄*╮?\Z'
+
+launch:
+  program: '(.*/)?gemini(\.js)?|(.*/)?@google/gemini-cli(@[^/]+|/dist/index\.js)?'
+  switches: [-d, --debug, --skip-trust, -s, --sandbox, -y, --yolo, --screen-reader, --raw-output,
+    --accept-raw-output-risk]
+  prompt_options: [-i, --prompt-interactive]
+  one_shot_options: [-p, --prompt, -h, --help, -v, --version]
+  one_shot_subcommands: [mcp, extensions, extension, skills, skill, hooks, hook, gemma, models]
+  conversation_options: [-r, --resume, --session-id, --session-file, -w, --worktree]
+  new_id_options: [--session-id]
+  config_variable: GEMINI_CLI_HOME
+  resume:
+    arguments: [--resume, '{id}']
+    # Gemini opens every chat with a message of its own, in the user's name.
+    if_transcript_has: '"(?:type|role)": ?"(?:user|assistant|gemini)"(?!,"content":\[\{"text":"<session_context>)'

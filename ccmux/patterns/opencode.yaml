@@ -195,3 +195,14 @@ driving:
   # A tool's output has the same bar as a prompt.
   echo: '(?<=\n\n|\A\n)  ┃\n  ┃  (?![$#←→%⚙] ).*\n(?:  ┃.*\n)*'
   not_answer: '\A[\s\S]*^  ┃.*\n(?=\n {5}[^▣])|^  ┃.*|^     ▣ .*'
+
+launch:
+  program: '(.*/)?\.?opencode(\.exe)?|opencode-ai(@.+)?'
+  switches: [--print-logs, --pure, --mdns, -c, --continue, --fork, --auto, --mini, --no-replay]
+  prompt_options: [--prompt]
+  one_shot_options: [-h, --help, -v, --version]
+  one_shot_subcommands: [completion, acp, mcp, attach, run, debug, providers, auth, agent, upgrade, uninstall, serve,
+    web, models, stats, export, import, github, pr, session, plugin, plug, db]
+  conversation_options: [-c, --continue, -s, --session, --fork]
+  positionals: folder
+  resume: {arguments: [--session, '{id}']}

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ccmux.rules.launch import LaunchRules
 from ccmux.rules.pattern import Pattern
 from ccmux.rules.schema import (
     ROW_REGIONS,
@@ -41,6 +42,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     facts: FactRules = FactRules()
     hooks: HookRules | None = None
     driving: DrivingRules = DrivingRules()
+    launch: LaunchRules | None = None
 
     def __post_init__(self) -> None:
         if self.command_regex is not None:

@@ -1,1 +1,1 @@
-"""The link to the agents' own command lines, hooks and files."""
+"""Starts and resumes agents by their rule files, and reads their own files through a profile in `NAME/`."""

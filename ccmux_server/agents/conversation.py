@@ -1,106 +1,146 @@
-"""Follows the conversation of whichever agent runs in a session."""
+"""Follows the conversation of whichever agent runs in a session.
 
-from typing import Any
+`follow`, `hook` and `poll` read files and processes. They may run in a worker thread, one at a time, and each ends by
+publishing a snapshot. Everything else uses only that snapshot, so the event loop may call it meanwhile.
+"""
+
+import copy
+import threading
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ccmux.base.text import one_line
 from ccmux.config.prices import Prices
 from ccmux.detect.evidence.observations import Facts
+from ccmux.detect.identify.registry import Registry
 from ccmux.events import Usage
-from ccmux_server.agents.by_folder import GeminiLink, OpencodeLink
-from ccmux_server.agents.claude.reader import ClaudeReader
-from ccmux_server.agents.codex.reader import CodexReader
-from ccmux_server.agents.common.process import inspect
-from ccmux_server.agents.common.reader import ConversationReader
-from ccmux_server.agents.common.record import Conversation
+from ccmux.rules.launch import LaunchRules
+from ccmux_server.agents.common.profile import SESSION_ID, AgentProfile, Conversation, inspect
 from ccmux_server.agents.common.turns import Turns
+from ccmux_server.agents.common.usage import ConversationUsage
+from ccmux_server.agents.launch import launch_rules
 from ccmux_server.system.processes import descends_from, describe
 
 __all__ = ["Conversation", "ConversationWatch"]
 
-_LINKS: dict[str, type[ConversationReader]] = {
-    "claude": ClaudeReader,
-    "codex": CodexReader,
-    "gemini": GeminiLink,
-    "opencode": OpencodeLink,
+_PROFILES: dict[str, type[AgentProfile]] = {
+    name: getattr(import_module(f"{__package__}.{name}.profile"), f"{name.title()}Profile")
+    for name in {path.parent.name for path in Path(__file__).parent.glob("*/profile.py")} - {"common"}
 }
 
 
+class ConversationSnapshot(NamedTuple):
+    conversation: Conversation | None
+    usage: ConversationUsage
+
+
 class ConversationWatch:
-    def __init__(self, prices: Prices, saved: Conversation | None = None) -> None:
+    def __init__(self, prices: Prices, registry: Registry, saved: Conversation | None = None) -> None:
         self.prices = prices
+        self.registry = registry
         self.turns = Turns()
+        self.snapshot = ConversationSnapshot(saved, ConversationUsage())
+        """Take this once where a conversation and its usage must belong together."""
         self.behind = False
-        """Poll again shortly: more is left to read, or the agent has just come to rest and may still be writing."""
-        self._link: ConversationReader | None = None
-        self._followed: int | None = None
+        """Poll again shortly: more is left to read, or the agent has just stopped working and may still be writing."""
+        self.keeps_transcript = False
+        """Whether `turns` will tell when a turn of the running agent ends."""
+        self._profile: AgentProfile | None = None
+        self._followed_pid: int | None = None
         self._facts: Facts | None = None
+        self._publishing = threading.Lock()
         if saved:
             self._begin(saved.agent).restore(saved)
 
     @property
     def conversation(self) -> Conversation | None:
-        return self._link.conversation if self._link else None
+        return self.snapshot.conversation
 
     @property
     def usage_by_model(self) -> dict[str, Usage]:
-        return dict(self._link.ledger.by_model) if self._link and self._link.ledger else {}
+        return dict(self.snapshot.usage.by_model)
 
     @property
     def cost_by_model(self) -> dict[str, float | None]:
-        return self._link.ledger.cost_by_model(self.prices) if self._link and self._link.ledger else {}
+        return self.snapshot.usage.cost_by_model(self.prices)
+
+    def note_session_id(self, session_id: str | None) -> None:
+        """Takes the id on the screen, for an agent that has no profile of its own. Call it again after `follow`."""
+        profile, is_valid = self._profile, SESSION_ID.fullmatch(session_id or "")
+        if type(profile) is AgentProfile and is_valid and session_id != profile.session_id:
+            profile.session_id = session_id
+            self._publish(profile)
 
     def follow(self, agent: str | None, pid: int | None) -> None:
         """When the agent is gone its conversation is kept, and its last lines are still read."""
+        self.keeps_transcript = _PROFILES.get((agent or "").casefold(), AgentProfile).keeps_transcript
         if agent is None:
             return
-        self._facts = None
-        if self._link and self._link.agent == agent and pid in (None, self._followed):
+        profile, earlier, self._facts = self._profile, self.conversation, None
+        if profile and profile.agent == agent and pid in (None, self._followed_pid):
             return
-        process, earlier = inspect(agent, pid), self.conversation
-        link, self._followed = self._link, pid
-        if link is None or earlier is None or link.agent != agent:
-            link = self._begin(agent)
-        elif process and earlier.pid is not None and not _same_run(earlier.pid, process.pid):
-            link = self._begin(agent)
-            if earlier.session_id and earlier.session_id in process.argv:
-                link.restore(Conversation(agent, earlier.session_id, earlier.transcript))
-        if process and (link.process is None or not descends_from(link.process.pid, process.pid)):
-            link.attach(process)
+        process, self._followed_pid = inspect(self._rules(agent), pid), pid
+        if profile is None or earlier is None or profile.agent != agent:
+            profile = self._begin(agent)
+        elif (
+            process
+            and (old := earlier.pid)
+            and not (descends_from(old, process.pid) or descends_from(process.pid, old))
+        ):
+            profile = self._begin(agent)  # A new run: neither process is the other's launcher.
+            if earlier.session_id and earlier.session_id in (word.rpartition("=")[2] for word in process.argv):
+                profile.restore(Conversation(agent, earlier.session_id, earlier.transcript))
+        if process and (profile.process is None or not descends_from(profile.process.pid, process.pid)):
+            profile.attach(process)
+        self._publish(profile)
 
     def hook(self, payload: dict[str, Any]) -> bool:
-        """False if the hook is not from this session's own agent."""
-        link = self._link or self._begin("claude")
-        return isinstance(link, ClaudeReader) and link.hook(payload)
+        """False if the hook is not from this session's own agent. It may come before any agent is recognised."""
+        profile = self._profile or next(
+            (self._begin(agent) for agent, rules in launch_rules(self.registry).items() if rules.hooks), None
+        )
+        if profile is None:
+            return False
+        is_own = profile.hook(payload)
+        self._publish(profile)
+        return is_own
 
     def poll(self) -> Facts | None:
         """All that is known, if any of it has changed."""
-        link = self._link
-        if link is None:
-            self.behind = False
+        if (profile := self._profile) is None:
             return None
-        link.poll()
+        profile.poll()
         # Any output may be a turn's last, with no hook to say so, and the agent's files follow a moment later.
-        in_turn = bool(self.turns.latest) and self.turns.latest[-1].outcome is None
-        again = link.flushing or (in_turn and not self.behind)
-        self.behind = link.behind or (again and not (link.process and describe(link.process.pid) is None))
-        if link.behind and self._facts and self._facts.session_id == link.session_id:
+        in_turn = bool(self.turns.recorded) and self.turns.recorded[-1].outcome is None
+        again = profile.flushing or (in_turn and not self.behind)
+        behind = profile.behind or (again and not (profile.process and describe(profile.process.pid) is None))
+        self._publish(profile)
+        self.behind = behind
+        if profile.behind and self._facts and self._facts.session_id == profile.session_id:
             return None
-        # Half a transcript's tokens are not the conversation's.
-        ledger = None if link.behind else link.ledger
+        # The tokens of a partly read transcript are too few, so they are not reported.
+        usage = None if profile.behind else profile.usage
         facts = Facts(
-            session_id=link.session_id,
-            model=link.model and one_line(link.model, 200),
-            usage=ledger.usage if ledger else None,
-            cost=ledger.cost(self.prices) if ledger else None,
+            session_id=profile.session_id,
+            model=profile.model and one_line(profile.model, 200),
+            usage=usage.total if usage else None,
+            cost=usage.cost(self.prices) if usage else None,
         )
         changed, self._facts = facts != self._facts, facts
         return facts if changed else None
 
-    def _begin(self, agent: str) -> ConversationReader:
-        self._link = _LINKS.get(agent, ConversationReader)(agent, self.turns)
-        return self._link
+    def _publish(self, profile: AgentProfile) -> None:
+        with self._publishing:
+            if profile is self._profile:  # `follow` may have replaced it during `note_session_id`.
+                # Usage comes first, so that whoever sees a turn end also sees its tokens.
+                usage = copy.copy(profile.usage) or ConversationUsage()
+                self.snapshot = ConversationSnapshot(profile.conversation, usage)
+                self.turns.publish()
 
+    def _rules(self, agent: str) -> LaunchRules:
+        return launch_rules(self.registry).get(agent.casefold()) or LaunchRules()
 
-def _same_run(one: int, other: int) -> bool:
-    """An agent's launcher and the program that it starts are one run."""
-    return descends_from(one, other) or descends_from(other, one)
+    def _begin(self, agent: str) -> AgentProfile:
+        self._profile = _PROFILES.get(agent.casefold(), AgentProfile)(agent, self._rules(agent), self.turns)
+        return self._profile

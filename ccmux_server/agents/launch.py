@@ -3,72 +3,88 @@
 import itertools
 import json
 import os
+import re
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ccmux.base import limits
+from msgspec.structs import replace
+
 from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
-from ccmux_server.agents.claude.version import hook_events
-from ccmux_server.agents.common.arguments import has_subcommand, parse, value_of
-from ccmux_server.agents.resume import resume_command
+from ccmux.config.userfiles import read_text
+from ccmux.detect.identify.loading import built_in_registry
+from ccmux.detect.identify.registry import AgentKind, Registry
+from ccmux.rules.launch import HookSetup, LaunchRules
+from ccmux_server.agents.common.arguments import has_one_shot_subcommand, parse, value_of
+from ccmux_server.agents.common.files import read_part
 
-__all__ = ["prepare", "resume_command"]
 
-# With these, an agent started from inside another takes itself for a part of that one.
-_NESTING = (
-    *("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_PID"),
-    *("CLAUDE_CODE_SESSION_ATTENDED", "CLAUDE_CODE_CHILD_NOTES_DIR", "CODEX_THREAD_ID"),
-)
+def launch_rules(registry: Registry) -> dict[str, LaunchRules]:
+    """By the agent's name in lower case. What replaces a built-in agent and has no `launch` keeps the built-in one."""
+    found = {}
+    for kind in (*built_in_registry(), *registry):
+        if isinstance(kind, AgentKind) and (rules := kind.rules.launch):
+            names = "|".join(map(re.escape, (kind.name, *kind.rules.process_names)))
+            found[kind.name.casefold()] = rules if rules.program else replace(rules, program=f"(.*/)?({names})")
+    return found
 
 
 def prepare(
-    command: Sequence[str], env: Mapping[str, str], cwd: str, uid: str, paths: Paths
+    registry: Registry, command: Sequence[str], env: Mapping[str, str], cwd: str, uid: str, paths: Paths
 ) -> tuple[list[str], dict[str, str]]:
-    env = {name: value for name, value in env.items() if name not in _NESTING}
-    if command and os.path.basename(command[0]) == "claude":
-        command = _with_hooks(command, env, cwd, uid, paths)
+    """Adds hooks, and removes the variables with which an agent takes itself for a part of an outer one. It blocks."""
+    agents = launch_rules(registry)
+    nesting = {name for rules in agents.values() for name in rules.nesting_variables}
+    env = {name: value for name, value in env.items() if name not in nesting}
+    if command and (rules := agents.get(os.path.basename(command[0]))):
+        command = _with_hooks(rules, command, env, cwd, uid, paths)
     return list(command), env
 
 
-def hook_command(uid: str, paths: Paths) -> str:
-    # The shell's part keeps Claude from showing an error at every step once ccmux has been uninstalled.
-    return shlex.join([sys.executable, "-P", "-m", "ccmux_server.hook", paths.socket, uid]) + " 2>/dev/null || true"
-
-
-def _with_hooks(command: Sequence[str], env: Mapping[str, str], cwd: str, uid: str, paths: Paths) -> Sequence[str]:
-    """Whatever stands in the way, the command runs as it was given: Claude names a fault in its settings itself."""
-    arguments = parse("claude", command[1:])
-    if has_subcommand("claude", arguments):
+def _with_hooks(
+    rules: LaunchRules, command: Sequence[str], env: Mapping[str, str], cwd: str, uid: str, paths: Paths
+) -> Sequence[str]:
+    """On any error the command runs as it was given: the agent reports a fault in its settings itself."""
+    arguments = parse(rules, command[1:])
+    if rules.hooks is None or has_one_shot_subcommand(rules, arguments):
         return command
-    # Claude reads only the last --settings, so the user's and ours must become one.
-    theirs = [argument for argument in arguments if argument.option == "--settings"]
-    source = value_of(theirs, "--settings") if theirs else "{}"
+    option = rules.hooks.option
+    # The agent reads only the last such option, so the user's and ours must become one.
+    theirs = [argument for argument in arguments if argument.option == option]
+    source = value_of(theirs, option) if theirs else "{}"
     if not source:
         return command
     path = f"{paths.state}/scratch/{uid}/settings.json"
+    call = shlex.join([sys.executable, "-P", "-m", "ccmux_server.hook", paths.socket, uid])
+    # The shell's part keeps the agent from showing an error at every step once ccmux has been uninstalled.
+    hook = {"type": "command", "command": f"{call} 2>/dev/null || true", "timeout": 5}
     try:
-        settings = _load(source, cwd)
-        hook = {"type": "command", "command": hook_command(uid, paths), "timeout": 5}
-        for event in hook_events(command[0], env, cwd):
+        settings = json.loads(source if source.lstrip().startswith("{") else read_text(os.path.join(cwd, source)))
+        for event in _hook_events(rules.hooks, command[0], env, cwd):
             settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [hook]})
         write_atomically(path, json.dumps(settings).encode())
     except (OSError, ValueError, AttributeError, RecursionError):
         return command
     if not theirs:
-        return [command[0], "--settings", path, *command[1:]]
+        return [command[0], option, path, *command[1:]]
     # Each stays in its place, where it may be what ends a list such as --add-dir's.
-    words = (("--settings", path) if argument in theirs else argument.words for argument in arguments)
+    words = ((option, path) if argument in theirs else argument.words for argument in arguments)
     return [command[0], *itertools.chain.from_iterable(words)]
 
 
-def _load(source: str, cwd: str) -> Any:
-    if source.lstrip().startswith("{"):
-        return json.loads(source)
-    path = os.path.join(cwd, source)
-    if not os.path.isfile(path) or os.path.getsize(path) > limits.USER_FILE_BYTES:
-        raise ValueError(path)
-    with open(path, "rb") as file:
-        return json.load(file)
+def _hook_events(hooks: HookSetup, program: str, env: Mapping[str, str], cwd: str) -> list[str]:
+    """Those that the installed version knows. It is read from files, because asking with `--version` is slow."""
+    path = os.path.join(cwd, program) if "/" in program else shutil.which(program, path=env.get("PATH", os.defpath))
+    found = None
+    if path and hooks.version:
+        folder = os.path.dirname(path := os.path.realpath(path))
+        packages = b"".join(read_part(f"{each}/package.json", 4096) for each in (folder, os.path.dirname(folder)))
+        found = hooks.version.search(f"{packages.decode(errors='replace')}\n{path}")
+    version = _numbers(found[0] if found else hooks.assumed_version)
+    return [event for since, events in hooks.events_since.items() if version >= _numbers(since) for event in events]
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]

@@ -63,7 +63,7 @@ async def start(
         raise CcmuxError("a command's arguments cannot hold a null byte")
     env = environment.for_program(given, uid, folder, services.paths)
     program = find_program(words[0], env, folder)
-    argv, env = launch.prepare(words, env, folder, uid, services.paths)
+    argv, env = launch.prepare(services.rules.registry, words, env, folder, uid, services.paths)
     cols, rows = kept.record.size
     try:
         lent = await services.keeper.spawn(

@@ -11,9 +11,10 @@ import trio
 from ccmux.base import limits
 from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
+from ccmux.detect.identify.registry import Registry
 from ccmux.formats.stored import FORMAT, StoredSession, read_sessions
-from ccmux_server.agents import launch
 from ccmux_server.agents.conversation import Conversation
+from ccmux_server.agents.resume import resume_command
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
 
@@ -38,12 +39,11 @@ class SessionRecord(StoredSession, kw_only=True):
         """An agent that was typed into a shell may have been started elsewhere than the shell."""
         return (self.info.agent and self.conversation and self.conversation.cwd) or self.folder
 
-    @property
-    def resume_line(self) -> str | None:
+    def resume_line(self, registry: Registry) -> str | None:
         """The shell command that continues the agent's conversation."""
         if not (self.info.agent and self.conversation and self.conversation.session_id):
             return None
-        command, variables = launch.resume_command(self.info.agent, self.info.command, self.conversation)
+        command, variables = resume_command(registry, self.info.agent, self.info.command, self.conversation)
         settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         return " ".join(["cd", shlex.quote(self.resume_folder), "&&", *settings, shlex.join(command)])
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from ccmux.config.prices import Prices
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux_server.agents.conversation import ConversationWatch
 
 MODEL = "claude-sonnet-4-5"
@@ -71,7 +72,7 @@ class StandIn:
         self.process.stdout.readline()
         self.pid = self.process.pid
         self.started = psutil.Process(self.pid).create_time()
-        self.watch = ConversationWatch(Prices())
+        self.watch = ConversationWatch(Prices(), built_in_registry())
         self.watch.follow(agent, self.pid)
         self.facts = None
 

@@ -19,7 +19,7 @@ class ApiUsage(Struct):
     cache_read_input_tokens: Tokens | None = None
     cache_creation: CacheWrites | None = None
 
-    def spent(self, model: str) -> MessageUsage:
+    def for_model(self, model: str) -> MessageUsage:
         usage = Usage(*(getattr(self, name) or 0 for name in Usage.__struct_fields__))
         longer = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
         return MessageUsage(model, usage, min(longer or 0, usage.cache_creation_input_tokens))

@@ -6,15 +6,15 @@ import time
 
 import msgspec
 
+from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.claude.lines import Registration
-from ccmux_server.agents.common.files import Throttle, decode, head, names_in, read_at, status
-from ccmux_server.agents.common.process import AgentProcess, inspect
-from ccmux_server.agents.common.record import SESSION_ID
+from ccmux_server.agents.common.files import Throttle, decode, names_in, read_part, status
+from ccmux_server.agents.common.profile import SESSION_ID, AgentProcess, inspect
 from ccmux_server.system import processes
 
 _REGISTRATION = msgspec.json.Decoder(Registration)
-_CLOCK_ERROR = 2.0
-_LOG_END = 1 << 16
+_CLOCK_ERROR_S = 2.0
+_LOG_TAIL_BYTES = 1 << 16
 
 
 def config_folder(process: AgentProcess) -> str:
@@ -33,7 +33,8 @@ def find_transcript(process: AgentProcess, session_id: str) -> str | None:
 
 
 class ProcessFiles:
-    def __init__(self, process: AgentProcess) -> None:
+    def __init__(self, rules: LaunchRules, process: AgentProcess) -> None:
+        self._rules = rules
         self.process = process
         """Claude's own, once it has been found behind any launcher."""
         self.registration: Registration | None = None
@@ -50,7 +51,7 @@ class ProcessFiles:
         # Claude runs its tools in process groups of their own, so a Claude in this group is not a nested one.
         # The process itself is inspected again because a wrapper may have become Claude since.
         for member in processes.family(self.process.pid, group=processes.group_of(self.process.pid) or -1):
-            process = inspect("claude", member.pid)
+            process = inspect(self._rules, member.pid)
             if process and member.pid == self.process.pid:
                 self.process = process
             if process and (self._stamp is not None or self._read_file(process)):
@@ -62,11 +63,11 @@ class ProcessFiles:
         path = f"{config_folder(process)}/sessions/{process.pid}.json"
         found = status(path)
         # A Claude that was killed leaves its file behind, for whichever process next gets its pid.
-        if found is None or found.st_mtime < process.started - _CLOCK_ERROR:
+        if found is None or found.st_mtime < process.started - _CLOCK_ERROR_S:
             return False
         if (stamp := (found.st_mtime_ns, found.st_size)) == self._stamp:
             return False
-        registration = decode(_REGISTRATION, head(path, 1 << 16))
+        registration = decode(_REGISTRATION, read_part(path, 1 << 16))
         if registration is None or not SESSION_ID.fullmatch(registration.session_id):
             return False
         self._stamp, self.registration = stamp, registration
@@ -80,18 +81,18 @@ class ProcessFiles:
             if self._logs.get(name) == -1 or not (name.endswith(".txt") and SESSION_ID.fullmatch(session_id)):
                 continue
             found = status(path := f"{folder}/{name}")
-            if found is None or found.st_mtime < self.process.started - _CLOCK_ERROR:
+            if found is None or found.st_mtime < self.process.started - _CLOCK_ERROR_S:
                 self._logs[name] = -1
             elif found.st_size != self._logs.get(name):
                 self._logs[name] = found.st_size
-                end = read_at(path, max(0, found.st_size - _LOG_END), _LOG_END)
+                end = read_part(path, _LOG_TAIL_BYTES, max(0, found.st_size - _LOG_TAIL_BYTES))
                 if times := re.findall(rb"Writing to temp file: .*\.tmp\.%d\.(\d{13})\n" % self.process.pid, end):
                     own.append((int(times[-1]), session_id))
         if not own:
             return False
         at, session_id = max(own)
         latest = self.registration.status_updated_at if self.registration else 0
-        if at < max(latest, (self.process.started - _CLOCK_ERROR) * 1000):
+        if at < max(latest, (self.process.started - _CLOCK_ERROR_S) * 1000):
             return False
         self.registration = Registration(session_id, status_updated_at=at)
         return True

@@ -1,17 +1,20 @@
 """Reads one of Claude Code's conversations from its transcript and those of its subagents."""
 
+import os
 import re
+import time
+from collections.abc import Iterator
 
 import msgspec
 from msgspec import Raw
 
 from ccmux.events import Usage
 from ccmux_server.agents.claude.lines import ToolResult, TranscriptLine, TranscriptMessage
-from ccmux_server.agents.claude.subagents import SubagentFiles
-from ccmux_server.agents.common.files import Tail, decode, unix_time
+from ccmux_server.agents.common.files import Tail, Throttle, decode, names_in, read_part, status, unix_time
 from ccmux_server.agents.common.turns import RecordedTurn, Turns
 from ccmux_server.agents.common.usage import ConversationUsage
 
+_SUBAGENT_ACTIVE_S = 60
 _LINE = msgspec.json.Decoder(TranscriptLine)
 _TOOL_RESULT = msgspec.json.Decoder(ToolResult)
 _STYLE = re.compile(r"\x1b\[[0-9;]*m")
@@ -25,7 +28,7 @@ def _tagged(tag: str, text: str) -> str | None:
 
 class ClaudeTranscript:
     def __init__(self, path: str, turns: Turns) -> None:
-        self.ledger = ConversationUsage()
+        self.usage = ConversationUsage()
         self.behind = False
         self.model: tuple[float, str] | None = None
         """When the model was last seen or changed, and to what."""
@@ -35,39 +38,35 @@ class ClaudeTranscript:
         self.stopped = False
         """Whether the model said that this message ends the turn."""
         self._turns = turns
-        self._main = Tail(path)
+        self.main = Tail(path)
         self._subagents = SubagentFiles(path)
         self._message_id: str | None = None
         self._model_ids: dict[str, str] = {}
         self._side_call_model = ""
 
-    @property
-    def exists(self) -> bool:
-        return self._main.exists
-
     def read(self, *, thoroughly: bool) -> None:
-        lines, budget = self._main.read()
+        lines, budget = self.main.read()
         for raw in lines:
             if line := decode(_LINE, raw):
                 self._count(line)
                 if not line.is_sidechain:
-                    self._follow(line, unix_time(line.timestamp))
+                    self._update_turn(line, unix_time(line.timestamp))
                 if line.version.startswith("2.0."):
-                    self._subagents.look_beside(since=unix_time(line.timestamp))
+                    self._subagents.include_siblings(since=unix_time(line.timestamp))
         for path, raw in self._subagents.read(budget, thoroughly=thoroughly or bool(lines)):
             if (b'"usage"' in raw or b'"model_call"' in raw) and (line := decode(_LINE, raw)):
                 (self._count_side_call if path.endswith(".record") else self._count)(line)
-        self.behind = self._main.behind or self._subagents.behind
+        self.behind = self.main.behind or self._subagents.behind
 
     def _count(self, line: TranscriptLine) -> None:
         if line.type == "assistant" and (message := line.message) and message.id and message.usage:
-            self.ledger.enter(message.id, message.usage.spent(message.model))
+            self.usage.add(message.id, message.usage.for_model(message.model))
         elif line.type == "cost-state" and not line.has_unknown_model_cost:
             totals: dict[str, tuple[Usage, float]] = {}
             for name, total in line.model_usage.items():
                 usage, cost = totals.get(model := name.partition("[")[0], (Usage(), 0.0))
                 totals[model] = (usage + total.usage, cost + total.cost)
-            self.ledger.enter_own_totals(totals)
+            self.usage.own_totals = totals
 
     def _count_side_call(self, line: TranscriptLine) -> None:
         """A request that is no part of the conversation, such as the one that compacts it."""
@@ -75,18 +74,18 @@ class ClaudeTranscript:
             if call.sent:
                 self._side_call_model = call.sent.model.partition("[")[0]
             if call.came and call.came.usage:
-                self.ledger.enter(line.uuid, call.came.usage.spent(self._side_call_model))
+                self.usage.add(line.uuid, call.came.usage.for_model(self._side_call_model))
 
-    def _follow(self, line: TranscriptLine, at: float) -> None:
+    def _update_turn(self, line: TranscriptLine, at: float) -> None:
         if line.type == "assistant" and line.message:
-            self._hear_answer(line, line.message, at)
+            self._read_answer(line, line.message, at)
         elif line.type == "user" and line.message:
             if line.tool_use_result:
                 self._note_tasks(line.tool_use_result)
             if not (line.is_meta or line.is_compact_summary or line.message.has("tool_result")):
-                self._hear_user(line.message.text, at)
+                self._read_user_text(line.message.text, at)
         elif line.subtype == "local_command" and isinstance(line.content, str):
-            self._hear_user(line.content, at)
+            self._read_user_text(line.content, at)
         elif line.subtype == "turn_duration" and self.turn and self.turn.outcome is None:
             self.turn.end("done", at)
         elif attachment := line.attachment:
@@ -95,7 +94,7 @@ class ClaudeTranscript:
             if attachment.type == "queued_command" and isinstance(attachment.prompt, str):
                 self._task_reported(attachment.prompt)
 
-    def _hear_answer(self, line: TranscriptLine, message: TranscriptMessage, at: float) -> None:
+    def _read_answer(self, line: TranscriptLine, message: TranscriptMessage, at: float) -> None:
         if line.is_api_error_message and self.turn:
             self.turn.end("error", at, message.text)
         if message.model == "<synthetic>":
@@ -109,15 +108,15 @@ class ClaudeTranscript:
             self.answered &= not message.has("tool_use")
             self.stopped = message.stop_reason == "end_turn"
             if turn.ended_at is not None and at > turn.ended_at:
-                turn.go_on()
+                turn.reopen()
 
-    def _hear_user(self, text: str, at: float) -> None:
+    def _read_user_text(self, text: str, at: float) -> None:
         if text.startswith("[Request interrupted by user"):
             if self.turn:
                 self.turn.end("interrupted", at)
         elif text.startswith("<task-notification>"):
             waiting = self._task_reported(text)
-            self._enter(waiting or self._turns.begin(None, at, "transcript"), at)
+            self._switch_turn(waiting or self._turns.begin(None, at, "transcript"), at)
         elif text.startswith(("<local-command-std", "<bash-std")):
             output = _STYLE.sub("", re.sub(r"</?(local-command|bash)-std(out|err)>", "", text)).strip()
             if change := _MODEL_CHANGE.match(output):
@@ -131,13 +130,13 @@ class ClaudeTranscript:
                 text = f"{_tagged('command-name', text) or ''} {_tagged('command-args', text) or ''}"
             elif text.startswith("<bash-input>"):
                 text = f"!{_tagged('bash-input', text) or ''}"
-            self._enter(self._turns.begin(text, at, "transcript"), at)
+            self._switch_turn(self._turns.begin(text, at, "transcript"), at)
 
-    def _enter(self, turn: RecordedTurn, at: float) -> None:
+    def _switch_turn(self, turn: RecordedTurn, at: float) -> None:
         if self.turn and self.turn is not turn and self.turn.outcome is None:
             self.turn.end("done" if self.answered else "interrupted", at)
         if turn.ended_at is not None and at >= turn.ended_at:
-            turn.go_on()
+            turn.reopen()
         self.turn, self.answered, self.stopped, self._message_id = turn, False, False, None
 
     def _note_tasks(self, raw: Raw) -> None:
@@ -156,10 +155,62 @@ class ClaudeTranscript:
         return next(filter(None, waiting), None)
 
     def _task_ended(self, task: str) -> RecordedTurn | None:
-        """The turn that was waiting for it."""
-        for turn in self._turns.latest:
+        """Returns the turn that was waiting for the task, if any."""
+        for turn in self._turns.recorded:
             turn.shells.discard(task)
             if task in turn.subagents:
                 turn.subagents.remove(task)
                 return turn
         return None
+
+
+class SubagentFiles:
+    """The files in which subagents and side requests record their tokens."""
+
+    def __init__(self, transcript: str) -> None:
+        self.behind = False
+        self._stem = transcript.removesuffix(".jsonl")
+        self._tails: dict[str, Tail] = {}
+        self._grew: dict[str, float] = {}
+        self._scans = Throttle()
+        self._siblings_since: float | None = None
+        self._checked_names: set[str] = set()
+
+    def include_siblings(self, since: float) -> None:
+        """Version 2.0 puts the subagent files of all conversations in the transcript's own folder."""
+        if self._siblings_since is None:
+            self._siblings_since = since
+
+    def read(self, budget: int, *, thoroughly: bool) -> Iterator[tuple[str, bytes]]:
+        """A long conversation has hundreds of subagents, so those that have gone quiet are looked at less often."""
+        now = time.monotonic()
+        if self._scans.due() or thoroughly:
+            for path in self._scan():
+                if path not in self._tails:
+                    self._tails[path] = Tail(path)
+            paths = list(self._tails)
+        else:
+            paths = [path for path, grew in self._grew.items() if now - grew < _SUBAGENT_ACTIVE_S]
+        self.behind = False
+        for path in paths:
+            tail, before = self._tails[path], budget
+            lines, budget = tail.read(budget)
+            if budget < before or tail.behind:
+                self._grew[path] = now
+            self.behind |= tail.behind
+            yield from ((path, line) for line in lines)
+
+    def _scan(self) -> Iterator[str]:
+        for folder, _, names in os.walk(f"{self._stem}/subagents"):
+            yield from (f"{folder}/{name}" for name in names if name.endswith((".jsonl", ".jsonl.record")))
+        if self._siblings_since is None:
+            return
+        folder, session_id = os.path.split(self._stem)
+        for name in set(names_in(folder)) - self._checked_names:
+            found = status(path := f"{folder}/{name}") if name.startswith("agent-") else None
+            if found is None or found.st_size:
+                self._checked_names.add(name)
+            # A file's time is coarser than a line's.
+            recent = found is not None and found.st_mtime > self._siblings_since - 1
+            if recent and os.fsencode(f'"sessionId":"{session_id}"') in read_part(path, 4096):
+                yield path

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from ccmux.events import Usage
-from ccmux_server.agents.common.files import Tail, decode, head, unix_time
+from ccmux_server.agents.common.files import Tail, decode, read_part, unix_time
 from ccmux_server.agents.common.turns import RecordedTurn, Turns
 from ccmux_server.agents.common.usage import ConversationUsage, MessageUsage, Tokens
 
@@ -24,41 +24,41 @@ class _RolloutUsage(Struct, frozen=True):
         return Usage(fresh, self.output_tokens, self.cache_write_input_tokens, self.cached_input_tokens)
 
 
-class _Counts(Struct):
+class _RolloutCounts(Struct):
     total_token_usage: _RolloutUsage
     last_token_usage: _RolloutUsage
 
 
-class _Part(Struct):
+class _RolloutText(Struct):
     text: str = ""
 
 
-class _Item(Struct):
+class _RolloutItem(Struct):
     type: str = ""
-    content: list[_Part] = []
+    content: list[_RolloutText] = []
 
 
-class _Settings(Struct):
+class _ThreadSettings(Struct):
     model: str | None = None
 
 
-class _Payload(Struct):
+class _RolloutPayload(Struct):
     type: str = ""
     model: str | None = None
-    thread_settings: _Settings | None = None
+    thread_settings: _ThreadSettings | None = None
     thread_id: str | None = None
     response_id: str | None = None
     usage: _RolloutUsage | None = None
-    info: _Counts | None = None
-    item: _Item | None = None
+    info: _RolloutCounts | None = None
+    item: _RolloutItem | None = None
     message: str | None = None
     last_agent_message: str | None = None
     error: Any = None
 
 
-class _Line(Struct):
+class _RolloutLine(Struct):
     type: str
-    payload: _Payload
+    payload: _RolloutPayload
     timestamp: str = ""
 
 
@@ -76,25 +76,25 @@ class Thread(Struct):
         return not isinstance(self.source, dict) and self.session_id in (None, self.id)
 
 
-class _Opening(Struct):
+class _RolloutFirstLine(Struct):
     payload: Thread
 
 
-_LINE = msgspec.json.Decoder(_Line)
-_OPENING = msgspec.json.Decoder(_Opening)
+_LINE = msgspec.json.Decoder(_RolloutLine)
+_FIRST_LINE = msgspec.json.Decoder(_RolloutFirstLine)
 
 
 def thread_of(path: str) -> Thread | None:
-    opening = decode(_OPENING, head(path, 1 << 18).partition(b"\n")[0])
-    return opening.payload if opening else None
+    first = decode(_FIRST_LINE, read_part(path, 1 << 18).partition(b"\n")[0])
+    return first.payload if first else None
 
 
 class Rollout:
-    def __init__(self, path: str, thread_id: str, ledger: ConversationUsage, turns: Turns) -> None:
+    def __init__(self, path: str, thread_id: str, usage: ConversationUsage, turns: Turns) -> None:
         self.tail = Tail(path)
         self.model: tuple[float, str] | None = None
         self._thread_id = thread_id
-        self._ledger = ledger
+        self._usage = usage
         self._turns = turns
         self._turn: RecordedTurn | None = None
         self._has_records = False
@@ -107,22 +107,22 @@ class Rollout:
                 if line.type != "token_usage_record" and (model := (payload.thread_settings or payload).model):
                     self.model = (at, model)
                 self._count(payload)
-                self._follow(payload, at)
+                self._update_turn(payload, at)
         return budget
 
-    def _count(self, payload: _Payload) -> None:
+    def _count(self, payload: _RolloutPayload) -> None:
         model = payload.model or (self.model[1] if self.model else "unknown")
         if payload.usage and payload.response_id:
             self._has_records = True
             # A fork begins with a copy of its parent's lines.
             if payload.thread_id == self._thread_id:
-                self._ledger.enter(payload.response_id, MessageUsage(model, payload.usage.usage))
+                self._usage.add(payload.response_id, MessageUsage(model, payload.usage.usage))
         elif payload.info and not self._has_records:
             # Older versions have only this line, which they repeat; the running total tells replies apart.
             reply = f"{self._thread_id} {payload.info.total_token_usage}"
-            self._ledger.enter(reply, MessageUsage(model, payload.info.last_token_usage.usage))
+            self._usage.add(reply, MessageUsage(model, payload.info.last_token_usage.usage))
 
-    def _follow(self, payload: _Payload, at: float) -> None:
+    def _update_turn(self, payload: _RolloutPayload, at: float) -> None:
         kind, text = payload.type, payload.message or ""
         if kind == "item_completed" and payload.item:
             kind, text = payload.item.type, "".join(part.text for part in payload.item.content)

@@ -1,1 +1,1 @@
-"""What the readers of all agents' files share."""
+"""What the profiles of all agents share."""

@@ -25,11 +25,11 @@ class Throttle:
 
 T = TypeVar("T")
 
-SLICE = 2 << 20
-_LONGEST_LINE = 32 << 20
+READ_BUDGET_BYTES = 2 << 20
+_MAX_LINE_BYTES = 32 << 20
 
 
-def read_at(path: str, offset: int, size: int) -> bytes:
+def read_part(path: str, size: int, offset: int = 0) -> bytes:
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except (OSError, ValueError):
@@ -40,10 +40,6 @@ def read_at(path: str, offset: int, size: int) -> bytes:
         return b""
     finally:
         os.close(fd)
-
-
-def head(path: str, size: int) -> bytes:
-    return read_at(path, 0, size)
 
 
 def status(path: str) -> os.stat_result | None:
@@ -70,8 +66,8 @@ def decode(decoder: msgspec.json.Decoder[T], line: bytes) -> T | None:
         pass
     # JavaScript writes half a surrogate pair where it cut a text, which msgspec refuses.
     try:
-        mended = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
-        return decoder.decode(mended.encode(errors="replace"))
+        fixed = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
+        return decoder.decode(fixed.encode(errors="replace"))
     except (ValueError, RecursionError):
         return None
 
@@ -90,30 +86,26 @@ class Tail:
         self.path = path
         self.behind = False
         self._offset = offset
-        self._inode: int | None = None
-        self._torn = bytearray()
+        self.inode: int | None = None
+        """None until the file has been found."""
+        self._partial_line = bytearray()
 
-    @property
-    def exists(self) -> bool:
-        """Whether it has ever been found."""
-        return self._inode is not None
-
-    def read(self, budget: int = SLICE) -> tuple[list[bytes], int]:
+    def read(self, budget: int = READ_BUDGET_BYTES) -> tuple[list[bytes], int]:
         """New lines, and how much of the budget is left. A file that was cut or replaced is read from its start."""
         found = status(self.path)
         self.behind = False
         if found is None:
             return [], budget
-        if found.st_size < self._offset or self._inode not in (None, found.st_ino):
-            self._offset, self._torn = 0, bytearray()
-        self._inode = found.st_ino
+        if found.st_size < self._offset or self.inode not in (None, found.st_ino):
+            self._offset, self._partial_line = 0, bytearray()
+        self.inode = found.st_ino
         wanted = min(budget, found.st_size - self._offset)
-        data = read_at(self.path, self._offset, wanted) if wanted else b""
+        data = read_part(self.path, wanted, self._offset) if wanted else b""
         self._offset += len(data)
         self.behind = len(data) == wanted and self._offset < found.st_size
         *lines, rest = data.split(b"\n")
         if lines:
-            lines[0], self._torn = bytes(self._torn) + lines[0], bytearray()
-        if len(self._torn) < _LONGEST_LINE:
-            self._torn += rest
+            lines[0], self._partial_line = bytes(self._partial_line) + lines[0], bytearray()
+        if len(self._partial_line) < _MAX_LINE_BYTES:
+            self._partial_line += rest
         return lines, budget - len(data)

@@ -11,15 +11,16 @@ from collections import deque
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Outcome = Literal["done", "error", "interrupted"]
 
-_KEPT_TURNS = 16
+_MAX_TURNS = 16
 _PASTE_TAG = re.compile(r'\n*</?pasted_content id="[^"]*">\n?')
 
 
 class Mark(Struct, frozen=True):
-    """It holds the Unix time, and no position, so it is still good when a transcript is read again from its start."""
+    """When a prompt was typed, in Unix time. Unlike a position, that stays valid when a transcript is read again."""
 
     at: float
     prompt: str
@@ -37,7 +38,8 @@ class RecordedTurn(Struct):
     """Those that it began and that have not reported back. Each will wake the agent, and the turn then goes on."""
     shells: set[str] = set()
     """Background commands that it began and that still run. The turn does not wait for them: one may be a server."""
-    witnesses: set[str] = set()
+    sources: set[str] = set()
+    """Where its prompt was seen: "hook", "transcript" or both."""
 
     @property
     def finished(self) -> bool:
@@ -48,19 +50,25 @@ class RecordedTurn(Struct):
         if answer is not None:
             self.answer = answer
 
-    def go_on(self) -> None:
+    def reopen(self) -> None:
         self.outcome = self.ended_at = None
 
 
 def gist(prompt: str) -> str:
-    """Agents change a prompt's white space, and a hook may have cut its end."""
+    """A prompt in a form for comparing: agents change its white space, and a hook may have cut its end."""
     return "".join(prompt[:4000].split())[:1000]
 
 
 class Turns:
+    """A profile changes `recorded` in the polling thread. Others read `latest`, a copy made by `publish`."""
+
     def __init__(self) -> None:
-        self.latest: deque[RecordedTurn] = deque(maxlen=_KEPT_TURNS)
+        self.recorded: deque[RecordedTurn] = deque(maxlen=_MAX_TURNS)
+        self.latest: tuple[RecordedTurn, ...] = ()
         self.expected: Mark | None = None
+
+    def publish(self) -> None:
+        self.latest = tuple(replace(turn, subagents={*turn.subagents}, shells={*turn.shells}) for turn in self.recorded)
 
     def mark(self, prompt: str) -> Mark:
         # The agents' timestamps are cut to milliseconds.
@@ -74,17 +82,17 @@ class Turns:
         later = [turn for turn in self.latest if turn.prompt is not None and turn.at >= mark.at]
         return next((turn for turn in later if gist(turn.prompt or "") == mark.prompt), later[0] if later else None)
 
-    def begin(self, prompt: str | None, at: float, witness: str) -> RecordedTurn:
-        """A hook and the transcript both tell of the same prompt, in either order."""
+    def begin(self, prompt: str | None, at: float, source: str) -> RecordedTurn:
+        """Adds a turn, unless the other source (a hook or the transcript) has already reported this prompt."""
         if prompt is not None:
             prompt = _PASTE_TAG.sub("\n", prompt).strip()
-            for turn in reversed(self.latest):
-                if witness in turn.witnesses:
+            for turn in reversed(self.recorded):
+                if source in turn.sources:
                     break
                 if turn.prompt is not None and gist(turn.prompt) == gist(prompt) and abs(turn.at - at) < 60:
-                    turn.witnesses.add(witness)
+                    turn.sources.add(source)
                     turn.prompt = max(turn.prompt, prompt, key=len)
                     return turn
-        turn = RecordedTurn(prompt, at, witnesses={witness})
-        self.latest.append(turn)
+        turn = RecordedTurn(prompt, at, sources={source})
+        self.recorded.append(turn)
         return turn

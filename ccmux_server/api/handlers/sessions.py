@@ -94,7 +94,11 @@ async def kill(server: Server, peer: ClientConnection, request: wire.Kill) -> wi
         for session in doomed:
             server.sessions.remove(session)
     await server.services.store.flush()
-    return wire.Killed(sessions=tuple(wire.Removed(info=one.info, resume=one.record.resume_line) for one in doomed))
+    return wire.Killed(
+        sessions=tuple(
+            wire.Removed(info=one.info, resume=one.record.resume_line(server.services.rules.registry)) for one in doomed
+        )
+    )
 
 
 @handles(wire.Rename, stored=True)

@@ -14,7 +14,7 @@ from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import SessionInfo
 from ccmux.formats import repository
 from ccmux.wire.messages import sessions as wire
-from ccmux_server.agents import launch
+from ccmux_server.agents.resume import resume_command
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
 from ccmux_server.git import worktrees
@@ -111,7 +111,7 @@ async def new(server: Server, peer: ClientConnection, request: wire.New) -> wire
         session.used_at = time.time()
     await services.store.flush()
     problems = services.problems.lines()
-    if ended and ended.info.lost and (line := ended.record.resume_line):
+    if ended and ended.info.lost and (line := ended.record.resume_line(services.rules.registry)):
         problems += (f"this replaces the lost session {name}; to resume its conversation: {line}",)
     return wire.SessionReply(info=session.info, problems=problems)
 
@@ -138,7 +138,9 @@ async def _start_again(server: Server, ended: Session, env: Mapping[str, str], u
     old = ended.record
     if not old.over:
         raise CcmuxError(f"session {ended.name} is still running; `ccmux attach {ended.name}` opens it")
-    command, variables = launch.resume_command(old.info.agent, old.info.command, old.conversation)
+    command, variables = resume_command(
+        server.services.rules.registry, old.info.agent, old.info.command, old.conversation
+    )
     info = _fresh_info(ended.name, ended.uid, old.info.command, old.resume_folder, old.info.worktree)
     record = SessionRecord(
         info=info,

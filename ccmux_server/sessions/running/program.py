@@ -49,7 +49,7 @@ class Program:
         except CcmuxError:  # its rule file has gone since the session began
             self.detector = Detector(services.rules.registry, now=now)
         self.monitor = FrameScheduler(session.terminal, self.detector)
-        self.conversation = ConversationWatch(services.prices, session.record.conversation)
+        self.conversation = ConversationWatch(services.prices, services.rules.registry, session.record.conversation)
         self.backup = ScreenBackup(session.uid, services.keeper)
         self.tape = SessionRecorder(session)
         self._session = session
@@ -189,7 +189,7 @@ class Program:
 
     def files_changed(self) -> None:
         services, now = self._session.services, time.monotonic()
-        self.conversation.prices = services.prices
+        self.conversation.prices, self.conversation.registry = services.prices, services.rules.registry
         self._lookout.stir(now)
         with self._guarded():
             for event in self.detector.use(services.rules.registry, now):
@@ -227,6 +227,7 @@ class Program:
             session.publish(event)
         if self._lookout.place:
             session.update(place=self._lookout.place)
+        self.conversation.note_session_id(session.info.session_id)
         if self.conversation.conversation != session.record.conversation:
             session.record.conversation = self.conversation.conversation
             session.services.store.save(session.record)

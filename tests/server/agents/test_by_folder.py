@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 
-from ccmux_server.agents.launch import resume_command
+from ccmux_server.agents.resume import resume_command
 from tests.support.transcripts import append
 
 
@@ -22,9 +22,13 @@ def test_the_only_gemini_in_a_folder_is_resumed_once_it_has_been_spoken_to(start
     gemini = start("gemini")
     path = chat(gemini, "one")
     assert gemini.poll().session_id == "one"
-    assert resume_command("gemini", ["gemini"], gemini.watch.conversation)[0] == ["gemini"]
+    assert resume_command(gemini.watch.registry, "gemini", ["gemini"], gemini.watch.conversation)[0] == ["gemini"]
     append(path, {"type": "user", "content": [{"text": "hi"}]})
-    assert resume_command("gemini", ["gemini"], gemini.watch.conversation)[0] == ["gemini", "--resume", "one"]
+    assert resume_command(gemini.watch.registry, "gemini", ["gemini"], gemini.watch.conversation)[0] == [
+        "gemini",
+        "--resume",
+        "one",
+    ]
 
 
 def test_an_earlier_chat_is_not_taken(start):

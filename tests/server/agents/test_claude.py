@@ -7,7 +7,7 @@ import pytest
 
 from ccmux.config.prices import Price, Prices
 from ccmux.events import Usage
-from ccmux_server.agents.common.files import SLICE
+from ccmux_server.agents.common.files import READ_BUDGET_BYTES
 from ccmux_server.agents.conversation import Conversation, ConversationWatch
 from tests.support.transcripts import MODEL, append, reply, user
 
@@ -143,7 +143,7 @@ def test_a_new_server_reads_what_it_missed_from_the_stored_record(start):
     claude.hook("SessionStart", source="startup")
     stored = msgspec.json.encode(claude.watch.conversation)
     claude.write(reply("a"), reply("b"))
-    claude.watch = ConversationWatch(Prices(), msgspec.json.decode(stored, type=Conversation))
+    claude.watch = ConversationWatch(Prices(), claude.watch.registry, msgspec.json.decode(stored, type=Conversation))
     claude.watch.follow("claude", claude.pid)
     assert (claude.poll().session_id, claude.facts.usage) == (claude.session_id, TWO)
 
@@ -206,7 +206,7 @@ def test_a_pipe_in_place_of_a_file_does_not_block(claude):
 
 
 def test_a_big_transcript_is_read_in_slices_and_shows_no_partial_count(claude):
-    claude.write(reply("a"), user("x" * 2 * SLICE), reply("b"))
+    claude.write(reply("a"), user("x" * 2 * READ_BUDGET_BYTES), reply("b"))
     assert (claude.poll().usage, claude.watch.behind) == (None, True)
     assert (claude.poll().usage, claude.watch.behind) == (None, True)
     assert claude.poll().usage == TWO

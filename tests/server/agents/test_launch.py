@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ccmux.base.paths import Paths
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux_server.agents.launch import prepare
 
 THEIRS = {"env": {"KEY": "hush"}, "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "theirs"}]}]}}
@@ -18,7 +19,9 @@ def paths(tmp_path):
 
 @pytest.fixture
 def launch(tmp_path, paths):
-    return lambda *command: prepare(command, {"PATH": str(tmp_path / "bin")}, str(tmp_path), "u1", paths)[0]
+    return lambda *command: prepare(
+        built_in_registry(), command, {"PATH": str(tmp_path / "bin")}, str(tmp_path), "u1", paths
+    )[0]
 
 
 def settings_of(command):
@@ -102,4 +105,6 @@ def test_a_newer_hook_is_named_only_to_a_version_that_knows_it(tmp_path, launch,
 
 def test_every_command_loses_the_variables_of_an_outer_claude(paths):
     outer = {"CLAUDECODE": "1", "CLAUDE_CODE_CHILD_SESSION": "1", "CLAUDE_CODE_SESSION_ID": "x", "CLAUDE_PID": "7"}
-    assert prepare(["bash"], {**outer, "CLAUDE_CONFIG_DIR": "/c"}, "/", "u1", paths)[1] == {"CLAUDE_CONFIG_DIR": "/c"}
+    assert prepare(built_in_registry(), ["bash"], {**outer, "CLAUDE_CONFIG_DIR": "/c"}, "/", "u1", paths)[1] == {
+        "CLAUDE_CONFIG_DIR": "/c"
+    }

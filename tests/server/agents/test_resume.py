@@ -2,14 +2,15 @@ import shlex
 
 import pytest
 
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux_server.agents.conversation import Conversation
-from ccmux_server.agents.launch import resume_command
+from ccmux_server.agents.resume import resume_command
 from tests.support.transcripts import append, user
 
 
 def resumed(agent, command, **known):
     conversation = Conversation(agent, **{"session_id": "ID", **known})
-    return shlex.join(resume_command(agent, shlex.split(command), conversation)[0])
+    return shlex.join(resume_command(built_in_registry(), agent, shlex.split(command), conversation)[0])
 
 
 @pytest.mark.parametrize(
@@ -69,12 +70,12 @@ def test_the_users_own_choice_stands_when_no_conversation_was_found(agent, choic
 
 def test_the_config_folder_is_given_back():
     conversation = Conversation("claude", "ID", config_dir="/work")
-    assert resume_command("claude", ["claude"], conversation)[1] == {"CLAUDE_CONFIG_DIR": "/work"}
+    assert resume_command(built_in_registry(), "claude", ["claude"], conversation)[1] == {"CLAUDE_CONFIG_DIR": "/work"}
 
 
 @pytest.mark.parametrize("agent", [None, "custom-tool"])
 def test_any_other_program_is_run_as_it_was(agent):
-    assert resume_command(agent, ["make", "claude", "-c"], Conversation("claude", "ID")) == (
+    assert resume_command(built_in_registry(), agent, ["make", "claude", "-c"], Conversation("claude", "ID")) == (
         ["make", "claude", "-c"],
         {},
     )

@@ -70,7 +70,8 @@ def test_a_background_shell_neither_holds_the_turn_nor_replaces_its_answer(claud
     turn = turn_since(claude, mark)
     assert (turn.finished, turn.shells) == (True, {"b1"})
     claude.write(notification("b1"), reply("b", "It ended."), TURN_END)
-    assert (turn_since(claude, mark).answer, turn.shells) == ("Started.", set())
+    turn = turn_since(claude, mark)
+    assert (turn.answer, turn.shells) == ("Started.", set())
 
 
 def test_a_slash_command_is_answered_by_its_output(claude):
@@ -118,3 +119,12 @@ def test_only_the_latest_turns_are_kept(claude):
     claude.write(*(user(f"prompt {number}") for number in range(100)))
     claude.poll()
     assert [turn.prompt for turn in claude.watch.turns.latest] == [f"prompt {number}" for number in range(84, 100)]
+
+
+def test_a_poll_does_not_change_what_another_thread_has_already_taken(claude):
+    mark = claude.watch.turns.mark("go")
+    claude.write(user("go"), reply("a", "So far"))
+    turn, snapshot = turn_since(claude, mark), claude.watch.snapshot
+    claude.write(tool_result(backgroundTaskId="b1"), reply("b", "Done."), TURN_END)
+    assert turn_since(claude, mark).finished
+    assert (turn.finished, turn.answer, turn.shells, snapshot.usage.total.output_tokens) == (False, "So far", set(), 20)

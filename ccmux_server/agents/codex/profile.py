@@ -14,71 +14,71 @@ import time
 import msgspec
 import psutil
 
+from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.codex.rollout import Rollout, Thread, thread_of
-from ccmux_server.agents.common.arguments import has_subcommand, positionals, split_program, value_of
-from ccmux_server.agents.common.files import SLICE, Tail, Throttle, decode, names_in, status
-from ccmux_server.agents.common.process import AgentProcess, inspect
-from ccmux_server.agents.common.reader import ConversationReader
+from ccmux_server.agents.common.arguments import has_one_shot_subcommand, positionals, value_of
+from ccmux_server.agents.common.files import READ_BUDGET_BYTES, Tail, Throttle, decode, names_in, status
+from ccmux_server.agents.common.profile import AgentProcess, AgentProfile, inspect
 from ccmux_server.agents.common.turns import Turns, gist
 from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.system import processes
 
 _THREAD_ID = r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
 _ROLLOUT = re.compile(rf".*/rollout-[^/]*({_THREAD_ID})\.jsonl")
-_PROMPT_SECONDS = 3
+_MAX_PROMPT_AGE_S = 3
 """A prompt makes output, and so a poll. One that is older than this when it is first seen was typed elsewhere."""
-_STARTUP_SECONDS = 30
+_MAX_STARTUP_S = 30
 
 
-class _Prompt(msgspec.Struct):
+class _HistoryLine(msgspec.Struct):
     session_id: str
     ts: float
     text: str = ""
 
 
-_PROMPT = msgspec.json.Decoder(_Prompt)
+_PROMPT = msgspec.json.Decoder(_HistoryLine)
 
 
-class CodexReader(ConversationReader):
-    def __init__(self, agent: str, turns: Turns) -> None:
-        super().__init__(agent, turns)
+class CodexProfile(AgentProfile):
+    keeps_transcript = True
+
+    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+        super().__init__(agent, rules, turns)
         self._rollouts: list[Rollout] = []
         self._history: Tail | None = None
-        self._prompts: list[_Prompt] = []
+        self._prompts: list[_HistoryLine] = []
         self._threads: dict[str, Thread] = {}
         self._searches = Throttle()
         self._holds_rollouts = False
 
     def attach(self, process: AgentProcess) -> None:
         super().attach(process)
-        self.cwd = _folder(process)
+        self.cwd = _folder(self.rules, process)
         self._holds_rollouts = "--no-daemon" in process.argv
         found = status(path := f"{_home(process)}/history.jsonl")
         self._history = Tail(path, max(0, found.st_size - (1 << 16)) if found else 0)
-        words = _positionals(process)
+        words = positionals(process.arguments)
         if not self.session_id and words[:1] == ["resume"] and (rollout := self._find("".join(words[1:2]))):
             self.open(words[1], rollout)
 
     def open(self, session_id: str, transcript: str | None) -> None:
         if transcript and transcript != self.transcript:
             super().open(session_id, transcript)
-            self.ledger = ConversationUsage()
-            self._rollouts = [Rollout(transcript, session_id, self.ledger, self.turns)]
+            self.usage = ConversationUsage()
+            self._rollouts = [Rollout(transcript, session_id, self.usage, self.turns)]
 
     def poll(self) -> None:
         if self.process and self._history:
             lines, _ = self._history.read()
             self._prompts += filter(None, (decode(_PROMPT, line) for line in lines))
-            earliest = max(time.time() - _PROMPT_SECONDS, self.process.started) - 1
-            self._prompts = [
-                each for each in self._prompts if each.ts > earliest and each.session_id != self.session_id
-            ]
+            earliest = max(time.time() - _MAX_PROMPT_AGE_S, self.process.started) - 1
+            self._prompts = [one for one in self._prompts if one.ts > earliest and one.session_id != self.session_id]
             due = self._searches.due()
             if due or self._prompts:
                 self._search(self.process)
             if due:
                 self._add_subagents(self.process)
-        budget = SLICE
+        budget = READ_BUDGET_BYTES
         for rollout in self._rollouts:
             budget = rollout.read(budget)
         self.behind = any(rollout.tail.behind for rollout in self._rollouts)
@@ -100,20 +100,20 @@ class CodexReader(ConversationReader):
         if prompts and not self._holds_rollouts and (own := self._own_thread(process, prompts, found)):
             self.open(own, found[own])
 
-    def _own_thread(self, process: AgentProcess, prompts: list[_Prompt], paths: dict[str, str]) -> str | None:
+    def _own_thread(self, process: AgentProcess, prompts: list[_HistoryLine], paths: dict[str, str]) -> str | None:
         here = [each for each in prompts if os.path.realpath(self._threads[paths[each.session_id]].cwd) == self.cwd]
-        rivals = _rivals(process) if here else []
-        own = {each.session_id for each in here if not rivals or _began_with(each.session_id, process, rivals)}
+        others = _other_codexes(self.rules, process) if here else []
+        own = {each.session_id for each in here if not others or _made_at_startup(each.session_id, process, others)}
         if not own and (mark := self.turns.expected):
             own = {each.session_id for each in here if each.ts > mark.at - 1 and gist(each.text) == mark.prompt}
-            own = {each for each in own if not any(_began_with(each, rival, [process]) for rival in rivals)}
+            own = {each for each in own if not any(_made_at_startup(each, other, [process]) for other in others)}
         return own.pop() if len(own) == 1 else None
 
     def _find(self, thread_id: str) -> str | None:
         if self.process is None or not re.fullmatch(_THREAD_ID, thread_id):
             return None
         # Its folder is named by local time, which may not be ours.
-        days = (time.gmtime(_born(thread_id) + shift * 86400) for shift in (0, -1, 1))
+        days = (time.gmtime(_created_at(thread_id) + shift * 86400) for shift in (0, -1, 1))
         for day in days:
             folder = f"{_home(self.process)}/sessions/{time.strftime('%Y/%m/%d', day)}"
             for path in glob.glob(f"{glob.escape(folder)}/rollout-*{thread_id}.jsonl"):
@@ -127,7 +127,7 @@ class CodexReader(ConversationReader):
         return self._threads.get(path)
 
     def _add_subagents(self, process: AgentProcess) -> None:
-        if not (self.transcript and self.ledger):
+        if not (self.transcript and self.usage):
             return
         known = {rollout.tail.path for rollout in self._rollouts}
         began = os.path.basename(self.transcript)[: len("rollout-2000-01-01T00-00-00")]
@@ -138,24 +138,18 @@ class CodexReader(ConversationReader):
                 if name >= began and path not in known and _ROLLOUT.fullmatch(path):
                     thread = self._thread(path)
                     if thread and thread.session_id == self.session_id != thread.id:
-                        self._rollouts.append(Rollout(path, thread.id, self.ledger, Turns()))
+                        self._rollouts.append(Rollout(path, thread.id, self.usage, Turns()))
 
 
 def _home(process: AgentProcess) -> str:
     return os.path.realpath(process.config_dir or f"{process.home}/.codex")
 
 
-def _positionals(process: AgentProcess) -> list[str]:
-    found = split_program("codex", process.argv)
-    return positionals(found[1]) if found else []
+def _folder(rules: LaunchRules, process: AgentProcess) -> str:
+    return os.path.realpath(os.path.join(process.cwd, value_of(process.arguments, *rules.folder_options) or ""))
 
 
-def _folder(process: AgentProcess) -> str:
-    found = split_program("codex", process.argv)
-    return os.path.realpath(os.path.join(process.cwd, (found and value_of(found[1], "-C", "--cd")) or ""))
-
-
-def _born(thread_id: str) -> float:
+def _created_at(thread_id: str) -> float:
     """A thread's id is a UUID of version 7, which begins with the time."""
     return int(thread_id[:13].replace("-", ""), 16) / 1000
 
@@ -169,25 +163,21 @@ def _open_rollouts(pid: int) -> list[str]:
     return list(filter(_ROLLOUT.fullmatch, paths))
 
 
-def _rivals(process: AgentProcess) -> list[AgentProcess]:
+def _other_codexes(rules: LaunchRules, process: AgentProcess) -> list[AgentProcess]:
     """The other interactive Codexes that share its folder and its history."""
-    rivals = []
-    for other in psutil.process_iter(["name"]):
-        if other.info["name"] == "codex" and not processes.descends_from(other.pid, process.pid):
-            rival = inspect("codex", other.pid)
-            found = split_program("codex", rival.argv) if rival else None
-            alike = rival is not None and (_home(rival), _folder(rival)) == (_home(process), _folder(process))
-            if rival and alike and not (found and has_subcommand("codex", found[1])):
-                rivals.append(rival)
-    return rivals
+    pids = (each.pid for each in psutil.process_iter(["name"]) if each.info["name"] == "codex")
+    found = (inspect(rules, pid) for pid in pids if not processes.descends_from(pid, process.pid))
+    others = (other for other in found if other and not has_one_shot_subcommand(rules, other.arguments))
+    place = _home(process), _folder(rules, process)
+    return [other for other in others if (_home(other), _folder(rules, other)) == place]
 
 
-def _began_with(thread_id: str, process: AgentProcess, rivals: list[AgentProcess]) -> bool:
-    """A Codex makes a thread as it starts. This tells only if no rival was starting at about that time."""
-    born = _born(thread_id)
+def _made_at_startup(thread_id: str, process: AgentProcess, others: list[AgentProcess]) -> bool:
+    """Whether `process` made the thread as it started. False if another Codex was starting at about that time."""
+    created = _created_at(thread_id)
     loaded = re.findall(_THREAD_ID, " ".join(names_in(f"{_home(process)}/thread-writer-locks")))
     return (
-        0 <= born - process.started < _STARTUP_SECONDS
-        and not any(process.started <= _born(other) < born for other in loaded)
-        and not any(process.started - 3 < rival.started <= born for rival in rivals)
+        0 <= created - process.started < _MAX_STARTUP_S
+        and not any(process.started <= _created_at(each) < created for each in loaded)
+        and not any(process.started - 3 < other.started <= created for other in others)
     )

@@ -5,18 +5,17 @@ import time
 from collections import deque
 from typing import Any
 
+from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.claude.process_files import ProcessFiles, find_transcript, likely_transcript
 from ccmux_server.agents.claude.transcript import ClaudeTranscript
 from ccmux_server.agents.common.files import Throttle
-from ccmux_server.agents.common.process import AgentProcess
-from ccmux_server.agents.common.reader import ConversationReader
-from ccmux_server.agents.common.record import SESSION_ID, Conversation
+from ccmux_server.agents.common.profile import SESSION_ID, AgentProcess, AgentProfile
 from ccmux_server.agents.common.turns import Outcome, RecordedTurn, Turns
 from ccmux_server.hook import PID_KEY
 from ccmux_server.system import processes
 
-_FLUSH_SECONDS = 0.5
-"""How long after Claude has come to rest its transcript is taken to be whole. It writes it ten times a second."""
+_FLUSH_DELAY_S = 0.5
+"""How long after Claude stops working its transcript is taken to be complete. It writes it ten times a second."""
 _RESTING_EVENTS = ("Stop", "StopFailure", "SubagentStop", "PermissionRequest")
 
 
@@ -25,40 +24,39 @@ def _text(payload: dict[str, Any], key: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-class ClaudeReader(ConversationReader):
-    def __init__(self, agent: str, turns: Turns) -> None:
-        super().__init__(agent, turns)
+class ClaudeProfile(AgentProfile):
+    keeps_transcript = True
+
+    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+        super().__init__(agent, rules, turns)
         self._reader: ClaudeTranscript | None = None
         self._model_at = 0.0
-        self._registry: ProcessFiles | None = None
+        self._process_files: ProcessFiles | None = None
         self._registered_id: str | None = None
         self._searches = Throttle()
         self._hooked = False
         self._flushed_by = 0.0
-        self._others: deque[str] = deque(maxlen=64)
+        self._other_ids: deque[str] = deque(maxlen=64)
         """The ids of nested Claudes, and of conversations that this one has left."""
         self._stop: tuple[float, Outcome, dict[str, Any]] | None = None
-        self._ended = False
-
-    def restore(self, saved: Conversation) -> None:
-        super().restore(saved)
-        self._ended = saved.pid is None or processes.describe(saved.pid) is None
+        self._ended: bool | None = None
+        """Whether this run has ended; None until a hook or the saved process has shown it."""
 
     def attach(self, process: AgentProcess) -> None:
         super().attach(process)
-        self._registry = ProcessFiles(process)
+        self._process_files = ProcessFiles(self.rules, process)
         # A resumed conversation's earlier model may not be this run's.
         self._model_at = max(self._model_at, process.started)
 
     def open(self, session_id: str, transcript: str | None) -> None:
         if (session_id, transcript) != (self.session_id, self.transcript):
             if self.session_id and self.session_id != session_id:
-                self._others.append(self.session_id)
-            while session_id in self._others:
-                self._others.remove(session_id)
+                self._other_ids.append(self.session_id)
+            while session_id in self._other_ids:
+                self._other_ids.remove(session_id)
             super().open(session_id, transcript)
             self._reader = ClaudeTranscript(transcript, self.turns) if transcript else None
-            self.ledger = None
+            self.usage = None
 
     def hook(self, payload: dict[str, Any]) -> bool:
         event, session_id = _text(payload, "hook_event_name"), _text(payload, "session_id")
@@ -69,7 +67,7 @@ class ClaudeReader(ConversationReader):
         self._hooked = True
         if event in _RESTING_EVENTS:
             self._expect_flush()
-        if payload.get("agent_id") or (session_id in self._others and event != "SessionStart"):
+        if payload.get("agent_id") or (session_id in self._other_ids and event != "SessionStart"):
             return True
         now, transcript = time.time(), _text(payload, "transcript_path")
         self._ended = event == "SessionEnd" and payload.get("reason") not in ("clear", "resume")
@@ -98,13 +96,15 @@ class ClaudeReader(ConversationReader):
                 return pid == self.process.pid
             if group := processes.group_of(pid):
                 return group == processes.group_of(self.process.pid)
+        if self._ended is None:
+            self._ended = bool(self._saved.session_id) and not (self._saved.pid and processes.describe(self._saved.pid))
         if self.session_id in (None, session_id) or self._ended:
             return True
         if event == "SessionStart":
             if payload.get("source") != "startup":
                 return True
-            self._others.append(session_id)
-        return session_id not in self._others
+            self._other_ids.append(session_id)
+        return session_id not in self._other_ids
 
     def poll(self) -> None:
         self._read_registration()
@@ -115,22 +115,22 @@ class ClaudeReader(ConversationReader):
         self.behind = False
         if reader := self._reader:
             reader.read(thoroughly=self.flushing)
-            self.behind, self.ledger = reader.behind, reader.ledger if reader.exists else None
+            self.behind, self.usage = reader.behind, reader.usage if reader.main.inode is not None else None
             if reader.model and reader.model[0] > self._model_at:
                 self._model_at, self.model = reader.model
         if not self.behind:
-            self._end_quiet_turn()
+            self._end_unrecorded_turn()
 
     def _read_registration(self) -> None:
-        if not (registry := self._registry):
+        if not (files := self._process_files):
             return
-        changed = registry.read(hooked=self._hooked)
-        self.process = registry.process
-        if not (changed and (registration := registry.registration)):
+        changed = files.read(hooked=self._hooked)
+        self.process = files.process
+        if not (changed and (registration := files.registration)):
             return
         if registration.status != "busy":
             self._expect_flush()
-        # A hook can tell of a new conversation before this file does, so only a change in the file is news.
+        # A hook can tell of a new conversation before this file does, so the file counts only when its id changes.
         if registration.session_id != self._registered_id:
             session_id = self._registered_id = registration.session_id
             self.cwd = registration.cwd or self.process.cwd
@@ -140,27 +140,27 @@ class ClaudeReader(ConversationReader):
         self.cwd = registration.cwd or self.cwd
 
     def _expect_flush(self) -> None:
-        self._flushed_by = time.time() + _FLUSH_SECONDS + 0.05
+        self._flushed_by = time.time() + _FLUSH_DELAY_S + 0.05
 
-    def _end_quiet_turn(self) -> None:
+    def _end_unrecorded_turn(self) -> None:
         """Not every version writes down a turn's end, and none does for an interrupt before the first word."""
         reader = self._reader
         turn = reader.turn if reader else None
-        if self.turns.latest and "transcript" not in self.turns.latest[-1].witnesses:
-            turn = self.turns.latest[-1]
+        if self.turns.recorded and "transcript" not in self.turns.recorded[-1].sources:
+            turn = self.turns.recorded[-1]
         if turn is None or turn.outcome is not None:
             return
-        says, since = None, 0.0
-        if self._registry and (registration := self._registry.registration) and registration.status:
-            says, since = registration.status, registration.status_updated_at / 1000
+        status, since = None, 0.0
+        if self._process_files and (registration := self._process_files.registration) and registration.status:
+            status, since = registration.status, registration.status_updated_at / 1000
         # Another Stop hook may send Claude back to work, and it then stays busy.
-        if self._stop and self._stop[0] >= turn.at and says in (None, "idle"):
+        if self._stop and self._stop[0] >= turn.at and status in (None, "idle"):
             at, outcome, payload = self._stop
-            if time.time() >= max(at, since) + _FLUSH_SECONDS:
+            if time.time() >= max(at, since) + _FLUSH_DELAY_S:
                 _end_by_hook(turn, at, outcome, payload)
-        elif says == "idle" and turn.at < since <= time.time() - _FLUSH_SECONDS:
+        elif status == "idle" and turn.at < since <= time.time() - _FLUSH_DELAY_S:
             turn.end("done" if reader and reader.turn is turn and reader.answered else "interrupted", since)
-        elif says is None and not self._hooked and reader and reader.stopped:
+        elif status is None and not self._hooked and reader and reader.stopped:
             turn.end("done", time.time())
 
 

@@ -1,0 +1,49 @@
+"""The `launch` key of a pattern file: how an agent is started and resumed. See `docs/agent-rules.md`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ccmux.rules.pattern import Pattern
+from ccmux.rules.schema import RulePart
+
+Words = tuple[str, ...]
+Version = Annotated[str, Meta(pattern=r"\A[0-9]{1,9}(\.[0-9]{1,9})*\Z")]
+
+
+class ResumeRules(RulePart, frozen=True, kw_only=True):
+    arguments: Words
+    if_transcript_has: Pattern | None = None
+
+
+class HookSetup(RulePart, frozen=True, kw_only=True):
+    option: str
+    events_since: dict[Version, Words]
+    version: Pattern | None = None
+    assumed_version: Version = "0"
+
+
+class LaunchRules(RulePart, frozen=True, kw_only=True):
+    program: str = ""
+    switches: Words = ()
+    lists: Words = ()
+    positionals: Literal["prompt", "files", "folder"] = "prompt"
+    prompt_options: Words = ()
+    folder_options: Words = ()
+    one_shot_options: Words = ()
+    one_shot_subcommands: Words = ()
+    conversation_options: Words = ()
+    conversation_subcommands: Words = ()
+    latest_options: Words = ()
+    new_id_options: Words = ()
+    config_variable: str | None = None
+    nesting_variables: Words = ()
+    resume: ResumeRules | None = None
+    hooks: HookSetup | None = None
+
+    def __post_init__(self) -> None:
+        whole_word(self.program)
+
+
+def whole_word(regex: str) -> Pattern:
+    return Pattern(rf"\A(?:{regex})\Z")

@@ -1,0 +1,118 @@
+"""`AgentProfile`, the only code that an agent may need, and the records that it works with."""
+
+import os
+import re
+from typing import Any, NamedTuple
+
+import psutil
+from msgspec import Struct
+
+from ccmux.base.text import from_wire, to_wire
+from ccmux.rules.launch import LaunchRules
+from ccmux_server.agents.common.arguments import Argument, split_program
+from ccmux_server.agents.common.turns import Turns
+from ccmux_server.agents.common.usage import ConversationUsage
+
+SESSION_ID = re.compile(r"\w[\w-]{0,127}", re.ASCII)
+"""An id becomes part of a path and of a command line."""
+
+
+class Conversation(Struct, frozen=True):
+    """What is stored so that a conversation can be found again and resumed. Its strings are in wire form."""
+
+    agent: str
+    session_id: str | None = None
+    transcript: str | None = None
+    config_dir: str | None = None
+    """The agent's config folder, if its environment named one. No other value from the environment is kept."""
+    argv: tuple[str, ...] = ()
+    cwd: str | None = None
+    """Where the agent ran, which is where it must be resumed."""
+    pid: int | None = None
+    model: str | None = None
+
+
+class AgentProcess(NamedTuple):
+    pid: int
+    started: float
+    argv: tuple[str, ...]
+    cwd: str
+    home: str
+    config_dir: str | None
+    arguments: list[Argument]
+
+
+def inspect(rules: LaunchRules, pid: int | None) -> AgentProcess | None:
+    if pid is None:
+        return None
+    try:
+        process = psutil.Process(pid)
+        env, argv, cwd, started = process.environ(), process.cmdline(), process.cwd(), process.create_time()
+    except (OSError, ValueError, psutil.Error):
+        return None
+    while argv and not argv[-1]:
+        argv.pop()  # A program that sets its title pads it with empty words.
+    config_dir = os.path.join(cwd, folder) if (folder := env.get(rules.config_variable or "")) else None
+    _, arguments = split_program(rules, argv) or ([], [])
+    home = env.get("HOME") or os.path.expanduser("~")
+    return AgentProcess(pid, started, tuple(argv), cwd, home, config_dir, arguments)
+
+
+class AgentProfile:
+    """Reads the conversation of one run of an agent. This base class knows only what the process shows.
+
+    To read the files of an agent named `pilot`, override `poll` in a `PilotProfile` in `agents/pilot/profile.py`.
+    """
+
+    keeps_transcript = False
+    """Whether the profile records turns, with their ends and answers."""
+
+    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+        self.agent = agent
+        self.rules = rules
+        self.turns = turns
+        self.process: AgentProcess | None = None
+        self.session_id: str | None = None
+        self.transcript: str | None = None
+        self.model: str | None = None
+        self.cwd: str | None = None
+        self.usage: ConversationUsage | None = None
+        self.behind = False
+        """Whether the last poll left part of a file unread."""
+        self.flushing = False
+        """The agent has come to rest, and its last lines may not have reached its files yet."""
+        self._saved = Conversation(agent)
+
+    def restore(self, saved: Conversation) -> None:
+        self._saved, self.model = saved, saved.model
+        self.cwd = saved.cwd and from_wire(saved.cwd)
+        if saved.session_id:
+            self.open(saved.session_id, saved.transcript and from_wire(saved.transcript))
+
+    def attach(self, process: AgentProcess) -> None:
+        self.process = process
+        self.cwd = self.cwd or process.cwd
+
+    def open(self, session_id: str, transcript: str | None) -> None:
+        self.session_id, self.transcript = session_id, transcript
+
+    def poll(self) -> None:
+        """Reads what is new in the agent's files."""
+
+    def hook(self, payload: dict[str, Any]) -> bool:
+        """False if the hook call is not from this run of the agent."""
+        return self.rules.hooks is not None
+
+    @property
+    def conversation(self) -> Conversation:
+        process, saved = self.process, self._saved
+        return Conversation(
+            self.agent,
+            self.session_id,
+            self.transcript and to_wire(self.transcript),
+            (process.config_dir and to_wire(process.config_dir)) if process else saved.config_dir,
+            tuple(map(to_wire, process.argv)) if process else saved.argv,
+            self.cwd and to_wire(self.cwd),
+            process.pid if process else saved.pid,
+            self.model,
+        )

@@ -1,0 +1,1 @@
+"""Reads Gemini CLI's files."""

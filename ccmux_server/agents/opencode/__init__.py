@@ -1,0 +1,1 @@
+"""Reads opencode's files."""
