@@ -25,6 +25,7 @@ def user(release, working_tree):
         user.old = Install(user.mux, "old", release)
         user.start_sessions()
         user.seen = {"before": user.look()}
+        user.evidence = user.installed.json("explain", "long")["evidence"]
         user.follower = user.mux.tty("events", "--json", "--since", "0", program=str(user.old.ccmux))
         user.installed.replace_with(working_tree)
         user.seen["upgraded"] = user.look()
@@ -66,6 +67,12 @@ def test_a_dialog_is_approved_by_its_old_id(user):
     user.installed.run("approve", "asking", "--id", user.seen["before"]["sessions"]["asking"]["confirmation"]["id"])
     user.installed.wait("asking", "idle")
     assert "No, Yes" in user.installed.run("read", "asking")
+
+
+def test_what_a_program_said_of_itself_still_decides_its_state(user):
+    evidence = user.installed.json("explain", "long")["evidence"]
+    assert ("status", "awaiting_confirmation") in [(one["source"], one["state"]) for one in evidence]
+    assert like(evidence, user.evidence) == user.evidence
 
 
 def test_an_old_agent_takes_a_prompt(user):

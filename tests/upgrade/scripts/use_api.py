@@ -62,11 +62,11 @@ async def drive(client, name):
     await client.send(name, "run rm")
     await client.wait(name, "awaiting_confirmation", timeout=30)
     await client.deny(name)
+    assert "No" in (await client.result(name)).answer
     await client.send(name, "ask")
     await client.wait(name, "awaiting_confirmation", timeout=30)
     await client.answer(name, "Red wine")
     assert "Red wine" in (await client.result(name)).answer
-    assert '"Run rm? No"' in Path(f"{name}.jsonl").read_text()
 
     with raises(errors.TurnFailed):
         await client.send(name, "fail badly", wait=True)
