@@ -14,7 +14,7 @@ from tests.support.transcripts import MODEL
 from tests.support.tty import PATIENCE
 from tests.upgrade.user import user_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from tests.support.mux import wait_for
 from tests.upgrade.user import CONVERSATION, like, user_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 LASTING = ("uid", "command", "agent", "cwd", "project", "branch", "worktree", "session_id", "model", "usage", "cost")
 

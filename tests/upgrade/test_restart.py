@@ -13,7 +13,7 @@ from tests.support.transcripts import MODEL
 from tests.upgrade.installs import SCRIPTS, Install
 from tests.upgrade.user import CONFIG, FORMS, TOOL_RULES, like, user_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 each_stage = pytest.mark.parametrize("stage", ["upgraded", "restarted", "crashed"])
 
