@@ -8,6 +8,7 @@ from ccmux.states import State
 __all__ = [
     "Alert",
     "Confirmation",
+    "DialogAnswered",
     "Event",
     "Gap",
     "HostStatus",
@@ -15,6 +16,7 @@ __all__ = [
     "Option",
     "ProjectChanged",
     "ProjectStatus",
+    "PromptSent",
     "SessionEvent",
     "SessionExited",
     "SessionInfo",
@@ -219,6 +221,21 @@ class Alert(SessionEvent, frozen=True, kw_only=True):
     text: str
 
 
+class PromptSent(SessionEvent, frozen=True, kw_only=True):
+    """ccmux typed a prompt. `by` is who asked for that: `user`, or a kind and an id such as `session:UID`."""
+
+    by: str
+    id: str | None = None
+
+
+class DialogAnswered(SessionEvent, frozen=True, kw_only=True):
+    """ccmux answered a dialog, for `by`. `option` is null where it was dismissed."""
+
+    by: str
+    confirmation_id: str
+    option: Option | None = None
+
+
 EVENT_TYPES: tuple[type[Event], ...] = (
     Snapshot,
     Gap,
@@ -231,4 +248,6 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     SessionExited,
     SessionRemoved,
     Alert,
+    PromptSent,
+    DialogAnswered,
 )

@@ -41,19 +41,15 @@ def _serve(descriptors: dict[str, int]) -> None:
     import trio
 
     from ccmux_server import server
-    from ccmux_server.api import dispatch
-    from ccmux_server.sessions.services import Services
     from ccmux_server.system import health
     from ccmux_server.system.timing import MonotonicClock
 
     health.start_logging(paths)
-    dispatch.load_handlers()
-    services = Services(paths)
     if "--once" in descriptors:
         _ready()
-        trio.run(server.answer_once, services, socket.socket(fileno=descriptors["--once"]), clock=MonotonicClock())
+        trio.run(server.answer_once, paths, socket.socket(fileno=descriptors["--once"]), clock=MonotonicClock())
     else:
-        trio.run(server.run, services, lock, _ready, clock=MonotonicClock())
+        trio.run(server.run, paths, lock, _ready, clock=MonotonicClock())
 
 
 def main() -> None:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.reading import BY_ACTIVITY
+from ccmux.detect.identify.registry import Registry
 from ccmux.events import Alert, Event, SessionEvent, SessionExited, SessionRemoved, SessionStarted, StateChanged
 from ccmux.states import State
 from ccmux_server.driving.driver import being_interrupted
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.session import Session
+from ccmux_server.sessions.settings import Settings
 
 _SAME_FAILURE_S = 5.0
 """An agent that exits this soon after an error has failed once."""
@@ -56,9 +58,12 @@ class AlertState:
 
 
 class Alerts:
-    def __init__(self, sessions: SessionRegistry, notify: Callable[[Alert, SessionEvent], None]) -> None:
+    def __init__(
+        self, sessions: SessionRegistry, settings: Settings, notify: Callable[[Alert, SessionEvent], None]
+    ) -> None:
         """`notify` gets each alert, and the event that caused it."""
         self._sessions = sessions
+        self._settings = settings
         self._notify = notify
         self._states: dict[str, AlertState] = {}
 
@@ -83,7 +88,7 @@ class Alerts:
                 return
             detail = event.description or (event.confirmation.question if event.confirmation else "")
         else:
-            reason = state.exited(event) if _ran_an_agent(session) else None
+            reason = state.exited(event) if _ran_an_agent(session, self._settings.registry) else None
             detail = f"signal {event.signal}" if event.signal else f"exit {event.exit_code}" if event.exit_code else ""
         if reason and not session.ending and not session.viewers.watched:
             text = one_line(f"{_HEADINGS[reason]}: {detail}" if detail else _HEADINGS[reason], 200)
@@ -92,8 +97,8 @@ class Alerts:
             self._notify(alert, event)
 
 
-def _ran_an_agent(session: Session) -> bool:
+def _ran_an_agent(session: Session, registry: Registry) -> bool:
     """An agent that refuses to start may be gone before it is recognised."""
     info = session.info
-    named = info.command and session.services.rules.registry.get(os.path.basename(info.command[0]))
+    named = info.command and registry.get(os.path.basename(info.command[0]))
     return bool(info.agent or session.record.forced_agent or named)

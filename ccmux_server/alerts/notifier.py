@@ -13,8 +13,9 @@ import trio
 from ccmux.base.text import one_line
 from ccmux.config.settings import EventCommand
 from ccmux.events import Alert, SessionEvent
-from ccmux_server.sessions.services import Services
+from ccmux_server.sessions.settings import Settings
 from ccmux_server.system.commands import run_command
+from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
 
 log = logging.getLogger(__name__)
@@ -46,8 +47,9 @@ def desktop_command(alert: Alert) -> list[str] | None:
 class Notifier:
     """Each command has a queue of its own, so a slow one delays no other."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, settings: Settings, problems: Problems) -> None:
+        self._settings = settings
+        self._problems = problems
         self._jobs: list[_Job] = []
         self._changed = Signal()
         self._queues: dict[EventCommand | None, trio.CapacityLimiter] = {}
@@ -56,7 +58,7 @@ class Notifier:
         self._desktop_failure: str | None = None
 
     def notify(self, alert: Alert, cause: SessionEvent) -> None:
-        config = self._services.config
+        config = self._settings.config
         if config.notify.desktop and (argv := desktop_command(alert)):
             self._add(_Job(None, argv))
         for command in config.on_event:
@@ -92,7 +94,7 @@ class Notifier:
         seconds = command.timeout_seconds if command else _DESKTOP_TIMEOUT_S
         try:
             async with self._queues.setdefault(command, trio.CapacityLimiter(MAX_RUNNING_COMMANDS)):
-                self._record_result(command, await run_command(job.argv, job.stdin, self._services.paths.home, seconds))
+                self._record_result(command, await run_command(job.argv, job.stdin, self._settings.paths.home, seconds))
         finally:
             self._unfinished[command] -= 1
             if not self._unfinished[command]:
@@ -112,6 +114,6 @@ class Notifier:
         self._report_failures()
 
     def _report_failures(self) -> None:
-        configured = self._services.config.on_event
+        configured = self._settings.config.on_event
         self._failures = {command: line for command, line in self._failures.items() if command in configured}
-        self._services.problems.replace("on_event", list(self._failures.values()))
+        self._problems.replace("on_event", list(self._failures.values()))

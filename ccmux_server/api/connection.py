@@ -1,4 +1,4 @@
-"""One client's connection."""
+"""One client's connection: its messages in, and a queue of messages out."""
 
 import contextlib
 import socket
@@ -8,10 +8,16 @@ from collections.abc import AsyncIterator
 import trio
 
 from ccmux.base import limits
-from ccmux.base.message import Message
+from ccmux.base.message import Failure, Message
+from ccmux.base.text import one_line
+from ccmux.errors import BadMessage, CcmuxError
 from ccmux.wire import framing
+from ccmux.wire.messages.attach import Notice
 from ccmux.wire.messages.server import Login
+from ccmux_server.operations.caller import Caller
+from ccmux_server.sessions import environment
 from ccmux_server.system import calls
+from ccmux_server.system.health import COUNTERS
 from ccmux_server.system.timing import Signal
 
 
@@ -24,32 +30,50 @@ class ClientConnection:
         connection.setblocking(False)
         self.socket = connection
         self.login: Login | None = None
+        self.who = "user"
+        self.broken = False
+        """The client sent something after which no message can be found."""
         self.backlog = 0
         """The bytes that the client has not made room for."""
         self._known = known
         self._unframer = framing.Unframer(limits.REQUEST_BYTES)
         self._ended = False
-        self._dismissed = False
+        self._receiving_stopped = False
         self._outgoing: deque[tuple[memoryview, bool]] = deque()
         self._changed = Signal()
 
-    async def receive(self) -> Message | None:
-        """The next message, or None after the last."""
-        payload = await self.receive_payload()
-        return None if payload is None else self.decode(payload)
+    @property
+    def caller(self) -> Caller:
+        return self.caller_with(None, None)
 
-    async def receive_payload(self) -> bytes | None:
+    def caller_with(self, env: dict[str, str] | None, umask: int | None) -> Caller:
+        """A remote login's environment stands in for the one that a request brings."""
+        if self.login:
+            env, umask = self.login.env, self.login.umask
+        return Caller(self.who, environment.minimal() if env is None else env, 0o022 if umask is None else umask)
+
+    async def receive(self) -> Message | None:
+        """The next message, or None after the last. A message that cannot be read is answered with a failure."""
+        while not self.broken:
+            payload = None
+            try:
+                if (payload := await self._receive_payload()) is None:
+                    break
+                return framing.decode(payload, self._known, json=bool(self._unframer.json), depth=limits.REQUEST_DEPTH)
+            except BadMessage as error:
+                self.broken = payload is None
+                await self.send_failure(error)
+        return None
+
+    async def _receive_payload(self) -> bytes | None:
         if (payload := self._unframer.next()) is not None:
             await trio.lowlevel.cancel_shielded_checkpoint()  # a client with much to say must not hold the loop
         while payload is None and not self._ended:
-            await self.fill()
+            await self.read_more()
             payload = self._unframer.next()
         return payload
 
-    def decode(self, payload: bytes) -> Message:
-        return framing.decode(payload, self._known, json=bool(self._unframer.json), depth=limits.REQUEST_DEPTH)
-
-    async def fill(self) -> None:
+    async def read_more(self) -> None:
         await trio.lowlevel.wait_readable(self.socket)
         try:
             data = self.socket.recv(1 << 16)
@@ -62,11 +86,14 @@ class ClientConnection:
         self._unframer.feed(data or (b"\n" if self._unframer.json else b""))
 
     @contextlib.asynccontextmanager
-    async def while_connected(self, *, has_last_words: bool = False) -> AsyncIterator[None]:
-        """For a handler that waits: cancels it, with `ClientGone`, if the client goes away or the server closes."""
+    async def while_connected(self, *, until_goodbye: bool = False) -> AsyncIterator[None]:
+        """For a handler that waits: cancels it, with `ClientGone`, if the client goes away or the server closes.
+
+        With `until_goodbye` the handler ends by itself when the server closes, and is not cancelled for that.
+        """
         failure, finished = None, False
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope, has_last_words)
+            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope, until_goodbye)
             try:
                 yield
             except Exception as error:  # a nursery would wrap it in a group
@@ -78,16 +105,16 @@ class ClientConnection:
         if not finished:
             raise ClientGone
 
-    async def _cancel_when_gone(self, scope: trio.CancelScope, has_last_words: bool) -> None:
+    async def _cancel_when_gone(self, scope: trio.CancelScope, until_goodbye: bool) -> None:
         while not self._ended and len(self._unframer) < limits.REQUEST_BYTES:
-            await self.fill()
+            await self.read_more()
         # `echo … | socat` finishes writing and still listens. Its going away then raises no event.
-        while not self.hung_up and (has_last_words or not self._dismissed):
+        while not self.hung_up and (until_goodbye or not self._receiving_stopped):
             await trio.sleep(1)
         scope.cancel()
 
     def push(self, message: Message, *, droppable: bool = False) -> None:
-        """Never blocks, so the caller must bound what it pushes: by `send`, or by minding `backlog`."""
+        """Never blocks, so the caller must bound what it pushes: by `send`, or by checking `backlog`."""
         data = framing.encode(message, json=bool(self._unframer.json))
         sent = 0 if self._outgoing else self._send_some(data)
         if sent < len(data):
@@ -101,6 +128,14 @@ class ClientConnection:
             if self.backlog:
                 await self.drained()
         await trio.lowlevel.checkpoint()
+
+    async def send_failure(self, error: CcmuxError) -> None:
+        COUNTERS.parse_errors += isinstance(error, BadMessage)
+        await self.send(Failure(code=error.code, message=one_line(str(error))))
+
+    def push_notice(self, text: str) -> None:
+        if self.backlog < limits.CLIENT_BACKLOG:
+            self.push(Notice(text=text))
 
     async def drained(self) -> None:
         await self._changed.until(lambda: not self.backlog)
@@ -141,6 +176,6 @@ class ClientConnection:
 
     def stop_receiving(self) -> None:
         """What the client has sent can still be read. Whatever it sends now fails, so it knows to keep it."""
-        self._dismissed = True
+        self._receiving_stopped = True
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RD)

@@ -44,14 +44,16 @@ class Listener:
             except (trio.ClosedResourceError, BlockingIOError, ConnectionError):
                 continue
             except OSError as error:
-                await self._turn_away(error, admit)
+                await self._refuse_for_lack_of_descriptors(error, admit)
                 continue
             self._problems.clear("descriptors")
             own = calls.peer_uid(connection) == os.getuid()
             admit(connection, None if own else "this server belongs to another user")
 
-    async def _turn_away(self, error: OSError, admit: Callable[[socket.socket, str | None], None]) -> None:
-        """Out of descriptors, a client would hang unheard. The spare one lets us tell it why."""
+    async def _refuse_for_lack_of_descriptors(
+        self, error: OSError, admit: Callable[[socket.socket, str | None], None]
+    ) -> None:
+        """Out of descriptors, a client would wait for ever. Closing the spare one makes room to tell it why."""
         reason = f"the server cannot take a client: {error.strerror}; sessions run on; close some clients or sessions"
         self._problems.set("descriptors", reason)
         if self._spare is not None and error.errno in (errno.EMFILE, errno.ENFILE):
@@ -65,7 +67,7 @@ class Listener:
     def reachable(self) -> bool:
         return calls.identity(self._paths.socket) == self._identity
 
-    def mend(self) -> None:
+    def recreate(self) -> None:
         """Makes the socket again, after someone deleted it or its whole folder."""
         self._paths.check_run_folder(create=True)
         if calls.identity(self._paths.lock) != calls.identity(self.lock):

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from ccmux.detect.evidence.lines import at_prompt, at_shell_prompt, cursor_ends_text
 from ccmux.detect.evidence.reading import Reading
-from ccmux.detect.identify.registry import AgentKind
 from ccmux.detect.screen_rules.regions import ScreenRegions
 from ccmux.detect.screen_rules.styles import without_faint
 from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded
@@ -37,7 +36,7 @@ class SessionControl:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._program = session.running()
+        self._program = session.running_program()
         self._detector = self._program.detector
         self._conversation = self._program.conversation
         self._departures = self._detector.departures
@@ -70,8 +69,7 @@ class SessionControl:
     @property
     def rules(self) -> AgentRules | None:
         """None for a shell, a tool or any other program that takes lines."""
-        kind = self._session.services.rules.registry.get(self._detector.agent or "")
-        return kind.rules if isinstance(kind, AgentKind) else None
+        return self._session.agent_rules
 
     @property
     def driving_rules(self) -> DrivingRules:
@@ -84,7 +82,7 @@ class SessionControl:
     @property
     def caught_up(self) -> bool:
         """The program has been given all its input, and the detector has read all its output."""
-        return not (self._program.monitor.behind or self._program.pty.unwritten)
+        return not (self._program.scheduler.behind or self._program.pty.unwritten)
 
     @property
     def seconds_since_key(self) -> float:
@@ -163,18 +161,18 @@ class SessionControl:
     @property
     def receipts(self) -> bytes:
         """What the keeper holds about the latest prompts."""
-        return self._session.kept.sent
+        return self._session.handover.sent
 
     def save_receipts(self, encoded: bytes) -> None:
-        self._session.kept.sent = encoded
-        self._session.keep()
+        self._session.handover.sent = encoded
+        self._session.send_to_keeper()
         self.wake_waiters()
 
     def wake_waiters(self) -> None:
         self._session.changed.notify()
 
     def mark_seen(self) -> None:
-        self._session.update(unseen=False)
+        self._session.mark_seen()
 
     def frame(self) -> Frame:
         return self._session.terminal.frame()

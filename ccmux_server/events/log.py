@@ -18,7 +18,7 @@ from ccmux_server.system.timing import Signal
 
 log = logging.getLogger(__name__)
 
-_KEPT_IN_MEMORY = 2000
+_MAX_EVENTS_IN_MEMORY = 2000
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
@@ -26,21 +26,21 @@ AnyEvent = TypeVar("AnyEvent", bound=Event)
 class EventLog:
     """A reader is only a `seq`, so one that is slow costs no memory and loses nothing that is still kept."""
 
-    def __init__(self, segments: Segments, problems: Problems, remember: Callable[[bytes], None]) -> None:
-        """`remember` keeps a memo off the disk, for `recall` in the next server, when events cannot be stored."""
+    def __init__(self, segments: Segments, problems: Problems, save_memo: Callable[[bytes], None]) -> None:
+        """`save_memo` gives the keeper a note for the next server's `restore_memo`, if events cannot be stored."""
         self._segments = segments
         self._problems = problems
-        self._remember = remember
+        self._save_memo = save_memo
         log_id, newest = segments.open()
         self.log_id = log_id or secrets.token_hex(8)
         self.seq = newest[-1].seq if newest else segments.first_unused() - 1
-        self.recent: deque[Event] = deque(newest, _KEPT_IN_MEMORY)
+        self.recent: deque[Event] = deque(newest, _MAX_EVENTS_IN_MEMORY)
         self.changed = Signal()
         self.listeners: list[Callable[[Event], None]] = []
         """Each is called with every event, in order, once it is stored. It may publish."""
-        self._untold: deque[Event] = deque()
+        self._pending: deque[Event] = deque()
 
-    def recall(self, memo: bytes) -> None:
+    def restore_memo(self, memo: bytes) -> None:
         log_id, _, seq = memo.decode().partition(" ")
         if seq and (log_id == self.log_id or self.seq == 0):
             self.log_id = log_id
@@ -50,22 +50,22 @@ class EventLog:
         """Events up to `seq` are known to have been sent, so their numbers must not be used again."""
         self.seq = max(self.seq, seq)
 
-    def publish(self, event: AnyEvent, take_in: Callable[[AnyEvent], None] | None = None) -> None:
-        """`take_in` gets the numbered event before any listener, so that they find its effect in place."""
+    def publish(self, event: AnyEvent, apply: Callable[[AnyEvent], None] | None = None) -> None:
+        """`apply` gets the numbered event before any listener, so that they find its effect in place."""
         self.seq += 1
         event = replace(event, seq=self.seq, at=time.time())
         try:
             self._segments.append(self.log_id, event)
         except OSError as error:
-            self._remember(f"{self.log_id} {self.seq}".encode())
+            self._save_memo(f"{self.log_id} {self.seq}".encode())
             self._problems.set("events", f"events are not stored in {self._segments.folder}: {error.strerror}")
         else:
             self._problems.clear("events")
         self.recent.append(event)
         self.changed.notify()
-        if take_in:
-            take_in(event)
-        self._tell(event)
+        if apply:
+            apply(event)
+        self._call_listeners(event)
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
@@ -75,17 +75,17 @@ class EventLog:
         finally:
             self.listeners.remove(listener)
 
-    def _tell(self, event: Event) -> None:
-        self._untold.append(event)
-        if len(self._untold) > 1:  # a listener has published
+    def _call_listeners(self, event: Event) -> None:
+        self._pending.append(event)
+        if len(self._pending) > 1:  # a listener has published
             return
-        while self._untold:
+        while self._pending:
             for listener in list(self.listeners):
                 try:
-                    listener(self._untold[0])
+                    listener(self._pending[0])
                 except Exception:
-                    log.exception("a listener failed on event %d", self._untold[0].seq)
-            self._untold.popleft()
+                    log.exception("a listener failed on event %d", self._pending[0].seq)
+            self._pending.popleft()
 
     def after(self, seq: int) -> list[Event]:
         """The next stretch of events, with a `gap` for any that are not kept. Empty if `seq` is the newest."""

@@ -31,17 +31,17 @@ class Segments:
         self._count = count
         self._fd: int | None = None
         self._written = 0
-        self._foreign: str | None = None
+        self._newer_format: str | None = None
 
     def open(self) -> tuple[str | None, list[Event]]:
         """The log's id and the events of its newest file, which appending then continues."""
-        for first in reversed(self._firsts()):
+        for first in reversed(self._first_seqs()):
             header, events, whole = self._read(first)
             if header and header.format > FORMAT:
-                self._foreign = newer_format(self._path(first), header.format)
+                self._newer_format = newer_format(self._path(first), header.format)
                 break
             if header and events:
-                if first == self._firsts()[-1]:
+                if first == self._first_seqs()[-1]:
                     with contextlib.suppress(OSError):
                         self._fd = open_private(self._path(first), os.O_WRONLY | os.O_APPEND)
                         os.ftruncate(self._fd, whole)
@@ -51,11 +51,11 @@ class Segments:
 
     def first_unused(self) -> int:
         """Where numbering can go on when no event is readable."""
-        return 1 if self._foreign else max(self._firsts(), default=0) + 1
+        return 1 if self._newer_format else max(self._first_seqs(), default=0) + 1
 
     def append(self, log_id: str, event: Event) -> None:
-        if self._foreign:
-            raise OSError(errno.EEXIST, self._foreign)
+        if self._newer_format:
+            raise OSError(errno.EEXIST, self._newer_format)
         line = framing.encode(event, json=True)
         if self._fd is not None and (self._written + len(line) > self._size or not os.fstat(self._fd).st_nlink):
             self._close()
@@ -69,15 +69,15 @@ class Segments:
             if os.write(self._fd, line) < len(line):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError:
-            self._take_back(self._fd, event.seq if fresh else None)
+            self._undo_append(self._fd, event.seq if fresh else None)
             raise
         self._written += len(line)
         if fresh:
-            for first in self._firsts()[: -self._count]:
+            for first in self._first_seqs()[: -self._count]:
                 with contextlib.suppress(OSError):
                     os.unlink(self._path(first))
 
-    def _take_back(self, fd: int, fresh_first: int | None) -> None:
+    def _undo_append(self, fd: int, fresh_first: int | None) -> None:
         try:
             if fresh_first is None:
                 os.ftruncate(fd, self._written)
@@ -89,7 +89,7 @@ class Segments:
 
     def after(self, seq: int) -> list[Event]:
         """The events after `seq` in the first file that has any."""
-        firsts = [] if self._foreign else self._firsts()
+        firsts = [] if self._newer_format else self._first_seqs()
         for first in firsts[max(0, bisect.bisect_right(firsts, seq + 1) - 1) :]:
             if events := [event for event in self._read(first)[1] if event.seq > seq]:
                 return events
@@ -112,7 +112,7 @@ class Segments:
                     events.append(event)
         return header, events, whole
 
-    def _firsts(self) -> list[int]:
+    def _first_seqs(self) -> list[int]:
         try:
             return sorted(int(found[1]) for name in os.listdir(self.folder) if (found := _NAME.fullmatch(name)))
         except (FileNotFoundError, NotADirectoryError, PermissionError):

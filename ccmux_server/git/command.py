@@ -1,16 +1,21 @@
-"""Runs git."""
+"""Runs git, with a deadline. A cancelled command ends, and so do the hooks and filters that it started."""
 
+import contextlib
 import os
+import signal
 import tempfile
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 
 import trio
 
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
+from ccmux_server.system.timing import KeyedLocks
 
 # Set by a git hook or by the user, these would point git at another repository than the folder's.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_TIMEOUT_S = 600
+_REPOSITORY_LOCKS = KeyedLocks()
 
 
 class Git:
@@ -21,6 +26,13 @@ class Git:
 
     def at(self, folder: str) -> "Git":
         return Git(folder, self._env)
+
+    @contextlib.asynccontextmanager
+    async def repository_lock(self) -> AsyncIterator[None]:
+        """For changes to a repository's worktrees and branches: two at once would collide on git's own locks."""
+        shared = await self.ask("rev-parse", "--git-common-dir") or ""
+        async with _REPOSITORY_LOCKS.holding(os.path.realpath(os.path.join(self.folder, shared))):
+            yield
 
     async def run(self, *arguments: str, index: str | None = None) -> str:
         code, output, complaint = await self._run(arguments, index)
@@ -39,15 +51,28 @@ class Git:
         # Files, since a hook may leave a background job that would hold a pipe open.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
             try:
-                done = await trio.run_process(
-                    ["git", "-C", self.folder, *arguments],
-                    env=self._env | ({"GIT_INDEX_FILE": index} if index else {}),
-                    stdout=output,
-                    stderr=complaints,
-                    check=False,
-                )
+                with trio.fail_after(_TIMEOUT_S):
+                    done = await trio.run_process(
+                        ["git", "-C", self.folder, *arguments],
+                        env=self._env | ({"GIT_INDEX_FILE": index} if index else {}),
+                        stdout=output,
+                        stderr=complaints,
+                        check=False,
+                        start_new_session=True,
+                        deliver_cancel=_end_group,
+                    )
             except FileNotFoundError:
                 raise CcmuxError("git is not installed, or not on PATH") from None
+            except trio.TooSlowError:
+                raise CcmuxError(f"git {arguments[0]} did not finish in {_TIMEOUT_S} s") from None
             output.seek(0)
             complaints.seek(0)
             return done.returncode, os.fsdecode(output.read()), complaints.read().decode(errors="replace")
+
+
+async def _end_group(process: trio.Process) -> None:
+    """SIGTERM first, so that git removes its lock files."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, number)
+        await trio.sleep(2)

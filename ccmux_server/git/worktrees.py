@@ -102,8 +102,8 @@ async def remove(main: Git, worktree: Worktree, *, force: bool) -> WorktreeRemov
         where = one_line(worktree.path)
         raise CcmuxError(f"{where} has {len(uncommitted)} uncommitted files; commit them, or lose them with --force")
     if unmerged and not (force and branch):
-        mend = "add --force, which keeps the branch" if branch else "put them on a branch"
-        raise CcmuxError(f"{branch or 'its HEAD'} has {unmerged} commits that are not merged; merge them, or {mend}")
+        fix = "add --force, which keeps the branch" if branch else "put them on a branch"
+        raise CcmuxError(f"{branch or 'its HEAD'} has {unmerged} commits that are not merged; merge them, or {fix}")
     await main.run("worktree", "remove", *(["--force"] if force else []), worktree.path)
     ours = branch is not None and await main.ask("config", _BASE_KEY.format(branch)) is not None
     if branch and ours and not unmerged:

@@ -19,7 +19,7 @@ from ccmux_server.system.timing import Alarm, Signal
 
 log = logging.getLogger(__name__)
 
-_BATCH_SECONDS = 0.1
+_BATCH_INTERVAL_S = 0.1
 
 ExitStatus = tuple[int | None, int | None]
 """An exit code and a signal."""
@@ -53,7 +53,7 @@ class KeeperClient:
         self._paths = paths
         self._channel: Channel | None = None
         self._changed = Signal()
-        self._early: list[Packet] = []
+        self._unhandled: list[Packet] = []
         self._spawns: dict[str, Packet | None] = {}
         self._quitting = False
         self._batch: list[bytes] = []
@@ -66,15 +66,15 @@ class KeeperClient:
     async def connect(self) -> dict[str, SessionHandover]:
         """Joins the keeper, or starts one. Returns its sessions."""
         # A keeper that is dying may still take a connection.
-        lent = await self._join(found) if (found := self._find()) else None
-        if lent is None and (lent := await self._join(await self._start())) is None:
+        sessions = await self._join(found) if (found := self._find()) else None
+        if sessions is None and (sessions := await self._join(await self._start())) is None:
             raise CcmuxError("the keeper ended as it started; check the installation with `ccmux doctor`")
-        return lent
+        return sessions
 
     async def _join(self, connection: socket.socket) -> dict[str, SessionHandover] | None:
         channel = Channel(connection)
         channel.send("hello", versions=[VERSION], command=server_command())
-        lent: dict[str, SessionHandover] = {}
+        sessions: dict[str, SessionHandover] = {}
         while (packets := await _receive(channel)) is not None:
             for index, (fields, blob, fd) in enumerate(packets):
                 match fields["op"]:
@@ -89,16 +89,16 @@ class KeeperClient:
                     case "session":
                         if "fd" in fields and fd is None:
                             raise CcmuxError("too few descriptors to take over the sessions; raise `ulimit -n`")
-                        lent[fields["uid"]] = SessionHandover(
+                        sessions[fields["uid"]] = SessionHandover(
                             blob, fields["pid"], fd, _exit_status(fields), fields["dropped"]
                         )
                     case "journal":
-                        lent[fields["uid"]].journal.append((fields["kind"], blob))
+                        sessions[fields["uid"]].journal.append((fields["kind"], blob))
                     case "ready":
                         self._batch.clear()  # it was for the last keeper
-                        self._channel, self._early = channel, packets[index + 1 :]
+                        self._channel, self._unhandled = channel, packets[index + 1 :]
                         self._changed.notify()
-                        return lent
+                        return sessions
         channel.close()
         return None
 
@@ -130,7 +130,7 @@ class KeeperClient:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._keep_flushing, channel)
                 nursery.start_soon(self._keep_batching)
-                packets: list[Packet] | None = self._early
+                packets: list[Packet] | None = self._unhandled
                 while packets is not None:
                     for packet in packets:
                         self._handle(packet, exited)
@@ -183,7 +183,7 @@ class KeeperClient:
     def send_soon(self, op: str, blob: bytes, **fields: object) -> None:
         """For what all busy sessions send many times a second: waking the keeper for each would be costly."""
         if not self._batch:
-            self._batch_due.ring_by(time.monotonic() + _BATCH_SECONDS)
+            self._batch_due.ring_by(time.monotonic() + _BATCH_INTERVAL_S)
         self._batch.append(pack(op, blob, **fields))
 
     def send_batch(self) -> None:

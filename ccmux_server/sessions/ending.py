@@ -12,16 +12,16 @@ from ccmux_server.sessions.session import Session
 from ccmux_server.system import calls
 from ccmux_server.system.processes import is_alive, on_terminals
 
-GRACE_SECONDS = 2.0
-_GIVE_UP_SECONDS = 5.0
+GRACE_S = 2.0
+_KILL_TIMEOUT_S = 5.0
 
 
-async def end(sessions: list[Session], why: str) -> None:
-    """A hang-up, so that an agent can save its conversation; then a grace period; then SIGKILL."""
+async def end_programs(sessions: list[Session], reason: str) -> None:
+    """Sends SIGHUP, so that an agent can save its conversation, and SIGKILL after a grace period."""
     leaders, terminals = set(), set()
     with contextlib.ExitStack() as held:
         for session in sessions:
-            session.end_for(session.ending or why)
+            session.set_ending(session.ending or reason)
             if program := session.program:
                 leaders.add(program.pid)
                 # Once closed, its number would go to the next terminal that anyone opens, whose processes would die.
@@ -29,15 +29,15 @@ async def end(sessions: list[Session], why: str) -> None:
                     held.callback(os.close, os.dup(program.pty.master))
                     terminals.add(calls.terminal_device(program.pty.master))
         if leaders:
-            await _signal_all(leaders, terminals, GRACE_SECONDS, signal.SIGHUP, signal.SIGCONT)
-            await _signal_all(leaders, terminals, _GIVE_UP_SECONDS, signal.SIGKILL)
+            await _signal_all(leaders, terminals, GRACE_S, signal.SIGHUP, signal.SIGCONT)
+            await _signal_all(leaders, terminals, _KILL_TIMEOUT_S, signal.SIGKILL)
     for session in sessions:
-        with trio.move_on_after(_GIVE_UP_SECONDS):
-            await session.changed.until(lambda: session.record.over)  # noqa: B023 (it is done before the next)
-    if undying := [session for session in sessions if not session.record.over]:
-        for session in undying:
-            session.end_for(None)
-        raise CcmuxError(f"session {undying[0].name} (pid {undying[0].info.pid}) does not end, even on SIGKILL")
+        with trio.move_on_after(_KILL_TIMEOUT_S):
+            await session.changed.until(lambda: session.has_ended)  # noqa: B023 (it is done before the next)
+    if survivors := [session for session in sessions if not session.has_ended]:
+        for session in survivors:
+            session.set_ending(None)
+        raise CcmuxError(f"session {survivors[0].name} (pid {survivors[0].info.pid}) does not end, even on SIGKILL")
 
 
 async def _signal_all(leaders: set[int], terminals: set[int], seconds: float, *numbers: signal.Signals) -> None:

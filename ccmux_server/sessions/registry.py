@@ -1,4 +1,4 @@
-"""The server's sessions: finding and naming them, and their lives from adoption to removal."""
+"""The server's sessions: finds and names them, and runs each from its start or takeover to its removal."""
 
 import contextlib
 import itertools
@@ -15,25 +15,45 @@ from ccmux.base import limits
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError, NotFound
 from ccmux.events import SessionEvent, SessionInfo, SessionRemoved, SessionStarted
+from ccmux_server.events.log import EventLog
 from ccmux_server.keeper.backup import ScreenBackup
-from ccmux_server.keeper.client import ExitStatus, SessionHandover
+from ccmux_server.keeper.client import ExitStatus, KeeperClient, SessionHandover
 from ccmux_server.sessions import environment
-from ccmux_server.sessions.rebuild import rebuild
 from ccmux_server.sessions.running.program import Program
-from ccmux_server.sessions.services import Services
-from ccmux_server.sessions.session import HandoverState, Session
-from ccmux_server.sessions.store import SessionRecord
+from ccmux_server.sessions.running.rebuild import rebuild
+from ccmux_server.sessions.session import Phase, Session
+from ccmux_server.sessions.settings import Settings
+from ccmux_server.sessions.store import HandoverState, SessionRecord, SessionStore
+from ccmux_server.system.health import COUNTERS, Problems
 from ccmux_server.system.processes import is_alive
 
 log = logging.getLogger(__name__)
 
 
+def new_uid() -> str:
+    return "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(8))
+
+
 class SessionRegistry:
-    def __init__(self, services: Services, nursery: trio.Nursery) -> None:
-        self.naming = trio.Lock()
-        """Held from choosing a name until the session that has it is listed."""
-        self._services = services
+    def __init__(
+        self,
+        nursery: trio.Nursery,
+        settings: Settings,
+        events: EventLog,
+        keeper: KeeperClient,
+        store: SessionStore,
+        problems: Problems,
+    ) -> None:
+        self.shutting_down = False
+        """The server has been signalled, as at a shutdown. Any exit is then a loss, even with status 0."""
+        self.starting: dict[str, SessionInfo] = {}
+        """The sessions whose programs are being started, by name. Their names are taken."""
         self._nursery = nursery
+        self._settings = settings
+        self._events = events
+        self._keeper = keeper
+        self._store = store
+        self._problems = problems
         self._by_uid: dict[str, Session] = {}
 
     def __iter__(self) -> Iterator[Session]:
@@ -42,10 +62,14 @@ class SessionRegistry:
     def __len__(self) -> int:
         return len(self._by_uid)
 
+    def running(self) -> list[Session]:
+        return [session for session in self._by_uid.values() if session.program]
+
     def infos(self) -> tuple[SessionInfo, ...]:
         return tuple(session.info for session in self._by_uid.values())
 
     def get(self, name: str) -> Session | None:
+        """By uid or by name."""
         return self._by_uid.get(name) or next((one for one in self._by_uid.values() if one.name == name), None)
 
     def find(self, name: str) -> Session:
@@ -55,122 +79,140 @@ class SessionRegistry:
 
     # Names
 
-    def new_uid(self) -> str:
-        return "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(8))
-
     def name_for(self, folder: str) -> str:
         base = one_line(os.path.basename(folder), limits.NAME_LENGTH - 4).replace(":", "-").lstrip("- ") or "session"
         names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-        return next(name for name in names if self.get(name) is None)
+        return next(name for name in names if self.get(name) is None and name not in self.starting)
 
     def check_name(self, name: str) -> Session | None:
-        """Raises unless `name` can be given. Returns the ended session that would have to make way."""
+        """Raises unless `name` can be given. Returns the ended session that has it now, if there is one."""
         if not name or name != one_line(name, limits.NAME_LENGTH) or ":" in name or name.startswith("-"):
             raise CcmuxError(
                 f"{name[:80]!r} cannot be a session's name; use 1 to {limits.NAME_LENGTH} printable characters with"
                 " no colon, and no dash or space in front"
             )
         holder = self.get(name)
-        if holder and (holder.program or holder.name != name):
+        if name in self.starting or (holder and (holder.program or holder.name != name)):
             raise CcmuxError(f"the name {name!r} is taken; choose another, or run `ccmux attach {name}`")
         return holder
 
-    # Lives
+    # From start to removal
 
-    def load(self, lent: dict[str, SessionHandover]) -> None:
-        """Takes on the keeper's sessions, and the stored ones that it does not have, which have ended."""
-        found: dict[str, HandoverState] = {
-            record.info.uid: HandoverState(record=record) for record in self._services.store.load()
-        }
-        for uid, one in lent.items():
+    def load(self, from_keeper: dict[str, SessionHandover]) -> None:
+        """Takes over the keeper's sessions, and the stored ones that it does not have, which have ended."""
+        found = {record.info.uid: HandoverState(record=record) for record in self._store.load()}
+        for uid, one in from_keeper.items():
             try:
                 found[uid] = msgspec.msgpack.decode(one.record, type=HandoverState)
             except msgspec.DecodeError as error:
                 log.error("the keeper's record of %s is unreadable (%s); the session goes on without it", uid, error)
-                found.setdefault(
-                    uid, HandoverState(record=SessionRecord(info=SessionInfo(name=uid, uid=uid), folder="/"))
-                )
-        logged = [event for event in self._services.log.recent if isinstance(event, SessionEvent)]
-        self._services.log.skip_to(max((kept.record.seq for kept in found.values()), default=0))
-        for uid, kept in sorted(found.items(), key=lambda item: item[1].record.info.started_at):
-            session = Session(self._services, kept)
+                blank = SessionRecord(info=SessionInfo(name=uid, uid=uid), folder="/")
+                found.setdefault(uid, HandoverState(record=blank))
+        logged = [event for event in self._events.recent if isinstance(event, SessionEvent)]
+        self._events.skip_to(max((state.record.seq for state in found.values()), default=0))
+        for uid, state in sorted(found.items(), key=lambda item: item[1].record.info.started_at):
+            session = self._create(state, Phase.RESTORING if uid in from_keeper else Phase.STORED)
             # The last server may have died between logging an event and saving its effect.
-            later = [event for event in logged if event.uid == uid and event.seq > kept.record.seq]
+            later = [event for event in logged if event.uid == uid and event.seq > state.record.seq]
             for event in later:
-                session.take_in(event)
+                session.apply(event)
             if any(isinstance(event, SessionRemoved) for event in later):
-                self._discard(session)
-            elif uid in lent:
-                self._services.counters.dropped_output += lent[uid].dropped
-                self.begin(session, lent[uid])
-                self._services.store.save(session.record)
+                self._delete_traces(uid)
+            elif uid in from_keeper:
+                COUNTERS.dropped_output += from_keeper[uid].dropped
+                self._begin(session, from_keeper[uid])
+                self._store.save(session.record)
             else:
-                self._by_uid[uid], session.ready = session, True
-                session.ended(None, None, lost=True)
+                self._by_uid[uid] = session
+                session.publish_exit(None, lost=True)
 
-    def begin(self, session: Session, lent: SessionHandover) -> None:
-        """Lists a session whose program the keeper has started, just now or for an earlier server."""
+    def add(self, state: HandoverState, spawned: SessionHandover) -> Session:
+        """Lists a session whose program the keeper has just started. It replaces an ended one with its uid."""
+        session = self._create(state, Phase.RUNNING)
         if earlier := self._by_uid.get(session.uid):
-            earlier.removed = True
-            earlier.changed.notify()
-        self._by_uid[session.uid] = session
-        session.has_screen, session.ready = True, not lent.journal
-        if lent.master is not None and lent.pid is not None:
-            session.program = Program(session, lent.pid, lent.master)
-            if lent.exit:
-                session.program.exited(lent.exit)
-        if session.info.pid is None:
-            session.publish(SessionStarted(info=replace(session.info, pid=lent.pid)))
-        self._nursery.start_soon(self._live, session, lent, name=f"session {session.uid}")
+            earlier.enter(Phase.REMOVED)
+        self._begin(session, spawned)
+        return session
 
-    async def _live(self, session: Session, lent: SessionHandover) -> None:
-        if not session.ready:
+    def _create(self, state: HandoverState, phase: Phase) -> Session:
+        return Session(state, phase, self._settings, self._events, self._keeper, self._store)
+
+    def _begin(self, session: Session, given: SessionHandover) -> None:
+        self._by_uid[session.uid] = session
+        if given.master is not None and given.pid is not None:
+            session.program = Program(
+                given.pid,
+                given.master,
+                session.handover,
+                session.viewers,
+                self._settings,
+                ScreenBackup(session.uid, self._keeper),
+                self._problems,
+                session.take_findings,
+            )
+            if given.exit:
+                session.program.set_exited(given.exit)
+        if session.info.pid is None:
+            session.publish(SessionStarted(info=replace(session.info, pid=given.pid)))
+        self._nursery.start_soon(self._run, session, given, name=f"session {session.uid}")
+
+    async def _run(self, session: Session, given: SessionHandover) -> None:
+        program = session.program
+        if session.phase is Phase.RESTORING and given.journal:
             try:
-                await rebuild(session, lent.journal)
+                await rebuild(session.terminal, program, session.handover, given.journal)
             except Exception:
                 log.exception("the screen of session %s could not be rebuilt whole", session.name)
-            session.ready = True
-            session.viewers.fit()
-            session.changed.notify()
-        if program := session.program:
+        if session.phase is Phase.REMOVED:
+            return
+        if program:
+            if session.phase is Phase.RESTORING:
+                session.enter(Phase.RUNNING)
             await program.run()
             session.program = None
-            self._services.keeper.withdraw(program.pty.master)
-            self._services.keeper.send("close", uid=session.uid)
+            self._keeper.withdraw(program.pty.master)
+            self._keeper.send("close", uid=session.uid)
             program.pty.close()
-        session.ended(*((program.exit if program else lent.exit) or (None, None)), lost=bool(program and program.lost))
-        session.viewers.program_ended()
-        session.changed.notify()
-        if session.info.exit_code == 0 and len(session.viewers) and not session.ending:
+        session.enter(Phase.ENDED)
+        lost = self.shutting_down or bool(program and program.lost)
+        session.publish_exit(program.exit if program else given.exit, lost=lost)
+        if session.info.exit_code == 0 and session.viewers.attached and not session.ending:
             self.remove(session)
 
-    def exited(self, uid: str, pid: int, status: ExitStatus) -> None:
+    def note_exit(self, uid: str, pid: int, status: ExitStatus) -> None:
         if (session := self._by_uid.get(uid)) and session.program and session.program.pid == pid:
-            session.program.exited(status)
+            session.program.set_exited(status)
 
     def give_to_new_keeper(self) -> None:
-        keeper = self._services.keeper
         for session in self:
             if session.has_screen:
                 program = session.program
                 running = program is not None and program.exit is None
                 pid, master = (program.pid, program.pty.master) if program and running else (None, None)
-                keeper.send("foster", session.packed(), master, uid=session.uid, pid=pid)
-                (program.backup if program else ScreenBackup(session.uid, keeper)).checkpoint(session.terminal)
+                self._keeper.send("foster", session.encode_handover(), master, uid=session.uid, pid=pid)
+                (program.backup if program else ScreenBackup(session.uid, self._keeper)).checkpoint(session.terminal)
                 if program and running and not is_alive(program.pid):
                     program.lost = True  # whatever ended the keeper ended it too
 
+    def prepare_handover(self) -> None:
+        """Gives the keeper all that the next server needs. No output may be read after this."""
+        for session in self:
+            if session.program:
+                session.program.prepare_handover(with_screen=session.phase is Phase.RUNNING)
+                session.send_to_keeper()
+                self._store.save(session.record)
+
     def remove(self, session: Session) -> None:
         """For a session whose program has ended."""
-        if not session.removed:
+        if session.phase is not Phase.REMOVED:
+            session.enter(Phase.REMOVED)
             del self._by_uid[session.uid]
-            session.removed = True
             session.publish(SessionRemoved())
-            self._discard(session)
+            self._delete_traces(session.uid)
 
-    def _discard(self, session: Session) -> None:
-        self._services.keeper.send("forget", uid=session.uid)
-        self._services.store.remove(session.uid)
-        self._services.problems.clear(f"recording {session.uid}")
+    def _delete_traces(self, uid: str) -> None:
+        self._keeper.send("forget", uid=uid)
+        self._store.remove(uid)
+        self._problems.clear(f"recording {uid}")
         with contextlib.suppress(OSError):
-            os.unlink(environment.ssh_agent_link(self._services.paths, session.uid))
+            os.unlink(environment.ssh_agent_link(self._settings.paths, uid))

@@ -1,140 +1,191 @@
-"""A session: its screen, its viewers, and what has been said of it. `Program` runs what is in it."""
+"""A session: its screen, its viewers, its `ls` object, and the program that runs in it.
 
+A session is always in one `Phase`, and `_TRANSITIONS` lists where each phase can lead. `resume` does not go back to
+an earlier phase: it puts a new `Session` with the same uid in the place of the ended one.
+
+The `ls` object changes only by events, through the same code that clients use. So a snapshot and the events after it
+always agree.
+"""
+
+import enum
 import logging
 import signal
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
+from ccmux.detect.identify.registry import AgentKind
 from ccmux.errors import SessionEnded
-from ccmux.events import (
-    InfoChanged,
-    SessionEvent,
-    SessionExited,
-    SessionInfo,
-    SessionUpdated,
-    StateChanged,
-)
+from ccmux.events import InfoChanged, SessionEvent, SessionExited, SessionInfo, SessionUpdated, StateChanged
+from ccmux.rules.agent import AgentRules
 from ccmux.states import State
 from ccmux.terminal.colours import Colours
 from ccmux.terminal.terminal import Terminal
 from ccmux.wire import session_table
-from ccmux_server.sessions.services import Services
-from ccmux_server.sessions.store import SessionRecord
+from ccmux_server.events.log import EventLog
+from ccmux_server.keeper.client import ExitStatus, KeeperClient
+from ccmux_server.sessions.running.program import Program
+from ccmux_server.sessions.settings import Settings
+from ccmux_server.sessions.store import HandoverState, SessionStore
 from ccmux_server.system.timing import Signal
 from ccmux_server.views.viewers import Viewers
 
-if TYPE_CHECKING:
-    from ccmux_server.sessions.running.program import Program
-
 log = logging.getLogger(__name__)
 
+
+class Phase(enum.Enum):
+    RESTORING = "taken over from an earlier server, and its screen is being rebuilt"
+    RUNNING = "its program runs"
+    ENDED = "its program has ended, and its last screen is kept"
+    STORED = "read from the disk, so it has no program and no screen"
+    REMOVED = "no longer listed"
+
+
+_TRANSITIONS = {
+    Phase.RESTORING: {Phase.RUNNING, Phase.ENDED, Phase.REMOVED},
+    Phase.RUNNING: {Phase.ENDED},
+    Phase.ENDED: {Phase.REMOVED},
+    Phase.STORED: {Phase.REMOVED},
+    Phase.REMOVED: set(),
+}
 # A shell or an agent that catches one of these signals exits with 128 plus its number.
 _ENDED_FROM_OUTSIDE = {128 + signal.SIGHUP, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
 
 
-class HandoverState(msgspec.Struct, kw_only=True):
-    """What the keeper holds for the next server, beside the screen. It never reaches the disk."""
-
-    record: SessionRecord
-    detector: bytes = b""
-    sent: bytes = b""
-    """The latest prompts that `send` typed, so that the next server types none again."""
-    ending: str | None = None
-    """`kill` or `stop`, once ccmux itself is ending the program."""
-    colours: Colours | None = None
-    recording: tuple[str, float] | None = None
-    """The file, and when it began on the monotonic clock."""
-
-
 class Session:
-    def __init__(self, services: Services, kept: HandoverState) -> None:
-        self.services = services
-        self.kept = kept
-        self.record = kept.record
-        self.uid = kept.record.info.uid
-        self.terminal = self.new_terminal(*self.record.size)
-        self.viewers = Viewers(self)
+    def __init__(
+        self,
+        handover: HandoverState,
+        phase: Phase,
+        settings: Settings,
+        events: EventLog,
+        keeper: KeeperClient,
+        store: SessionStore,
+    ) -> None:
+        self.handover = handover
+        self.phase = phase
+        self.record = handover.record
+        self.uid = self.record.info.uid
+        self.terminal = Terminal(*self.record.size, history=settings.config.history, engine=settings.engine)
+        self.terminal.colours = handover.colours or settings.colours
+        self.viewers = Viewers(self.terminal, self._resize, self.mark_seen)
         self.program: Program | None = None
-        """None once the program has ended."""
-        self.has_screen = False
-        """A session that was read from the disk has none."""
-        self.ready = False
-        """Whether the screen has been rebuilt, after another server had it."""
-        self.removed = False
         self.changed = Signal()
-        """Fires after each event, and each time that the detector has looked."""
-        self.used_at = 0.0
+        """Fires after each event, each change of phase, and each time that the detector has read the screen."""
+        self._settings = settings
+        self._events = events
+        self._keeper = keeper
+        self._store = store
 
     @property
     def info(self) -> SessionInfo:
         return self.record.info
 
     @property
-    def ending(self) -> str | None:
-        return self.kept.ending
-
-    def end_for(self, why: str | None) -> None:
-        self.kept.ending = why
-        self.keep()
-
-    @property
     def name(self) -> str:
         return self.record.info.name
 
-    def new_terminal(self, cols: int, rows: int) -> Terminal:
-        terminal = Terminal(cols, rows, history=self.services.config.history, engine=self.services.engine)
-        terminal.colours = self.kept.colours or self.services.colours
-        return terminal
+    @property
+    def has_screen(self) -> bool:
+        return self.phase not in (Phase.STORED, Phase.REMOVED)
 
-    def running(self) -> "Program":
-        if self.program is None or self.program.pty.master < 0:
+    @property
+    def has_ended(self) -> bool:
+        """Whether subscribers have been told of the program's end, by this server or an earlier one."""
+        return self.record.over
+
+    @property
+    def ending(self) -> str | None:
+        """`kill` or `stop`, once ccmux itself is ending the program."""
+        return self.handover.ending
+
+    @property
+    def agent_rules(self) -> AgentRules | None:
+        """The rule file of the agent that runs now. None for a shell or any other program."""
+        kind = self._settings.registry.get(self.program.detector.agent or "") if self.program else None
+        return kind.rules if isinstance(kind, AgentKind) else None
+
+    def running_program(self) -> Program:
+        if self.program is None:
             raise SessionEnded(f"session {self.name} has ended; `ccmux resume {self.name}` starts it again")
         return self.program
 
-    async def rebuilt(self) -> None:
-        await self.changed.until(lambda: self.ready or self.removed)
+    def enter(self, phase: Phase) -> None:
+        if phase not in _TRANSITIONS[self.phase]:
+            raise RuntimeError(f"session {self.name} cannot go from {self.phase.name} to {phase.name}")
+        self.phase = phase
+        self.viewers.fit()
+        self.viewers.wake()
+        self.changed.notify()
+
+    async def wait_until_restored(self) -> None:
+        await self.changed.until(lambda: self.phase is not Phase.RESTORING)
+
+    def set_ending(self, reason: str | None) -> None:
+        self.handover.ending = reason
+        self.send_to_keeper()
+
+    def set_colours(self, colours: Colours) -> None:
+        self._settings.colours = self.handover.colours = self.terminal.colours = colours
+        self.send_to_keeper()
+
+    def _resize(self, cols: int, rows: int) -> None:
+        if self.program and self.phase is Phase.RUNNING:
+            self.program.resize(cols, rows)
+
+    # Events
 
     def publish(self, event: SessionEvent) -> None:
         before = self.info
-        self.services.log.publish(replace(event, session=event.session or self.name, uid=self.uid), self.take_in)
-        if not self.removed:
-            self.keep()
-            if _worth_storing(event, before):
-                self.services.store.save(self.record)
+        self._events.publish(replace(event, session=event.session or self.name, uid=self.uid), self.apply)
+        self.send_to_keeper()
+        if self.phase is not Phase.REMOVED and _worth_storing(event, before):
+            self._store.save(self.record)
         if isinstance(event, StateChanged) and event.state != event.previous:
             log.info("%s: %s -> %s (%s)", self.name, event.previous, event.state, event.source)
             finished = event.previous.busy and event.state in (State.IDLE, State.ERROR)
-            self.update(unseen=bool(finished and event.agent and not self.viewers.watched))
+            self._update(unseen=bool(finished and event.agent and not self.viewers.watched))
         self.changed.notify()
 
-    def take_in(self, event: SessionEvent) -> None:
+    def apply(self, event: SessionEvent) -> None:
         self.record.info, self.record.seq = session_table.after(self.info, event), event.seq
         self.record.over |= isinstance(event, SessionExited)
 
-    def update(self, *, place: tuple[str, str, str | None] | None = None, unseen: bool | None = None) -> None:
+    def mark_seen(self) -> None:
+        if self.info.unseen:
+            self._update(unseen=False)
+
+    def _update(self, **changes: object) -> None:
         info = self.info
-        cwd, project, branch = place or (info.cwd, info.project, info.branch)
-        unseen = info.unseen if unseen is None else unseen
-        if (cwd, project, branch, unseen) != (info.cwd, info.project, info.branch, info.unseen):
-            self.publish(SessionUpdated(cwd=cwd, project=project, branch=branch, unseen=unseen))
+        now = SessionUpdated(cwd=info.cwd, project=info.project, branch=info.branch, unseen=info.unseen)
+        if (event := replace(now, **changes)) != now:
+            self.publish(event)
 
-    def keep(self) -> None:
-        if self.has_screen:
-            self.services.keeper.send("record", self.packed(), uid=self.uid)
+    def take_findings(self, program: Program) -> None:
+        """Publishes and stores what the program's detector and poller have found since the last call."""
+        for event in program.scheduler.take_events():
+            self._keeper.send_batch()  # its copy of the screen must never be behind what subscribers were told
+            self.publish(event)
+        if place := program.poller.place:
+            self._update(**place._asdict())
+        program.conversation.note_session_id(self.info.session_id)
+        if program.conversation.conversation != self.record.conversation:
+            self.record.conversation = program.conversation.conversation
+            self._store.save(self.record)
+            program.keeper_is_behind = True
+        if program.keeper_is_behind:
+            program.keeper_is_behind = False
+            self.send_to_keeper()
+        self.viewers.show_title()
+        self.changed.notify()
 
-    def packed(self) -> bytes:
-        if self.program:
-            self.kept.detector = self.program.detector.save()
-        return msgspec.msgpack.encode(self.kept)
-
-    def ended(self, code: int | None, number: int | None, *, lost: bool = False) -> None:
-        """Says that the program has ended, as far as an earlier server has not said so."""
-        if self.record.over:
+    def publish_exit(self, status: ExitStatus | None, *, lost: bool) -> None:
+        """Publishes whichever of the two events of an exit an earlier server has not."""
+        if self.has_ended:
             return
-        # SIGINT is the user's own Ctrl-C. At a shutdown the server is signalled too, and an agent may exit with 0.
-        by_signal = number not in (None, signal.SIGINT) or code in _ENDED_FROM_OUTSIDE or self.services.signalled
+        code, number = status or (None, None)
+        # SIGINT is the user's own Ctrl-C.
+        by_signal = number not in (None, signal.SIGINT) or code in _ENDED_FROM_OUTSIDE
         lost = self.ending != "kill" and (lost or by_signal or self.ending == "stop")
         if self.info.state is not State.EXITED:
             self.publish(
@@ -148,6 +199,17 @@ class Session:
                 )
             )
         self.publish(SessionExited(exit_code=code, signal=number, lost=lost))
+
+    # The keeper's copy
+
+    def send_to_keeper(self) -> None:
+        if self.has_screen:
+            self._keeper.send("record", self.encode_handover(), uid=self.uid)
+
+    def encode_handover(self) -> bytes:
+        if self.program:
+            self.handover.detector = self.program.detector.save()
+        return msgspec.msgpack.encode(self.handover)
 
 
 def _describe_exit(code: int | None, number: int | None) -> str:

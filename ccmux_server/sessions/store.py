@@ -13,12 +13,13 @@ from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
 from ccmux.detect.identify.registry import Registry
 from ccmux.formats.stored import FORMAT, StoredSession, read_sessions
+from ccmux.terminal.colours import Colours
 from ccmux_server.agents.conversation import Conversation
 from ccmux_server.agents.resume import resume_command
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
 
-_PAUSE_SECONDS = 1.0
+_WRITE_INTERVAL_S = 1.0
 
 
 class SessionRecord(StoredSession, kw_only=True):
@@ -40,12 +41,26 @@ class SessionRecord(StoredSession, kw_only=True):
         return (self.info.agent and self.conversation and self.conversation.cwd) or self.folder
 
     def resume_line(self, registry: Registry) -> str | None:
-        """The shell command that continues the agent's conversation."""
+        """The shell command that continues the agent's conversation. It reads files."""
         if not (self.info.agent and self.conversation and self.conversation.session_id):
             return None
         command, variables = resume_command(registry, self.info.agent, self.info.command, self.conversation)
         settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         return " ".join(["cd", shlex.quote(self.resume_folder), "&&", *settings, shlex.join(command)])
+
+
+class HandoverState(msgspec.Struct, kw_only=True):
+    """What the keeper holds for the next server, beside the screen. It never reaches the disk."""
+
+    record: SessionRecord
+    detector: bytes = b""
+    sent: bytes = b""
+    """The latest prompts that `send` typed, so that the next server types none again."""
+    ending: str | None = None
+    """`kill` or `stop`, once ccmux itself is ending the program."""
+    colours: Colours | None = None
+    recording: tuple[str, float] | None = None
+    """The file, and when it began on the monotonic clock."""
 
 
 class SessionStore:
@@ -99,7 +114,7 @@ class SessionStore:
             self._rounds, self._writing = self._rounds + 1, False
             self._changed.notify()
             with self._pause:  # busy sessions share one write, unless someone is waiting for it
-                await trio.sleep(_PAUSE_SECONDS)
+                await trio.sleep(_WRITE_INTERVAL_S)
 
     def _write(self, files: dict[str, bytes | None]) -> None:
         # Removals come first: they free the space that the rest may need.

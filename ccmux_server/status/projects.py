@@ -6,14 +6,16 @@ from collections.abc import Callable
 import trio
 from msgspec.structs import replace
 
+from ccmux.base.paths import Paths
 from ccmux.detect.evidence.reading import TTL
 from ccmux.events import Alert, Event, InfoChanged, ProjectChanged, ProjectStatus, SessionEvent, SessionInfo
 from ccmux.formats import projects
 from ccmux.states import State
+from ccmux_server.events.log import EventLog
 from ccmux_server.sessions.registry import SessionRegistry
-from ccmux_server.sessions.services import Services
 from ccmux_server.sessions.session import Session
 from ccmux_server.status.shared_file import SharedStatusReader
+from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Alarm
 
 EXITED_SHOWN_S = 5.0
@@ -27,12 +29,17 @@ _Validity = tuple[float, int]
 
 class ProjectStatusTracker:
     def __init__(
-        self, services: Services, sessions: SessionRegistry, show: Callable[[dict[str, ProjectStatus]], None]
+        self,
+        paths: Paths,
+        events: EventLog,
+        sessions: SessionRegistry,
+        problems: Problems,
+        show: Callable[[dict[str, ProjectStatus]], None],
     ) -> None:
-        self._log = services.log
+        self._log = events
         self._sessions = sessions
         self._show = show
-        self._shared = SharedStatusReader(services, sessions)
+        self._shared = SharedStatusReader(paths, sessions, problems)
         self._alarm = Alarm()
         self._statuses: dict[str, tuple[SessionInfo, _Validity, ProjectStatus]] = {}
         self._expiries: list[float] = []

@@ -2,23 +2,25 @@
 
 import time
 
+from ccmux.base.paths import Paths
 from ccmux.detect.evidence.observations import FileEntry
 from ccmux.formats.projects import rank
 from ccmux.formats.shared_status import Entry, SharedFile
 from ccmux.states import State
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.running.program import Program
-from ccmux_server.sessions.services import Services
+from ccmux_server.sessions.session import Phase
+from ccmux_server.system.health import Problems
 
 
 class SharedStatusReader:
-    def __init__(self, services: Services, sessions: SessionRegistry) -> None:
+    def __init__(self, paths: Paths, sessions: SessionRegistry, problems: Problems) -> None:
         self.unmatched: list[Entry] = []
         """The live entries that name no running session, and count for their projects alone."""
         self.next_expiry: float | None = None
-        self._problems = services.problems
+        self._problems = problems
         self._sessions = sessions
-        self._file = SharedFile(services.paths)
+        self._file = SharedFile(paths)
         self._given: dict[Program, Entry | None] = {}
         self._problems_unreported = False
         self._rebuilding = False
@@ -43,7 +45,7 @@ class SharedStatusReader:
             if (program := session.program) is None:
                 continue
             matched.update((session.name, session.uid))
-            if not session.ready:  # its detector is about to be restored, and would forget the entry
+            if session.phase is Phase.RESTORING:  # its detector is about to be restored, and would forget the entry
                 self._rebuilding = True
                 continue
             entry = given[program] = by_pane.get(session.uid) or by_pane.get(session.name)

@@ -9,7 +9,8 @@ import trio
 from ccmux.base.files import write_atomically
 from ccmux.events import ProjectStatus
 from ccmux.formats.projects import StatusDocument
-from ccmux_server.sessions.services import Services
+from ccmux_server.sessions.settings import Settings
+from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
 
 _WRITE_INTERVAL_S = 0.11
@@ -17,8 +18,9 @@ _RETRY_INTERVAL_S = 1.0
 
 
 class StatusFile:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, settings: Settings, problems: Problems) -> None:
+        self._settings = settings
+        self._problems = problems
         self._wanted: dict[str, ProjectStatus] | None = None
         self._written: dict[str, ProjectStatus] | None = None
         self._written_to: str | None = None
@@ -26,7 +28,7 @@ class StatusFile:
 
     @property
     def _path(self) -> str:
-        return self._services.config.status_file or self._services.paths.status
+        return self._settings.config.status_file or self._settings.paths.status
 
     def show(self, statuses: dict[str, ProjectStatus]) -> None:
         self._wanted = statuses
@@ -39,7 +41,7 @@ class StatusFile:
             self._changed.notify()
 
     async def run(self) -> None:
-        problems = self._services.problems
+        problems = self._problems
         while True:
             await self._changed.until(lambda: self._wanted is not None and self._wanted != self._written)
             path, statuses = self._path, self._wanted or {}
@@ -60,7 +62,7 @@ class StatusFile:
                 write_atomically(os.path.realpath(self._written_to), _encode({}))
 
     def _write(self, path: str, statuses: dict[str, ProjectStatus]) -> None:
-        real, paths = os.path.realpath(path), self._services.paths
+        real, paths = os.path.realpath(path), self._settings.paths
         if path != self._written_to:
             self.empty()
             self._written_to = None

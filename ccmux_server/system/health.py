@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ccmux.base.files import open_private
@@ -16,8 +16,8 @@ from ccmux.base.paths import Paths, make_private_folder
 
 log = logging.getLogger(__name__)
 
-LOG_BYTES = 256_000
-STALL_SECONDS = 1.0
+MAX_LOG_BYTES = 256_000
+STALL_S = 1.0
 
 
 @dataclass(slots=True)
@@ -30,11 +30,14 @@ class Counters:
     stalls: int = 0
 
 
+COUNTERS = Counters()
+
+
 class Problems:
     """What the user should be told, one line a topic, for as long as it holds."""
 
     def __init__(self) -> None:
-        self.listeners: list[Callable[[str], None]] = []
+        self._listeners: list[Callable[[str], None]] = []
         self._lines: dict[str, str] = {}
 
     def __contains__(self, topic: str) -> bool:
@@ -44,7 +47,7 @@ class Problems:
         if self._lines.get(topic) != line:
             self._lines[topic] = line
             log.warning("%s", line)
-            for listener in self.listeners:
+            for listener in self._listeners:
                 listener(line)
 
     def clear(self, topic: str) -> None:
@@ -57,6 +60,17 @@ class Problems:
             self.clear(key)
         for key, line in wanted.items():
             self.set(key, line)
+
+    @contextlib.contextmanager
+    def listening(self, listener: Callable[[str], None]) -> Iterator[None]:
+        """Calls `listener` with each problem, present or to come."""
+        for line in self._lines.values():
+            listener(line)
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
 
     def lines(self) -> tuple[str, ...]:
         return tuple(self._lines.values())
@@ -77,7 +91,7 @@ class _PrivateLog(logging.handlers.RotatingFileHandler):
 def start_logging(paths: Paths) -> None:
     with contextlib.suppress(OSError):
         make_private_folder(paths.state)
-    handler = _PrivateLog(paths.log, maxBytes=LOG_BYTES, backupCount=3, delay=True)
+    handler = _PrivateLog(paths.log, maxBytes=MAX_LOG_BYTES, backupCount=3, delay=True)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.captureWarnings(True)
 
@@ -85,23 +99,22 @@ def start_logging(paths: Paths) -> None:
 class Watchdog:
     """The tick reports a stall once it is over. A thread logs where the loop is stuck, in case it never is."""
 
-    def __init__(self, counters: Counters, period: float) -> None:
-        self._counters = counters
+    def __init__(self, period: float) -> None:
         self._period = period
-        self._beat = time.monotonic()
+        self._ticked_at = time.monotonic()
         threading.Thread(target=self._watch, args=(threading.get_ident(),), daemon=True).start()
 
-    def beat(self) -> None:
-        previous, self._beat = self._beat, time.monotonic()
-        if (late := self._beat - previous - self._period) > STALL_SECONDS:
-            self._counters.stalls += 1
+    def tick(self) -> None:
+        previous, self._ticked_at = self._ticked_at, time.monotonic()
+        if (late := self._ticked_at - previous - self._period) > STALL_S:
+            COUNTERS.stalls += 1
             log.warning("the event loop stalled for %.1f s", late)
 
     def _watch(self, loop_thread: int) -> None:
         reported = None
         while True:
-            time.sleep(5 * STALL_SECONDS)
-            if self._beat != reported and time.monotonic() - self._beat > self._period + 3 * STALL_SECONDS:
-                reported = self._beat
+            time.sleep(5 * STALL_S)
+            if self._ticked_at != reported and time.monotonic() - self._ticked_at > self._period + 3 * STALL_S:
+                reported = self._ticked_at
                 stack = "".join(traceback.format_stack(sys._current_frames().get(loop_thread)))
                 log.error("the event loop is stalled, at:\n%s", stack)

@@ -10,9 +10,9 @@ import psutil
 
 from ccmux.detect.evidence.observations import Foreground, Process
 
-MOST_PROCESSES = 32
-MOST_WORDS = 32
-LONGEST_WORD = 512
+MAX_PROCESSES = 32
+MAX_ARGUMENTS = 32
+MAX_ARGUMENT_LENGTH = 512
 
 _PROC_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
@@ -22,7 +22,7 @@ class ForegroundWatch:
         self._pid = pid
         self._pty_fd = pty_fd
 
-    def look(self) -> tuple[Foreground, str | None]:
+    def read(self) -> tuple[Foreground, str | None]:
         """What runs in the foreground, and the current folder of its first process."""
         try:
             group = os.tcgetpgrp(self._pty_fd)
@@ -45,7 +45,7 @@ def family(*roots: int, group: int | None = None) -> Iterator[Process]:
     """The living `roots` and their descendants, nearest first; with `group`, only those in that process group."""
     queue = list(dict.fromkeys(roots))
     for index, pid in enumerate(queue):
-        if index == MOST_PROCESSES:
+        if index == MAX_PROCESSES:
             return
         if process := describe(pid):
             yield process
@@ -67,7 +67,7 @@ def describe(pid: int) -> Process | None:
             name, parent, argv = process.name(), process.ppid(), process.cmdline()
     except (OSError, ValueError, psutil.Error):
         return None
-    words = tuple(word[:LONGEST_WORD] for word in argv[:MOST_WORDS]) if any(argv) else ()
+    words = tuple(word[:MAX_ARGUMENT_LENGTH] for word in argv[:MAX_ARGUMENTS]) if any(argv) else ()
     return Process(pid, parent, name, words, _executable(pid))
 
 
@@ -79,7 +79,7 @@ def children(pid: int) -> list[int]:
         for thread in os.listdir(f"/proc/{pid}/task"):
             with contextlib.suppress(OSError):
                 found += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
-    return sorted(found)[:MOST_PROCESSES]
+    return sorted(found)[:MAX_PROCESSES]
 
 
 def group_of(pid: int) -> int | None:
@@ -154,6 +154,6 @@ def _children_by_parent(second: int) -> dict[int, list[int]]:
 def _read(path: str) -> bytes:
     fd = os.open(path, os.O_RDONLY)
     try:
-        return os.read(fd, MOST_WORDS * LONGEST_WORD)
+        return os.read(fd, MAX_ARGUMENTS * MAX_ARGUMENT_LENGTH)
     finally:
         os.close(fd)

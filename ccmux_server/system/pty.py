@@ -31,7 +31,7 @@ class Pty:
         return len(self.unwritten) >= limits.INPUT_BACKLOG
 
     def write(self, data: bytes) -> None:
-        """Never blocks. Callers mind `full`."""
+        """Never blocks. The caller must check `full`."""
         if not self.unwritten:
             data = data[self._write_some(data) :]
         if data:
@@ -56,11 +56,8 @@ class Pty:
             if not written:  # a PTY that has been hung up is always "writable"
                 await trio.sleep(0.01)
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         await self._changed.until(lambda: not self.full)
-
-    async def written(self) -> None:
-        await self._changed.until(lambda: not self.unwritten)
 
     def resize(self, cols: int, rows: int) -> None:
         with contextlib.suppress(termios.error):

@@ -1,9 +1,14 @@
 """Ways to wait that cost nothing while nothing happens."""
 
+import contextlib
+import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from weakref import WeakValueDictionary
 
 import trio
+
+from ccmux.errors import CcmuxError
 
 
 class MonotonicClock(trio.abc.Clock):
@@ -53,3 +58,26 @@ class Alarm:
                 await trio.sleep_forever()
         finally:
             self._scope = trio.CancelScope()
+
+
+class KeyedLocks:
+    """One lock for each key, such as a session's uid. A lock exists only while it is in use."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[str, trio.StrictFIFOLock] = WeakValueDictionary()
+
+    @contextlib.asynccontextmanager
+    async def holding(self, key: str) -> AsyncIterator[None]:
+        lock = self._locks.setdefault(key, trio.StrictFIFOLock())
+        async with lock:
+            yield
+
+    def is_held(self, key: str) -> bool:
+        return (lock := self._locks.get(key)) is not None and lock.locked()
+
+
+def timeout_seconds(timeout: float | None) -> float:
+    """Checks a request's timeout. None means no limit."""
+    if timeout is not None and not timeout >= 0:
+        raise CcmuxError(f"{timeout} is not a timeout; give a number of seconds")
+    return math.inf if timeout is None else timeout

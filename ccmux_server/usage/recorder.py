@@ -11,9 +11,11 @@ from ccmux.base.files import write_atomically
 from ccmux.events import Event, InfoChanged, SessionEvent
 from ccmux.formats.stored import FORMAT, Versioned, newer_format
 from ccmux.wire.messages.reports import UsageReport
+from ccmux_server.events.log import EventLog
 from ccmux_server.sessions.registry import SessionRegistry
-from ccmux_server.sessions.services import Services
 from ccmux_server.sessions.session import Session
+from ccmux_server.sessions.settings import Settings
+from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
 from ccmux_server.usage import spending
 from ccmux_server.usage.totals import UsageTotals, summarise
@@ -22,10 +24,12 @@ _SAVE_INTERVAL_S = 10.0
 
 
 class UsageRecorder:
-    def __init__(self, services: Services, sessions: SessionRegistry) -> None:
-        self._services = services
+    def __init__(self, settings: Settings, events: EventLog, sessions: SessionRegistry, problems: Problems) -> None:
+        self._settings = settings
+        self._events = events
+        self._problems = problems
         self._sessions = sessions
-        self._path = f"{services.paths.state}/usage.json"
+        self._path = f"{settings.paths.state}/usage.json"
         self._unsaved = False
         self._changed = Signal()
         self._keep_file = False
@@ -45,7 +49,7 @@ class UsageRecorder:
 
     def report(self) -> UsageReport:
         self._sync_sessions()
-        return summarise(self._totals, {session.uid for session in self._sessions}, self._services.prices)
+        return summarise(self._totals, {session.uid for session in self._sessions}, self._settings.prices)
 
     async def run(self) -> None:
         self._sync_sessions()
@@ -55,15 +59,15 @@ class UsageRecorder:
                 await trio.to_thread.run_sync(self._write, self._encoded())
             except OSError as error:
                 self._unsaved = True
-                self._services.problems.set("usage", f"cannot write {self._path}: {error.strerror}")
+                self._problems.set("usage", f"cannot write {self._path}: {error.strerror}")
             else:
                 if not self._keep_file:
-                    self._services.problems.clear("usage")
+                    self._problems.clear("usage")
             await trio.sleep(_SAVE_INTERVAL_S)
 
     def close(self) -> None:
         self._sync_sessions()
-        if os.path.isdir(self._services.paths.state):
+        if os.path.isdir(self._settings.paths.state):
             with contextlib.suppress(OSError):  # the next server reads the events instead
                 self._write(self._encoded())
 
@@ -78,7 +82,7 @@ class UsageRecorder:
                 totals.alive_at = now
 
     def _record_tokens(self, session: Session) -> None:
-        info, prices = session.info, self._services.prices
+        info, prices = session.info, self._settings.prices
         if info.usage is None:
             return
         watch = session.program.conversation if session.program else None
@@ -106,11 +110,11 @@ class UsageRecorder:
         except (OSError, msgspec.DecodeError, UnicodeError) as error:
             problem = f"{self._path} cannot be read ({error}), so only recent use is counted; remove it to start anew"
         self._keep_file = True
-        self._services.problems.set("usage", problem)
+        self._problems.set("usage", problem)
         return UsageTotals()
 
     def _catch_up(self) -> None:
-        totals, log = self._totals, self._services.log
+        totals, log = self._totals, self._events
         if totals.log_id != log.log_id or totals.seq > log.seq:
             totals.seq = log.seq if totals.log_id == log.log_id else 0
             totals.log_id = log.log_id
@@ -119,12 +123,12 @@ class UsageRecorder:
             for event in events:
                 totals.handle_event(event)
                 if isinstance(event, InfoChanged) and event.usage:
-                    totals.record_total(event.uid, event, self._services.prices)
+                    totals.record_total(event.uid, event, self._settings.prices)
             self._unsaved = True
 
     def _encoded(self) -> bytes:
         self._unsaved = False
-        self._totals.shrink(self._services.prices)
+        self._totals.shrink(self._settings.prices)
         return msgspec.json.encode(self._totals)
 
     def _write(self, data: bytes) -> None:

@@ -1,37 +1,45 @@
 """Paints a session for a client of another size."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from ccmux.terminal import modes
 from ccmux.terminal.grid.row import Row
+from ccmux.terminal.grid.screen import ScreenEngine
 from ccmux.terminal.modes import Modes
 from ccmux.terminal.paint.whole_screen import erase
-from ccmux.terminal.terminal import Terminal
+
+AnyRow = TypeVar("AnyRow", Row, str)
+
+
+def changed_rows(before: Sequence[AnyRow], now: Sequence[AnyRow]) -> dict[int, AnyRow]:
+    return {y: row for y, row in enumerate(now) if y >= len(before) or row != before[y]}
 
 
 class Crop:
     """The part of the screen around the cursor. The client's terminal must be neutral before the first paint."""
 
-    def __init__(self, terminal: Terminal, cols: int, rows: int) -> None:
-        self._terminal, self._cols, self._rows = terminal, cols, rows
+    def __init__(self, screen: ScreenEngine, cols: int, rows: int) -> None:
+        self._screen, self._cols, self._rows = screen, cols, rows
         self._left = self._top = 0
-        self._shown: dict[int, Row] | None = None
+        self._shown: list[Row] | None = None
         self._modes = Modes()
         self._cursor = b""
 
-    def paint(self) -> bytes:
+    def paint(self, wanted: Modes) -> bytes:
         """What has changed since the last paint; empty if nothing has."""
-        terminal = self._terminal
-        x, y = terminal.screen.position()
-        self._left = _follow(self._left, x, self._cols, terminal.cols, terminal.modes.cursor_visible)
-        self._top = _follow(self._top, y, self._rows, terminal.rows, True)
-        changes = self._switch_screen() + self._paint_rows() + self._set_modes()
+        screen = self._screen
+        x, y = screen.position()
+        self._left = _follow(self._left, x, self._cols, screen.cols, wanted.cursor_visible)
+        self._top = _follow(self._top, y, self._rows, screen.rows, True)
+        changes = self._switch_screen(wanted.alternate) + self._paint_rows() + self._set_modes(wanted)
         cursor = b"\x1b[%d;%dH" % (y - self._top + 1, min(max(x - self._left, 0) + 1, self._cols))
         if not changes and cursor == self._cursor:
             return b""
         self._cursor = cursor
         return b"\x1b[?2026h" + changes + cursor + b"\x1b[?2026l"
 
-    def _switch_screen(self) -> bytes:
-        alternate = self._terminal.modes.alternate
+    def _switch_screen(self, alternate: bool) -> bytes:
         if alternate == self._modes.alternate:
             return b""
         self._shown = None
@@ -41,15 +49,15 @@ class Crop:
 
     def _paint_rows(self) -> bytes:
         start = erase(self._rows) if self._shown is None else b""
-        shown = self._shown or {}
-        grid = self._terminal.screen.grid()[self._top : self._top + self._rows]
-        self._shown = {y: row.crop(self._left, self._left + self._cols) for y, row in enumerate(grid)}
-        changed = [f"\x1b[{y + 1}H\x1b[K{row.draw()}" for y, row in self._shown.items() if row != shown.get(y)]
-        gone = [f"\x1b[{y + 1}H\x1b[K" for y in shown if y not in self._shown]
+        shown = self._shown or []
+        grid = self._screen.grid()[self._top : self._top + self._rows]
+        self._shown = [row.crop(self._left, self._left + self._cols) for row in grid]
+        changed = [f"\x1b[{y + 1}H\x1b[K{row.draw()}" for y, row in changed_rows(shown, self._shown).items()]
+        gone = [f"\x1b[{y + 1}H\x1b[K" for y in range(len(self._shown), len(shown))]
         return start + "".join(changed + gone).encode()
 
-    def _set_modes(self) -> bytes:
-        old, self._modes = self._modes, self._terminal.modes.copy()
+    def _set_modes(self, wanted: Modes) -> bytes:
+        old, self._modes = self._modes, wanted.copy()
         # These two would change how the next paint lands.
         self._modes.ansi.discard(modes.INSERT)
         self._modes.private.add(modes.AUTOWRAP)

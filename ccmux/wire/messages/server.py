@@ -20,10 +20,14 @@ class Welcome(Message, frozen=True, kw_only=True):
 
 
 class Hello(Request[Welcome], frozen=True, kw_only=True):
-    """Offers the protocol versions from `oldest` to `protocol`. A client that sends none speaks version 1."""
+    """Offers the protocol versions from `oldest` to `protocol`. A client that sends none speaks version 1.
+
+    `by` says who the requests that follow come from, for the events that they cause. It is `user` by default.
+    """
 
     protocol: int = 1
     oldest: int = 1
+    by: str | None = None
 
 
 class Login(Message, frozen=True, kw_only=True):

@@ -9,22 +9,21 @@ from ccmux.formats.projects import project_of
 from ccmux.wire.messages.reports import GetProjects, GetUsage, Projects, UsageReport
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
-from ccmux_server.api.handlers.starting import absolute, callers_environment
-from ccmux_server.server import Server
+from ccmux_server.operations.state import ServerState
 
 
 @handles(GetProjects, stored=True)
-async def projects(server: Server, peer: ClientConnection, request: GetProjects) -> Projects:
-    statuses = server.reporters.board.current()
+async def projects(state: ServerState, client: ClientConnection, request: GetProjects) -> Projects:
+    statuses = state.projects.current()
     if request.path is not None:
-        path = absolute(request.path, callers_environment(peer, None, None)[0])
+        path = client.caller.absolute(request.path)
         project = project_of(from_wire(path))
         statuses = {project: statuses[project]} if project in statuses else {}
-    pid = None if server.once else os.getpid()
-    return Projects(pid=pid, projects=statuses, problems=server.services.problems.lines())
+    pid = None if state.once else os.getpid()
+    return Projects(pid=pid, projects=statuses, problems=state.problems.lines())
 
 
 @handles(GetUsage, stored=True)
-async def usage(server: Server, peer: ClientConnection, request: GetUsage) -> UsageReport:
-    server.refresh_files()
-    return replace(server.reporters.meter.report(), problems=server.services.problems.lines())
+async def usage(state: ServerState, client: ClientConnection, request: GetUsage) -> UsageReport:
+    state.refresh_settings()
+    return replace(state.usage.report(), problems=state.problems.lines())

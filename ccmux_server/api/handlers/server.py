@@ -1,13 +1,13 @@
 """Requests about the server and the connection."""
 
-import contextlib
+import dataclasses
 import os
 import sys
 
-import trio
-
 import ccmux
+from ccmux.base import limits
 from ccmux.base.message import Done
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 from ccmux.wire.messages.server import (
     OLDEST_PROTOCOL,
@@ -22,84 +22,66 @@ from ccmux.wire.messages.server import (
     Welcome,
 )
 from ccmux_server.api.connection import ClientConnection
-from ccmux_server.api.dispatch import handles
-from ccmux_server.server import Server
-from ccmux_server.sessions import ending
+from ccmux_server.api.dispatch import CLIENTS, handles
+from ccmux_server.operations import sessions
+from ccmux_server.operations.state import ServerState
+from ccmux_server.system.health import COUNTERS
 
 
 @handles(Hello, stored=True)
-async def hello(server: Server, peer: ClientConnection, request: Hello) -> Welcome:
+async def hello(state: ServerState, client: ClientConnection, request: Hello) -> Welcome:
     protocol = min(request.protocol, PROTOCOL)
     if protocol < max(request.oldest, OLDEST_PROTOCOL):
-        mend = "run `ccmux server restart`, which keeps all sessions" if request.oldest > PROTOCOL else "upgrade it"
+        fix = "run `ccmux server restart`, which keeps all sessions" if request.oldest > PROTOCOL else "upgrade it"
         raise CcmuxError(
             f"the server (ccmux {ccmux.__version__}) speaks protocol {OLDEST_PROTOCOL} to {PROTOCOL}, and this client"
-            f" {request.oldest} to {request.protocol}; {mend}"
+            f" {request.oldest} to {request.protocol}; {fix}"
         )
-    log = server.services.log
+    client.who = one_line(request.by or "user", limits.NAME_LENGTH)
+    log = state.events
     return Welcome(
-        protocol=protocol, version=ccmux.__version__, pid=os.getpid(), log_id=log.log_id, seq=log.seq, once=server.once
+        protocol=protocol, version=ccmux.__version__, pid=os.getpid(), log_id=log.log_id, seq=log.seq, once=state.once
     )
 
 
 @handles(Login, stored=True)
-async def login(server: Server, peer: ClientConnection, message: Login) -> None:
-    peer.login = message
+async def login(state: ServerState, client: ClientConnection, message: Login) -> None:
+    client.login = message
 
 
 @handles(Hook)
-async def hook(server: Server, peer: ClientConnection, message: Hook) -> None:
-    if session := server.sessions.get(message.uid):
-        await session.rebuilt()
+async def hook(state: ServerState, client: ClientConnection, message: Hook) -> None:
+    if session := state.sessions.get(message.uid):
+        await session.wait_until_restored()
         if session.program:
             session.program.hook(message.payload, message.at)
 
 
 @handles(GetHealth)
-async def health(server: Server, peer: ClientConnection, request: GetHealth) -> Health:
-    services, counters = server.services, server.services.counters
+async def health(state: ServerState, client: ClientConnection, request: GetHealth) -> Health:
     return Health(
         pid=os.getpid(),
-        keeper_pid=services.keeper.pid,
+        keeper_pid=state.keeper.pid,
         version=ccmux.__version__,
-        engine=services.engine,
-        socket=services.paths.socket,
-        started_at=server.started_at,
-        seq=services.log.seq,
-        sessions=len(server.sessions),
-        running=sum(session.program is not None for session in server.sessions),
-        clients=len(server.peers),
-        bytes_in=counters.bytes_in,
-        bytes_out=counters.bytes_out,
-        dropped_output=counters.dropped_output,
-        parse_errors=counters.parse_errors,
-        detector_errors=counters.detector_errors,
-        stalls=counters.stalls,
-        problems=services.problems.lines(),
+        engine=state.settings.engine,
+        socket=state.paths.socket,
+        started_at=state.started_at,
+        seq=state.events.seq,
+        sessions=len(state.sessions),
+        running=len(state.sessions.running()),
+        clients=len(CLIENTS),
+        **dataclasses.asdict(COUNTERS),
+        problems=state.problems.lines(),
     )
 
 
 @handles(Stop)
-async def stop(server: Server, peer: ClientConnection, request: Stop) -> Done:
-    async with server.sessions.naming:
-        running = [session for session in server.sessions if session.program]
-        if running and not request.force:
-            raise CcmuxError(f"{len(running)} running sessions would end; add --force, or use `ccmux server restart`")
-        with contextlib.suppress(CcmuxError):  # one that cannot be killed must not keep the server up
-            await ending.end(running, "stop")
-        server.close("stop")
+async def stop(state: ServerState, client: ClientConnection, request: Stop) -> Done:
+    await sessions.stop_server(state, force=request.force)
     return Done()
 
 
 @handles(Restart)
-async def restart(server: Server, peer: ClientConnection, request: Restart) -> Done:
-    python = peer.login.python if peer.login else request.python or sys.executable
-    # A broken upgrade must not replace a server that works.
-    check = [python, "-P", "-c", "import ccmux_server.server"]
-    tried = await trio.run_process(check, check=False, capture_stdout=True, capture_stderr=True)
-    if tried.returncode:
-        reason = tried.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise CcmuxError(f"the server runs on, since {python} cannot start a new one: {reason}")
-    async with server.sessions.naming:
-        server.close("restart", python)
+async def restart(state: ServerState, client: ClientConnection, request: Restart) -> Done:
+    await sessions.restart_server(state, client.login.python if client.login else request.python or sys.executable)
     return Done()

@@ -1,122 +1,76 @@
-"""Requests that list, read, type into, wait for, rename and end sessions."""
+"""Requests that start, list, read, wait for, rename and end sessions."""
 
-import math
+import contextlib
 import time
 
-import trio
-
-from ccmux.base import limits
 from ccmux.base.message import Done
-from ccmux.base.text import from_wire
-from ccmux.errors import CcmuxError, SessionEnded, TimedOut
-from ccmux.events import Event, SessionEvent, SessionInfo, SessionRenamed
-from ccmux.states import State
-from ccmux.terminal.keys import encode_keys
+from ccmux.errors import CcmuxError, SessionEnded
 from ccmux.wire.messages import sessions as wire
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
-from ccmux_server.server import Server
-from ccmux_server.sessions import ending
+from ccmux_server.operations import sessions, starting
+from ccmux_server.operations.state import ServerState
+
+
+@handles(wire.New)
+async def new(state: ServerState, client: ClientConnection, request: wire.New) -> wire.SessionReply:
+    # Making a worktree can take long, so that ends with its client. A plain start needs no client to wait for it.
+    async with client.while_connected() if request.worktree else contextlib.nullcontext():
+        return await starting.new(state, client.caller_with(request.env, request.umask), request)
+
+
+@handles(wire.Resume)
+async def resume(state: ServerState, client: ClientConnection, request: wire.Resume) -> wire.SessionList:
+    return await starting.resume(state, client.caller_with(request.env, request.umask), request.session)
 
 
 @handles(wire.List, stored=True)
-async def list_sessions(server: Server, peer: ClientConnection, request: wire.List) -> wire.SessionList:
-    infos = server.sessions.infos() if request.session is None else (server.sessions.find(request.session).info,)
-    return wire.SessionList(sessions=infos, problems=server.services.problems.lines())
+async def list_sessions(state: ServerState, client: ClientConnection, request: wire.List) -> wire.SessionList:
+    infos = state.sessions.infos() if request.session is None else (state.sessions.find(request.session).info,)
+    return wire.SessionList(sessions=infos, problems=state.problems.lines())
 
 
 @handles(wire.Read, stored=True)
-async def read(server: Server, peer: ClientConnection, request: wire.Read) -> wire.Text:
-    session = server.sessions.find(request.session)
+async def read(state: ServerState, client: ClientConnection, request: wire.Read) -> wire.Text:
+    session = state.sessions.find(request.session)
     if not session.has_screen:
         raise SessionEnded(f"session {session.name} has ended, and screens are not stored; see `ccmux resume`")
-    await session.rebuilt()
+    await session.wait_until_restored()
     if request.styled:
         return wire.Text(text="\n".join(session.terminal.styled(history=request.history)))
     return wire.Text(text=session.terminal.text(history=request.history))
 
 
 @handles(wire.Keys, stored=True)
-async def keys(server: Server, peer: ClientConnection, request: wire.Keys) -> Done:
-    session = server.sessions.find(request.session)
-    await session.rebuilt()
-    program = session.running()
-    data = encode_keys([from_wire(key) for key in request.keys], session.terminal.modes, literal=request.literal)
-    if len(program.pty.unwritten) + len(data) > limits.INPUT_BACKLOG:
-        raise CcmuxError(f"session {session.name} is not reading its input; nothing more was typed")
-    program.type(data)
+async def keys(state: ServerState, client: ClientConnection, request: wire.Keys) -> Done:
+    await sessions.press_keys(state, request.session, request.keys, literal=request.literal)
     return Done()
 
 
 @handles(wire.Wait, stored=True)
-async def wait(server: Server, peer: ClientConnection, request: wire.Wait) -> wire.SessionReply:
-    session = server.sessions.find(request.session)
-    if unknown := [name for name in request.states or [""] if name not in list(State)]:
-        raise CcmuxError(f"{unknown[0][:40]!r} is not a state; use any of {', '.join(State)}")
-    reached: list[SessionInfo] = []
-
-    def check(event: Event | None = None) -> None:
-        # A listener sees even a state that is over before this task can run.
-        if event is None or (isinstance(event, SessionEvent) and event.uid == session.uid):
-            exiting = session.info.state is State.EXITED and not session.record.over
-            if session.info.state in request.states and not exiting:
-                reached.append(session.info)
-
-    check()
-    if not reached:
-        with server.services.log.listening(check), trio.move_on_after(seconds(request.timeout)):
-            async with peer.while_connected():
-                await session.changed.until(lambda: reached or session.record.over)
-    if reached:
-        return wire.SessionReply(info=reached[0])
-    wanted = " or ".join(request.states)
-    if session.record.over:
-        raise SessionEnded(f"session {session.name} ended ({session.info.description}) before it was {wanted}")
-    raise TimedOut(f"session {session.name} is still {session.info.state}, not {wanted}")
-
-
-def seconds(timeout: float | None) -> float:
-    if timeout is not None and not timeout >= 0:
-        raise CcmuxError(f"{timeout} is not a timeout; give a number of seconds")
-    return math.inf if timeout is None else timeout
+async def wait(state: ServerState, client: ClientConnection, request: wire.Wait) -> wire.SessionReply:
+    async with client.while_connected():
+        return wire.SessionReply(info=await sessions.wait(state, request.session, request.states, request.timeout))
 
 
 @handles(wire.Kill, stored=True)
-async def kill(server: Server, peer: ClientConnection, request: wire.Kill) -> wire.Killed:
+async def kill(state: ServerState, client: ClientConnection, request: wire.Kill) -> wire.Killed:
     if request.session is not None:
-        doomed = [server.sessions.find(request.session)]
-        await ending.end(doomed, "kill")
-    elif request.exited:
-        doomed = [session for session in server.sessions if session.record.over]
-    else:
+        return await sessions.kill(state, request.session)
+    if not request.exited:
         raise CcmuxError("name a session to kill, or ask for those that have exited")
-    async with server.sessions.naming:
-        for session in doomed:
-            server.sessions.remove(session)
-    await server.services.store.flush()
-    return wire.Killed(
-        sessions=tuple(
-            wire.Removed(info=one.info, resume=one.record.resume_line(server.services.rules.registry)) for one in doomed
-        )
-    )
+    return await sessions.remove_exited(state)
 
 
 @handles(wire.Rename, stored=True)
-async def rename(server: Server, peer: ClientConnection, request: wire.Rename) -> wire.SessionReply:
-    async with server.sessions.naming:
-        session = server.sessions.find(request.session)
-        if request.name != session.name:
-            if server.sessions.check_name(request.name):
-                raise CcmuxError(f"an ended session is named {request.name!r}; `ccmux kill {request.name}` removes it")
-            session.publish(SessionRenamed(session=request.name, previous=session.name))
-    await server.services.store.flush()
-    return wire.SessionReply(info=session.info)
+async def rename(state: ServerState, client: ClientConnection, request: wire.Rename) -> wire.SessionReply:
+    return wire.SessionReply(info=await sessions.rename(state, request.session, request.name))
 
 
 @handles(wire.Explain, stored=True)
-async def explain(server: Server, peer: ClientConnection, request: wire.Explain) -> wire.Explanation:
-    session = server.sessions.find(request.session)
-    await session.rebuilt()
+async def explain(state: ServerState, client: ClientConnection, request: wire.Explain) -> wire.Explanation:
+    session = state.sessions.find(request.session)
+    await session.wait_until_restored()
     readings = session.program.detector.explain(time.monotonic()) if session.program else []
     evidence = tuple(
         wire.Evidence(

@@ -11,22 +11,23 @@ from ccmux.base.text import from_wire, one_line
 from ccmux.detect.evidence.observations import Observation
 from ccmux.errors import CcmuxError
 from ccmux.formats.recording import Recorder
-from ccmux_server.sessions.session import HandoverState, Session
+from ccmux_server.sessions.store import HandoverState
+from ccmux_server.system.health import Problems
 
 
 @contextlib.contextmanager
-def prepared(kept: HandoverState, path: str | None) -> Iterator[None]:
-    """Begins the file, and takes it back if the program cannot be started."""
+def new_file(handover: HandoverState, path: str | None) -> Iterator[None]:
+    """Writes the header, and deletes the file if the program cannot be started."""
     if not path:
         yield
         return
     now = time.monotonic()
     try:
         with open(from_wire(path), "xb", opener=open_private) as file:
-            Recorder(file, *kept.record.size, kept.record.forced_agent, now)
+            Recorder(file, *handover.record.size, handover.record.forced_agent, now)
     except OSError as error:
         raise CcmuxError(f"cannot record to {one_line(path)}: {error.strerror}; name a new file") from None
-    kept.recording = path, now
+    handover.recording = path, now
     try:
         yield
     except CcmuxError:
@@ -47,16 +48,17 @@ class _AfterHeader(io.BufferedWriter):
 class SessionRecorder:
     """A recording that cannot be written ends, and the session goes on."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, handover: HandoverState, problems: Problems) -> None:
+        self._handover = handover
+        self._problems = problems
         self._recorder: Recorder | None = None
-        if session.kept.recording:
-            path, began = session.kept.recording
+        if handover.recording:
+            path, began = handover.recording
             try:
                 file = _AfterHeader(io.FileIO(from_wire(path), "a", opener=open_private))
-                self._recorder = Recorder(file, *session.record.size, None, began)
+                self._recorder = Recorder(file, *handover.record.size, None, began)
             except OSError as error:
-                self._give_up(error)
+                self._stop(error)
 
     def output(self, data: bytes, now: float) -> None:
         if self._recorder:
@@ -84,11 +86,11 @@ class SessionRecorder:
         try:
             write(*arguments)
         except OSError as error:
-            self._give_up(error)
+            self._stop(error)
 
-    def _give_up(self, error: OSError) -> None:
-        session = self._session
-        line = f"the recording of session {session.name} has stopped: {error.strerror}"
-        session.services.problems.set(f"recording {session.uid}", line)
-        session.kept.recording = None
+    def _stop(self, error: OSError) -> None:
+        info = self._handover.record.info
+        line = f"the recording of session {info.name} has stopped: {error.strerror}"
+        self._problems.set(f"recording {info.uid}", line)
+        self._handover.recording = None
         self.close()

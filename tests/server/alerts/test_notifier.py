@@ -24,7 +24,7 @@ def test_applescript_gets_the_text_as_an_argument_and_no_notifier_is_no_error(tm
 
 def test_events_beyond_a_full_queue_are_dropped_and_the_user_is_told():
     config = Config(notify=Notify(desktop=False), on_event=(EventCommand(command="true"),))
-    notifier = Notifier(SimpleNamespace(config=config, problems=(problems := Problems())))
+    notifier = Notifier(SimpleNamespace(config=config), problems := Problems())
     for _ in range(MAX_RUNNING_COMMANDS + MAX_WAITING_COMMANDS):
         notifier.notify(ALERT, SessionExited())
     assert problems.lines() == ()

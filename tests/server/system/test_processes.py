@@ -29,7 +29,7 @@ class Shell:
         os.write(self.pty.fd, line.encode() + b"\n")
 
     def shows(self, *commands):
-        eventually(lambda: [" ".join(each.argv) for each in self.watch.look()[0].processes] == list(commands))
+        eventually(lambda: [" ".join(each.argv) for each in self.watch.read()[0].processes] == list(commands))
 
 
 @pytest.fixture(params=["proc", "psutil"])
@@ -49,8 +49,8 @@ def test_the_foreground_is_the_running_job_with_its_folder(shell, tmp_path):
     (tmp_path / "sub").mkdir()
     shell.type("sleep 90 & cd sub; sleep 91 | cat")
     shell.shows("sleep 91", "cat")
-    foreground, folder = shell.watch.look()
-    assert (folder, shell.watch.look()[0]) == (str(tmp_path / "sub"), foreground)
+    foreground, folder = shell.watch.read()
+    assert (folder, shell.watch.read()[0]) == (str(tmp_path / "sub"), foreground)
     first = foreground.processes[0]
     assert (first.name, first.parent) == ("sleep", shell.pty.pid)
     assert os.path.isabs(first.executable)
@@ -64,20 +64,20 @@ def test_a_pipeline_whose_first_command_has_ended_is_still_seen(shell):
 def test_descendants_follow_their_parents(shell):
     shell.type("sh -c 'sleep 93; :'")
     shell.shows("sh -c sleep 93; :", "sleep 93")
-    parent, child = shell.watch.look()[0].processes
+    parent, child = shell.watch.read()[0].processes
     assert descends_from(child.pid, shell.pty.pid) and not descends_from(parent.pid, child.pid)
 
 
 def test_a_huge_command_line_is_cut(shell):
     shell.type(f"{sys.executable} -c 'input()' $(seq 5000)")
-    argv = eventually(lambda: next((p.argv for p in shell.watch.look()[0].processes if "input()" in p.argv), None))
-    assert len(argv) == processes.MOST_WORDS
+    argv = eventually(lambda: next((p.argv for p in shell.watch.read()[0].processes if "input()" in p.argv), None))
+    assert len(argv) == processes.MAX_ARGUMENTS
 
 
 def test_an_ended_program_has_no_foreground(shell):
     shell.type("exit")
     shell.shows()
-    assert shell.watch.look()[1] is None
+    assert shell.watch.read()[1] is None
 
 
 def test_jobs_are_on_the_terminal_but_a_daemon_is_not(shell, tmp_path):

@@ -14,7 +14,9 @@ INPUT_MODES = "\x1b[?1h\x1b=\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b[?2004h\x1b[>4;
 
 
 @pytest.mark.parametrize("screen", ["", "\x1b[?1049h"])
-@pytest.mark.parametrize("paint", [lambda session: session.repaint(), lambda session: Crop(session, 5, 2).paint()])
+@pytest.mark.parametrize(
+    "paint", [lambda session: session.repaint(), lambda session: Crop(session.screen, 5, 2).paint(session.modes)]
+)
 def test_attaching_turns_the_programs_modes_on_and_leaving_turns_them_off(engine, screen, paint):
     session, user, outer = fed(engine, screen + INPUT_MODES), fed(engine, "\x1b[>1u\x1b]0;mine\x07"), OuterTerminal()
     outer.wrote(painted := paint(session))
@@ -45,21 +47,21 @@ def test_a_checkpoint_keeps_colours_blank_rows_and_wraps_in_the_history(engine):
 
 def test_a_crop_follows_the_cursor_and_splits_no_wide_character(engine):
     session, user = fed(engine, "日本語\r\nb\r\nc\r\n日本語です\x1b[H"), fed(engine, cols=5, rows=2)
-    crop = Crop(session, 5, 2)
-    user.feed(crop.paint())
+    crop = Crop(session.screen, 5, 2)
+    user.feed(crop.paint(session.modes))
     assert user.text() == "日本\nb"
     session.feed(b"\x1b[4;6H")
-    user.feed(crop.paint())
+    user.feed(crop.paint(session.modes))
     assert (user.text(history=True), user.screen.position()) == ("\n 本語", (4, 1))
 
 
 def test_a_crop_paints_only_what_changed(engine):
     session = fed(engine, "first\r\nsecond")
-    crop = Crop(session, 20, 9)
-    crop.paint()
-    assert crop.paint() == b""
+    crop = Crop(session.screen, 20, 9)
+    crop.paint(session.modes)
+    assert crop.paint(session.modes) == b""
     session.feed(b"!")
-    painted = crop.paint()
+    painted = crop.paint(session.modes)
     assert b"second!" in painted
     assert b"first" not in painted
 

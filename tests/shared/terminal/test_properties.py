@@ -149,10 +149,10 @@ def test_resizes_at_any_moment_leave_a_screen_that_can_be_painted(engine, random
 @given(randoms)
 def test_a_larger_client_sees_the_whole_screen_through_every_change(engine, random):
     session, user = small(engine), fed(engine, cols=11, rows=6)
-    crop = Crop(session, 11, 6)
+    crop = Crop(session.screen, 11, 6)
     for _ in range(6):
         session.feed(output(random, 8))
-        user.feed(crop.paint())
+        user.feed(crop.paint(session.modes))
         assert user.styled() == [*session.styled(), "", ""]
         assert user.screen.position() == session.screen.position()
         assert (user.modes.alternate, user.modes.kitty_flags) == (session.modes.alternate, session.modes.kitty_flags)

@@ -7,15 +7,16 @@ import stat
 from collections.abc import Mapping, Sequence
 
 import msgspec
+import trio
 
 from ccmux.base.text import from_wire, one_line
 from ccmux.errors import CcmuxError
 from ccmux_server.agents import launch
 from ccmux_server.keeper.backup import ScreenBackup
-from ccmux_server.keeper.client import SessionHandover
+from ccmux_server.keeper.client import KeeperClient, SessionHandover
 from ccmux_server.sessions import environment
-from ccmux_server.sessions.services import Services
-from ccmux_server.sessions.session import HandoverState
+from ccmux_server.sessions.settings import Settings
+from ccmux_server.sessions.store import HandoverState
 
 _SPAWN_HINTS: dict[int | None, str] = {
     errno.ENOEXEC: "; a script needs a #! line",
@@ -37,6 +38,7 @@ def checked_folder(folder: str) -> str:
 
 
 def find_program(word: str, env: Mapping[str, str], folder: str) -> str:
+    checked_folder(folder)
     shown = one_line(word, 200)
     if not word or "\0" in word:
         raise CcmuxError(f"{shown!r} cannot be a command")
@@ -54,21 +56,28 @@ def find_program(word: str, env: Mapping[str, str], folder: str) -> str:
     return found
 
 
-async def start(
-    services: Services, kept: HandoverState, command: Sequence[str], given: Mapping[str, str], umask: int
+async def spawn(
+    settings: Settings,
+    keeper: KeeperClient,
+    handover: HandoverState,
+    command: Sequence[str],
+    given: Mapping[str, str],
+    umask: int,
 ) -> SessionHandover:
-    uid, folder = kept.record.info.uid, checked_folder(from_wire(kept.record.folder))
+    uid, folder = handover.record.info.uid, from_wire(handover.record.folder)
     words = [from_wire(word) for word in command]
     if any("\0" in word for word in words):
         raise CcmuxError("a command's arguments cannot hold a null byte")
-    env = environment.for_program(given, uid, folder, services.paths)
-    program = find_program(words[0], env, folder)
-    argv, env = launch.prepare(services.rules.registry, words, env, folder, uid, services.paths)
-    cols, rows = kept.record.size
+    env = environment.for_program(given, uid, folder, settings.paths)
+    program = await trio.to_thread.run_sync(find_program, words[0], env, folder)
+    argv, env = await trio.to_thread.run_sync(
+        launch.prepare, settings.registry, words, env, folder, uid, settings.paths
+    )
+    cols, rows = handover.record.size
     try:
-        lent = await services.keeper.spawn(
+        spawned = await keeper.spawn(
             uid,
-            msgspec.msgpack.encode(kept),
+            msgspec.msgpack.encode(handover),
             argv=[program, *argv[1:]],
             env=env,
             cwd=folder,
@@ -79,5 +88,5 @@ async def start(
     except OSError as error:
         hint = _SPAWN_HINTS.get(error.errno, "")
         raise CcmuxError(f"cannot run {one_line(words[0], 200)}: {error.strerror or error}{hint}") from None
-    ScreenBackup(uid, services.keeper).resized(cols, rows)
-    return lent
+    ScreenBackup(uid, keeper).resized(cols, rows)
+    return spawned

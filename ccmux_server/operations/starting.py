@@ -1,0 +1,139 @@
+"""Starts programs: `new` and `resume`."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import trio
+from msgspec.structs import replace
+
+from ccmux.base import limits
+from ccmux.base.text import from_wire, one_line, to_wire
+from ccmux.detect.detector import Detector
+from ccmux.errors import CcmuxError, NoServer
+from ccmux.events import SessionInfo
+from ccmux.formats import repository
+from ccmux.wire.messages.sessions import New, SessionList, SessionReply
+from ccmux_server.agents.resume import resume_command
+from ccmux_server.operations import worktrees
+from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.state import ServerState
+from ccmux_server.sessions import spawning
+from ccmux_server.sessions.registry import new_uid
+from ccmux_server.sessions.running import recorder
+from ccmux_server.sessions.session import Session
+from ccmux_server.sessions.store import HandoverState, SessionRecord
+
+
+async def new(state: ServerState, caller: Caller, request: New) -> SessionReply:
+    settings, sessions = state.settings, state.sessions
+    state.refresh_settings()
+    worktree = None
+    if request.like is not None:
+        like = sessions.find(request.like).record
+        request = replace(request, command=like.info.command, cwd=like.folder, agent=like.forced_agent)
+        worktree = like.info.worktree
+    command = request.command or (caller.env.get("SHELL") or "/bin/sh",)
+    size = request.size or limits.DEFAULT_SIZE
+    limits.check_size(*size)
+    if request.agent is not None:
+        Detector(settings.registry, request.agent)
+    folder = caller.absolute(request.cwd)
+    await trio.to_thread.run_sync(spawning.find_program, from_wire(command[0]), caller.env, from_wire(folder))
+    settings.colours = request.colours or settings.colours
+    if request.worktree is not None:
+        if request.name is not None:
+            sessions.check_name(request.name)
+        worktree, folder = await worktrees.provide(state, caller, request.worktree, folder)
+    info = await _fresh_info(new_uid(), command, folder, worktree)
+    ended = None if request.name is None else sessions.check_name(request.name)
+    if len(sessions) + len(sessions.starting) - bool(ended) >= limits.SESSIONS:
+        raise CcmuxError(f"the server has its limit of {limits.SESSIONS} sessions; try `ccmux kill --exited`")
+    info = replace(info, name=request.name or sessions.name_for(worktree or folder))
+    record = SessionRecord(info=info, folder=folder, size=size, forced_agent=request.agent)
+    handover = HandoverState(record=record, colours=settings.colours)
+    with _starting(state, info):
+        with recorder.new_file(handover, request.record and caller.absolute(request.record)):
+            spawned = await spawning.spawn(settings, state.keeper, handover, command, caller.env, caller.umask)
+        if ended:
+            sessions.remove(ended)
+        session = sessions.add(handover, spawned)
+    session.viewers.used_at = time.time()
+    await state.store.flush()
+    problems = state.problems.lines()
+    if ended and ended.info.lost and (line := await resume_line(state, ended.record)):
+        problems += (f"this replaces the lost session {info.name}; to resume its conversation: {line}",)
+    return SessionReply(info=session.info, problems=problems)
+
+
+async def resume(state: ServerState, caller: Caller, name: str | None) -> SessionList:
+    """Starts the named session again or, with no name, every lost agent."""
+    started, problems = [], []
+    if name is not None:
+        started.append(await _start_again(state, caller, state.sessions.find(name).uid))
+    for session in state.sessions if name is None else ():
+        if session.info.lost and session.info.agent:
+            try:
+                started.append(await _start_again(state, caller, session.uid))
+            except CcmuxError as error:
+                problems.append(f"{session.name}: {error}")
+    await state.store.flush()
+    return SessionList(sessions=tuple(session.info for session in started), problems=tuple(problems))
+
+
+async def resume_line(state: ServerState, record: SessionRecord) -> str | None:
+    """The shell command that continues a session's conversation without ccmux."""
+    return await trio.to_thread.run_sync(record.resume_line, state.settings.registry)
+
+
+async def _start_again(state: ServerState, caller: Caller, uid: str) -> Session:
+    async with state.session_locks.holding(uid):
+        ended = state.sessions.find(uid)
+        old = ended.record
+        if not ended.has_ended:
+            raise CcmuxError(f"session {ended.name} is still running; `ccmux attach {ended.name}` opens it")
+        command, variables = await trio.to_thread.run_sync(
+            resume_command, state.settings.registry, old.info.agent, old.info.command, old.conversation
+        )
+        info = await _fresh_info(uid, old.info.command, old.resume_folder, old.info.worktree)
+        state.sessions.check_name(state.sessions.find(uid).name)  # `new` may have taken the name meanwhile
+        info = replace(info, name=ended.name)
+        handover = HandoverState(
+            record=replace(old, info=info, seq=state.events.seq, over=False, folder=old.resume_folder)
+        )
+        with _starting(state, info):
+            env = {**caller.env, **variables}
+            spawned = await spawning.spawn(state.settings, state.keeper, handover, command, env, caller.umask)
+            return state.sessions.add(handover, spawned)
+
+
+@contextlib.contextmanager
+def _starting(state: ServerState, info: SessionInfo) -> Iterator[None]:
+    """Reserves the session's name. A start is not cancelled, or its program would run with no session."""
+    if state.closing or state.refusing_starts:
+        raise NoServer("the server is closing; try again")
+    for folder in state.folders_being_removed & {info.project, info.worktree}:
+        raise CcmuxError(f"the worktree {one_line(folder)} is being removed")
+    state.sessions.starting[info.name] = info
+    try:
+        with trio.CancelScope(shield=True):
+            yield
+    finally:
+        del state.sessions.starting[info.name]
+        state.changed.notify()
+
+
+async def _fresh_info(uid: str, command: tuple[str, ...], folder: str, worktree: str | None) -> SessionInfo:
+    project, branch = await trio.to_thread.run_sync(repository.locate, from_wire(folder))
+    now = time.time()
+    return SessionInfo(
+        name="",
+        uid=uid,
+        command=command,
+        state_since=now,
+        started_at=now,
+        cwd=folder,
+        project=to_wire(project),
+        branch=branch,
+        worktree=worktree,
+    )

@@ -1,0 +1,41 @@
+"""The user's config and rule files as the server last read them, and the screen engine that it uses."""
+
+import os
+
+from ccmux.base.paths import Paths
+from ccmux.config.prices import Prices
+from ccmux.config.settings import Config, ConfigFile
+from ccmux.detect.identify.loading import RuleFiles
+from ccmux.detect.identify.registry import Registry
+from ccmux.terminal.colours import Colours
+from ccmux.terminal.terminal import Terminal
+from ccmux_server.system.health import Problems
+
+
+class Settings:
+    def __init__(self, paths: Paths, problems: Problems) -> None:
+        self.paths = paths
+        self._problems = problems
+        self._config_file = ConfigFile(paths)
+        self._rules = RuleFiles(paths)
+        self.prices = Prices(self.config.prices)
+        self.engine = Terminal(1, 1, history=0, engine=os.environ.get("CCMUX_ENGINE") or None).engine
+        self.colours = Colours()
+        """Those of the last terminal that reported its colours."""
+        self.refresh()
+
+    @property
+    def config(self) -> Config:
+        return self._config_file.config
+
+    @property
+    def registry(self) -> Registry:
+        return self._rules.registry
+
+    def refresh(self) -> bool:
+        """Reads the files that have changed, and returns whether there were any."""
+        if config_changed := self._config_file.refresh():
+            self.prices = Prices(self.config.prices)
+        rules_changed = self._rules.refresh()
+        self._problems.replace("files", [*filter(None, [self._config_file.problem]), *self._rules.problems])
+        return config_changed or rules_changed
