@@ -20,6 +20,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.test ## Measure ccmux beside tmux
 	$(BIN)/python -m bench $(ARGS)

@@ -1,37 +1,29 @@
-"""What may import what, and what is public."""
+"""How the source is laid out, and what is public. `.importlinter` says what may import what."""
 
 import ast
 import importlib
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from tests.support import ROOT
 
-PURE = {"os", "time", "pathlib", "io", "datetime"}
-FORBIDDEN = {
-    "ccmux": {"ccmux_server", "ccmux_client", "trio", "socket", "subprocess", "psutil", "ptyprocess"},
-    "ccmux/terminal": PURE,
-    "ccmux/detect": PURE,
-    "ccmux_server": {"ccmux_client", "click", "textual"},
-    "ccmux_client": {"ccmux_server"},
-}
+SOURCE = [path for package in ("ccmux", "ccmux_server", "ccmux_client") for path in (ROOT / package).rglob("*.py")]
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield (node.module or "").split(".")[0]
+def test_no_folder_has_more_than_eight_modules():
+    counts = Counter(path.parent for path in SOURCE if path.name != "__init__.py")
+    assert counts
+    assert {folder: count for folder, count in counts.items() if count > 8} == {}
 
 
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_each_layer_imports_only_what_it_may(folder):
-    files = list((ROOT / folder).rglob("*.py"))
-    assert files
-    assert [(path.name, name) for path in files for name in imports(path) if name in FORBIDDEN[folder]] == []
+def test_no_class_name_is_used_twice():
+    nodes = (node for path in SOURCE for node in ast.walk(ast.parse(path.read_text())))
+    counts = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert counts
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def imported_by(*arguments):
