@@ -15,7 +15,8 @@ _ID_SUFFIXES = r"(?:-0)?(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:\[\w+\])?"
 
 @functools.cache
 def _list_prices() -> dict[str, Price]:
-    with open(os.path.join(os.path.dirname(__file__), "prices.json"), "rb") as file:
+    # The file keeps its place and shape: after an upgrade, the server of an earlier release may still read it.
+    with open(os.path.join(os.path.dirname(os.path.dirname(__file__)), "prices.json"), "rb") as file:
         return msgspec.json.decode(file.read(), type=dict[str, Price])
 
 
