@@ -10,8 +10,6 @@ import msgspec
 from ccmux.config.settings import Price
 from ccmux.events import Usage
 
-_ID_SUFFIXES = r"(?:-0)?(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:\[\w+\])?"
-
 
 @functools.cache
 def _list_prices() -> dict[str, Price]:
@@ -43,8 +41,13 @@ class Prices:
         ) / 1e6
 
 
+@functools.lru_cache(maxsize=256)
+def _plain_id(model: str) -> str:
+    """A listed maker's model, less any provider's prefix, date, revision and context size."""
+    makers = "|".join({re.escape(name.partition("-")[0]) for name in _list_prices()})
+    found = re.fullmatch(rf"(?:.*[./])?((?:{makers})-.+?)(?:-0)?(?:[-@]\d{{8}})?(?:-v\d+(?::\d+)?)?(?:\[\w+\])?", model)
+    return found[1] if found else model
+
+
 def _find(prices: Mapping[str, Price], model: str) -> Price | None:
-    """A listed maker's model is found with or without a provider's prefix, a date, a revision or a context size."""
-    makers = "|".join(sorted({re.escape(name.partition("-")[0]) for name in _list_prices()}))
-    plain = re.fullmatch(rf"(?:.*[./])?((?:{makers})-.+?){_ID_SUFFIXES}", model)
-    return prices.get(model) or (prices.get(plain[1]) if plain else None)
+    return prices.get(model) or prices.get(_plain_id(model))

@@ -52,7 +52,7 @@ def convert(
 ) -> T:
     """`value` as a `kind`. Raises `BadValue`. An unknown key is an error, unless `ignore_unknown`."""
     converter = _Converter(dec_hook, ignore_unknown)
-    return converter.typed(converter.normalise(value, _type_info(kind), "", None), kind, "", None)
+    return converter.typed(converter.visit(value, _type_info(kind), "", None), kind, "", None)
 
 
 def _bad(cause: str, path: str, line: int | None) -> BadValue:
@@ -88,27 +88,25 @@ class _Converter:
             cause = re.sub(r"^Expected `(?:int|float)`", "expected a number", cause)
             raise _bad(cause[:1].lower() + cause[1:], path, self._lines.get(path, line)) from None
 
-    def normalise(self, value: Any, kind: inspect.Type, path: str, line: int | None) -> Any:
+    def visit(self, value: Any, kind: inspect.Type, path: str, line: int | None) -> Any:
         self._lines[path] = line
         if isinstance(kind, inspect.Metadata):
-            return self.normalise(value, kind.type, path, line)
+            return self.visit(value, kind.type, path, line)
         if isinstance(kind, inspect.UnionType):
             if kind.includes_none and _is_absent(value):
                 return None
-            return self.normalise(value, _member_for(value, kind), path, line)
+            return self.visit(value, _member_for(value, kind), path, line)
         if isinstance(kind, inspect.StructType):
             return self.typed(self._struct(value, kind, path, line), kind.cls, path, line)
         if isinstance(kind, inspect.CustomType):
             self.typed(value, kind.cls, path, line)
         if isinstance(kind, _LISTS):
             items = enumerate(_items(value, kind.item_type))
-            return [
-                self.normalise(item, kind.item_type, f"{path}[{n}]", getattr(item, "line", line)) for n, item in items
-            ]
+            return [self.visit(item, kind.item_type, f"{path}[{n}]", getattr(item, "line", line)) for n, item in items]
         if isinstance(kind, inspect.DictType) and isinstance(value, dict):
             lines = getattr(value, "lines", {})
             return {
-                _scalar(key, kind.key_type, path, line): self.normalise(
+                _scalar(key, kind.key_type, path, line): self.visit(
                     item, kind.value_type, f"{path}.{key}", lines.get(key, line)
                 )
                 for key, item in value.items()
@@ -137,7 +135,7 @@ class _Converter:
                 raise _bad(f"the key {name} is repeated in another spelling; keep one", path, at)
             seen.add(name)
             if not _is_absent(item) or (field.required and item):
-                result[name] = self.normalise(item, field.type, f"{path}.{name}" if path else name, at)
+                result[name] = self.visit(item, field.type, f"{path}.{name}" if path else name, at)
         for field in kind.fields:
             if field.required and field.encode_name not in result:
                 raise _bad(f"the key {field.encode_name} is missing or empty; add it", path, line)

@@ -107,15 +107,9 @@ class ClaudeDetector:
                 facts = {name: getattr(event, name) for name in ("session_id", "model", "turn_tokens")}
                 self.info = replace(self.info, **facts)
             elif isinstance(event, StateChanged):
-                change = ClaudeStateChange(
-                    at=event.at,
-                    state=_claude_state(event.state),
-                    previous=self.state,
-                    description=event.description,
-                    confidence=event.confidence,
-                    source=event.source,
-                    confirmation=event.confirmation,
-                )
+                fields = {name: getattr(event, name) for name in ClaudeStateChange.__struct_fields__}
+                fields.update(state=_claude_state(event.state), previous=self.state)
+                change = ClaudeStateChange(**fields)
                 changes.append(change)
                 self.info = replace(self.info, state=change.state, description=change.description)
         return changes

@@ -55,11 +55,10 @@ class Debouncer:
             log.debug("%s: %s -> %s by %s: %s", agent, self.last.previous, reading.state, reading.source, reading.why)
             events.append(self.last)
         only_count_changed = replace(facts, turn_tokens=self.facts.turn_tokens) == self.facts
-        if facts != self.facts and self._is_due(
-            self._facts_at + _TOKEN_COUNT_INTERVAL_S if only_count_changed else now, now
-        ):
+        count_due = self._facts_at + _TOKEN_COUNT_INTERVAL_S
+        if facts != self.facts and self._is_due(count_due if only_count_changed else now, now):
             # Other facts go out at once, but must not take a new count with them before its time.
-            early = now < self._facts_at + _TOKEN_COUNT_INTERVAL_S and facts.turn_tokens is not None
+            early = now < count_due and facts.turn_tokens is not None
             events += self.report_facts(replace(facts, turn_tokens=self.facts.turn_tokens) if early else facts, now)
             if facts != self.facts:
                 self._is_due(self._facts_at + _TOKEN_COUNT_INTERVAL_S, now)

@@ -168,10 +168,8 @@ class Detector:
 
     def save(self) -> bytes:
         run = self._run
-        saved = _SavedDetector(
-            self._forced, run.recognition if run else None, run.save() if run else b"", self._self_reports
-        )
-        return msgspec.msgpack.encode(saved)
+        recognition, tracker = (run.recognition, run.save()) if run else (None, b"")
+        return msgspec.msgpack.encode(_SavedDetector(self._forced, recognition, tracker, self._self_reports))
 
     def restore(self, saved: bytes, info: SessionInfo, now: float) -> None:
         """Carries on from `info`, which was last published. `saved` may be older than that."""
@@ -234,16 +232,14 @@ class Detector:
     def _update_run(self, now: float) -> None:
         """Starts and ends runs as the recogniser sees agents come and go."""
         recognition, run = self._recogniser.recognition, self._run
-        if (
-            run
-            and recognition
-            and (recognition.name == run.kind.name if self._forced else recognition.continues(run.recognition))
-        ):
-            run.recognition = recognition
-            return
         if self._forced:
-            if run and run.recognition.pids:
+            if run and recognition and recognition.name == run.kind.name:
+                run.recognition = recognition
+            elif run and run.recognition.pids:
                 run.recognition = Recognition(run.kind.name)
+            return
+        if run and recognition and recognition.continues(run.recognition):
+            run.recognition = recognition
             return
         left = self._departed
         if run:

@@ -131,12 +131,8 @@ class FrameScheduler:
         if self._unread_since is None:
             self._unread_since = now
         self._frame_ended |= output.frame_ended
-        if (
-            self._burst_bytes > _SPINNER_FRAME_BYTES
-            or output.reports
-            or output.status_lines
-            or not self._is_spinning(now)
-        ):
+        has_reports = output.reports or output.status_lines
+        if has_reports or self._burst_bytes > _SPINNER_FRAME_BYTES or not self._is_spinning(now):
             self._only_spinner = False
         since = self._unread_since
         settled = min(now + _QUIET_S, max(since + _OVERDUE_S, now + _SHORT_QUIET_S), since + _MAX_UNREAD_S)

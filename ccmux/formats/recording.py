@@ -19,13 +19,8 @@ from ccmux.detect.evidence.observations import Facts, FileEntry, Foreground, Hoo
 from ccmux.detect.replay import Happening, RecordedResize
 from ccmux.errors import CcmuxError
 
-_MARKER = "ccmux:"
-_MARKER_TYPES: dict[str, type[Observation]] = {
-    "hook": HookCall,
-    "foreground": Foreground,
-    "facts": Facts,
-    "file": FileEntry,
-}
+_MARKER_PREFIX = "ccmux:"
+_MARKERS: dict[str, type[Observation]] = {"hook": HookCall, "foreground": Foreground, "facts": Facts, "file": FileEntry}
 _MAX_RECORDING_BYTES = 1024 * limits.MIB
 
 
@@ -53,17 +48,16 @@ def read_recording(path: str) -> Recording:
             data = (gzip.GzipFile(fileobj=file) if zipped else file).read(_MAX_RECORDING_BYTES + 1)
         if len(data) > _MAX_RECORDING_BYTES:
             raise BadValue("the recording is over 1 GiB; cut it short")
-        recording = _parse(data)
+        return _parse(path, data)
     except (gzip.BadGzipFile, zlib.error, EOFError):
         raise CcmuxError(one_line(f"{path}: the gzip data is damaged; copy the recording again")) from None
     except OSError as error:
         raise CcmuxError(one_line(f"cannot read {path}: {error.strerror}; name an asciicast file")) from None
     except BadValue as error:
         raise CcmuxError(one_line(f"{path}: {error}", 500)) from None
-    return replace(recording, warning=recording.warning and one_line(f"{path}: {recording.warning}"))
 
 
-def _parse(data: bytes) -> Recording:
+def _parse(path: str, data: bytes) -> Recording:
     try:
         text = decode_text(data)
     except BadValue:
@@ -87,7 +81,7 @@ def _parse(data: bytes) -> Recording:
             if number < len(rows) or not isinstance(error, json.JSONDecodeError):
                 cause = "not JSON" if isinstance(error, json.JSONDecodeError | RecursionError) else error
                 raise BadValue(f"{cause}; fix or remove the line", number) from None
-            warning = f"line {number} is cut short, and was left out"
+            warning = one_line(f"{path}: line {number} is cut short, and was left out")
     return Recording(size.cols, size.rows, header.agent, events, warning)
 
 
@@ -126,8 +120,8 @@ def _happening(code: str, body: Any) -> bytes | RecordedResize | Observation | N
         limits.check_size(int(size[1]), int(size[2]))
         return RecordedResize(int(size[1]), int(size[2]))
     if code == "m":
-        name, _, value = body.removeprefix(_MARKER).partition(" ")
-        kind = _MARKER_TYPES.get(name) if body.startswith(_MARKER) else None
+        name, _, value = body.removeprefix(_MARKER_PREFIX).partition(" ")
+        kind = _MARKERS.get(name) if body.startswith(_MARKER_PREFIX) else None
         return msgspec.convert(json.loads(value), kind) if kind else None
     data = body.encode(errors="replace")
     return data if code == "o" else Typed(data)
@@ -159,9 +153,9 @@ class Recorder:
             observation = replace(observation, at=observation.at - self._start)
         elif isinstance(observation, FileEntry):
             observation = replace(observation, until=observation.until - self._start)
-        for name, kind in _MARKER_TYPES.items():
+        for name, kind in _MARKERS.items():
             if isinstance(observation, kind):
-                self._event(now, "m", f"{_MARKER}{name} {json.dumps(msgspec.to_builtins(observation))}")
+                self._event(now, "m", f"{_MARKER_PREFIX}{name} {json.dumps(msgspec.to_builtins(observation))}")
 
     def close(self) -> None:
         self._file.close()

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ccmux.terminal.modes import Modes
+from ccmux.terminal.modes import Modes
 
 _SHIFT, _ALT, _CONTROL = 1, 2, 4
 _MODIFIERS = {"s": _SHIFT, "m": _ALT, "c": _CONTROL}
@@ -51,12 +49,12 @@ _KEY = re.compile(r"((?:[cms]-)*)(.+)", re.IGNORECASE | re.DOTALL)
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def encode_keys(names: Sequence[str], modes: "Modes", *, literal: bool = False) -> bytes:
+def encode_keys(names: Sequence[str], modes: Modes, *, literal: bool = False) -> bytes:
     """Each of `names` is a key as tmux names it (`Enter`, `C-c`, `S-Up`), in any case, or else text."""
     return b"".join(_bytes(name if literal else _key(name, modes) or name) for name in names)
 
 
-def paste(text: str, modes: "Modes") -> bytes:
+def paste(text: str, modes: Modes) -> bytes:
     """Only text, tabs and newlines are sent, so nothing in `text` can end the paste or press a key."""
     pasted = _NOT_TEXT.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).encode()
     return b"\x1b[200~%b\x1b[201~" % pasted if modes.bracketed_paste else pasted
@@ -69,7 +67,7 @@ def _bytes(text: str) -> bytes:
         return text.encode(errors="replace")
 
 
-def _key(name: str, modes: "Modes") -> str | None:
+def _key(name: str, modes: Modes) -> str | None:
     match = _KEY.fullmatch(name)
     if match is None:
         return None
@@ -94,7 +92,7 @@ def _key(name: str, modes: "Modes") -> str | None:
     return None
 
 
-def _character(key: str, held: int, modes: "Modes") -> str:
+def _character(key: str, held: int, modes: Modes) -> str:
     typed = key.upper()[0] if held & _SHIFT else key
     is_text = key.isprintable() and not held & ~_SHIFT
     if modes.kitty_flags & _KITTY_ALL_KEYS or (

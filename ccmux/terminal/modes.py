@@ -54,10 +54,6 @@ class Modes(Struct, kw_only=True):
         return BRACKETED_PASTE in self.private
 
     @property
-    def focus_events(self) -> bool:
-        return FOCUS_EVENTS in self.private
-
-    @property
     def cursor_visible(self) -> bool:
         return CURSOR_VISIBLE in self.private
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -71,9 +72,8 @@ class RuleFiles:
             return False
         self.loaded = found
         self.registry = Registry(loaded.kind for loaded in found if loaded.kind)
-        self.problems = [loaded.problem for loaded in found if loaded.problem] + _duplicate_names(
-            found[len(self._fixed) :]
-        )
+        self.problems = [loaded.problem for loaded in found if loaded.problem]
+        self.problems += _duplicate_names(found[len(self._fixed) :])
         return True
 
 
@@ -87,13 +87,11 @@ def _read_folder(folder: str, last: dict[str, Loaded]) -> list[Loaded]:
         return [*kept, Loaded(folder, None, one_line(f"{folder}: cannot read the folder: {error.strerror}"))]
 
 
-def _duplicate_names(files: list[Loaded]) -> list[str]:
+def _duplicate_names(files: list[Loaded]) -> Iterator[str]:
     """A file may override one in another folder, but two of one name in one folder is a mistake."""
     first: dict[tuple[str, str], str] = {}
-    duplicates = []
     for loaded in files:
         if loaded.kind:
             other = first.setdefault((os.path.dirname(loaded.origin), loaded.kind.name.casefold()), loaded.origin)
             if other != loaded.origin:
-                duplicates.append(one_line(f"{loaded.origin}: the name {loaded.kind.name} hides {other}; rename one"))
-    return duplicates
+                yield one_line(f"{loaded.origin}: the name {loaded.kind.name} hides {other}; rename one")

@@ -67,9 +67,7 @@ class AgentKind:
 
 
 class ToolKind(ToolRules, frozen=True, kw_only=True):
-    @property
-    def exhaustive(self) -> bool:
-        return False
+    exhaustive = False
 
     def runs_as(self, command: Command) -> bool:
         script = command.program.rpartition(".")[0] if command.launcher else ""

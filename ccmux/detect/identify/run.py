@@ -22,9 +22,8 @@ class MergedFacts:
 
     def from_files(self, in_files: Facts) -> None:
         self._in_files = in_files
-        self.all = replace(
-            self._on_screen, **{key: value for key, value in asdict(in_files).items() if value is not None}
-        )
+        known = {key: value for key, value in asdict(in_files).items() if value is not None}
+        self.all = replace(self._on_screen, **known)
 
     def from_screen(self, on_screen: Facts) -> None:
         before, in_files = self._on_screen, self._in_files

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from msgspec.structs import replace
+from wcwidth import wcwidth
+
 from ccmux.detect.screen_rules.styles import STYLES, run_at, without_faint
 from ccmux.rules.pattern import Match, Pattern
 from ccmux.rules.schema import Conditions, Extract, Region
@@ -32,24 +35,16 @@ class SearchCache:
         self._new_rows[key] = self._old_rows[key] if key in self._old_rows else read()
         return self._new_rows[key]
 
-    def matches(self, pattern: Pattern, text: str) -> list[Match]:
-        """All of them if the pattern has named groups, else only the first."""
-        key = pattern.text, text, False
+    def matches(self, pattern: Pattern, text: str, *, last: bool = False) -> list[Match]:
+        """With `last`, the last match. Else all of them if the pattern has named groups, and otherwise the first."""
+        key = pattern.text, text, last
         if (found := self._old.get(key)) is None and (found := self._new.get(key)) is None:
-            found = pattern.matches(text) if pattern.groups else _listed(pattern.search(text))
+            if pattern.groups and not last:
+                found = pattern.matches(text)
+            else:
+                found = [match] if (match := pattern.last(text) if last else pattern.search(text)) else []
         self._new[key] = found
         return found
-
-    def last(self, pattern: Pattern, text: str) -> Match | None:
-        key = pattern.text, text, True
-        if (found := self._old.get(key)) is None:
-            found = _listed(pattern.last(text))
-        self._new[key] = found
-        return found[0] if found else None
-
-
-def _listed(match: Match | None) -> list[Match]:
-    return [match] if match else []
 
 
 class ScreenRegions:
@@ -163,7 +158,7 @@ class ScreenRegions:
             other = self.rows(region.below)
             rows = None if other is None else self._trimmed(range(max(rows.start, other.stop), rows.stop))
         if rows is not None and region.match:
-            rows = _covered(rows, self._searches.last(region.match, self._joined(rows)))
+            rows = self._last_match(rows, region.match)
         if rows is not None:
             rows = self._between(rows, region)
         if rows is None:
@@ -175,16 +170,19 @@ class ScreenRegions:
         start = rows.start
         opening, closing = region.start or region.after, region.to or region.before
         if opening:
-            found = _covered(rows, self._searches.last(opening, self._joined(rows)))
+            found = self._last_match(rows, opening)
             if found is None:
                 return None
             start = found.start if region.start else found.stop
             rows = range(found.stop, rows.stop)
         if not closing:
             return range(start, rows.stop)
-        text = self._joined(rows)
-        found = _covered(rows, closing.search(text) if opening else self._searches.last(closing, text))
+        found = _covered(rows, closing.search(self._joined(rows))) if opening else self._last_match(rows, closing)
         return None if found is None else range(start, found.stop if region.to else found.start)
+
+    def _last_match(self, rows: range, pattern: Pattern) -> range | None:
+        found = self._searches.matches(pattern, self._joined(rows), last=True)
+        return _covered(rows, found[0]) if found else None
 
     def _joined(self, rows: range) -> str:
         return "\n".join(self.frame.lines[rows.start : rows.stop])
@@ -204,3 +202,26 @@ def _covered(rows: range, match: Match | None) -> range | None:
         return None
     first = rows.start + match.string.count("\n", 0, match.start())
     return range(first, first + match[0].removesuffix("\n").count("\n") + 1)
+
+
+def main_pane(frame: Frame, aside: Pattern | None) -> Frame:
+    """Cuts off a sidebar or a scrollbar, from the last match of `aside` on, since regions are whole rows."""
+    found = aside.last("\n".join(frame.lines)) if aside else None
+    if found is None:
+        return frame
+    cols = sum(map(_cells, found.string[: found.start()].rpartition("\n")[2]))
+    return replace(frame, lines=tuple(_cropped(line, cols) for line in frame.lines), cols=cols)
+
+
+def _cropped(line: str, cols: int) -> str:
+    if line.isascii():
+        return line[:cols].rstrip(" ")
+    for index, character in enumerate(line):
+        cols -= _cells(character)
+        if cols < 0:
+            return line[:index].rstrip(" ")
+    return line
+
+
+def _cells(character: str) -> int:
+    return 1 if character < "\x7f" else max(int(wcwidth(character)), 0)

@@ -10,16 +10,9 @@ from msgspec.structs import replace
 from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
 from ccmux.detect.evidence.reading import Reading
-from ccmux.detect.screen_rules.matching import (
-    Activities,
-    ScreenMatch,
-    match_rules,
-    read_draft,
-    read_facts,
-    short_description,
-)
-from ccmux.detect.screen_rules.regions import ScreenRegions, SearchCache
-from ccmux.detect.screen_rules.side_panels import main_pane
+from ccmux.detect.screen_rules import matching
+from ccmux.detect.screen_rules.matching import Activities, ScreenMatch
+from ccmux.detect.screen_rules.regions import ScreenRegions, SearchCache, main_pane
 from ccmux.detect.sources.self_reports import clears, status_reading
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.schema import TIMED_REGIONS
@@ -54,9 +47,8 @@ class InputBoxActivity:
         if self.draft is None:
             self._key_at = -inf
             return False
-        self._undrawn = (self._undrawn + _NOT_TEXT.sub(b"", data[:_MAX_TYPED_BYTES]).decode(errors="replace"))[
-            :_MAX_TYPED_BYTES
-        ]
+        text = _NOT_TEXT.sub(b"", data[:_MAX_TYPED_BYTES]).decode(errors="replace")
+        self._undrawn = (self._undrawn + text)[:_MAX_TYPED_BYTES]
         self._key_at, self._draft_at_key = now, self.draft + self._undrawn
         submits = bool(self._draft_at_key and _ENTER.search(data[-_MAX_TYPED_BYTES:]))
         if submits:
@@ -173,11 +165,11 @@ class AgentTracker:
         if self._input_box.just_typed(now):
             self._searches.forget_styles()
         view = ScreenRegions(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
-        self._input_box.shown(read_draft(view, self._rules.draft), now)
+        self._input_box.shown(matching.read_draft(view, self._rules.draft), now)
         view.define(was=was.state.value if was else None, said=memory.said, **self._input_box.regions(now))
-        match = self._activities.refine(match_rules(view, self._rules), view, now)
+        match = self._activities.refine(matching.match_rules(view, self._rules), view, now)
         self._set_match(match and self._with_expiry(match, view, now))
-        memory.facts = read_facts(view, self._rules.facts, memory.facts)
+        memory.facts = matching.read_facts(view, self._rules.facts, memory.facts)
 
     def _with_expiry(self, match: ScreenMatch, view: ScreenRegions, now: float) -> ScreenMatch:
         rule = match.rule
@@ -186,7 +178,7 @@ class AgentTracker:
             return replace(match, until=self._changed_at + rule.lasts, then=at_rest)
         if rule.when.keys() & TIMED_REGIONS:
             view.define(**dict.fromkeys(TIMED_REGIONS))
-            then = self._activities.refine(match_rules(view, self._rules), view, now)
+            then = self._activities.refine(matching.match_rules(view, self._rules), view, now)
             return replace(match, until=self._input_box.timed_regions_until, then=then)
         return match
 
@@ -217,7 +209,7 @@ class AgentTracker:
         if clears(payload) or (report and ignored and ignored.search(report.description)):
             self._memory.report = None
         elif report:
-            self._memory.report = replace(report, description=short_description(report.description))
+            self._memory.report = replace(report, description=matching.short_description(report.description))
             self._dialog_due = now + _DIALOG_DRAW_S if report.dialog else -inf
             if report.state.busy:
                 self._memory.error_seen_until = -inf

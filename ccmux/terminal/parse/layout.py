@@ -33,32 +33,29 @@ class CursorModes(Struct, frozen=True):
 
 class Layout:
     def __init__(self, collector: FeedCollector) -> None:
-        self._collector = collector
+        self._out = collector
         self.cursor_modes = CursorModes()
         self.saved = [CursorModes(), CursorModes()]
         """Of the main and the alternate screen."""
         self.resized()
 
     def resized(self) -> None:
-        self._cols, self._rows = self._collector.screen.cols, self._collector.screen.rows
+        self._cols, self._rows = self._out.screen.cols, self._out.screen.rows
         self.top, self.bottom = 0, self._rows - 1
         self._tabs: set[int] | None = None
 
     @property
     def ordinary(self) -> bool:
         """Text, tabs and moves mean here what they mean in a fresh terminal."""
-        cursor_modes = self.cursor_modes
-        return self._tabs is None and not (
-            cursor_modes.origin or cursor_modes.g0_draws_lines or cursor_modes.shifted_out
-        )
+        modes = self.cursor_modes
+        return self._tabs is None and not (modes.origin or modes.g0_draws_lines or modes.shifted_out)
 
-    def set_cursor_modes(self, **changes: bool) -> None:
+    def set_modes(self, **changes: bool) -> None:
         self.cursor_modes = replace(self.cursor_modes, **changes)
 
     def translate(self, text: bytes) -> bytes:
-        if not (
-            self.cursor_modes.g1_draws_lines if self.cursor_modes.shifted_out else self.cursor_modes.g0_draws_lines
-        ):
+        modes = self.cursor_modes
+        if not (modes.g1_draws_lines if modes.shifted_out else modes.g0_draws_lines):
             return text
         return _OUTSIDE_SEQUENCES.sub(lambda part: part[1] or part[0].translate(_LINE_DRAWING), text.decode()).encode()
 
@@ -66,43 +63,43 @@ class Layout:
         top, bottom = max(top, 1), min(bottom or self._rows, self._rows)
         if top < bottom:
             self.top, self.bottom = top - 1, bottom - 1
-            self._collector.draw(self.draw_margins() or b"\x1b[r")
+            self._out.draw(self.draw_margins() or b"\x1b[r")
             if self.cursor_modes.origin:
                 self.move()
 
     def move(self, row: int = 0, col: int = 0, *_: int) -> None:
-        self._collector.draw(b"\x1b[%d;%dH" % (self._absolute(row), min(col or 1, self._cols)))
+        self._out.draw(b"\x1b[%d;%dH" % (self._absolute(row), min(col or 1, self._cols)))
 
     def move_to_row(self, row: int = 0, *_: int) -> None:
-        self._collector.draw(b"\x1b[%dd" % self._absolute(row))
+        self._out.draw(b"\x1b[%dd" % self._absolute(row))
 
     def fill_with_e(self) -> None:
-        self.set_cursor_modes(origin=False)
+        self.set_modes(origin=False)
         self.set_margins()
-        self._collector.draw(b"\x1b[m\x1b#8")
+        self._out.draw(b"\x1b[m\x1b#8")
 
     def reported_position(self) -> tuple[int, int]:
         """Row and column, as the program counts them."""
-        x, y = self._collector.position()
+        x, y = self._out.position()
         return max(y - self.top * self.cursor_modes.origin, 0) + 1, x + 1
 
     def set_tab(self) -> None:
-        self._set_tabs(self._stops() | {self._collector.position()[0]})
+        self._set_tabs(self._stops() | {self._out.position()[0]})
 
     def clear_tabs(self, how: int = 0, *_: int) -> None:
         if how in (0, 3):
-            self._set_tabs(set() if how else self._stops() - {self._collector.position()[0]})
+            self._set_tabs(set() if how else self._stops() - {self._out.position()[0]})
 
     def tab(self, count: int = 0, *_: int) -> None:
-        x = self._collector.position()[0]
+        x = self._out.position()[0]
         if x < self._cols - 1:
             stops = [*sorted(stop for stop in self._stops() if stop > x), self._cols - 1]
-            self._collector.draw(b"\x1b[%dG" % (stops[: count or 1][-1] + 1))
+            self._out.draw(b"\x1b[%dG" % (stops[: count or 1][-1] + 1))
 
     def back_tab(self, count: int = 0, *_: int) -> None:
-        x = self._collector.position()[0]
+        x = self._out.position()[0]
         stops = [0, *sorted(stop for stop in self._stops() if stop < x)]
-        self._collector.draw(b"\x1b[%dG" % (stops[-(count or 1) :][0] + 1))
+        self._out.draw(b"\x1b[%dG" % (stops[-(count or 1) :][0] + 1))
 
     def draw_margins(self) -> bytes:
         whole = (self.top, self.bottom) == (0, self._rows - 1)

@@ -21,7 +21,7 @@ _DYNAMIC = {b"10": "foreground", b"11": "background", b"12": "cursor"}
 
 class OscHandler:
     def __init__(self, collector: FeedCollector) -> None:
-        self._collector = collector
+        self._out = collector
         self.title = ""
         self.saved_titles: list[str] = []
         self.colours = Colours()
@@ -36,18 +36,18 @@ class OscHandler:
         if number in (b"0", b"2"):
             self.title = one_line(rest[: 4 * MAX_TITLE_CHARS].decode(errors="ignore"), MAX_TITLE_CHARS)
         elif number == b"7501" and rest == b"?":
-            self._collector.answers.append(b"\x1b]7501;?\x1b\\")
+            self._out.answers.append(b"\x1b]7501;?\x1b\\")
         elif number == b"7501" and len(rest) <= REPORT_BYTES:
-            self._collector.reports.append(rest.decode())
+            self._out.reports.append(rest.decode())
         elif number == b"8":
-            self._collector.draw(whole if rest.partition(b";")[2] and len(rest) <= LINK_BYTES else b"\x1b]8;;\x1b\\")
+            self._out.draw(whole if rest.partition(b";")[2] and len(rest) <= LINK_BYTES else b"\x1b]8;;\x1b\\")
         elif (
             (number == b"52" and _CLIPBOARD_WRITE.fullmatch(rest))
             or (number == b"9" and not _CONEMU_COMMAND.match(rest))
             or (number == b"777" and rest.startswith(b"notify;"))
             or (number == b"99" and not re.search(rb"p=(\?|alive)|a=[^:]*report|c=1", rest.partition(b";")[0]))
         ):
-            self._collector.effect(whole)
+            self._out.effect(whole)
         else:
             self._run_colours(number, rest.split(b";", 512)[:512], terminator)
 
@@ -81,14 +81,14 @@ class OscHandler:
 
     def _set_colour(self, name: bytes, value: bytes, terminator: bytes) -> None:
         if value == b"?":
-            self._collector.answers.append(b"\x1b]%b;%b%b" % (name, self._colour(name).encode(), terminator))
+            self._out.answers.append(b"\x1b]%b;%b%b" % (name, self._colour(name).encode(), terminator))
         elif colour := canonical(value.decode()) or (value.isalnum() and len(value) < 32 and value.decode()):
             self.changed_colours[name] = colour
-            self._collector.passthrough.append(self._draw_colour(name))
+            self._out.passthrough.append(self._draw_colour(name))
 
     def _reset_colour(self, name: bytes, command: bytes) -> None:
         if self.changed_colours.pop(name, None):
-            self._collector.passthrough.append(b"\x1b]%b\x1b\\" % command)
+            self._out.passthrough.append(b"\x1b]%b\x1b\\" % command)
 
     def _draw_colour(self, name: bytes) -> bytes:
         return b"\x1b]%b;%b\x1b\\" % (name, self.changed_colours[name].encode())

@@ -40,7 +40,7 @@ _UNLIMITED = 1 << 30
 
 class Scanner:
     def __init__(self, collector: FeedCollector) -> None:
-        self._collector = collector
+        self._out = collector
         self.osc = OscHandler(collector)
         self._status = StatusLines(collector)
         self._last_text = b""
@@ -50,8 +50,8 @@ class Scanner:
         self._start()
 
     def _start(self) -> None:
-        layout = self.layout = Layout(self._collector)
-        mode_changes = self.mode_changes = ModeChanges(self._collector, layout)
+        layout = self.layout = Layout(self._out)
+        mode_changes = self.mode_changes = ModeChanges(self._out, layout)
         # No entry may refer to the scanner: a cycle would keep an ended session's history in memory.
         self._escapes: dict[bytes, Callable[[], None]] = {
             b"7": mode_changes.save_cursor,
@@ -91,12 +91,10 @@ class Scanner:
         if not (rare or watched or 0x07 in data or _NEXT.search(data)) and self.layout.ordinary:
             self._last_text = data or self._last_text
             self.slice_bytes = _UNLIMITED
-            self._collector.feed(data)
+            self._out.feed(data)
             return FeedResult(data), b""
-        self._repeats_left = self._collector.screen.cols * self._collector.screen.rows + _REPEATS_PER_INPUT_BYTE * len(
-            data
-        )
-        draw = self._status.draw if watched else self._collector.draw
+        self._repeats_left = self._out.screen.cols * self._out.screen.rows + _REPEATS_PER_INPUT_BYTE * len(data)
+        draw = self._status.draw if watched else self._out.draw
         controls = _RARE_CONTROL if rare else _BELL
         control_at = -1
         last_frame_end = data.rfind(FRAME_END) if hold else len(data)
@@ -118,7 +116,7 @@ class Scanner:
             actions += 1
             self._last_text = b""
         self.slice_bytes = _ACTIONS_PER_SLICE * at // actions if actions else _UNLIMITED
-        return self._collector.take(), data[at:]
+        return self._out.take(), data[at:]
 
     def _act(self, data: bytes, start: int) -> int:
         sequence = SEQUENCE.match(data, start)
@@ -135,20 +133,19 @@ class Scanner:
         elif escape in self._escapes:
             self._escapes[escape]()
         elif escape and len(escape) == 2 and escape[0] in b"()":
-            self.layout.set_cursor_modes(
-                **{"g0_draws_lines" if escape[0] == ord("(") else "g1_draws_lines": escape[1:] == b"0"}
-            )
+            charset = "g0_draws_lines" if escape[0] == ord("(") else "g1_draws_lines"
+            self.layout.set_modes(**{charset: escape[1:] == b"0"})
         return sequence.end()
 
     def _control(self, control: bytes) -> None:
         if control == b"\x07":
-            self._collector.effect(control)
+            self._out.effect(control)
         elif control in b"\x0e\x0f":
-            self.layout.set_cursor_modes(shifted_out=control == b"\x0e")
+            self.layout.set_modes(shifted_out=control == b"\x0e")
         elif control == b"\t" and not self.layout.ordinary:
             self.layout.tab()
         elif control in b"\b\t\n\v\f\r":
-            self._collector.draw(control)
+            self._out.draw(control)
 
     def _control_sequence(self, body: bytes) -> None:
         if len(body) > CSI_BYTES:
@@ -160,38 +157,36 @@ class Scanner:
         if kind in self._sequences:
             self._sequences[kind](*numbers)
         elif kind in _MOVES:
-            screen = self._collector.screen
+            screen = self._out.screen
             if len(numbers) <= 1:
-                self._collector.draw(
-                    b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind])
-                )
+                self._out.draw(b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind]))
         elif kind == b"b":
             self._repeat(first)
         elif kind == b"m":
-            self._collector.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
+            self._out.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
         elif kind in (b"J", b"K", b"?J", b"?K") and first <= 2:
-            self._collector.draw(b"\x1b[%d%b" % (first, kind[-1:]))
+            self._out.draw(b"\x1b[%d%b" % (first, kind[-1:]))
         elif (kind, first) == (b"J", 3) and not self.mode_changes.modes.alternate:
-            self._collector.unfed.append(b"\x1b[3J")
-            self._collector.repaint = True
+            self._out.unfed.append(b"\x1b[3J")
+            self._out.repaint = True
         elif kind == b"t" and first in (22, 23):
             if numbers[1:2] != (1,):  # 1 is the icon's name alone.
                 (self.osc.push_title if first == 22 else self.osc.pop_title)()
-        elif reply := answer(kind, first, self._collector, self.layout, self.mode_changes, self.osc):
-            self._collector.answers.append(reply)
+        elif reply := answer(kind, first, self._out, self.layout, self.mode_changes, self.osc):
+            self._out.answers.append(reply)
 
     def _repeat(self, count: int) -> None:
         """Spelled out, since few terminals know it, and since a client may not have seen the character."""
         last_sequence = SEQUENCE.match(self._last_text, max(self._last_text.rfind(0x1B), 0))
         character = self._last_text[last_sequence.end() if last_sequence else 0 :][-4:].decode(errors="ignore")[-1:]
         if character >= " ":
-            count = min(count or 1, self._collector.screen.cols * self._collector.screen.rows, self._repeats_left)
+            count = min(count or 1, self._out.screen.cols * self._out.screen.rows, self._repeats_left)
             self._repeats_left -= count
-            self._collector.draw(character.encode() * count)
+            self._out.draw(character.encode() * count)
 
     def _reset(self) -> None:
-        self._collector.unfed.append(b"\x1bc")
-        self._collector.repaint = True
+        self._out.unfed.append(b"\x1bc")
+        self._out.repaint = True
         self.mode_changes.set_frame(False)
         self.osc.changed_colours.clear()
         self._start()

@@ -18,7 +18,7 @@ _END = re.compile(rb"[\r\n]|\x1b\[[0-9;]*[ABEFHd]")
 
 class StatusLines:
     def __init__(self, collector: FeedCollector) -> None:
-        self._collector = collector
+        self._out = collector
         self.line: bytes | None = None
         """The start of a line that may turn out to be a status line."""
 
@@ -28,12 +28,12 @@ class StatusLines:
         if self.line is not None:
             self._extend(text, 0)
         for start in map(re.Match.start, _START.finditer(text)):
-            self._collector.draw(text[drawn:start])
+            self._out.draw(text[drawn:start])
             drawn = start
-            if self._collector.position()[0] == 0:
+            if self._out.position()[0] == 0:
                 self.line = b""
                 self._extend(text, start)
-        self._collector.draw(text[drawn:])
+        self._out.draw(text[drawn:])
 
     def _extend(self, text: bytes, start: int) -> None:
         end = _END.search(text, start, start + LINE_BYTES)
@@ -41,7 +41,7 @@ class StatusLines:
         possible = len(line) < LINE_BYTES and MARKER.startswith(line[: len(MARKER)])
         self.line = line if possible and not end else None
         if possible and end and line.startswith(MARKER):
-            self._collector.status_lines.append(SEQUENCE.sub(_as_text, line[len(MARKER) :]).decode().strip())
+            self._out.status_lines.append(SEQUENCE.sub(_as_text, line[len(MARKER) :]).decode().strip())
 
 
 def _as_text(sequence: re.Match[bytes]) -> bytes:

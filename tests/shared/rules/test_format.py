@@ -5,8 +5,7 @@ import re
 import pytest
 
 from ccmux.detect.identify.loading import read_rules
-from ccmux.detect.screen_rules.regions import ScreenRegions
-from ccmux.detect.screen_rules.side_panels import main_pane
+from ccmux.detect.screen_rules.regions import ScreenRegions, main_pane
 from ccmux.detect.sources.self_reports import status_reading
 from ccmux.errors import CcmuxError
 from ccmux.rules.pattern import Pattern, PatternTimeout
