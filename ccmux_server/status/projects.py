@@ -7,9 +7,9 @@ import trio
 from msgspec.structs import replace
 
 from ccmux.base.paths import Paths
-from ccmux.detect.evidence.reading import TTL
 from ccmux.events import Alert, Event, InfoChanged, ProjectChanged, ProjectStatus, SessionEvent, SessionInfo
 from ccmux.formats import projects
+from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 from ccmux_server.events.log import EventLog
 from ccmux_server.sessions.registry import SessionRegistry
@@ -108,13 +108,13 @@ class ProjectStatusTracker:
             return last[1] if last and last[0] is info else (info.state_since, 0)
         if info.source == "file" or reading.until is None:
             return info.state_since, 0
-        at = now + reading.until - time.monotonic() - TTL
+        at = now + reading.until - time.monotonic() - STATUS_TTL_S
         if last and last[0] is info and last[1][1]:
             # A line that is only repeated is renewed as it is about to run out, and not each time.
             was = last[1][0]
-            if at - was < _MIN_INTERVAL_S or now < was + TTL - _RENEW_BEFORE_S - _MIN_INTERVAL_S:
+            if at - was < _MIN_INTERVAL_S or now < was + STATUS_TTL_S - _RENEW_BEFORE_S - _MIN_INTERVAL_S:
                 return last[1]
-        return at, round(TTL * 1000)
+        return at, round(STATUS_TTL_S * 1000)
 
     def _publish(self, statuses: dict[str, ProjectStatus]) -> None:
         before, self._published = self._published, statuses

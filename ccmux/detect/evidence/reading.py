@@ -6,15 +6,12 @@ from msgspec import Struct
 
 from ccmux.detect.evidence.observations import Facts, Observation
 from ccmux.events import Option
-from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 
 # The confidence of each source. That of a rule file is the file's own to set.
 SAYS_SO = 0.99
 HEURISTIC_CONFIDENCE = 0.6
 BY_ACTIVITY = 0.4
-
-TTL = STATUS_TTL_S
 
 
 class Dialog(Struct, frozen=True, kw_only=True):
