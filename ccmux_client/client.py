@@ -79,11 +79,7 @@ class Client:
 
     def ls(self) -> list[SessionInfo]:
         """All sessions. With no server, the stored ones."""
-        try:
-            listed = self._pool.request(wire.List(), IfNoServer.USE_STORED if self._pool.host else IfNoServer.FAIL)
-        except NoServer:
-            if self._pool.host:
-                raise
+        if (listed := self._pool.request_if_running(wire.List())) is None:
             found, problems = stored.read_sessions(self._pool.paths, stored.StoredSession)
             self.problems = tuple(problems)
             return [stored.without_server(one.info) for one in found]

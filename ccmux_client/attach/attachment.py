@@ -130,8 +130,6 @@ class Attachment:
     def _current(self) -> SessionInfo | None:
         return self._session and (self._model.get(self._session.uid) or self._session)
 
-    # The prefix commands
-
     def _run_prefix_command(self, key: str) -> AttachResult | None:
         if reason := {"d": "detached", "s": "dashboard", "[": "pager"}.get(key):
             return AttachResult(reason, self._current)
@@ -167,8 +165,6 @@ class Attachment:
             raise CcmuxError("there is no other running session")
         return others[0 if key == "n" else -1]
 
-    # What is shown besides the session
-
     def _show_title(self) -> None:
         if current := self._current:
             title = notify.title(self._model.count_waiting(), self._program_title or current.name)
@@ -201,8 +197,6 @@ class Attachment:
             self._repaint()
         else:
             self._reconnect()
-
-    # Losing the server
 
     def _disconnect(self) -> None:
         if connection := self._relay.connection:

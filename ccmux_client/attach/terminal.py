@@ -74,14 +74,14 @@ class UserTerminal:
         if not self.outer.alternate:
             self.write(self.outer.neutral() + b"\r\n\x1b[J")
 
-    def ask_colours(self) -> Colours | None:
+    def ask_colours(self, timeout: float = _QUERY_TIMEOUT_S) -> Colours | None:
         if self._colours is None:
             self._colours = {}
             with self.without_echo():
                 self.write(_COLOUR_QUERIES)
                 self.answers_pending = True
-                heard, deadline = b"", time.monotonic() + _QUERY_TIMEOUT_S
-                while not _LAST_ANSWER.search(heard) and (more := self.read(deadline - time.monotonic())):
+                heard, deadline = b"", time.monotonic() + timeout
+                while not _LAST_ANSWER.search(heard) and (more := _read(deadline - time.monotonic())):
                     heard += more
                 self.typed_ahead += self.without_answers(heard)
         return Colours(**self._colours) if self._colours else None
@@ -95,10 +95,6 @@ class UserTerminal:
         self.answers_pending &= not last
         return data
 
-    def read(self, timeout: float | None) -> bytes:
-        ready = select.select([INPUT], [], [], None if timeout is None else max(0.0, timeout))[0]
-        return os.read(INPUT, 65536) if ready else b""
-
     def write(self, data: bytes) -> None:
         while data:
             try:
@@ -109,3 +105,7 @@ class UserTerminal:
 
 SessionStarter = Callable[[UserTerminal], str]
 """Starts a session that suits the terminal, and returns its uid."""
+
+
+def _read(timeout: float) -> bytes:
+    return os.read(INPUT, 65536) if select.select([INPUT], [], [], max(0.0, timeout))[0] else b""

@@ -3,33 +3,20 @@
 import contextlib
 import os
 import sys
-import time
 
 from ccmux.base.paths import Paths
 from ccmux.config.settings import ConfigFile
 from ccmux.errors import CcmuxError
-from ccmux.terminal.colours import Colours
 from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.sessions import SessionFeed
 
-_QUERY_TIMEOUT_S = 2.0
+_QUERY_TIMEOUT_S = 2.25
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;2t", b"\x1b[23;2t"
 
 
 def has_terminal() -> bool:
     return all(map(os.isatty, (INPUT, OUTPUT, sys.stderr.fileno()))) and os.environ.get("TERM") != "dumb"
-
-
-def _colours(terminal: UserTerminal) -> Colours | None:
-    """Waits longer than attach does, because Textual would take a late answer for keys, and `1` answers a dialog."""
-    with terminal.without_echo():
-        terminal.ask_colours()
-        heard, deadline = b"", time.monotonic() + _QUERY_TIMEOUT_S
-        while terminal.answers_pending and (more := terminal.read(deadline - time.monotonic())):
-            heard += more
-            terminal.without_answers(heard)
-    return terminal.ask_colours()
 
 
 def run_dashboard(host: str | None, *, demo: bool = False) -> int:
@@ -39,7 +26,8 @@ def run_dashboard(host: str | None, *, demo: bool = False) -> int:
             "the dashboard needs a terminal; `ccmux ls` lists the sessions, and `ccmux --help` the commands"
         )
     terminal, settings = UserTerminal(""), ConfigFile(Paths())
-    colours = _colours(terminal)
+    # Longer than attach waits, because Textual would take a late answer for keys, and `1` answers a dialog.
+    colours = terminal.ask_colours(_QUERY_TIMEOUT_S)
     with contextlib.closing(HostGroup(host)) as hosts:
         feed, code = SessionFeed(hosts.events(start=True), hosts.names[0]), 0
         from ccmux_client.dashboard.app import Dashboard  # it is slow to load, and the server starts meanwhile

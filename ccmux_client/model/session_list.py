@@ -49,7 +49,7 @@ def _titles(sessions: Sequence[SessionInfo]) -> dict[_ProjectKey, str]:
     return titles
 
 
-class SessionList:
+class SessionListing:
     """The selection is a session, never a row, so it stays put while the rows move."""
 
     def __init__(self) -> None:

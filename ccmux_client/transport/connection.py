@@ -54,7 +54,7 @@ class Connection:
 
     @contextlib.contextmanager
     def reply_timeout(self) -> Iterator[None]:
-        """For what a server that works answers at once."""
+        """Limits the wait for a reply that a working server gives at once."""
         before = self.socket.gettimeout()
         self.socket.settimeout(before or REPLY_TIMEOUT_S)
         try:
@@ -64,13 +64,10 @@ class Connection:
         self.socket.settimeout(before)
 
     def _fix_for_silence(self) -> str:
-        known = hasattr(socket, "SO_PEERCRED") and self._release is None
-        pid = (
-            int.from_bytes(self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder)
-            if known
-            else 0
-        )
-        return f"`kill -9 {pid or 'ITS_PID'}` is safe: sessions run on, and a new server takes over"
+        pid: int | str = "ITS_PID"
+        if hasattr(socket, "SO_PEERCRED") and self._release is None:
+            pid = int.from_bytes(self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder) or pid
+        return f"`kill -9 {pid}` is safe: sessions run on, and a new server takes over"
 
     def request(self, request: Request[Reply]) -> Reply:
         self.send(request)

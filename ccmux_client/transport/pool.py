@@ -70,6 +70,14 @@ class ConnectionPool:
                 return self._request_on(connection, request)
         raise self._keeps_closing()
 
+    def request_if_running(self, request: Request[Reply]) -> Reply | None:
+        """None if this machine has no server, so that the caller can read the stored files itself, which is quicker."""
+        if self.host:
+            return self.request(request)
+        with contextlib.suppress(NoServer):
+            return self.request(request, IfNoServer.FAIL)
+        return None
+
     def _keeps_closing(self) -> CcmuxError:
         return CcmuxError(f"the server keeps closing the connection; see {self.paths.log}")
 

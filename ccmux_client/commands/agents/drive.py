@@ -2,6 +2,7 @@
 
 import re
 import sys
+from typing import Any
 
 import click
 
@@ -23,15 +24,12 @@ _id_option = click.option("--id", metavar="ID", help="Do nothing unless the conf
 @click.option("--replace", is_flag=True, help="Clear a draft in the input box, instead of refusing.")
 @timeout_option
 @json_option
-def send(
-    client: PooledClient, session: str, text: str, wait: bool, replace: bool, timeout: float | None, as_json: bool
-) -> None:
+def send(client: PooledClient, session: str, text: str, as_json: bool, **options: Any) -> None:
     """Submit TEXT, or standard input if it is -, once the agent is ready.
 
     Exits with 3 if the agent needs confirmation, 4 if its turn ends in an error and 5 if it exits.
     """
-    prompt = _standard_input() if text == "-" else text
-    _print_turn(client.send(session, prompt, wait=wait, replace=replace, timeout=timeout), as_json)
+    _print_turn(client.send(session, _standard_input() if text == "-" else text, **options), as_json)
 
 
 @click.command()

@@ -94,9 +94,8 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
         case events.InfoChanged():
             usage = f"{count(event.usage.total)} tokens" if event.usage else None
             turn = f"{count(event.turn_tokens)} this turn" if event.turn_tokens else None
-            return [
-                (event.session, "info", plain, ", ".join(filter(None, [event.session_id, event.model, usage, turn])))
-            ]
+            facts = filter(None, [event.session_id, event.model, usage, turn])
+            return [(event.session, "info", plain, ", ".join(facts))]
         case events.SessionStarted():
             return [(event.session, "started", plain, " ".join(event.info.command))]
         case events.SessionRenamed():

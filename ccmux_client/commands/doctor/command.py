@@ -1,5 +1,3 @@
-import os
-import pwd
 from collections.abc import Iterator
 
 import click
@@ -20,9 +18,8 @@ def doctor() -> int:
     faults = 0
     for level, topic, text in _findings(chosen_host()):
         faults += level.value == "fault"
-        print_line(
-            f"{coloured(f'{level.value:<5}', _COLOURED_AS[level.value])}  {one_line(topic):<13}  {one_line(text)}"
-        )
+        label = coloured(f"{level.value:<5}", _COLOURED_AS[level.value])
+        print_line(f"{label}  {one_line(topic):<13}  {one_line(text)}")
     return 1 if faults else 0
 
 
@@ -30,7 +27,7 @@ def _findings(host: str | None) -> Iterator[Finding]:
     # Not at the top, since the help and the completions load every command.
     from ccmux.config.settings import ConfigFile
     from ccmux.detect.identify.loading import RuleFiles
-    from ccmux_client.commands.doctor import agents, logind, servers, setup
+    from ccmux_client.commands.doctor import agents, servers, setup
 
     if host:
         yield from servers.check_hosts([host])
@@ -43,13 +40,6 @@ def _findings(host: str | None) -> Iterator[Finding]:
     yield setup.check_engine()
     yield from files
     yield setup.check_desktop(config.config)
-    yield logind.check_logind(_user())
+    yield setup.check_logind(setup.user_name())
     yield from agents.check_agents(rules.registry)
     yield from servers.check_hosts([host.name for host in config.config.hosts])
-
-
-def _user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return ""

@@ -1,5 +1,7 @@
 """The commands that put a session on this terminal."""
 
+from typing import Any
+
 import click
 
 from ccmux.base.text import one_line
@@ -20,30 +22,13 @@ from ccmux_client.transport.pool import ConnectionPool
 @click.option("--record", metavar="FILE", help="Record the session, for `ccmux replay`.")
 @click.option("--worktree", metavar="BRANCH", help="Run in a git worktree of this branch, made if need be.")
 @click.argument("command", nargs=-1)
-def new(
-    name: str | None,
-    detach: bool,
-    cwd: str | None,
-    size: tuple[int, int] | None,
-    agent: str | None,
-    record: str | None,
-    worktree: str | None,
-    command: tuple[str, ...],
-) -> int:
+def new(command: tuple[str, ...], detach: bool, size: tuple[int, int] | None, **options: Any) -> int:
     """Run COMMAND, or $SHELL, in a new session, and attach to it."""
     client = PooledClient(server_pool())
 
     def start(terminal: UserTerminal | None) -> str:
-        info = client.new(
-            command,
-            name=name,
-            cwd=cwd,
-            size=size or (terminal.size() if terminal else None),
-            agent=agent,
-            record=record,
-            worktree=worktree,
-            colours=terminal.ask_colours() if terminal else None,
-        )
+        colours = terminal.ask_colours() if terminal else None
+        info = client.new(command, size=size or (terminal.size() if terminal else None), colours=colours, **options)
         warn(client.problems)
         return info.uid if terminal else info.name
 

@@ -1,9 +1,7 @@
-"""`ccmux status`, which has a deadline since it runs in shell prompts."""
+"""Picks the form in which `ccmux status` prints."""
 
-import contextlib
 import os
 import signal
-from collections.abc import Iterator
 
 import click
 
@@ -14,7 +12,7 @@ from ccmux_client.commands.status import lines
 from ccmux_client.commands.status.fetch import fetch
 from ccmux_client.commands.status.tree import print_tree
 
-_PROMPT_TIMEOUT_S = 5.0
+_PROMPT_TIMEOUT_S = 5
 
 
 def _format(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
@@ -24,6 +22,10 @@ def _format(ctx: click.Context, param: click.Parameter, text: str | None) -> str
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     return text
+
+
+def _time_out(*_: object) -> None:
+    raise TimedOut("the server does not answer; run `ccmux doctor`")
 
 
 @click.command()
@@ -55,8 +57,10 @@ def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> Non
         keep_current(pool, path, text)
     elif path is not None:
         # This runs before each shell prompt, so it neither hangs nor repeats the server's warnings.
-        with deadline(0 if pool.host else _PROMPT_TIMEOUT_S, "the server does not answer; run `ccmux doctor`"):
-            found = next(iter(fetch(pool, path).projects.values()), None)
+        signal.signal(signal.SIGALRM, _time_out)
+        signal.alarm(0 if pool.host else _PROMPT_TIMEOUT_S)
+        found = next(iter(fetch(pool, path).projects.values()), None)
+        signal.alarm(0)
         if as_json:
             print_json(found)
         elif found:
@@ -75,19 +79,3 @@ def status(path: str | None, as_json: bool, text: str | None, tmux: bool) -> Non
         else:
             warn(["no project has a status; `ccmux new claude` starts a session"])
         warn(reply.problems)
-
-
-@contextlib.contextmanager
-def deadline(seconds: float, message: str) -> Iterator[None]:
-    """Raises `TimedOut` inside the block. For the main thread only."""
-
-    def time_out(*_: object) -> None:
-        raise TimedOut(message)
-
-    before = signal.signal(signal.SIGALRM, time_out)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)

@@ -5,20 +5,12 @@ import time
 
 from ccmux.base.paths import Paths
 from ccmux.base.text import to_wire
-from ccmux.errors import NoServer
 from ccmux.wire.messages.reports import GetProjects, Projects
-from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 
 
 def fetch(pool: ConnectionPool, path: str | None = None) -> Projects:
-    request = GetProjects(path=path and to_wire(path))
-    if pool.host:
-        return pool.request(request, IfNoServer.USE_STORED)
-    try:
-        return pool.request(request, IfNoServer.FAIL)
-    except NoServer:
-        return _without_server(pool.paths, path)
+    return pool.request_if_running(GetProjects(path=path and to_wire(path))) or _without_server(pool.paths, path)
 
 
 def _without_server(paths: Paths, path: str | None) -> Projects:

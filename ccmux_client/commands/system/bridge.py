@@ -19,7 +19,7 @@ from ccmux_client.transport.ssh import MARKER
 
 
 @click.command(hidden=True)
-@click.argument("if_none", type=click.Choice([if_none.value for if_none in IfNoServer]))
+@click.argument("if_none", type=click.Choice([choice.value for choice in IfNoServer]))
 def bridge(if_none: str) -> None:
     """Carry the protocol between ssh and this machine's server."""
     _write(MARKER)

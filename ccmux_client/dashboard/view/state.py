@@ -8,7 +8,7 @@ from ccmux_client.dashboard.widgets.pager import Pager
 from ccmux_client.dashboard.widgets.palette import Palette
 from ccmux_client.model.answers import AnswerGuard
 from ccmux_client.model.previews import Previews
-from ccmux_client.model.session_list import SessionList
+from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
 
 _MESSAGE_DURATION_S, _PROBLEM_DURATION_S = 3.0, 15.0
@@ -27,7 +27,7 @@ class DashboardState:
         self.palette = palette
         self.prefix = prefix
         self.demo = demo
-        self.listing = SessionList()
+        self.listing = SessionListing()
         self.grid = False
         self.form: Form | None = None
         self.pager: Pager | None = None

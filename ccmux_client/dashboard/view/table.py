@@ -13,7 +13,7 @@ from ccmux.states import State
 from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
 from ccmux_client.dashboard.widgets.palette import Palette, StateStyle, state_style
 from ccmux_client.model.labels import count, duration
-from ccmux_client.model.session_list import SessionList
+from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import key_of, needs_user
 
 _STATE, _AGE, _GAP, _MARGIN = 10, 5, 2, 4
@@ -122,7 +122,7 @@ class SessionTableView:
         self._windows = _ScrollWindow(), _ScrollWindow()
 
     def draw(
-        self, listing: SessionList, down: Collection[str | None], now: float, width: int, height: int
+        self, listing: SessionListing, down: Collection[str | None], now: float, width: int, height: int
     ) -> list[Line]:
         # Every name is measured in its longer form, so that the columns stay as they are when a session waits.
         labels = {key_of(info): _label(info, listing.project_of(info)) for info in listing.order}

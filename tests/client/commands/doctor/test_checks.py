@@ -2,7 +2,7 @@ import pytest
 
 from ccmux_client.commands.doctor.agents import check_version
 from ccmux_client.commands.doctor.finding import Level
-from ccmux_client.commands.doctor.logind import check_logind
+from ccmux_client.commands.doctor.setup import check_logind
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_a_new_installation_has_no_fault_and_nothing_is_started_or_made(mux):
     assert not Path(mux.env["CCMUX_HOME"]).exists()
 
 
-def test_each_fault_is_named_with_its_mend(mux):
+def test_each_fault_is_named_with_its_fix(mux):
     mux.paths.check_run_folder(create=True)
     os.chmod(mux.paths.run, 0o755)
     mux.configure("prefix: C-Nonsense\nstatus_file: /dev/null/status.json\non_event: [{command: [no-such-program]}]")
