@@ -10,7 +10,6 @@ from ccmux.detect.evidence.reading import BY_ACTIVITY
 from ccmux.detect.identify.registry import Registry
 from ccmux.events import Alert, Event, SessionEvent, SessionExited, SessionRemoved, SessionStarted, StateChanged
 from ccmux.states import State
-from ccmux_server.driving.driver import being_interrupted
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.session import Session
 from ccmux_server.sessions.settings import Settings
@@ -84,7 +83,7 @@ class Alerts:
             state = self._states[event.uid] = AlertState(previous, previous.busy)
         if isinstance(event, StateChanged):
             reason = state.changed(event)
-            if reason == "finished" and being_interrupted(session):
+            if reason == "finished" and session.interrupting:
                 return
             detail = event.description or (event.confirmation.question if event.confirmation else "")
         else:

@@ -7,7 +7,7 @@ import contextlib
 import os
 import re
 import termios
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import trio
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from ccmux.detect.evidence.reading import Reading
 from ccmux.detect.screen_rules.regions import ScreenRegions
 from ccmux.detect.screen_rules.styles import without_faint
 from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded
-from ccmux.events import Confirmation, SessionInfo, Usage
+from ccmux.events import Confirmation, SessionEvent, SessionInfo, Usage
 from ccmux.rules.agent import AgentRules
 from ccmux.rules.schema import DrivingRules
 from ccmux.states import State
@@ -34,7 +34,8 @@ _RESTING = (State.IDLE, State.ERROR)
 class SessionControl:
     """Made for one request, and tied to the program and the agent that run at that moment."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, who: str) -> None:
+        self.who = who
         self._session = session
         self._program = session.running_program()
         self._detector = self._program.detector
@@ -148,7 +149,7 @@ class SessionControl:
 
     @property
     def keeps_transcript(self) -> bool:
-        return self._detector.agent in ("claude", "codex")
+        return self._conversation.keeps_transcript
 
     @property
     def transcript_behind(self) -> bool:
@@ -170,6 +171,17 @@ class SessionControl:
 
     def wake_waiters(self) -> None:
         self._session.changed.notify()
+
+    def publish(self, event: SessionEvent) -> None:
+        self._session.publish(event)
+
+    @contextlib.contextmanager
+    def interrupting(self) -> Iterator[None]:
+        self._session.interrupting = True
+        try:
+            yield
+        finally:
+            self._session.interrupting = False
 
     def mark_seen(self) -> None:
         self._session.mark_seen()

@@ -8,7 +8,7 @@ import trio
 
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
-from ccmux.events import Confirmation
+from ccmux.events import Confirmation, DialogAnswered
 from ccmux.wire.messages.driving import Answered
 from ccmux_server.driving.control import SessionControl
 
@@ -76,6 +76,8 @@ async def answer_dialog(control: SessionControl, id: str | None, choose: Choose)
     age = min(time.time() - shown_at if shown_at else 0.0, control.seconds_since_key)
     await trio.sleep(max(control.driving_rules.dialog_delay - age, 0))
     await _pick(control, asked, index)
+    option = None if index is None else asked.options[index]
+    control.publish(DialogAnswered(by=control.who, confirmation_id=asked.id, option=option))
 
     def closed() -> bool:
         told = control.info.confirmation
@@ -84,7 +86,7 @@ async def answer_dialog(control: SessionControl, id: str | None, choose: Choose)
     with trio.move_on_after(_KEY_TIMEOUT_S):
         await control.wait_for(lambda: control.gone or closed(), math.inf)
         if control.gone or not await _stays(control, asked):
-            return Answered(confirmation=asked, option=None if index is None else asked.options[index])
+            return Answered(confirmation=asked, option=option)
     raise control.error(f"the keys were pressed, but session {control.name} still shows the dialog")
 
 

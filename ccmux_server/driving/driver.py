@@ -2,15 +2,15 @@
 
 import logging
 from collections import deque
-from weakref import WeakKeyDictionary
 
 import msgspec
 import trio
 
 from ccmux.errors import CcmuxError
+from ccmux.events import PromptSent
 from ccmux.states import State
 from ccmux.wire.messages.driving import Send, Turn, is_command
-from ccmux_server.agents.common.turns import Mark, gist
+from ccmux_server.agents.common.turns import Mark, prompt_key
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.dialogs import answer_dialog, keys_known, refusal
 from ccmux_server.driving.prompts import (
@@ -23,7 +23,6 @@ from ccmux_server.driving.prompts import (
     wait_until_ready,
 )
 from ccmux_server.driving.turns import follow_turn
-from ccmux_server.sessions.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,6 @@ _INTERRUPT_ATTEMPTS = 3
 _STOP_TIMEOUT_S = 5.0
 _INTERRUPT_SPACING_S = 3.0
 """Sooner than this, a second interrupt would end some agents and open a menu in others."""
-_DRIVERS: "WeakKeyDictionary[Session, Driver]" = WeakKeyDictionary()
 
 
 class Driver:
@@ -44,7 +42,6 @@ class Driver:
         self.pid = control.pid
         self.keyboard = trio.StrictFIFOLock()
         """For answering a dialog or interrupting, which must not wait behind the senders."""
-        self.interrupting = False
         self.interrupted_at = float("-inf")
         self._queue = trio.StrictFIFOLock()
         self._nursery = nursery
@@ -97,7 +94,7 @@ class Driver:
             return latest
         if newest is None:
             raise CcmuxError(f"no turn of session {control.name} is known; `ccmux send` begins one")
-        mark = Mark(newest.at, gist(newest.prompt or ""))
+        mark = Mark(newest.at, prompt_key(newest.prompt or ""))
         return self._begin(control, Delivery(Receipt(id=None, pid=self.pid, mark=mark, stage="taken")))
 
     def save_receipts(self, control: SessionControl) -> None:
@@ -121,6 +118,7 @@ class Driver:
         delivery = self._begin(control, Delivery(receipt, text, control.lines_above_input()))
         self.save_receipts(control)
         control.paste(text)
+        control.publish(PromptSent(by=control.who, id=id))
         return delivery
 
     def _begin(self, control: SessionControl, delivery: Delivery) -> Delivery:
@@ -175,7 +173,7 @@ async def wait_until_finished(control: SessionControl, delivery: Delivery) -> Tu
     return turn
 
 
-async def interrupt(control: SessionControl, driver: Driver) -> None:
+async def interrupt_turn(control: SessionControl, driver: Driver) -> None:
     """Stops the turn, and returns once it has stopped."""
     sent = driver.latest if driver.latest and driver.latest.outcome is None else None
     if sent:
@@ -199,7 +197,7 @@ async def interrupt(control: SessionControl, driver: Driver) -> None:
     if sent and sent.receipt.interrupted and control.has_input_box and not had_draft:
         await control.wait_until_still(0.3, 1.0)
         # An agent may put the prompt back in its box, where it would stand in the way of the next.
-        if control.draft and gist(control.draft) in (sent.receipt.shown, sent.receipt.mark.prompt):
+        if control.draft and prompt_key(control.draft) in (sent.receipt.shown, sent.receipt.mark.prompt):
             await clear_draft(control)
 
 
@@ -231,7 +229,3 @@ def _looks_ready(control: SessionControl) -> bool:
         return control.resting or control.state is State.STARTING
     # A command that prints nothing looks idle too.
     return control.resting and not control.runs_a_command
-
-
-def being_interrupted(session: Session) -> bool:
-    return session in _DRIVERS and _DRIVERS[session].interrupting

@@ -19,7 +19,7 @@ from ccmux.states import State
 from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
 from ccmux.wire.messages.driving import NOT_TYPED, PROMPT_BYTES, TOO_LONG, Turn, is_command
-from ccmux_server.agents.common.turns import Mark, gist
+from ccmux_server.agents.common.turns import Mark, prompt_key
 from ccmux_server.driving.control import SessionControl, Stopwatch
 
 # Enter would accept a completion of such a last word, or make a new line of the backslash.
@@ -152,7 +152,7 @@ async def submit(control: SessionControl, delivery: Delivery, save_receipt: Call
     receipt = delivery.receipt
     if receipt.stage == "pasted":
         await (_wait_for_paste(control, delivery) if control.has_input_box else _wait_for_echo(control))
-        receipt.stage, receipt.shown = "entered", gist(control.draft or "") if control.has_input_box else ""
+        receipt.stage, receipt.shown = "entered", prompt_key(control.draft or "") if control.has_input_box else ""
         save_receipt()
         control.press(["Enter"])
     if receipt.stage == "entered":
@@ -207,7 +207,7 @@ async def _wait_for_paste(control: SessionControl, delivery: Delivery) -> None:
 
 def _follows_other_text(draft: str, text: str) -> bool:
     """Whether keys that were not drawn before the paste have put something in front of it."""
-    shown, whole = gist(draft), "".join(text.split())
+    shown, whole = prompt_key(draft), "".join(text.split())
     return shown.find(whole[:40]) > 0 and shown[: shown.find(whole[:40]) + 40] not in whole
 
 
@@ -223,7 +223,9 @@ async def _wait_until_taken(control: SessionControl, delivery: Delivery) -> None
         )
 
     for attempt, seconds in enumerate(_COMMAND_ENTER_WAITS_S if receipt.command else _ENTER_WAITS_S):
-        unmoved = control.caught_up and control.resting and receipt.shown and gist(control.draft or "") == receipt.shown
+        unmoved = (
+            control.caught_up and control.resting and receipt.shown and prompt_key(control.draft or "") == receipt.shown
+        )
         if attempt and unmoved and control.driving_rules.repeat_enter:
             control.press(["Enter"])
         if await control.until(taken, seconds):
@@ -232,7 +234,7 @@ async def _wait_until_taken(control: SessionControl, delivery: Delivery) -> None
             if taken():
                 return
             await control.until(lambda: taken() and control.draft is not None, seconds)
-    if receipt.command and gist(control.draft or "") == receipt.shown:
+    if receipt.command and prompt_key(control.draft or "") == receipt.shown:
         await clear_draft(control)
         raise CcmuxError(f"session {control.name} did not take that command; to send it as text, put a space before it")
     raise control.error(f"session {control.name} has not taken the prompt from its input box")

@@ -10,7 +10,7 @@ from ccmux.events import Usage
 from ccmux.rules.pattern import PatternTimeout
 from ccmux.states import State
 from ccmux.wire.messages.driving import Turn
-from ccmux_server.agents.common.turns import Outcome, RecordedTurn, gist
+from ccmux_server.agents.common.turns import Outcome, RecordedTurn, prompt_key
 from ccmux_server.driving.control import SessionControl, Stopwatch
 from ccmux_server.driving.prompts import Delivery, Receipt
 from ccmux_server.driving.screen_answer import find_answer
@@ -98,7 +98,7 @@ def _turn_from_screen(control: SessionControl, delivery: Delivery, ended_at: flo
     _raise_if_failed(
         control, "interrupted" if receipt.interrupted else "error" if failed else "done", control.info.description
     )
-    if receipt.shown and gist(control.draft or "") == receipt.shown:
+    if receipt.shown and prompt_key(control.draft or "") == receipt.shown:
         raise control.error(f"the prompt is back in the input box of session {control.name}")
     after = control.lines_above_input()
     if receipt.prompt_line and not control.has_input_box and frame.before_cursor.endswith(receipt.prompt_line):

@@ -70,6 +70,8 @@ class Session:
         self.terminal.colours = handover.colours or settings.colours
         self.viewers = Viewers(self.terminal, self._resize, self.mark_seen)
         self.program: Program | None = None
+        self.interrupting = False
+        """While ccmux stops a turn, whose end then raises no alert."""
         self.changed = Signal()
         """Fires after each event, each change of phase, and each time that the detector has read the screen."""
         self._settings = settings

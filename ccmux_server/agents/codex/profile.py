@@ -19,7 +19,7 @@ from ccmux_server.agents.codex.rollout import Rollout, Thread, thread_of
 from ccmux_server.agents.common.arguments import has_one_shot_subcommand, positionals, value_of
 from ccmux_server.agents.common.files import READ_BUDGET_BYTES, Tail, Throttle, decode, names_in, status
 from ccmux_server.agents.common.profile import AgentProcess, AgentProfile, inspect
-from ccmux_server.agents.common.turns import Turns, gist
+from ccmux_server.agents.common.turns import Turns, prompt_key
 from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.system import processes
 
@@ -105,7 +105,7 @@ class CodexProfile(AgentProfile):
         others = _other_codexes(self.rules, process) if here else []
         own = {each.session_id for each in here if not others or _made_at_startup(each.session_id, process, others)}
         if not own and (mark := self.turns.expected):
-            own = {each.session_id for each in here if each.ts > mark.at - 1 and gist(each.text) == mark.prompt}
+            own = {each.session_id for each in here if each.ts > mark.at - 1 and prompt_key(each.text) == mark.prompt}
             own = {each for each in own if not any(_made_at_startup(each, other, [process]) for other in others)}
         return own.pop() if len(own) == 1 else None
 

@@ -54,7 +54,7 @@ class RecordedTurn(Struct):
         self.outcome = self.ended_at = None
 
 
-def gist(prompt: str) -> str:
+def prompt_key(prompt: str) -> str:
     """A prompt in a form for comparing: agents change its white space, and a hook may have cut its end."""
     return "".join(prompt[:4000].split())[:1000]
 
@@ -72,7 +72,7 @@ class Turns:
 
     def mark(self, prompt: str) -> Mark:
         # The agents' timestamps are cut to milliseconds.
-        self.expected = Mark(time.time() - 0.001, gist(prompt))
+        self.expected = Mark(time.time() - 0.001, prompt_key(prompt))
         return self.expected
 
     def since(self, mark: Mark) -> RecordedTurn | None:
@@ -80,7 +80,9 @@ class Turns:
         rewritten (a picture's path, say).
         """
         later = [turn for turn in self.latest if turn.prompt is not None and turn.at >= mark.at]
-        return next((turn for turn in later if gist(turn.prompt or "") == mark.prompt), later[0] if later else None)
+        return next(
+            (turn for turn in later if prompt_key(turn.prompt or "") == mark.prompt), later[0] if later else None
+        )
 
     def begin(self, prompt: str | None, at: float, source: str) -> RecordedTurn:
         """Adds a turn, unless the other source (a hook or the transcript) has already reported this prompt."""
@@ -89,7 +91,7 @@ class Turns:
             for turn in reversed(self.recorded):
                 if source in turn.sources:
                     break
-                if turn.prompt is not None and gist(turn.prompt) == gist(prompt) and abs(turn.at - at) < 60:
+                if turn.prompt is not None and prompt_key(turn.prompt) == prompt_key(prompt) and abs(turn.at - at) < 60:
                     turn.sources.add(source)
                     turn.prompt = max(turn.prompt, prompt, key=len)
                     return turn

@@ -82,7 +82,6 @@ ALLOWED_PATHS = (
     "ccmux/detect/claude.py",  # public names
     "ccmux/detect/__init__.py",
     "ccmux_client/demo/",  # plays recordings of real agents
-    "ccmux_server/driving/control.py",  # until it asks `ConversationWatch.keeps_transcript`
 )
 ALLOWED_TEXT = re.compile(
     r"ccmux new claude|such as claude or codex"  # examples in help

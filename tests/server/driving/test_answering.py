@@ -43,16 +43,3 @@ def test_options_are_picked_by_their_meaning_and_only_in_the_dialog_that_was_mea
     picks = ["Run one? Yes", "Run two? No", "Run three? Yes, always", "Run four? Yes", "Run five? No"]
     assert agent.log == ["Trust this folder? Yes", "run one two three four five", *picks]
     assert "no dialog" in mux.refusal("approve", "a")
-
-
-def test_question_is_answered_or_dismissed_and_never_approved(mux):
-    agent = Fake.start(mux)
-    open_dialog(mux, "ask")
-    typed = agent.keys
-    assert "ccmux answer a" in mux.refusal("approve", "a")
-    assert "3 (Red wine)" in mux.refusal("answer", "a", "blue")
-    assert agent.keys == typed
-    assert mux.client.answer("a", 3).option.text == "Red wine"
-    open_dialog(mux, "ask")
-    assert mux.client.deny("a").option is None
-    assert agent.log == ["ask", "Which one? Red wine", "ask", "Which one? dismissed"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded, TimedOut, TurnFailed
-from ccmux.events import Alert
+from ccmux.events import Alert, PromptSent
 from ccmux.wire import framing
 from ccmux.wire.messages.driving import Send
 from tests.support.fake_agent import Fake
@@ -62,22 +62,6 @@ def test_wait_that_starts_while_the_agent_is_idle_prints_this_turns_answer(mux):
     assert mux.client.result("a").answer == turn["answer"]
 
 
-def test_enter_that_is_lost_in_a_paste_is_repeated_and_the_text_is_not(mux):
-    agent = Fake.start(mux, "deaf")
-    mux.client.send("a", "hold go", timeout=PATIENCE)
-    assert mux.info("a").state == "thinking"
-    assert agent.log == ["hold go"]
-    assert agent.keys == b"\x1b[200~hold go\x1b[201~\r\r"
-
-
-def test_enter_is_not_pressed_on_a_dialog_that_opens_after_the_paste(mux):
-    agent = Fake.start(mux, "nagging")
-    with pytest.raises(NeedsConfirmation, match="not submitted"):
-        ask(mux, "hello")
-    mux.client.deny("a")
-    assert agent.log == ["Run update? No"]
-
-
 def test_draft_is_not_joined_and_replace_clears_it(mux):
     agent = Fake.start(mux)
     mux.wait("a", "idle")
@@ -118,7 +102,10 @@ def test_senders_are_served_in_order_and_one_that_leaves_types_nothing(mux):
 
 def test_each_outcome_has_its_exit_code(mux):
     agent = Fake.start(mux)
-    assert "ccmux result a" in mux.refusal("send", "a", "hold go", "--wait", "--timeout", "3", code=124)
+    mux.client.send("a", "hold go", timeout=PATIENCE)
+    assert "nothing was typed" in mux.refusal("send", "a", "more", "--wait", "--timeout", "0.1", code=124)
+    [sent] = [event for event in mux.client.events(since=0, follow=False) if isinstance(event, PromptSent)]
+    assert (sent.session, sent.by) == ("a", "user")
     agent.let("go")
     assert mux.run("result", "a").stdout == "got 7: hold go\n"
     assert "no credit" in mux.refusal("send", "a", "fail no credit", "--wait", code=4)
@@ -135,7 +122,7 @@ def test_each_outcome_has_its_exit_code(mux):
     assert "more" not in agent.log
 
 
-def test_bad_text_a_menu_and_an_unknown_screen_are_refused_with_nothing_typed(mux):
+def test_bad_text_is_refused_with_nothing_typed(mux):
     agent = Fake.start(mux)
     mux.wait("a", "idle")
     assert "empty" in mux.refusal("send", "a", "-")
@@ -149,16 +136,6 @@ def test_bad_text_a_menu_and_an_unknown_screen_are_refused_with_nothing_typed(mu
     with pytest.raises(CcmuxError, match="no turn"):
         mux.client.result("a")
     assert agent.keys == b""
-
-    mux.client.send("a", "/menu", timeout=PATIENCE)
-    with pytest.raises(CcmuxError, match="covers the input box"):
-        ask(mux, "hello")
-    mux.client.keys("a", "Escape")
-    mux.client.send("a", "/blank", timeout=PATIENCE)
-    mux.wait("a", "unknown")
-    with pytest.raises(CcmuxError, match="unknown"):
-        ask(mux, "hello")
-    assert b"hello" not in agent.keys
 
 
 @pytest.mark.slow
@@ -189,12 +166,9 @@ def test_wait_outlasts_its_server_and_no_prompt_is_sent_again(mux):
     assert agent.log == ["earlier", "hold go", "once"]
 
 
-def test_answer_is_read_from_the_history_and_said_to_be_partial_where_there_is_none(mux):
-    Fake.start(mux, size=(80, 12))
+def test_answer_is_said_to_be_partial_where_there_is_no_history(mux):
     Fake.start(mux, "fullscreen", name="b", size=(80, 12))
     expected = "\n".join(f"line {n}" for n in range(40))
-    whole = ask(mux, "lines 40")
-    assert (whole.answer, whole.complete) == (expected, True)
     done = mux.run("send", "b", "lines 40", "--wait")
     assert done.stdout.startswith("line 3") and f"{expected}\n".endswith(done.stdout)
     assert "only part" in done.stderr

@@ -1,0 +1,86 @@
+"""Gives an agent a prompt, follows its turn, answers its dialogs and interrupts it."""
+
+from weakref import WeakKeyDictionary
+
+import trio
+
+from ccmux.errors import CcmuxError, TimedOut
+from ccmux.wire.messages.driving import NOT_TYPED, Answer, Answered, Approve, Deny, Interrupt, Result, Send, Turn
+from ccmux_server.driving import dialogs
+from ccmux_server.driving.control import SessionControl
+from ccmux_server.driving.driver import Driver, interrupt_turn, wait_until_begun, wait_until_finished
+from ccmux_server.driving.prompts import clean_text
+from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.state import ServerState
+from ccmux_server.sessions.session import Session
+from ccmux_server.system.timing import timeout_seconds
+
+_MAX_ID_CHARACTERS = 64
+_DRIVERS: WeakKeyDictionary[Session, Driver] = WeakKeyDictionary()
+
+
+async def send(state: ServerState, caller: Caller, request: Send) -> Turn:
+    """If it is cancelled before the paste, nothing is typed. After the paste, the prompt is submitted anyway."""
+    text, timeout = clean_text(request.text), timeout_seconds(request.timeout)
+    if len(request.id or "") > _MAX_ID_CHARACTERS:
+        raise CcmuxError(f"the id is over {_MAX_ID_CHARACTERS} characters; give a shorter one")
+    control, driver = await _take_control(state, caller, request.session)
+    delivery = None
+    with trio.move_on_after(timeout):
+        delivery = await driver.deliver(control, request, text)
+        return await (wait_until_finished if request.wait else wait_until_begun)(control, delivery)
+    if delivery is None:
+        raise TimedOut(f"session {control.name} was not ready in time (it is {control.state}); {NOT_TYPED}")
+    raise TimedOut(f"the prompt was typed, and {_unfinished(control.name)}")
+
+
+async def result(state: ServerState, caller: Caller, request: Result) -> Turn:
+    timeout = timeout_seconds(request.timeout)
+    control, driver = await _take_control(state, caller, request.session)
+    with trio.move_on_after(timeout):
+        return await wait_until_finished(control, await driver.latest_turn(control))
+    raise TimedOut(_unfinished(control.name))
+
+
+async def approve(state: ServerState, caller: Caller, request: Approve) -> Answered:
+    name = state.sessions.find(request.session).name
+    return await _answer(state, caller, request, lambda asked: dialogs.narrowest_yes(asked, name))
+
+
+async def deny(state: ServerState, caller: Caller, request: Deny) -> Answered:
+    return await _answer(state, caller, request, dialogs.refusal)
+
+
+async def answer(state: ServerState, caller: Caller, request: Answer) -> Answered:
+    return await _answer(state, caller, request, lambda asked: dialogs.named_option(asked, request.option))
+
+
+async def interrupt(state: ServerState, caller: Caller, request: Interrupt) -> None:
+    control, driver = await _take_control(state, caller, request.session)
+    async with driver.keyboard:
+        with control.interrupting():
+            await interrupt_turn(control, driver)
+
+
+async def _answer(
+    state: ServerState, caller: Caller, request: Approve | Deny | Answer, choose: dialogs.Choose
+) -> Answered:
+    control, driver = await _take_control(state, caller, request.session)
+    # Of two that answer at once, the second must not reach the next dialog.
+    id = dialogs.current_dialog(control, request.id).id
+    async with driver.keyboard:
+        return await dialogs.answer_dialog(control, id, choose)
+
+
+async def _take_control(state: ServerState, caller: Caller, name: str) -> tuple[SessionControl, Driver]:
+    session = state.sessions.find(name)
+    if session.program:
+        await session.wait_until_restored()
+    control = SessionControl(session, caller.who)
+    if (driver := _DRIVERS.get(session)) is None or driver.pid != control.pid:
+        driver = _DRIVERS[session] = Driver(state.nursery, control, state.paths.log)
+    return control, driver
+
+
+def _unfinished(name: str) -> str:
+    return f"the turn of session {name} has not finished; `ccmux result {name}` waits for it"

@@ -1,0 +1,112 @@
+"""Waiting, pasting, following, answering and interrupting, on a virtual clock."""
+
+import pytest
+import trio
+
+from ccmux.errors import CcmuxError, NeedsConfirmation, TimedOut
+from ccmux.events import DialogAnswered, PromptSent
+from tests.support.virtual_agent import on_virtual_clock
+
+
+@on_virtual_clock
+async def test_enter_that_is_lost_in_a_paste_is_repeated_and_the_text_is_not(start):
+    agent = start("deaf")
+    await agent.call("send", text="hold go")
+    assert agent.session.info.state == "thinking"
+    assert agent.log == ["hold go"]
+    assert agent.keys == b"\x1b[200~hold go\x1b[201~\r\r"
+
+
+@on_virtual_clock
+async def test_enter_is_not_pressed_on_a_dialog_that_opens_after_the_paste(start):
+    agent = start("nagging")
+    with pytest.raises(NeedsConfirmation, match="not submitted"):
+        await agent.ask("hello")
+    await agent.call("deny")
+    assert agent.log == ["Run update? No"]
+
+
+@on_virtual_clock
+async def test_timeout_says_whether_the_prompt_was_typed_and_the_turn_goes_on(start):
+    agent = start("late")
+    with pytest.raises(TimedOut, match="nothing was typed"):
+        await agent.ask("too early", timeout=3)
+    agent.let("start")
+    with pytest.raises(TimedOut, match=r"was typed, and.*ccmux result a"):
+        await agent.ask("hold go", timeout=20)
+    agent.let("go")
+    assert (await agent.call("result")).answer == "got 7: hold go"
+    assert agent.log == ["hold go"]
+
+
+@on_virtual_clock
+async def test_menu_and_unknown_screen_are_refused_with_nothing_typed(start):
+    agent = start()
+    await agent.call("send", text="/menu")
+    with pytest.raises(CcmuxError, match="covers the input box"):
+        await agent.ask("hello")
+    agent.session.type(b"\x1b")
+    await agent.call("send", text="/blank")
+    await agent.reaches("unknown")
+    with pytest.raises(CcmuxError, match="unknown"):
+        await agent.ask("hello")
+    assert b"hello" not in agent.keys
+
+
+@on_virtual_clock
+async def test_answer_is_read_from_the_history(start):
+    turn = await start(size=(80, 12)).ask("lines 40")
+    assert (turn.answer, turn.complete) == ("\n".join(f"line {n}" for n in range(40)), True)
+
+
+@on_virtual_clock
+async def test_question_is_answered_or_dismissed_and_never_approved(start):
+    agent = start()
+    await agent.call("send", text="ask")
+    await agent.reaches("awaiting_confirmation")
+    typed = agent.keys
+    with pytest.raises(CcmuxError, match="ccmux answer a") as approved:
+        await agent.call("approve")
+    with pytest.raises(CcmuxError, match=r"3 \(Red wine\)") as answered:
+        await agent.call("answer", option="blue")
+    assert (approved.type, answered.type, agent.keys) == (CcmuxError, CcmuxError, typed)
+    assert (await agent.call("answer", option=3)).option.text == "Red wine"
+    await agent.call("send", text="ask")
+    await agent.reaches("awaiting_confirmation")
+    assert (await agent.call("deny")).option is None
+    assert agent.log == ["ask", "Which one? Red wine", "ask", "Which one? dismissed"]
+
+
+@on_virtual_clock
+async def test_interrupts_are_three_seconds_apart_and_each_prompt_is_cleared_from_the_box(start):
+    agent, pressed_at = start(), []
+    for _ in range(2):
+        await agent.call("send", text="hold go")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(agent.call, "interrupt")
+            while not agent.keys.endswith(b"\x1b"):
+                await trio.sleep(0.005)
+            pressed_at.append(trio.current_time())
+        assert (agent.session.info.state, agent.draft) == ("idle", "")
+    assert pressed_at[1] - pressed_at[0] >= 3
+
+
+@on_virtual_clock
+async def test_each_prompt_and_answer_is_one_event_that_says_who_gave_it(start):
+    agent = start()
+    for _ in range(2):
+        await agent.call("send", who="task:7", text="run secret two", id="same")
+    first = (await agent.reaches("awaiting_confirmation")).confirmation
+    with pytest.raises(NeedsConfirmation):
+        await agent.call("send", text="refused")
+    with pytest.raises(CcmuxError, match="not an option"):
+        await agent.call("answer", option="refused")
+    await agent.call("approve", who="session:api")
+    second = agent.session.info.confirmation
+    await agent.call("interrupt", who="device:2")
+    sent, *answers = (event for event in agent.session.events if isinstance(event, PromptSent | DialogAnswered))
+    assert (type(sent), sent.by, sent.id, "secret" in repr(sent)) == (PromptSent, "task:7", "same", False)
+    assert [(event.by, event.confirmation_id, event.option.text) for event in answers] == [
+        ("session:api", first.id, "Yes"),
+        ("device:2", second.id, "No"),
+    ]
