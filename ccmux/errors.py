@@ -1,4 +1,4 @@
-"""Errors that a user is meant to read: one line that names the cause and the mend."""
+"""Errors that a user is meant to read: one line that names the cause and the fix."""
 
 __all__ = ["CcmuxError", "NeedsConfirmation", "NoServer", "NotFound", "SessionEnded", "TimedOut", "TurnFailed"]
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from ccmux.detect.evidence.observations import Facts, Typed
-from ccmux.formats.recording import Recorder, read_recording
+from ccmux.formats.recording import RecordingWriter, read_recording
 from ccmux_client.demo.sessions import DIALOG_OPEN_S, RECORDINGS, SIZE
 from tests.support import agents
 from tests.support.mock_api import MockApi
@@ -192,7 +192,7 @@ def trim(recording, agent, tape):
     start = next(at for at, what in recording.events if what == Typed(b"\r"))
     with gzip.GzipFile(tape, "wb", mtime=0) as file:
         file.flush = lambda *_: None  # each flush would cost compression
-        recorder = Recorder(file, *SIZE, agent, start)
+        recorder = RecordingWriter(file, *SIZE, agent, start)
         for at, what in recording.events:
             if isinstance(what, bytes):
                 recorder.output(what, max(at, start))

@@ -11,7 +11,7 @@ from ccmux.detect.dialog_ids import DialogIds
 from ccmux.detect.evidence.backoff import FailureBackoff
 from ccmux.detect.evidence.lines import at_shell_prompt, has_enter
 from ccmux.detect.evidence.observations import Facts, Foreground, HookCall, Observation, StatusLine, StatusReport, Typed
-from ccmux.detect.evidence.reading import BY_ACTIVITY, Dialog, Reading
+from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Dialog, Reading
 from ccmux.detect.identify.recognition import Recogniser, Recognition
 from ccmux.detect.identify.registry import Registry
 from ccmux.detect.identify.run import STARTING, AgentRun
@@ -284,7 +284,7 @@ class Detector:
         if own and own.source != "decay":
             return own
         guess = self._heuristics.evidence(now)[0]
-        if guess.confidence > BY_ACTIVITY:
+        if guess.confidence > ACTIVITY_CONFIDENCE:
             return guess
         if own:
             return own

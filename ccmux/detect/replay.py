@@ -17,7 +17,7 @@ class RecordedResize(Struct, frozen=True):
     rows: int
 
 
-Happening = tuple[float, bytes | RecordedResize | Observation]
+RecordedEvent = tuple[float, bytes | RecordedResize | Observation]
 """A time, and the program's output or something else that happened then."""
 
 
@@ -27,7 +27,7 @@ def advance(scheduler: FrameScheduler, until: float) -> None:
         scheduler.wake(deadline)
 
 
-def replay(scheduler: FrameScheduler, happenings: Iterable[Happening]) -> Iterator[SessionEvent]:
+def replay(scheduler: FrameScheduler, happenings: Iterable[RecordedEvent]) -> Iterator[SessionEvent]:
     now = 0.0
     for now, what in happenings:
         advance(scheduler, now)

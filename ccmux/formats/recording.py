@@ -16,7 +16,7 @@ from ccmux.base.text import one_line
 from ccmux.config.userfiles import decode_text
 from ccmux.config.values import BadValue
 from ccmux.detect.evidence.observations import Facts, FileEntry, Foreground, HookCall, Observation, Typed
-from ccmux.detect.replay import Happening, RecordedResize
+from ccmux.detect.replay import RecordedEvent, RecordedResize
 from ccmux.errors import CcmuxError
 
 _MARKER_PREFIX = "ccmux:"
@@ -28,7 +28,7 @@ class Recording(Struct, frozen=True):
     cols: int
     rows: int
     agent: str | None
-    events: list[Happening]
+    events: list[RecordedEvent]
     warning: str | None = None
 
 
@@ -69,7 +69,7 @@ def _parse(path: str, data: bytes) -> Recording:
     if not lines:
         raise BadValue("the file is empty; make a recording with `ccmux new --record FILE`")
     header, size = _header(*lines[0])
-    events: list[Happening] = []
+    events: list[RecordedEvent] = []
     now, warning = 0.0, None
     for number, line in lines[1:]:
         try:
@@ -127,7 +127,7 @@ def _happening(code: str, body: Any) -> bytes | RecordedResize | Observation | N
     return data if code == "o" else Typed(data)
 
 
-class Recorder:
+class RecordingWriter:
     """Writes asciicast version 2 to a binary file. Each event is flushed, so a crash loses none; that may raise."""
 
     def __init__(self, file: IO[bytes], cols: int, rows: int, agent: str | None, now: float) -> None:

@@ -41,7 +41,7 @@ class _WrittenEntry(Struct, frozen=True, kw_only=True):
     needs_input: bool = False
 
 
-class Entry(Struct, frozen=True):
+class SharedStatusEntry(Struct, frozen=True):
     """`status.project` is empty if the entry names none. It holds from `at` to `until`, in Unix time."""
 
     status: ProjectStatus
@@ -49,7 +49,7 @@ class Entry(Struct, frozen=True):
     until: float
 
 
-def parse(text: str, *, written_at: float, home: str) -> tuple[list[Entry], list[BadValue]]:
+def parse(text: str, *, written_at: float, home: str) -> tuple[list[SharedStatusEntry], list[BadValue]]:
     """The good entries, and an error for each bad one. Raises `BadValue` if the whole file is unreadable."""
     entries, errors = [], []
     for index, item in enumerate(_items(userfiles.parse_json(text))):
@@ -71,7 +71,7 @@ def _items(document: Any) -> list[Any]:
     return items
 
 
-def _entry(written: _WrittenEntry, written_at: float, home: str) -> Entry:
+def _entry(written: _WrittenEntry, written_at: float, home: str) -> SharedStatusEntry:
     if (state := _STATES.get(fold(written.state))) is None:
         raise BadValue(f"state: unknown value {written.state[:40]!r}; use one of {', '.join(_STATES.values())}")
     if written.needs_input:
@@ -96,7 +96,7 @@ def _entry(written: _WrittenEntry, written_at: float, home: str) -> Entry:
         needs_input=state is State.AWAITING_CONFIRMATION,
         detail=state,
     )
-    return Entry(status, at, at + (ttl_ms or _MAX_TTL_MS) / 1000)
+    return SharedStatusEntry(status, at, at + (ttl_ms or _MAX_TTL_MS) / 1000)
 
 
 def _text(text: str, limit: int) -> str:
@@ -127,11 +127,11 @@ def _time(text: str) -> float:
     return max(0.0, moment.timestamp())
 
 
-class SharedFile:
+class SharedStatusFile:
     """The entries of the last whole version of the file, and the `problems` with the present one."""
 
     def __init__(self, paths: Paths) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[SharedStatusEntry] = []
         self.problems: list[str] = []
         self._paths = paths
         self._stamp: userfiles.Stamp = None
@@ -142,7 +142,7 @@ class SharedFile:
         """The file is broken, but so new that its writer may not have finished."""
         return not self._whole and self._stamp is not None and abs(time.time() - self._stamp[2] / 1e9) < _MAX_WRITE_S
 
-    def live(self, now: float) -> list[Entry]:
+    def live(self, now: float) -> list[SharedStatusEntry]:
         return [entry for entry in self.entries if now < entry.until]
 
     def refresh(self) -> bool:

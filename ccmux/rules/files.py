@@ -9,7 +9,7 @@ from ccmux.rules.agent import AgentRules
 from ccmux.rules.pattern import dec_hook
 from ccmux.rules.tool import ToolRules
 
-BUILT_IN = os.path.join(os.path.dirname(os.path.dirname(__file__)), "patterns")
+BUILT_IN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "patterns")
 
 
 def list_rule_files(folder: str) -> list[str]:

@@ -23,7 +23,7 @@ Conditions = dict[str, Pattern]
 StateName = Literal[
     "starting", "idle", "thinking", "coding", "tool_use", "awaiting_confirmation", "active", "error", "unknown"
 ]
-Kind = Literal["permission", "question", "plan", "trust", "other"]
+DialogKind = Literal["permission", "question", "plan", "trust", "other"]
 
 
 class RulePart(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -104,7 +104,7 @@ class Menu(RulePart, frozen=True, kw_only=True):
 
 
 class DialogRule(RulePart, frozen=True, kw_only=True):
-    kind: Kind = "other"
+    kind: DialogKind = "other"
     menus: tuple[str, ...] = ()
     question: tuple[Extract, ...] = ()
     subject: tuple[Extract, ...] = ()
@@ -159,7 +159,7 @@ class HookRules(RulePart, frozen=True, kw_only=True):
     tool_names: dict[str, str] = {}
     path_keys: tuple[str, ...] = ()
     subject_keys: tuple[str, ...] = ()
-    dialog_kinds: dict[str, Kind] = {}
+    dialog_kinds: dict[str, DialogKind] = {}
 
 
 class DrivingRules(RulePart, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from ccmux.detect.evidence.observations import Facts, Typed
-from ccmux.detect.replay import Happening
+from ccmux.detect.replay import RecordedEvent
 from ccmux.events import Usage
 from ccmux.formats.recording import read_recording
 from ccmux_client.demo.sessions import DEMO_SESSIONS, DIALOG_OPEN_S, RECORDINGS, TRANSCRIPT_FOLDERS, DemoSession
@@ -50,7 +50,7 @@ _INPUT = re.compile(
 )
 
 
-def _load_recording(session: DemoSession, name: str) -> tuple[list[Happening], list[Happening]]:
+def _load_recording(session: DemoSession, name: str) -> tuple[list[RecordedEvent], list[RecordedEvent]]:
     """What came before the answer and, with that as the new zero, what came after."""
     events = read_recording(f"{RECORDINGS}/{session.recording}.{name}.cast.gz").events
     cut = next((index for index, (_, what) in enumerate(events) if isinstance(what, Typed)), len(events))
@@ -73,7 +73,7 @@ def _wait(until: float) -> None:
         pass
 
 
-def _play(events: list[Happening], transcript: DemoTranscript | None) -> None:
+def _play(events: list[RecordedEvent], transcript: DemoTranscript | None) -> None:
     start = time.monotonic()
     for at, what in events:
         _wait(start + at)

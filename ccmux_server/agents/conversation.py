@@ -17,7 +17,7 @@ from ccmux.detect.identify.registry import Registry
 from ccmux.events import Usage
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.profile import SESSION_ID, AgentProfile, Conversation, inspect
-from ccmux_server.agents.common.turns import Turns
+from ccmux_server.agents.common.turns import TurnHistory
 from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.agents.launch import launch_rules
 from ccmux_server.system.processes import descends_from, describe
@@ -39,7 +39,7 @@ class ConversationWatch:
     def __init__(self, prices: Prices, registry: Registry, saved: Conversation | None = None) -> None:
         self.prices = prices
         self.registry = registry
-        self.turns = Turns()
+        self.turns = TurnHistory()
         self.snapshot = ConversationSnapshot(saved, ConversationUsage())
         """Take this once where a conversation and its usage must belong together."""
         self.behind = False

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ccmux.base.text import one_line
-from ccmux.detect.evidence.reading import BY_ACTIVITY
+from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE
 from ccmux.detect.identify.registry import Registry
 from ccmux.events import Alert, Event, SessionEvent, SessionExited, SessionRemoved, SessionStarted, StateChanged
 from ccmux.states import State
@@ -35,7 +35,9 @@ class AlertState:
         previous, in_turn, dialog = self.state, self.in_turn, self.dialog
         self.state, self.dialog = event.state, event.confirmation.id if event.confirmation else None
         # Mere output is no turn: it may be the echo of a draft.
-        self.in_turn = event.state.busy and event.agent is not None and (in_turn or event.confidence > BY_ACTIVITY)
+        self.in_turn = (
+            event.state.busy and event.agent is not None and (in_turn or event.confidence > ACTIVITY_CONFIDENCE)
+        )
         if event.state is State.AWAITING_CONFIRMATION:
             another = dialog is not None and self.dialog not in (None, dialog)
             return "needs_input" if another or previous is not event.state else None
@@ -70,7 +72,7 @@ class Alerts:
         """Raises no alert for the states that sessions are in at the start: the last server did."""
         for info in self._sessions.infos():
             dialog = info.confirmation.id if info.confirmation else None
-            in_turn = info.state.busy and info.agent is not None and info.confidence > BY_ACTIVITY
+            in_turn = info.state.busy and info.agent is not None and info.confidence > ACTIVITY_CONFIDENCE
             self._states.setdefault(info.uid, AlertState(info.state, in_turn, dialog))
 
     def handle_event(self, event: Event) -> None:

@@ -134,7 +134,7 @@ class ClientConnection:
         await self.send(Failure(code=error.code, message=one_line(str(error))))
 
     def push_notice(self, text: str) -> None:
-        if self.backlog < limits.CLIENT_BACKLOG:
+        if self.backlog < limits.CLIENT_BACKLOG_BYTES:
             self.push(Notice(text=text))
 
     async def drained(self) -> None:

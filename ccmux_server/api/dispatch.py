@@ -39,8 +39,8 @@ def handles(kind: type[Message], *, stored: bool = False) -> Callable[[Handler],
 
 async def serve(state: ServerState, connection: socket.socket, refusal: str | None = None) -> None:
     client = ClientConnection(connection, _KINDS)
-    if len(CLIENTS) >= limits.CLIENTS:
-        refusal = refusal or f"the server has its limit of {limits.CLIENTS} clients; close some"
+    if len(CLIENTS) >= limits.MAX_CLIENTS:
+        refusal = refusal or f"the server has its limit of {limits.MAX_CLIENTS} clients; close some"
     with connection:
         if refusal:
             with trio.move_on_after(1):

@@ -10,7 +10,7 @@ from ccmux.errors import CcmuxError
 from ccmux.events import PromptSent
 from ccmux.states import State
 from ccmux.wire.messages.driving import Send, Turn, is_command
-from ccmux_server.agents.common.turns import Mark, prompt_key
+from ccmux_server.agents.common.turns import PromptMark, prompt_key
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.dialogs import answer_dialog, keys_known, refusal
 from ccmux_server.driving.prompts import (
@@ -94,7 +94,7 @@ class Driver:
             return latest
         if newest is None:
             raise CcmuxError(f"no turn of session {control.name} is known; `ccmux send` begins one")
-        mark = Mark(newest.at, prompt_key(newest.prompt or ""))
+        mark = PromptMark(newest.at, prompt_key(newest.prompt or ""))
         return self._begin(control, Delivery(Receipt(id=None, pid=self.pid, mark=mark, stage="taken")))
 
     def save_receipts(self, control: SessionControl) -> None:

@@ -19,7 +19,7 @@ from ccmux.states import State
 from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
 from ccmux.wire.messages.driving import NOT_TYPED, PROMPT_BYTES, TOO_LONG, Turn, is_command
-from ccmux_server.agents.common.turns import Mark, prompt_key
+from ccmux_server.agents.common.turns import PromptMark, prompt_key
 from ccmux_server.driving.control import SessionControl, Stopwatch
 
 # Enter would accept a completion of such a last word, or make a new line of the backslash.
@@ -48,7 +48,7 @@ class Receipt(Struct, kw_only=True):
 
     id: str | None
     pid: int
-    mark: Mark
+    mark: PromptMark
     stage: Literal["pasted", "entered", "taken"] = "pasted"
     command: bool = False
     """Whether it is a slash command, which may begin no turn."""

@@ -4,7 +4,7 @@ import time
 
 from ccmux.base.text import one_line, to_wire
 from ccmux.detect.evidence.lines import at_prompt
-from ccmux.detect.evidence.reading import SAYS_SO
+from ccmux.detect.evidence.reading import SELF_REPORT_CONFIDENCE
 from ccmux.errors import CcmuxError, TurnFailed
 from ccmux.events import Usage
 from ccmux.rules.pattern import PatternTimeout
@@ -65,7 +65,7 @@ def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, rec
         return _LONGEST_REST_S if worked and recorded else _MEDIUM_REST_S
     if control.keeps_transcript and not receipt.prompt_line:
         return _LONGEST_REST_S if control.conversation_usage[0] else _LONG_REST_S
-    if control.rules or control.state is State.ERROR or control.reading.confidence >= SAYS_SO:
+    if control.rules or control.state is State.ERROR or control.reading.confidence >= SELF_REPORT_CONFIDENCE:
         return _SHORT_REST_S if worked else _MEDIUM_REST_S
     frame = control.frame()
     if receipt.prompt_line and frame.before_cursor.endswith(receipt.prompt_line):

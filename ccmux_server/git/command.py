@@ -35,9 +35,9 @@ class Git:
             yield
 
     async def run(self, *arguments: str, index: str | None = None) -> str:
-        code, output, complaint = await self._run(arguments, index)
+        code, output, stderr = await self._run(arguments, index)
         if code:
-            lines = [line for line in complaint.splitlines() if line.strip()] or [f"exit {code}"]
+            lines = [line for line in stderr.splitlines() if line.strip()] or [f"exit {code}"]
             cause = next((line for line in lines if line.startswith(("fatal", "error"))), lines[-1])
             raise CcmuxError(f"git {arguments[0]} failed in {one_line(self.folder)}: {one_line(cause)}")
         return output
@@ -49,14 +49,14 @@ class Git:
 
     async def _run(self, arguments: tuple[str, ...], index: str | None) -> tuple[int, str, str]:
         # Files, since a hook may leave a background job that would hold a pipe open.
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as error_file:
             try:
                 with trio.fail_after(_TIMEOUT_S):
                     done = await trio.run_process(
                         ["git", "-C", self.folder, *arguments],
                         env=self._env | ({"GIT_INDEX_FILE": index} if index else {}),
                         stdout=output,
-                        stderr=complaints,
+                        stderr=error_file,
                         check=False,
                         start_new_session=True,
                         deliver_cancel=_end_group,
@@ -66,8 +66,8 @@ class Git:
             except trio.TooSlowError:
                 raise CcmuxError(f"git {arguments[0]} did not finish in {_TIMEOUT_S} s") from None
             output.seek(0)
-            complaints.seek(0)
-            return done.returncode, os.fsdecode(output.read()), complaints.read().decode(errors="replace")
+            error_file.seek(0)
+            return done.returncode, os.fsdecode(output.read()), error_file.read().decode(errors="replace")
 
 
 async def _end_group(process: trio.Process) -> None:

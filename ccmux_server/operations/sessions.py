@@ -26,7 +26,7 @@ async def press_keys(state: ServerState, name: str, keys: Sequence[str], *, lite
     await session.wait_until_restored()
     program = session.running_program()
     data = encode_keys([from_wire(key) for key in keys], session.terminal.modes, literal=literal)
-    if len(program.pty.unwritten) + len(data) > limits.INPUT_BACKLOG:
+    if len(program.pty.unwritten) + len(data) > limits.INPUT_BACKLOG_BYTES:
         raise CcmuxError(f"session {session.name} is not reading its input; nothing more was typed")
     program.type(data)
 

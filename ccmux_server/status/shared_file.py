@@ -5,7 +5,7 @@ import time
 from ccmux.base.paths import Paths
 from ccmux.detect.evidence.observations import FileEntry
 from ccmux.formats.projects import rank
-from ccmux.formats.shared_status import Entry, SharedFile
+from ccmux.formats.shared_status import SharedStatusEntry, SharedStatusFile
 from ccmux.states import State
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.running.program import Program
@@ -15,13 +15,13 @@ from ccmux_server.system.health import Problems
 
 class SharedStatusReader:
     def __init__(self, paths: Paths, sessions: SessionRegistry, problems: Problems) -> None:
-        self.unmatched: list[Entry] = []
+        self.unmatched: list[SharedStatusEntry] = []
         """The live entries that name no running session, and count for their projects alone."""
         self.next_expiry: float | None = None
         self._problems = problems
         self._sessions = sessions
-        self._file = SharedFile(paths)
-        self._given: dict[Program, Entry | None] = {}
+        self._file = SharedStatusFile(paths)
+        self._given: dict[Program, SharedStatusEntry | None] = {}
         self._problems_unreported = False
         self._rebuilding = False
 
@@ -38,7 +38,7 @@ class SharedStatusReader:
         live = sorted(self._file.live(now), key=lambda entry: rank(entry.status))
         self.next_expiry = min((entry.until for entry in live), default=None)
         by_pane = {entry.status.pane_id: entry for entry in live}
-        given: dict[Program, Entry | None] = {}
+        given: dict[Program, SharedStatusEntry | None] = {}
         matched: set[str | None] = set()
         self._rebuilding = False
         for session in self._sessions:
@@ -55,11 +55,11 @@ class SharedStatusReader:
         self._given = given
         self.unmatched = [entry for entry in live if entry.status.pane_id not in matched and entry.status.project]
 
-    def entry_of(self, program: Program | None) -> Entry | None:
+    def entry_of(self, program: Program | None) -> SharedStatusEntry | None:
         return self._given.get(program) if program else None
 
 
-def _observation(entry: Entry | None, now: float) -> FileEntry:
+def _observation(entry: SharedStatusEntry | None, now: float) -> FileEntry:
     """With no entry, an observation that has already expired, which ends the previous one."""
     if entry is None:
         return FileEntry(tool=None, state=State.IDLE, description="", until=time.monotonic())

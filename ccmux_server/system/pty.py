@@ -28,7 +28,7 @@ class Pty:
 
     @property
     def full(self) -> bool:
-        return len(self.unwritten) >= limits.INPUT_BACKLOG
+        return len(self.unwritten) >= limits.INPUT_BACKLOG_BYTES
 
     def write(self, data: bytes) -> None:
         """Never blocks. The caller must check `full`."""

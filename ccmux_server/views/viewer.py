@@ -123,7 +123,7 @@ class AttachedViewer(Viewer):
         self._title: str | None = None
         self._passing_through = False
         self._crop: Crop | None = None
-        self._max_backlog = limits.CLIENT_BACKLOG
+        self._max_backlog = limits.CLIENT_BACKLOG_BYTES
 
     def show(self, result: FeedResult) -> None:
         if self._passing_through and not result.repaint:
@@ -135,7 +135,7 @@ class AttachedViewer(Viewer):
             return
         if not self._crop and not result.repaint:
             COUNTERS.dropped_output += len(result.passthrough)
-        if result.effects and self._client.backlog < limits.CLIENT_BACKLOG:
+        if result.effects and self._client.backlog < limits.CLIENT_BACKLOG_BYTES:
             self._client.push(Output(data=result.effects))
         self._passing_through = False
         self.wake()
@@ -145,7 +145,7 @@ class AttachedViewer(Viewer):
         self.wake()
 
     def show_title(self) -> None:
-        if self._title != self._terminal.title and self._client.backlog < limits.CLIENT_BACKLOG:
+        if self._title != self._terminal.title and self._client.backlog < limits.CLIENT_BACKLOG_BYTES:
             self._title = self._terminal.title
             self._client.push(Title(text=self._title))
 
@@ -159,7 +159,7 @@ class AttachedViewer(Viewer):
         elif not self._passing_through:
             self._client.push(Output(data=terminal.repaint(history=self._history), fresh=True))
             self._passing_through = True
-            self._max_backlog = self._client.backlog + limits.CLIENT_BACKLOG
+            self._max_backlog = self._client.backlog + limits.CLIENT_BACKLOG_BYTES
         self._history = 0
         self.show_title()
         return _PAINT_INTERVAL_S

@@ -9,9 +9,9 @@ from ccmux.events import Option
 from ccmux.states import State
 
 # The confidence of each source. That of a rule file is the file's own to set.
-SAYS_SO = 0.99
+SELF_REPORT_CONFIDENCE = 0.99
 HEURISTIC_CONFIDENCE = 0.6
-BY_ACTIVITY = 0.4
+ACTIVITY_CONFIDENCE = 0.4
 
 
 class Dialog(Struct, frozen=True, kw_only=True):
@@ -70,4 +70,4 @@ class Tracker(Protocol):
 def decayed(reading: Reading) -> Reading:
     """The idle reading that replaces one whose time has run out."""
     why = f"nothing refreshed {reading.state} from {reading.source}"
-    return Reading(state=State.IDLE, confidence=BY_ACTIVITY, source="decay", why=why)
+    return Reading(state=State.IDLE, confidence=ACTIVITY_CONFIDENCE, source="decay", why=why)

@@ -11,29 +11,29 @@ from ccmux.base.paths import Paths
 from ccmux.base.text import one_line
 from ccmux.config import userfiles
 from ccmux.detect.identify.plugins import load_analyzers
-from ccmux.detect.identify.registry import AgentKind, Kind, Registry, ToolKind
+from ccmux.detect.identify.registry import AgentKind, ProgramKind, Registry, ToolKind
 from ccmux.errors import CcmuxError
 from ccmux.rules.agent import AgentRules
-from ccmux.rules.files import BUILT_IN, list_rule_files, read_rule_file
+from ccmux.rules.files import BUILT_IN_FOLDER, list_rule_files, read_rule_file
 
 
-class Loaded(Struct, frozen=True):
+class LoadedRules(Struct, frozen=True):
     """A file or an entry point. A broken file that was once good has both a `kind` and a `problem`."""
 
     origin: str
-    kind: Kind | None
+    kind: ProgramKind | None
     problem: str | None = None
     stamp: userfiles.Stamp = None
 
 
-def read_rules(path: str) -> Kind:
+def read_rules(path: str) -> ProgramKind:
     rules = read_rule_file(path)
     return AgentKind(rules) if isinstance(rules, AgentRules) else ToolKind(**asdict(rules))
 
 
 @functools.cache
-def _built_in() -> tuple[Loaded, ...]:
-    return tuple(_load(path, None) for path in list_rule_files(BUILT_IN))
+def _built_in() -> tuple[LoadedRules, ...]:
+    return tuple(_load(path, None) for path in list_rule_files(BUILT_IN_FOLDER))
 
 
 def built_in_registry() -> Registry:
@@ -43,14 +43,14 @@ def built_in_registry() -> Registry:
     return Registry(loaded.kind for loaded in _built_in() if loaded.kind)
 
 
-def _load(path: str, last: Loaded | None) -> Loaded:
+def _load(path: str, last: LoadedRules | None) -> LoadedRules:
     stamp = userfiles.stamp(path)
     if last and last.stamp == stamp:
         return last
     try:
-        return Loaded(path, read_rules(path), None, stamp)
+        return LoadedRules(path, read_rules(path), None, stamp)
     except CcmuxError as error:
-        return Loaded(path, last.kind if last else None, str(error), stamp)
+        return LoadedRules(path, last.kind if last else None, str(error), stamp)
 
 
 class RuleFiles:
@@ -58,8 +58,8 @@ class RuleFiles:
 
     def __init__(self, paths: Paths) -> None:
         self._folders = paths.rules
-        self._fixed = [*_built_in(), *(Loaded(*found) for found in load_analyzers())]
-        self.loaded: list[Loaded] = []
+        self._fixed = [*_built_in(), *(LoadedRules(*found) for found in load_analyzers())]
+        self.loaded: list[LoadedRules] = []
         self.registry = Registry()
         self.problems: list[str] = []
         self.refresh()
@@ -77,17 +77,17 @@ class RuleFiles:
         return True
 
 
-def _read_folder(folder: str, last: dict[str, Loaded]) -> list[Loaded]:
+def _read_folder(folder: str, last: dict[str, LoadedRules]) -> list[LoadedRules]:
     try:
         return [_load(path, last.get(path)) for path in list_rule_files(folder)]
     except FileNotFoundError:
         return []
     except OSError as error:
         kept = [loaded for path, loaded in last.items() if os.path.dirname(path) == folder]
-        return [*kept, Loaded(folder, None, one_line(f"{folder}: cannot read the folder: {error.strerror}"))]
+        return [*kept, LoadedRules(folder, None, one_line(f"{folder}: cannot read the folder: {error.strerror}"))]
 
 
-def _duplicate_names(files: list[Loaded]) -> Iterator[str]:
+def _duplicate_names(files: list[LoadedRules]) -> Iterator[str]:
     """A file may override one in another folder, but two of one name in one folder is a mistake."""
     first: dict[tuple[str, str], str] = {}
     for loaded in files:

@@ -11,7 +11,7 @@ from ccmux.detect.evidence.backoff import FailureBackoff
 from ccmux.detect.evidence.commands import Command, command_of
 from ccmux.detect.evidence.lines import OldLines, at_shell_prompt
 from ccmux.detect.evidence.observations import Foreground
-from ccmux.detect.identify.registry import Kind, Registry
+from ccmux.detect.identify.registry import ProgramKind, Registry
 from ccmux.terminal.frame import Frame
 
 _SHELL_PROMPT_HOLD_S = 0.4
@@ -133,7 +133,7 @@ class Recogniser:
                 hidden.add(command.process.pid)
         return None
 
-    def _launcher_chain(self, kind: Kind, outer: Command, now: float) -> tuple[int, ...]:
+    def _launcher_chain(self, kind: ProgramKind, outer: Command, now: float) -> tuple[int, ...]:
         pids, below = [outer.process.pid], {outer.process.pid}
         for command in self.commands:
             if command.process.parent not in below:
@@ -147,10 +147,10 @@ class Recogniser:
                 pids.append(command.process.pid)
         return tuple(pids)
 
-    def _runs_as(self, kind: Kind, command: Command, now: float) -> bool:
+    def _runs_as(self, kind: ProgramKind, command: Command, now: float) -> bool:
         return bool(self._backoff.attempt(kind.name, now, kind.runs_as, command))
 
-    def _may_show(self, kind: Kind | None) -> bool:
+    def _may_show(self, kind: ProgramKind | None) -> bool:
         if kind is None or not self.commands:
             return kind is not None
         if self.commands[0].is_viewer and (kind.exhaustive or len(self.commands[0].arguments) > 0):
@@ -178,7 +178,7 @@ class Recogniser:
         self._searches += 1
         return True
 
-    def _shows(self, kind: Kind, frame: Frame, now: float) -> bool:
+    def _shows(self, kind: ProgramKind, frame: Frame, now: float) -> bool:
         processes = [command.process for command in self.commands]
         return bool(self._backoff.attempt(kind.name, now, kind.shows, frame, processes))
 

@@ -1,4 +1,4 @@
-"""The programs that can be recognised: each agent, tool or plug-in is a `Kind`, and the `Registry` has them all."""
+"""The programs that can be recognised: each agent, tool or plug-in is a `ProgramKind`, and the `Registry` has them all."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
@@ -17,7 +17,7 @@ from ccmux.rules.tool import ToolRules
 from ccmux.terminal.frame import Frame
 
 
-class Kind(Protocol):
+class ProgramKind(Protocol):
     """An agent's rules, a tool's rules or an analyzer."""
 
     @property
@@ -85,18 +85,18 @@ class ToolKind(ToolRules, frozen=True, kw_only=True):
 class Registry:
     """A later kind replaces an earlier one of its name, and is asked first."""
 
-    def __init__(self, kinds: Iterable[Kind] = ()) -> None:
-        self._kinds: dict[str, Kind] = {}
+    def __init__(self, kinds: Iterable[ProgramKind] = ()) -> None:
+        self._kinds: dict[str, ProgramKind] = {}
         for kind in reversed(list(kinds)):
             self._kinds.setdefault(kind.name.casefold(), kind)
 
-    def __iter__(self) -> Iterator[Kind]:
+    def __iter__(self) -> Iterator[ProgramKind]:
         return iter(self._kinds.values())
 
-    def get(self, name: str) -> Kind | None:
+    def get(self, name: str) -> ProgramKind | None:
         return self._kinds.get(name.casefold())
 
-    def require(self, name: str) -> Kind:
+    def require(self, name: str) -> ProgramKind:
         if (kind := self.get(name)) is None:
             known = ", ".join(sorted(kind.name for kind in self))
             raise CcmuxError(f"no rules for an agent named {name!r}; use one of {known}, or add a rule file")

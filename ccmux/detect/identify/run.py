@@ -7,9 +7,9 @@ from msgspec.structs import asdict, replace
 
 from ccmux.detect.evidence.backoff import FailureBackoff
 from ccmux.detect.evidence.observations import Facts, Observation
-from ccmux.detect.evidence.reading import BY_ACTIVITY, Reading, Tracker
+from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Reading, Tracker
 from ccmux.detect.identify.recognition import Recognition
-from ccmux.detect.identify.registry import Kind
+from ccmux.detect.identify.registry import ProgramKind
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
@@ -48,7 +48,7 @@ _MAX_UNMATCHED_S = 1.5
 class AgentRun:
     """Calls the program's tracker, and carries on if a bad rule file or plug-in makes that raise."""
 
-    def __init__(self, kind: Kind, recognition: Recognition, backoff: FailureBackoff, now: float) -> None:
+    def __init__(self, kind: ProgramKind, recognition: Recognition, backoff: FailureBackoff, now: float) -> None:
         self.kind = kind
         self.recognition = recognition
         self._backoff = backoff
@@ -83,7 +83,7 @@ class AgentRun:
         if now < self._unknown_at:
             return replace(self._last, draft=None, dialog=None)
         why = self._backoff.reason(self.kind.name, now) or f"no rule of {self.kind.name} matches the screen"
-        return Reading(state=State.UNKNOWN, confidence=BY_ACTIVITY, source="decay", why=why)
+        return Reading(state=State.UNKNOWN, confidence=ACTIVITY_CONFIDENCE, source="decay", why=why)
 
     def evidence(self, now: float) -> list[Reading]:
         return (self._tracker and self._backoff.attempt(self.kind.name, now, self._tracker.evidence, now)) or []

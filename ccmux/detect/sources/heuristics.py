@@ -10,7 +10,7 @@ from math import inf
 
 from ccmux.detect.evidence.commands import Command
 from ccmux.detect.evidence.lines import Echo, at_prompt, has_enter
-from ccmux.detect.evidence.reading import BY_ACTIVITY, HEURISTIC_CONFIDENCE, Reading, decayed
+from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, HEURISTIC_CONFIDENCE, Reading, decayed
 from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
@@ -110,14 +110,14 @@ class Heuristics:
             return Reading(
                 state=State.ACTIVE,
                 description=self._program,
-                confidence=BY_ACTIVITY,
+                confidence=ACTIVITY_CONFIDENCE,
                 source="activity",
                 why="the program prints",
                 until=self._output_until,
             )
         if max(self._spinner_until, self._printed_until) > self.output_at:
             return decayed(_guess(State.ACTIVE, "", "", None))
-        return Reading(state=State.IDLE, confidence=BY_ACTIVITY, source="activity", why="the program is quiet")
+        return Reading(state=State.IDLE, confidence=ACTIVITY_CONFIDENCE, source="activity", why="the program is quiet")
 
 
 def _guess(state: State, description: str, why: str, until: float | None) -> Reading:

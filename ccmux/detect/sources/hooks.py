@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ccmux.base.text import to_wire
 from ccmux.detect.evidence.observations import HookCall, Observation
-from ccmux.detect.evidence.reading import SAYS_SO, Dialog, Reading
+from ccmux.detect.evidence.reading import SELF_REPORT_CONFIDENCE, Dialog, Reading
 from ccmux.detect.screen_rules.matching import short_description
 from ccmux.detect.sources.agent_tracker import AgentTracker, confirmed_by, same_kind
 from ccmux.rules.agent import AgentRules
@@ -119,7 +119,7 @@ def _reading(event: str, payload: dict[str, Any], rules: HookRules) -> Reading |
     return Reading(
         state=state,
         description=short_description(description[:_MAX_SUBJECT_CHARS]),
-        confidence=SAYS_SO,
+        confidence=SELF_REPORT_CONFIDENCE,
         source="hook",
         why=f"hook {event}",
         dialog=dialog,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import FileEntry, Observation, StatusLine, StatusReport, Typed
-from ccmux.detect.evidence.reading import SAYS_SO, Dialog, Reading, decayed
+from ccmux.detect.evidence.reading import SELF_REPORT_CONFIDENCE, Dialog, Reading, decayed
 from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 from ccmux.terminal.parse.status_lines import KEYWORD
@@ -38,7 +38,7 @@ def status_reading(payload: str) -> Reading | None:
     return Reading(
         state=state,
         description=one_line(message, _MAX_MESSAGE_CHARS),
-        confidence=SAYS_SO,
+        confidence=SELF_REPORT_CONFIDENCE,
         source="status",
         why=f"OSC 7501 says {pairs['state']}",
         dialog=dialog,
@@ -115,7 +115,7 @@ class SelfReports(Struct):
         return Reading(
             state=entry.state,
             description=entry.description,
-            confidence=SAYS_SO,
+            confidence=SELF_REPORT_CONFIDENCE,
             source="file",
             why="an entry in the shared status file",
             until=entry.until,
@@ -129,7 +129,7 @@ def _line_reading(text: str, now: float) -> Reading | None:
     return Reading(
         state=state,
         description=description.strip(),
-        confidence=SAYS_SO,
+        confidence=SELF_REPORT_CONFIDENCE,
         source="status",
         why=f"a {KEYWORD} line",
         until=None if state is State.AWAITING_CONFIRMATION else now + STATUS_TTL_S,

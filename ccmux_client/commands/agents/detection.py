@@ -72,13 +72,13 @@ def check(files: tuple[str, ...]) -> None:
 def list_rules() -> None:
     """List the agents and tools that have rules, and where each comes from."""
     from ccmux.detect.identify.loading import RuleFiles
-    from ccmux.rules.files import BUILT_IN
+    from ccmux.rules.files import BUILT_IN_FOLDER
 
     found = RuleFiles(Paths())
     rows = [("NAME", "FROM")]
     for loaded in found.loaded:
         if loaded.kind:
-            origin = "built in" if loaded.origin.startswith(BUILT_IN) else one_line(loaded.origin)
+            origin = "built in" if loaded.origin.startswith(BUILT_IN_FOLDER) else one_line(loaded.origin)
             hidden = found.registry.get(loaded.kind.name) is not loaded.kind
             rows.append((loaded.kind.name, origin + (" (overridden)" if hidden else "")))
     width = max(len(name) for name, _ in rows)

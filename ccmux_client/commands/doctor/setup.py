@@ -12,7 +12,7 @@ from ccmux.base.paths import Paths
 from ccmux.config.settings import Config, ConfigFile
 from ccmux.detect.identify.loading import RuleFiles
 from ccmux.errors import CcmuxError
-from ccmux.formats.shared_status import SharedFile
+from ccmux.formats.shared_status import SharedStatusFile
 from ccmux.terminal.terminal import Terminal
 from ccmux_client.attach.prefix import parse_prefix
 from ccmux_client.commands.doctor.finding import Finding, fault, note, ok
@@ -68,7 +68,7 @@ def check_rules(rules: RuleFiles) -> list[Finding]:
 
 
 def check_shared_file(paths: Paths) -> list[Finding]:
-    shared = SharedFile(paths)
+    shared = SharedStatusFile(paths)
     fine = f"{paths.shared_status}" if shared.refresh() else "none, and none is needed"
     return [fault("shared status", line) for line in shared.problems] or [ok("shared status", fine)]
 

@@ -18,9 +18,9 @@ def _without_server(paths: Paths, path: str | None) -> Projects:
     if not os.path.exists(paths.shared_status):
         return Projects(pid=None, projects={})
     from ccmux.formats.projects import by_project, project_of
-    from ccmux.formats.shared_status import SharedFile
+    from ccmux.formats.shared_status import SharedStatusFile
 
-    shared = SharedFile(paths)
+    shared = SharedStatusFile(paths)
     shared.refresh()
     wanted = None if path is None else project_of(path)
     statuses = (entry.status for entry in shared.live(time.time()))

@@ -10,7 +10,7 @@ from ccmux_server.agents.claude.process_files import ProcessFiles, find_transcri
 from ccmux_server.agents.claude.transcript import ClaudeTranscript
 from ccmux_server.agents.common.files import Throttle
 from ccmux_server.agents.common.profile import SESSION_ID, AgentProcess, AgentProfile
-from ccmux_server.agents.common.turns import Outcome, RecordedTurn, Turns
+from ccmux_server.agents.common.turns import Outcome, RecordedTurn, TurnHistory
 from ccmux_server.hook import PID_KEY
 from ccmux_server.system import processes
 
@@ -27,7 +27,7 @@ def _text(payload: dict[str, Any], key: str) -> str:
 class ClaudeProfile(AgentProfile):
     keeps_transcript = True
 
-    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+    def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)
         self._reader: ClaudeTranscript | None = None
         self._model_at = 0.0

@@ -11,7 +11,7 @@ from msgspec import Raw
 from ccmux.events import Usage
 from ccmux_server.agents.claude.lines import ToolResult, TranscriptLine, TranscriptMessage
 from ccmux_server.agents.common.files import Tail, Throttle, decode, names_in, read_part, status, unix_time
-from ccmux_server.agents.common.turns import RecordedTurn, Turns
+from ccmux_server.agents.common.turns import RecordedTurn, TurnHistory
 from ccmux_server.agents.common.usage import ConversationUsage
 
 _SUBAGENT_ACTIVE_S = 60
@@ -27,7 +27,7 @@ def _tagged(tag: str, text: str) -> str | None:
 
 
 class ClaudeTranscript:
-    def __init__(self, path: str, turns: Turns) -> None:
+    def __init__(self, path: str, turns: TurnHistory) -> None:
         self.usage = ConversationUsage()
         self.behind = False
         self.model: tuple[float, str] | None = None

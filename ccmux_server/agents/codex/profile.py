@@ -19,7 +19,7 @@ from ccmux_server.agents.codex.rollout import Rollout, Thread, thread_of
 from ccmux_server.agents.common.arguments import has_one_shot_subcommand, positionals, value_of
 from ccmux_server.agents.common.files import READ_BUDGET_BYTES, Tail, Throttle, decode, names_in, status
 from ccmux_server.agents.common.profile import AgentProcess, AgentProfile, inspect
-from ccmux_server.agents.common.turns import Turns, prompt_key
+from ccmux_server.agents.common.turns import TurnHistory, prompt_key
 from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.system import processes
 
@@ -42,7 +42,7 @@ _PROMPT = msgspec.json.Decoder(_HistoryLine)
 class CodexProfile(AgentProfile):
     keeps_transcript = True
 
-    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+    def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)
         self._rollouts: list[Rollout] = []
         self._history: Tail | None = None
@@ -138,7 +138,7 @@ class CodexProfile(AgentProfile):
                 if name >= began and path not in known and _ROLLOUT.fullmatch(path):
                     thread = self._thread(path)
                     if thread and thread.session_id == self.session_id != thread.id:
-                        self._rollouts.append(Rollout(path, thread.id, self.usage, Turns()))
+                        self._rollouts.append(Rollout(path, thread.id, self.usage, TurnHistory()))
 
 
 def _home(process: AgentProcess) -> str:

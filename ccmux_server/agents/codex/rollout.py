@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ccmux.events import Usage
 from ccmux_server.agents.common.files import Tail, decode, read_part, unix_time
-from ccmux_server.agents.common.turns import RecordedTurn, Turns
+from ccmux_server.agents.common.turns import RecordedTurn, TurnHistory
 from ccmux_server.agents.common.usage import ConversationUsage, MessageUsage, Tokens
 
 
@@ -90,7 +90,7 @@ def thread_of(path: str) -> Thread | None:
 
 
 class Rollout:
-    def __init__(self, path: str, thread_id: str, usage: ConversationUsage, turns: Turns) -> None:
+    def __init__(self, path: str, thread_id: str, usage: ConversationUsage, turns: TurnHistory) -> None:
         self.tail = Tail(path)
         self.model: tuple[float, str] | None = None
         self._thread_id = thread_id

@@ -13,7 +13,7 @@ from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.arguments import split_program
 from ccmux_server.agents.common.files import Throttle
 from ccmux_server.agents.common.profile import SESSION_ID, AgentProcess, AgentProfile
-from ccmux_server.agents.common.turns import Turns
+from ccmux_server.agents.common.turns import TurnHistory
 from ccmux_server.system import processes
 
 _MAX_CHANGE_AGE_S = 3
@@ -26,7 +26,7 @@ class StoredConversation(NamedTuple):
 
 
 class FolderProfile(AgentProfile, ABC):
-    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+    def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)
         self._searches = Throttle(0.5)
         self._ambiguous_ids: set[str] = set()

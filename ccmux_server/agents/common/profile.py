@@ -10,7 +10,7 @@ from msgspec import Struct
 from ccmux.base.text import from_wire, to_wire
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.arguments import Argument, split_program
-from ccmux_server.agents.common.turns import Turns
+from ccmux_server.agents.common.turns import TurnHistory
 from ccmux_server.agents.common.usage import ConversationUsage
 
 SESSION_ID = re.compile(r"\w[\w-]{0,127}", re.ASCII)
@@ -67,7 +67,7 @@ class AgentProfile:
     keeps_transcript = False
     """Whether the profile records turns, with their ends and answers."""
 
-    def __init__(self, agent: str, rules: LaunchRules, turns: Turns) -> None:
+    def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         self.agent = agent
         self.rules = rules
         self.turns = turns

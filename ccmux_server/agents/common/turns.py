@@ -19,7 +19,7 @@ _MAX_TURNS = 16
 _PASTE_TAG = re.compile(r'\n*</?pasted_content id="[^"]*">\n?')
 
 
-class Mark(Struct, frozen=True):
+class PromptMark(Struct, frozen=True):
     """When a prompt was typed, in Unix time. Unlike a position, that stays valid when a transcript is read again."""
 
     at: float
@@ -59,23 +59,23 @@ def prompt_key(prompt: str) -> str:
     return "".join(prompt[:4000].split())[:1000]
 
 
-class Turns:
+class TurnHistory:
     """A profile changes `recorded` in the polling thread. Others read `latest`, a copy made by `publish`."""
 
     def __init__(self) -> None:
         self.recorded: deque[RecordedTurn] = deque(maxlen=_MAX_TURNS)
         self.latest: tuple[RecordedTurn, ...] = ()
-        self.expected: Mark | None = None
+        self.expected: PromptMark | None = None
 
     def publish(self) -> None:
         self.latest = tuple(replace(turn, subagents={*turn.subagents}, shells={*turn.shells}) for turn in self.recorded)
 
-    def mark(self, prompt: str) -> Mark:
+    def mark(self, prompt: str) -> PromptMark:
         # The agents' timestamps are cut to milliseconds.
-        self.expected = Mark(time.time() - 0.001, prompt_key(prompt))
+        self.expected = PromptMark(time.time() - 0.001, prompt_key(prompt))
         return self.expected
 
-    def since(self, mark: Mark) -> RecordedTurn | None:
+    def since(self, mark: PromptMark) -> RecordedTurn | None:
         """The turn of the marked prompt; failing that, of the first one after the mark, which the agent may have
         rewritten (a picture's path, say).
         """

@@ -10,7 +10,7 @@ from ccmux.base.files import open_private
 from ccmux.base.text import from_wire, one_line
 from ccmux.detect.evidence.observations import Observation
 from ccmux.errors import CcmuxError
-from ccmux.formats.recording import Recorder
+from ccmux.formats.recording import RecordingWriter
 from ccmux_server.sessions.store import HandoverState
 from ccmux_server.system.health import Problems
 
@@ -24,7 +24,7 @@ def new_file(handover: HandoverState, path: str | None) -> Iterator[None]:
     now = time.monotonic()
     try:
         with open(from_wire(path), "xb", opener=open_private) as file:
-            Recorder(file, *handover.record.size, handover.record.forced_agent, now)
+            RecordingWriter(file, *handover.record.size, handover.record.forced_agent, now)
     except OSError as error:
         raise CcmuxError(f"cannot record to {one_line(path)}: {error.strerror}; name a new file") from None
     handover.recording = path, now
@@ -51,12 +51,12 @@ class SessionRecorder:
     def __init__(self, handover: HandoverState, problems: Problems) -> None:
         self._handover = handover
         self._problems = problems
-        self._recorder: Recorder | None = None
+        self._recorder: RecordingWriter | None = None
         if handover.recording:
             path, began = handover.recording
             try:
                 file = _AfterHeader(io.FileIO(from_wire(path), "a", opener=open_private))
-                self._recorder = Recorder(file, *handover.record.size, None, began)
+                self._recorder = RecordingWriter(file, *handover.record.size, None, began)
             except OSError as error:
                 self._stop(error)
 

@@ -171,16 +171,16 @@ def test_garbage_and_oversized_requests_harm_nobody(mux):
 
 
 def test_clients_over_the_limit_are_refused(mux):
-    crowd = [mux.connect() for _ in range(limits.CLIENTS - 1)]
+    crowd = [mux.connect() for _ in range(limits.MAX_CLIENTS - 1)]
     assert f"limit of {limits.CLIENTS} clients" in mux.refusal("ls")
     crowd[0].close()
-    wait_for(lambda: mux.health().clients < limits.CLIENTS)
+    wait_for(lambda: mux.health().clients < limits.MAX_CLIENTS)
     mux.run("ls")
 
 
 @pytest.mark.slow
 def test_sessions_over_the_limit_are_refused_and_all_survive_a_crash(mux):
-    for _ in range(limits.SESSIONS):
+    for _ in range(limits.MAX_SESSIONS):
         mux.new("cat", size=(20, 4))
     assert "limit of 500 sessions" in mux.refusal("new", "-d", "cat")
     pids = [info.pid for info in mux.client.ls()]

@@ -9,7 +9,7 @@ from ccmux.detect.evidence.observations import Facts, FileEntry, HookCall, Typed
 from ccmux.detect.replay import RecordedResize
 from ccmux.errors import CcmuxError
 from ccmux.events import Usage
-from ccmux.formats.recording import Recorder, read_recording
+from ccmux.formats.recording import RecordingWriter, read_recording
 from ccmux.states import State
 from tests.support.virtual_session import CLAUDE_IDLE, chain
 
@@ -74,7 +74,7 @@ def test_a_damaged_recording_gets_one_line(read, data, message):
 
 def test_what_was_recorded_is_read_back_on_the_recordings_clock(tmp_path):
     path = tmp_path / "a.cast"
-    recorder = Recorder(path.open("wb"), 80, 24, "claude", 100.0)
+    recorder = RecordingWriter(path.open("wb"), 80, 24, "claude", 100.0)
     entry = FileEntry(tool=None, state=State.ERROR, description="", until=110)
     others = [chain(("claude", "caf\udce9")), Facts(model="m", usage=Usage(1, 2))]
     recorder.output("─".encode()[:2], 101)
@@ -98,7 +98,7 @@ def test_what_was_recorded_is_read_back_on_the_recordings_clock(tmp_path):
 
 @pytest.mark.parametrize(("program", "agent"), [("ssh box", "claude"), ("less old.txt", None)])
 def test_replay_decides_as_the_live_session_did(tmp_path, program, agent):
-    recorder = Recorder((tmp_path / "a.cast").open("wb"), 60, 24, None, 0)
+    recorder = RecordingWriter((tmp_path / "a.cast").open("wb"), 60, 24, None, 0)
     recorder.observe(chain(program), 0)
     recorder.output(CLAUDE_IDLE.replace("\n", "\r\n").encode(), 1)
     recorder.close()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ccmux.base.paths import Paths
-from ccmux.formats.shared_status import MAX_ENTRIES, SharedFile
+from ccmux.formats.shared_status import MAX_ENTRIES, SharedStatusFile
 
 AT = 1761550892.0
 ENTRY = {
@@ -23,7 +23,7 @@ CLEAN = json.dumps({"tools": [ENTRY]}, indent=1)
 @pytest.fixture
 def save(tmp_path):
     paths = Paths({"HOME": str(tmp_path)})
-    shared, path = SharedFile(paths), Path(paths.shared_status)
+    shared, path = SharedStatusFile(paths), Path(paths.shared_status)
     path.parent.mkdir()
     saves = iter(range(1, 100))
 

@@ -9,7 +9,7 @@ import pytest
 
 from ccmux.detect import State, Status
 from ccmux.detect.identify import plugins
-from ccmux.formats.recording import Recorder
+from ccmux.formats.recording import RecordingWriter
 from tests.support import ROOT
 from tests.support.virtual_session import VirtualSession, chain
 
@@ -93,7 +93,7 @@ def test_an_analyzer_that_does_not_load_is_reported(tmp_path, monkeypatch):
 def test_the_example_works_once_it_is_installed(tmp_path):
     example = ROOT / "examples/analyzer"
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path / "site", example], check=True)
-    recorder = Recorder((tmp_path / "a.cast").open("wb"), 80, 24, None, 0)
+    recorder = RecordingWriter((tmp_path / "a.cast").open("wb"), 80, 24, None, 0)
     recorder.observe(chain("python -m pytest"), 0)
     recorder.output(b"test_calc.py .F [ 50%]\r\n", 1)
     recorder.output(b"==== 1 failed, 3 passed in 9.00s ====\r\n", 10)
