@@ -1,4 +1,4 @@
-"""The programs that can be recognised: each agent, tool or plug-in is a `ProgramKind`, and the `Registry` has them all."""
+"""The agents, tools and plug-ins that can be recognised. Each is a `ProgramKind`, and the `Registry` holds them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
