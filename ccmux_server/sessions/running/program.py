@@ -221,9 +221,11 @@ class Program:
         """Takes new rules and prices. Returns the events that follow from them."""
         now, events = time.monotonic(), []
         self.conversation.prices, self.conversation.registry = settings.prices, settings.registry
-        self.poller.schedule_poll(now)
+        had_agent = self.detector.agent is not None
         with self._logging_errors():
             events = self.detector.use(settings.registry, now)
+        if had_agent or self.detector.agent is not None:
+            self.poller.schedule_poll(now)
         self._set_alarm()
         return events
 

@@ -172,7 +172,7 @@ def test_garbage_and_oversized_requests_harm_nobody(mux):
 
 def test_clients_over_the_limit_are_refused(mux):
     crowd = [mux.connect() for _ in range(limits.MAX_CLIENTS - 1)]
-    assert f"limit of {limits.CLIENTS} clients" in mux.refusal("ls")
+    assert f"limit of {limits.MAX_CLIENTS} clients" in mux.refusal("ls")
     crowd[0].close()
     wait_for(lambda: mux.health().clients < limits.MAX_CLIENTS)
     mux.run("ls")
