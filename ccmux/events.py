@@ -99,6 +99,10 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     signal: int | None = None
     lost: bool = False
     host: str | None = None
+    context_tokens: int | None = None
+    context_window: int | None = None
+    error_kind: str | None = None
+    resets_at: float | None = None
 
 
 class ProjectStatus(Struct, frozen=True, kw_only=True):
@@ -166,7 +170,11 @@ class SessionStarted(SessionEvent, frozen=True, kw_only=True):
 
 
 class StateChanged(SessionEvent, frozen=True, kw_only=True):
-    """The state changed or, where `previous` equals `state`, only what is said about it."""
+    """The state changed or, where `previous` equals `state`, only what is said about it.
+
+    While the state is `error`, `error_kind` is `usage_limit`, `login`, `network` or `other`. `resets_at` is when a
+    usage limit ends, in Unix time.
+    """
 
     agent: str | None = None
     state: State
@@ -175,16 +183,23 @@ class StateChanged(SessionEvent, frozen=True, kw_only=True):
     confidence: float = 0.0
     source: str = "activity"
     confirmation: Confirmation | None = None
+    error_kind: str | None = None
+    resets_at: float | None = None
 
 
 class InfoChanged(SessionEvent, frozen=True, kw_only=True):
-    """All that is known about the agent's conversation. `cost` is in US dollars."""
+    """All that is known about the agent's conversation. `cost` is in US dollars.
+
+    `context_tokens` is how much of the model's `context_window` the conversation fills.
+    """
 
     session_id: str | None = None
     model: str | None = None
     turn_tokens: int | None = None
     usage: Usage | None = None
     cost: float | None = None
+    context_tokens: int | None = None
+    context_window: int | None = None
 
 
 class SessionUpdated(SessionEvent, frozen=True, kw_only=True):

@@ -19,8 +19,8 @@ from ccmux.events import (
 )
 
 _COPIED_FIELDS: dict[type[SessionEvent], tuple[str, ...]] = {
-    StateChanged: ("agent", "state", "description", "confidence", "source", "confirmation"),
-    InfoChanged: ("session_id", "model", "turn_tokens", "usage", "cost"),
+    StateChanged: ("agent", "state", "description", "confidence", "source", "confirmation", "error_kind", "resets_at"),
+    InfoChanged: ("session_id", "model", "turn_tokens", "usage", "cost", "context_tokens", "context_window"),
     SessionUpdated: ("cwd", "project", "branch", "unseen"),
     SessionExited: ("exit_code", "signal", "lost"),
 }

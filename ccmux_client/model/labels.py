@@ -1,5 +1,7 @@
 """The words and numbers that describe a session, the same in every user interface."""
 
+import time
+
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.states import State
@@ -18,6 +20,25 @@ def count(number: int) -> str:
     if number < 1000:
         return str(number)
     return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
+
+
+def context_gauge(info: SessionInfo) -> str:
+    """How full the context is: `42%`, or `84.0k` where the window's size is not known. Empty if nothing is."""
+    if info.context_tokens is None:
+        return ""
+    if not info.context_window:
+        return count(info.context_tokens)
+    return f"{round(100 * info.context_tokens / info.context_window)}%"
+
+
+def reset_time(info: SessionInfo, now: float) -> str:
+    """When the usage limit ends, on this machine's clock: `resets 15:00`, or `resets Dec 28 15:00`. Else empty."""
+    if info.resets_at is None:
+        return ""
+    reset = time.localtime(info.resets_at)
+    today = reset[:3] == time.localtime(now)[:3]
+    day = "" if today else f"{time.strftime('%b', reset)} {reset.tm_mday} "
+    return f"{'resets' if info.resets_at > now else 'was reset'} {day}{time.strftime('%H:%M', reset)}"
 
 
 def full_name(host: str | None, name: str) -> str:
