@@ -9,7 +9,7 @@ from ccmux.wire import messages
 
 
 def all_messages() -> list[type[Message]]:
-    names = (found.name for found in pkgutil.iter_modules(messages.__path__, f"{messages.__name__}."))
+    names = (found.name for found in pkgutil.walk_packages(messages.__path__, f"{messages.__name__}."))
     modules = [importlib.import_module(name) for name in names]
     defined: set[type[Message]] = {
         kind

@@ -13,8 +13,8 @@ from ccmux.errors import CcmuxError
 from ccmux.events import SessionInfo
 from ccmux.states import State
 from ccmux.terminal.colours import Colours
+from ccmux.wire.messages.git.worktrees import Changes, Diff
 from ccmux.wire.messages.preview import MarkSeen
-from ccmux.wire.messages.worktrees import Changes, Diff
 from ccmux_client.client import Client, PooledClient
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.state import DashboardState

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ccmux.base.paths import make_private_folder
 from ccmux.base.text import one_line, to_wire
 from ccmux.errors import CcmuxError
-from ccmux.wire.messages.worktrees import Changes, FileChange, WorktreeRemoved
+from ccmux.wire.messages.git.worktrees import Changes, FileChange, WorktreeRemoved
 from ccmux_server.git.command import Git
 
 # In the repository's config: what a branch that ccmux made started from. git drops it along with the branch.

@@ -15,8 +15,8 @@ from ccmux.events import SessionInfo
 from ccmux.formats import repository
 from ccmux.wire.messages.sessions import New, SessionList, SessionReply
 from ccmux_server.agents.resume import resume_command
-from ccmux_server.operations import worktrees
 from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.git import worktrees
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions import spawning
 from ccmux_server.sessions.registry import new_uid

@@ -5,7 +5,7 @@ import sys
 import click
 
 from ccmux.base.text import from_wire, one_line, to_wire
-from ccmux.wire.messages.worktrees import Diff, RemoveWorktree
+from ccmux.wire.messages.git.worktrees import Diff, RemoveWorktree
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import SessionName, pool_for, session_argument
 from ccmux_client.commands.common.printing import in_colour, print_line, print_table

@@ -6,7 +6,7 @@ from rich.cells import cell_len, chop_cells
 
 from ccmux.base.text import one_line
 from ccmux.states import State
-from ccmux.wire.messages.worktrees import Changes
+from ccmux.wire.messages.git.worktrees import Changes
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, printable, wrap
 from ccmux_client.dashboard.widgets.palette import Palette

@@ -4,7 +4,7 @@ import os
 
 from ccmux.base.text import from_wire, one_line, to_wire
 from ccmux.errors import CcmuxError, NotFound
-from ccmux.wire.messages.worktrees import Changes, WorktreeRemoved
+from ccmux.wire.messages.git.worktrees import Changes, WorktreeRemoved
 from ccmux_server.git import worktrees
 from ccmux_server.git.command import Git
 from ccmux_server.operations.caller import Caller

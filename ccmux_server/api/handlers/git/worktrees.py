@@ -1,9 +1,9 @@
 """Requests about git worktrees."""
 
-from ccmux.wire.messages.worktrees import Changes, Diff, RemoveWorktree, WorktreeRemoved
+from ccmux.wire.messages.git.worktrees import Changes, Diff, RemoveWorktree, WorktreeRemoved
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
-from ccmux_server.operations import worktrees
+from ccmux_server.operations.git import worktrees
 from ccmux_server.operations.state import ServerState
 
 

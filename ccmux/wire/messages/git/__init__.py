@@ -1,0 +1,1 @@
+"""Messages about worktrees, changes and merges."""
