@@ -35,7 +35,7 @@ class Messages(JsonHandler):
         steps = api.next_reply(body, list(user_texts(body["messages"]))) if body.get("tools") else None
         if steps and steps[0].kind == "fail":
             error = {"type": ERRORS.get(steps[0].status, "overloaded_error"), "message": "scripted failure"}
-            return self.send_json(steps[0].status, {"type": "error", "error": error})
+            return self.send_failure(steps[0], error, type="error")
 
         n = next(api.numbers)
         counts = (100 + 7 * n, 40 + 13 * n, 900 + n, 12000 + 311 * n) if steps and body.get("stream") else (0, 0, 0, 0)

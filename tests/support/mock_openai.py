@@ -47,7 +47,7 @@ class OpenAi(JsonHandler):
             return self.send_json(404, {})
         steps = api.next_reply(body, texts)
         if steps and steps[0].kind == "fail":
-            return self.send_json(steps[0].status, {"error": {"type": "scripted", "message": "scripted failure"}})
+            return self.send_failure(steps[0], {"type": "scripted", "message": "scripted failure"})
         n = next(api.numbers)
         counts = (100 + 7 * n, 40 + 13 * n, 0, 1200 + 31 * n) if steps else (0, 0, 0, 0)
         usage = dict(zip(USAGE_KEYS, counts, strict=True))

@@ -24,6 +24,7 @@ class Step:
     text: str = ""
     arguments: dict | None = None
     status: int = 0
+    headers: dict | None = None
 
 
 def think(text):
@@ -38,9 +39,12 @@ def tool(name, /, **arguments):
     return Step("tool_use", name, arguments)
 
 
-def fail(status):
-    """A whole reply. One with 400 or 401 is given to every retry too; after another, the script goes on."""
-    return Step("fail", status=status)
+def fail(status, headers=None, **error):
+    """A whole reply. One with 400 or 401 is given to every retry too; after another, the script goes on.
+
+    `error` replaces fields of the error in its body. With status 0 the connection is closed with no response.
+    """
+    return Step("fail", arguments=error, status=status, headers=headers)
 
 
 class Hold:
@@ -148,9 +152,15 @@ class JsonHandler(BaseHTTPRequestHandler):
     def read_json(self):
         return json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or b"{}")
 
-    def send_json(self, status, value):
+    def send_failure(self, step, error, **envelope):
+        if step.status:
+            self.send_json(step.status, {**envelope, "error": error | step.arguments}, step.headers)
+
+    def send_json(self, status, value, headers=None):
         data = json.dumps(value).encode()
         self.send_response(status)
+        for name, text in (headers or {}).items():
+            self.send_header(name, str(text))
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(data)))
         self.end_headers()
