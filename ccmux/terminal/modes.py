@@ -8,6 +8,7 @@ REVERSE_VIDEO = 5
 AUTOWRAP = 7
 CURSOR_VISIBLE = 25
 FOCUS_EVENTS = 1004
+WHEEL_SENDS_ARROWS = 1007
 BRACKETED_PASTE = 2004
 MOUSE_TRACKING = (9, 1000, 1002, 1003)
 # Where the last one set wins, the best must come last.
@@ -20,6 +21,7 @@ PRIVATE = (
     *MOUSE_TRACKING,
     *MOUSE_ENCODINGS,
     FOCUS_EVENTS,
+    WHEEL_SENDS_ARROWS,
     BRACKETED_PASTE,
 )
 """The DEC modes that reach the user's terminal: each can be undone, and none makes it send a report."""

@@ -1,9 +1,10 @@
-"""The user's terminal: its size, its modes, and the colours that it reports."""
+"""The user's terminal: its size, its modes, and what it reports about its colours and its keyboard."""
 
 import contextlib
 import os
 import re
 import select
+import signal
 import termios
 import time
 import tty
@@ -13,13 +14,15 @@ from typing import Any
 from ccmux.base import limits
 from ccmux.errors import CcmuxError
 from ccmux.terminal.colours import Colours, canonical
-from ccmux.terminal.paint.outer import ENTER, OuterTerminal
+from ccmux.terminal.paint.outer import ENTER, PUSH_KITTY_FLAGS, OuterTerminal, without_kitty_keyboard, wrap_for_tmux
+from ccmux_client.attach.notify import inside_tmux
 
 INPUT, OUTPUT = 0, 1
 
 # Every terminal answers the last query, so no time is lost on one that ignores the others.
-_COLOUR_QUERIES = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\\x1b]12;?\x1b\\\x1b[c"
+_QUERIES = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\\x1b]12;?\x1b\\\x1b[?u\x1b[c"
 _COLOUR_ANSWER = re.compile(rb"\x1b\](1[012]);([^\x07\x1b]*)(?:\x07|\x1b\\)")
+_KITTY_ANSWER = re.compile(rb"\x1b\[\?\d+u")
 _LAST_ANSWER = re.compile(rb"\x1b\[\?[\d;]*c")
 _QUERY_TIMEOUT_S = 0.25
 
@@ -33,6 +36,9 @@ class UserTerminal:
         self.answers_pending = False
         """Whether the terminal has yet to finish answering, so that its answers may turn up among the keys."""
         self._colours: dict[str, str] | None = None
+        self._has_kitty_keyboard = False
+        self._inside_tmux = inside_tmux()
+        self._entered = False
         self._settings = termios.tcgetattr(INPUT)
 
     def size(self) -> tuple[int, int]:
@@ -63,9 +69,11 @@ class UserTerminal:
         """For use within `without_echo`. However the block ends, the modes are left as they were."""
         self.make_raw()
         self.write(ENTER)
+        self._entered = True
         try:
             yield
         finally:
+            self._entered = False
             with contextlib.suppress(OSError):
                 self.write(self.outer.leave())
 
@@ -78,7 +86,7 @@ class UserTerminal:
         if self._colours is None:
             self._colours = {}
             with self.without_echo():
-                self.write(_COLOUR_QUERIES)
+                self.write(_QUERIES)
                 self.answers_pending = True
                 heard, deadline = b"", time.monotonic() + timeout
                 while not _LAST_ANSWER.search(heard) and (more := _read(deadline - time.monotonic())):
@@ -91,11 +99,27 @@ class UserTerminal:
         for number, value in _COLOUR_ANSWER.findall(data):
             if self._colours is not None and (colour := canonical(value.decode(errors="replace"))):
                 self._colours[names[number]] = colour
+        data, kitty = _KITTY_ANSWER.subn(b"", data)
+        if kitty and not self._has_kitty_keyboard:
+            self._start_kitty_keyboard()
         data, last = _LAST_ANSWER.subn(b"", _COLOUR_ANSWER.sub(b"", data))
         self.answers_pending &= not last
         return data
 
+    def _start_kitty_keyboard(self) -> None:
+        if self._entered:  # The answer is late, as over a slow link, and the session's flags have been left out.
+            self.write(self.outer.neutral())
+        self._has_kitty_keyboard = True
+        if self._entered:
+            self.write(PUSH_KITTY_FLAGS)
+            signal.raise_signal(signal.SIGWINCH)  # which has everything painted anew
+
     def write(self, data: bytes) -> None:
+        """Takes whole sequences, and suits them to this terminal."""
+        if not self._has_kitty_keyboard:
+            data = without_kitty_keyboard(data)
+        if self._inside_tmux:
+            data = wrap_for_tmux(data)
         while data:
             try:
                 data = data[os.write(OUTPUT, data) :]

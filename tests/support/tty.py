@@ -45,7 +45,10 @@ class Tty:
                     answers = self.screen.feed(data).answers
                     self.changed.notify_all()
                 if answers:
-                    os.write(self.master, answers)
+                    self._answer(answers)
+
+    def _answer(self, answers):
+        self.send(answers)
 
     def settings(self):
         return termios.tcgetattr(self.slave)

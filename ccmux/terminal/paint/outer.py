@@ -1,10 +1,19 @@
-"""Tracks what sessions change in the user's own terminal, so that a client can undo it when it detaches."""
+"""The user's own terminal: what it understands, and what sessions have changed in it and a detach must undo."""
 
 import re
 
-from ccmux.terminal.modes import ANSI, AUTOWRAP, CURSOR_VISIBLE, PRIVATE, set_kitty_flags, set_modify_other_keys
+from ccmux.terminal.modes import (
+    ANSI,
+    AUTOWRAP,
+    CURSOR_VISIBLE,
+    PRIVATE,
+    WHEEL_SENDS_ARROWS,
+    set_kitty_flags,
+    set_modify_other_keys,
+)
 
-ENTER = b"\x1b[22;0t\x1b[>0u"
+PUSH_KITTY_FLAGS = b"\x1b[>0u"
+ENTER = b"\x1b[22;0t" + PUSH_KITTY_FLAGS
 """Saves the title, and pushes the one entry of the kitty keyboard stack that sessions may change."""
 _UNDO_ENTER = b"\x1b[<u\x1b[23;0t"
 
@@ -12,22 +21,41 @@ _NEUTRAL = b"".join(
     (
         b"\x1b7\x1b[r\x1b8",  # Setting the margins moves the cursor.
         b"\x1b[m\x1b]8;;\x1b\\\x1b(B\x0f\x1b>\x1b[0 q",
-        *(b"\x1b[?%d%b" % (mode, b"h" if mode in (AUTOWRAP, CURSOR_VISIBLE) else b"l") for mode in PRIVATE),
+        *(
+            b"\x1b[?%d%b" % (mode, b"h" if mode in (AUTOWRAP, CURSOR_VISIBLE) else b"l")
+            for mode in PRIVATE
+            if mode != WHEEL_SENDS_ARROWS
+        ),
         *(b"\x1b[%dl" % mode for mode in ANSI),
         set_modify_other_keys(0),
         set_kitty_flags(0),
         b"\x1b[?2026l",
     )
 )
-_NOTED = re.compile(rb"\x1b(?:\[\?1049([hl])|\](4;\d{1,3}|1[012]|9;4);)")
+_NOTED = re.compile(rb"\x1b(?:\[\?1049([hl])|\](4;\d{1,3}|1[012]|9;4);|\[\?(1007)h)")
 _LONGEST_NOTED = len(b"\x1b]4;255;")
+
+_KITTY_CHANGE = re.compile(rb"\x1b\[[<=>][\d;]*u")
+# One that is wrapped already starts with two ESCs.
+_NOTIFICATION = re.compile(rb"\x1b(?<!\x1b\x1b)\](?:9|99|777);[^\x07\x1b]*(?:\x07|\x1b\\)")
+
+
+def without_kitty_keyboard(data: bytes) -> bytes:
+    """For a terminal that lacks the protocol. Some would print a part of it, and some would restore the cursor."""
+    return _KITTY_CHANGE.sub(b"", data)
+
+
+def wrap_for_tmux(data: bytes) -> bytes:
+    """tmux drops notifications and progress bars, unless it is asked to pass them to its own terminal."""
+    return _NOTIFICATION.sub(lambda found: b"\x1bPtmux;%b\x1b\\" % found[0].replace(b"\x1b", b"\x1b\x1b"), data)
 
 
 class OuterTerminal:
     """Follows what the server writes. It notes only the changes that are unsafe to undo if they were not made.
 
     Leaving an alternate screen that is not shown moves the cursor, resetting a colour that no session changed
-    discards the user's theme, and a terminal without progress bars shows their reset as a notification.
+    discards the user's theme, a terminal without progress bars shows their reset as a notification, and in many
+    terminals the wheel sends arrows from the start.
     """
 
     def __init__(self) -> None:
@@ -39,11 +67,11 @@ class OuterTerminal:
         data = self._tail + data
         if 0x1B not in data:
             return
-        for switch, change in _NOTED.findall(data):
+        for switch, command, mode in _NOTED.findall(data):
             if switch:
                 self.alternate = switch == b"h"
             else:
-                self._changed.add(change)
+                self._changed.add(command or mode)
         start = data.rfind(0x1B, 1 - _LONGEST_NOTED)
         self._tail = data[start:] if start >= 0 else b""
 
@@ -59,6 +87,8 @@ class OuterTerminal:
 
 
 def _undo(change: bytes) -> bytes:
+    if change == b"1007":
+        return b"\x1b[?1007l"
     if change == b"9;4":
         return b"\x1b]9;4;0\x1b\\"
     return b"\x1b]%b%b\x1b\\" % (b"10" if change.startswith(b"4;") else b"1", change)
