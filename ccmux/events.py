@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ccmux.base.message import Message
-from ccmux.states import State
+from ccmux.states import State, TaskState
 
 __all__ = [
     "Alert",
@@ -26,6 +26,9 @@ __all__ = [
     "SessionUpdated",
     "Snapshot",
     "StateChanged",
+    "TaskChanged",
+    "TaskInfo",
+    "TaskRemoved",
     "Usage",
 ]
 
@@ -105,6 +108,32 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     resets_at: float | None = None
 
 
+class TaskInfo(Struct, frozen=True, kw_only=True):
+    """One task, as `ccmux task ls --json` prints it. `title` is the start of its text, and `answer` of its answer.
+
+    `reason` says why it waits, or why it is not done. `session` and `uid` are null until it has a session.
+    """
+
+    id: str
+    state: TaskState = TaskState.QUEUED
+    state_since: float = 0.0
+    reason: str | None = None
+    title: str = ""
+    session: str | None = None
+    uid: str | None = None
+    branch: str | None = None
+    check: str | None = None
+    attempts: int = 0
+    max_attempts: int = 3
+    after: tuple[str, ...] = ()
+    merge: bool = False
+    answer: str | None = None
+    resets_at: float | None = None
+    by: str = "user"
+    created_at: float = 0.0
+    host: str | None = None
+
+
 class ProjectStatus(Struct, frozen=True, kw_only=True):
     """One project's entry in `status.json`."""
 
@@ -130,9 +159,10 @@ class Event(Message, frozen=True, kw_only=True):
 
 
 class Snapshot(Event, frozen=True, kw_only=True):
-    """Opens a subscription: every session, as it was once event `seq` had happened."""
+    """Opens a subscription: every session and task, as it was once event `seq` had happened."""
 
     sessions: tuple[SessionInfo, ...]
+    tasks: tuple[TaskInfo, ...] = ()
 
 
 class Gap(Event, frozen=True, kw_only=True):
@@ -154,6 +184,19 @@ class ProjectChanged(Event, frozen=True, kw_only=True):
 
     project: str
     status: ProjectStatus | None
+
+
+class TaskChanged(Event, frozen=True, kw_only=True):
+    """A task is new, or has changed. `previous` is the state that it had, and null for a new one."""
+
+    task: TaskInfo
+    previous: TaskState | None = None
+
+
+class TaskRemoved(Event, frozen=True, kw_only=True):
+    """A task that ended long ago is no longer listed."""
+
+    id: str
 
 
 class SessionEvent(Event, frozen=True, kw_only=True):
@@ -230,10 +273,14 @@ class SessionRemoved(SessionEvent, frozen=True, kw_only=True):
 
 
 class Alert(SessionEvent, frozen=True, kw_only=True):
-    """An agent that nobody is looking at wants its user. `reason` is `needs_input`, `finished` or `failed`."""
+    """An agent that nobody is looking at wants its user. `reason` is `needs_input`, `finished` or `failed`.
+
+    With a `task`, it is about that task. If that has no session, `uid` is empty and `session` is `task ID`.
+    """
 
     reason: str
     text: str
+    task: str | None = None
 
 
 class PromptSent(SessionEvent, frozen=True, kw_only=True):
@@ -255,6 +302,8 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Snapshot,
     Gap,
     ProjectChanged,
+    TaskChanged,
+    TaskRemoved,
     SessionStarted,
     StateChanged,
     InfoChanged,

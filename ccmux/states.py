@@ -1,8 +1,8 @@
-"""What a session can be doing."""
+"""What a session or a task can be doing."""
 
 from enum import StrEnum
 
-__all__ = ["State"]
+__all__ = ["State", "TaskState"]
 
 
 class State(StrEnum):
@@ -29,3 +29,17 @@ class State(StrEnum):
 
 
 _BUSY = frozenset({State.THINKING, State.CODING, State.TOOL_USE, State.ACTIVE, State.INSTALLING})
+
+
+class TaskState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    NEEDS_INPUT = "needs_input"
+    CHECKING = "checking"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (TaskState.DONE, TaskState.FAILED, TaskState.CANCELLED)

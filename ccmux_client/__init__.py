@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from ccmux.wire.messages.driving import Answered, Turn
+from ccmux.wire.messages.tasks import Task
 from ccmux_client.client import Client
 
-__all__ = ["Answered", "AsyncClient", "Client", "Turn"]
+__all__ = ["Answered", "AsyncClient", "Client", "Task", "Turn"]
 
 if TYPE_CHECKING:
     from ccmux_client.async_client import AsyncClient

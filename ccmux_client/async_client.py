@@ -58,6 +58,12 @@ class AsyncClient(trio.abc.AsyncResource):
     interrupt = _awaitable(Client.interrupt)
     rename = _awaitable(Client.rename)
     kill = _awaitable(Client.kill)
+    add_task = _awaitable(Client.add_task)
+    tasks = _awaitable(Client.tasks)
+    task = _awaitable(Client.task)
+    wait_tasks = _awaitable(Client.wait_tasks)
+    cancel_task = _awaitable(Client.cancel_task)
+    retry_task = _awaitable(Client.retry_task)
 
     def events(self, *, since: int | None = None, session: str | None = None, follow: bool = True) -> "Events":
         """A snapshot and then every event, or every event after `since`. It reconnects without loss."""

@@ -9,12 +9,13 @@ from typing import Self
 from ccmux.base.message import Reply, Request
 from ccmux.base.text import to_wire, wire_environment
 from ccmux.errors import CcmuxError, NoServer, NotFound
-from ccmux.events import Event, HostStatus, SessionInfo
+from ccmux.events import Event, HostStatus, SessionInfo, TaskInfo
 from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
-from ccmux.wire.messages import driving
+from ccmux.wire.messages import driving, tasks
 from ccmux.wire.messages import sessions as wire
 from ccmux.wire.messages.driving import Answered, Turn
+from ccmux.wire.messages.tasks import Task
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 from ccmux_client.transport.subscription import subscribe
@@ -55,7 +56,7 @@ class Client:
     ) -> SessionInfo:
         """Runs a command, or `$SHELL`, by default in the caller's folder and environment. One string is one word."""
         request = wire.New(
-            command=tuple(map(to_wire, [command] if isinstance(command, str) else command)),
+            command=_words(command),
             name=name and to_wire(name),
             cwd=self._path("." if cwd is None else cwd),
             env=self._environment(env),
@@ -150,6 +151,77 @@ class Client:
         """Ends and removes a session. Returns the shell command that resumes its conversation, if it had one."""
         return self._pool.request(wire.Kill(session=session)).sessions[0].resume
 
+    def add_task(
+        self,
+        text: str,
+        *,
+        to: str | None = None,
+        worktree: str | None = None,
+        base: str | None = None,
+        run: Sequence[str] | str = (),
+        cwd: str | os.PathLike[str] | None = None,
+        check: str | None = None,
+        attempts: int = 3,
+        after: Iterable[str] | str = (),
+        merge: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> Task:
+        """Queues a prompt for the session `to`, or for a new one in a `worktree`. As `run`, one string is one word."""
+        if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
+            raise CcmuxError(driving.TOO_LONG)
+        request = tasks.AddTask(
+            text=text.encode(errors="replace").decode(),
+            to=to and to_wire(to),
+            worktree=worktree and to_wire(worktree),
+            base=base and to_wire(base),
+            run=_words(run),
+            cwd=None if worktree is None else self._path("." if cwd is None else cwd),
+            check=check and to_wire(check),
+            attempts=attempts,
+            after=_words(after),
+            merge=merge,
+            env=self._environment(env),
+            umask=_umask(),
+            key=os.urandom(8).hex(),
+        )
+        added = self._pool.request(request, IfNoServer.START)
+        self.problems = added.problems
+        return added.task
+
+    def tasks(self) -> list[TaskInfo]:
+        """All tasks, the oldest first. With no server, the stored ones."""
+        listed = self._pool.request(tasks.ListTasks())
+        self.problems = listed.problems
+        return list(listed.tasks)
+
+    def task(self, id: str) -> Task:
+        return self._pool.request(tasks.ShowTask(id=to_wire(id))).task
+
+    def wait_tasks(self, ids: Iterable[str] | str, *, timeout: float | None = None) -> list[TaskInfo]:
+        """Returns them once all have ended, in whatever state, or at the timeout if one has failed by then.
+
+        It starts a server if they need one, and outlasts a lost one.
+        """
+        wanted, began = _words(ids), time.monotonic()
+        if any(task.id in wanted and not task.state.ended for task in self.tasks()):
+            self._pool.request(tasks.ListTasks(), IfNoServer.START)
+        while True:
+            try:
+                return list(self._pool.request(tasks.WaitTasks(ids=wanted, timeout=_time_left(timeout, began))).tasks)
+            except NoServer:
+                if self._pool.closed:
+                    raise
+                self._pool.request(tasks.ListTasks(), IfNoServer.FAIL)
+
+    def cancel_task(self, id: str) -> Task:
+        """Ends a task, and stops its turn or its check. Its session and its worktree stay."""
+        return self._pool.request(tasks.CancelTask(id=to_wire(id))).task
+
+    def retry_task(self, id: str) -> Task:
+        """Queues a failed or cancelled task again, from the step that it had reached and with new attempts."""
+        request = tasks.RetryTask(id=to_wire(id), env=self._environment(None), umask=_umask())
+        return self._pool.request(request, IfNoServer.START).task
+
     def events(
         self, *, since: int | None = None, session: str | None = None, follow: bool = True
     ) -> Generator[Event, None, None]:
@@ -164,9 +236,8 @@ class Client:
         began = time.monotonic()
         uid = self.info(session).uid
         while True:
-            left = max(0.0, timeout - (time.monotonic() - began)) if timeout and timeout > 0 else timeout
             try:
-                return self._pool.request(request(uid, left))
+                return self._pool.request(request(uid, _time_left(timeout, began)))
             except NoServer:
                 if self._pool.closed:
                     raise
@@ -190,6 +261,14 @@ class PooledClient(Client):
     def __init__(self, pool: ConnectionPool) -> None:
         self._pool = self.pool = pool
         self.problems = ()
+
+
+def _words(given: Iterable[str] | str) -> tuple[str, ...]:
+    return tuple(map(to_wire, [given] if isinstance(given, str) else given))
+
+
+def _time_left(timeout: float | None, began: float) -> float | None:
+    return max(0.0, timeout - (time.monotonic() - began)) if timeout and timeout > 0 else timeout
 
 
 def _umask() -> int:

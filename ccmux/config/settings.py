@@ -67,6 +67,23 @@ class Mcp(Struct, frozen=True, kw_only=True):
     answer_confirmations: bool = False
 
 
+class Tasks(Struct, frozen=True, kw_only=True):
+    """`run` is a command line, or a program and its arguments."""
+
+    run: str | tuple[str, ...] = "claude"
+    parallel: Annotated[int, Meta(ge=1, le=100)] = 4
+
+    def __post_init__(self) -> None:
+        if not self.command:
+            raise ValueError("run is empty; name the agent's command")
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        import shlex
+
+        return tuple(shlex.split(self.run)) if isinstance(self.run, str) else self.run
+
+
 class Config(Struct, frozen=True, kw_only=True):
     prefix: str = "C-\\"
     history: Annotated[int, Meta(ge=0, le=1_000_000)] = 10_000
@@ -76,6 +93,7 @@ class Config(Struct, frozen=True, kw_only=True):
     on_event: tuple[EventCommand, ...] = ()
     prices: dict[str, Price] = {}
     mcp: Mcp = Mcp()
+    tasks: Tasks = Tasks()
 
     def __post_init__(self) -> None:
         names = [host.name for host in self.hosts]

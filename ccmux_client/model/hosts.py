@@ -13,7 +13,7 @@ from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
 from ccmux.config.settings import load_config
 from ccmux.errors import CcmuxError
-from ccmux.events import Event, HostStatus, SessionInfo, SessionStarted, Snapshot
+from ccmux.events import Event, HostStatus, SessionInfo, SessionStarted, Snapshot, TaskChanged
 from ccmux_client.client import PooledClient
 from ccmux_client.transport.pool import ConnectionPool
 from ccmux_client.transport.subscription import subscribe
@@ -128,6 +128,9 @@ def with_host(event: Event, host: str | None) -> Event:
         return event
     if isinstance(event, Snapshot):
         event = replace(event, sessions=tuple(replace(info, host=host) for info in event.sessions))
+        event = replace(event, tasks=tuple(replace(task, host=host) for task in event.tasks))
+    elif isinstance(event, TaskChanged):
+        event = replace(event, task=replace(event.task, host=host))
     elif isinstance(event, SessionStarted):
         event = replace(event, info=replace(event.info, host=host))
     return replace(event, host=host)

@@ -47,9 +47,9 @@ PUBLIC = {
     "ccmux.events": "Alert Confirmation DialogAnswered Event Gap HostStatus InfoChanged Option ProjectChanged"
     " ProjectStatus PromptSent"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
-    " StateChanged Usage",
-    "ccmux.states": "State",
-    "ccmux_client": "Answered AsyncClient Client Turn",
+    " StateChanged TaskChanged TaskInfo TaskRemoved Usage",
+    "ccmux.states": "State TaskState",
+    "ccmux_client": "Answered AsyncClient Client Task Turn",
 }
 
 

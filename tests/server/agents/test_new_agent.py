@@ -81,6 +81,7 @@ def test_a_file_that_replaces_a_built_in_agent_keeps_its_hooks_and_resume(tmp_pa
 ALLOWED_PATHS = (
     "ccmux/detect/claude.py",  # public names
     "ccmux/detect/__init__.py",
+    "ccmux/config/settings.py",  # the default of tasks.run
     "ccmux_client/demo/",  # plays recordings of real agents
 )
 ALLOWED_TEXT = re.compile(

@@ -1,0 +1,86 @@
+"""Messages about tasks: prompts that the server queues, checks and merges."""
+
+from ccmux.base.message import Message, Request
+from ccmux.events import TaskInfo
+
+
+class Task(TaskInfo, frozen=True, kw_only=True):
+    """A task with its `text`, its whole `answer`, and the end of what its latest check printed."""
+
+    text: str
+    check_output: str | None = None
+
+
+class TaskReply(Message, frozen=True, kw_only=True):
+    """One task. `problems` are what the user should be told about the server, such as a full disk."""
+
+    task: Task
+    problems: tuple[str, ...] = ()
+
+
+class TaskList(Message, frozen=True, kw_only=True):
+    """Several tasks."""
+
+    tasks: tuple[TaskInfo, ...]
+    problems: tuple[str, ...] = ()
+
+
+class AddTask(Request[TaskReply], frozen=True, kw_only=True):
+    """Queues `text` for the session `to`, or for a new one that runs `run` in a `worktree` of the repository at `cwd`.
+
+    `check` is a shell command, by default the project's. A request that repeats an earlier one's `key` adds nothing,
+    and is answered with that task. `env` is kept in memory only.
+    """
+
+    repeatable = True
+
+    text: str
+    to: str | None = None
+    worktree: str | None = None
+    base: str | None = None
+    run: tuple[str, ...] = ()
+    cwd: str | None = None
+    check: str | None = None
+    attempts: int = 3
+    after: tuple[str, ...] = ()
+    merge: bool = False
+    env: dict[str, str] | None = None
+    umask: int | None = None
+    key: str | None = None
+
+
+class ListTasks(Request[TaskList], frozen=True, kw_only=True):
+    """Asks for all tasks, the oldest first."""
+
+    repeatable = True
+
+
+class ShowTask(Request[TaskReply], frozen=True, kw_only=True):
+    """Asks for all that is known of one task."""
+
+    repeatable = True
+
+    id: str
+
+
+class WaitTasks(Request[TaskList], frozen=True, kw_only=True):
+    """Is answered once all of them have ended, in whatever state, or at the timeout if one has failed by then."""
+
+    ids: tuple[str, ...]
+    timeout: float | None = None
+
+
+class CancelTask(Request[TaskReply], frozen=True, kw_only=True):
+    """Ends a task, and stops its turn or its check. Its session and its worktree stay."""
+
+    repeatable = True
+
+    id: str
+
+
+class RetryTask(Request[TaskReply], frozen=True, kw_only=True):
+    """Queues a failed or cancelled task again, with new attempts, and those that failed for coming after it."""
+
+    id: str
+    env: dict[str, str] | None = None
+    umask: int | None = None
