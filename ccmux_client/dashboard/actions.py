@@ -18,12 +18,12 @@ from ccmux.wire.messages.preview import MarkSeen
 from ccmux_client.client import Client, PooledClient
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.state import DashboardState
-from ccmux_client.dashboard.widgets.form import Field, Form
-from ccmux_client.dashboard.widgets.pager import Pager
 from ccmux_client.model.answers import AnswerChoice, ShownRequest
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.labels import name_of
 from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.widgets.form import Field, Form
+from ccmux_client.widgets.pager import Pager
 
 Result = TypeVar("Result")
 

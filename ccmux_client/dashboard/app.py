@@ -25,12 +25,12 @@ from ccmux_client.dashboard.actions import Actions
 from ccmux_client.dashboard.controls import Controls
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
-from ccmux_client.dashboard.widgets.lines import Line
-from ccmux_client.dashboard.widgets.palette import Palette, palette_for
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.model.previews import Previews
 from ccmux_client.model.sessions import SessionFeed, SessionKey, key_of
+from ccmux_client.widgets.lines import Line
+from ccmux_client.widgets.palette import Palette, palette_for
 
 _FRAME_INTERVAL_S = 0.07
 _DOUBLE_CLICK_S = 0.4

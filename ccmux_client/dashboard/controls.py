@@ -7,17 +7,16 @@ from ccmux.events import SessionInfo
 from ccmux_client.dashboard.actions import Actions
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.page import Page
-from ccmux_client.dashboard.view.panes import request_body, request_title
+from ccmux_client.dashboard.view.panes import request_body
 from ccmux_client.dashboard.view.state import DashboardState
-from ccmux_client.dashboard.widgets.form import Field, Form
-from ccmux_client.dashboard.widgets.lines import Line
-from ccmux_client.dashboard.widgets.pager import Pager
-from ccmux_client.dashboard.widgets.request import request_options
-from ccmux_client.model.answers import AnswerChoice, ShownRequest
-from ccmux_client.model.labels import name_of
+from ccmux_client.model.answers import ShownRequest
+from ccmux_client.model.labels import name_of, request_title
 from ccmux_client.model.sessions import SessionKey
+from ccmux_client.widgets.form import Field, Form
+from ccmux_client.widgets.lines import Line
+from ccmux_client.widgets.pager import Pager
+from ccmux_client.widgets.request import ANSWER_KEYS, TOO_SOON, request_options
 
-_ANSWERS: dict[str, AnswerChoice] = {"y": "approve", "n": "deny", **{str(n): n for n in range(1, 10)}}
 _CLOSE_PAGER = "esc", "q", "enter", "ctrl+c", "?", "v", "d"
 _NOT_IN_DEMO = frozenset("csid")
 
@@ -64,7 +63,7 @@ class Controls:
             if closing := form.press(key):
                 state.form = None
                 closing()
-        elif key in _ANSWERS and info and (not state.pager or state.pager.about):
+        elif key in ANSWER_KEYS and info and (not state.pager or state.pager.about):
             self._answer(info, key)
         elif state.pager:
             if not state.pager.scroll("space" if key == " " else key) and key in _CLOSE_PAGER:
@@ -101,12 +100,12 @@ class Controls:
         return forward.get(key, 0) - back.get(key, 0)
 
     def _answer(self, info: SessionInfo, key: str) -> None:
-        state, choice = self._state, _ANSWERS[key]
+        state, choice = self._state, ANSWER_KEYS[key]
         match state.guard.check(choice, seen_in_full=self._page.request_in_full):
             case ShownRequest() as shown:
                 self._actions.answer(info, shown, choice)
             case "too soon":
-                state.show_message("This request has only just appeared; read it, then press the key again")
+                state.show_message(TOO_SOON)
             case "unread" if state.pager:
                 state.pager.scroll("pagedown")
             case _:
@@ -123,7 +122,7 @@ class Controls:
             options = request_options(shown.request, width, state.palette, ready=shown.ready)
             return [*request_body(state, shown, width), (), *options]
 
-        state.pager = Pager(request_title(info, opened), text, about=(opened.key, opened.request.id))
+        state.pager = Pager(request_title(info, opened.request), text, about=(opened.key, opened.request.id))
         state.guard.show(None)  # the wait starts again, so that a key that bounces or repeats answers nothing
 
     def _filter(self) -> None:

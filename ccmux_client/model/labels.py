@@ -3,7 +3,7 @@
 import time
 
 from ccmux.base.text import one_line
-from ccmux.events import SessionInfo
+from ccmux.events import Confirmation, SessionInfo
 from ccmux.states import State
 
 
@@ -51,6 +51,11 @@ def state_name(info: SessionInfo) -> str:
 
 def name_of(info: SessionInfo) -> str:
     return one_line(full_name(info.host, info.name))
+
+
+def request_title(info: SessionInfo, request: Confirmation) -> str:
+    kinds = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
+    return f"{name_of(info)} {kinds.get(request.kind, 'needs an answer')}"
 
 
 def state_word(info: SessionInfo) -> str:

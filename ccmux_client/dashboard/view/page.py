@@ -9,7 +9,9 @@ from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.panes import TileGrid, card_height, draw_grid, draw_pane
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.table import SessionTableView
-from ccmux_client.dashboard.widgets.lines import (
+from ccmux_client.model.labels import count
+from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.widgets.lines import (
     BOLD,
     DIM,
     PLAIN,
@@ -26,9 +28,7 @@ from ccmux_client.dashboard.widgets.lines import (
     width_of,
     wrap,
 )
-from ccmux_client.dashboard.widgets.request import answer_keys
-from ccmux_client.model.labels import count
-from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.widgets.request import answer_keys
 
 _SIDE_BY_SIDE_COLS = 160
 _MIN_PANE_ROWS = _MIN_LIST_ROWS = 5

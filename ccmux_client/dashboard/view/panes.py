@@ -9,32 +9,21 @@ from ccmux.events import SessionInfo
 from ccmux.wire.messages.preview import MOST_PREVIEWS
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.table import facts_of
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
-from ccmux_client.dashboard.widgets.palette import state_style
-from ccmux_client.dashboard.widgets.request import request_options, request_text
-from ccmux_client.dashboard.widgets.screens import draw_screen, latest_rows, narrowed
 from ccmux_client.model.answers import ShownRequest
-from ccmux_client.model.labels import duration, name_of
+from ccmux_client.model.labels import duration, name_of, request_title
 from ccmux_client.model.sessions import key_of, needs_user
+from ccmux_client.widgets.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
+from ccmux_client.widgets.palette import state_style
+from ccmux_client.widgets.request import request_options, request_or_screen
+from ccmux_client.widgets.screens import draw_screen
 
 _MIN_TILE_SIZE = 26, 7
 _GOOD_TILE_COLS = 40
 _MIN_SCREEN_ROWS = 10
-_KINDS = {"permission": "asks for permission", "question": "has a question", "plan": "has a plan"}
-
-
-def request_title(info: SessionInfo, shown: ShownRequest) -> str:
-    return f"{name_of(info)} {_KINDS.get(shown.request.kind, 'needs an answer')}"
 
 
 def request_body(state: DashboardState, shown: ShownRequest, width: int) -> list[Line]:
-    """Where the rules could not read the dialog's text, the screen stands in for it."""
-    text = request_text(shown.request, width, state.palette)
-    if shown.request.detail or shown.request.options:
-        return text
-    rows = state.previews.rows(shown.key)
-    coloured = state.palette.coloured
-    return [line for row in latest_rows(rows, len(rows)) for line in narrowed(row, width, coloured)] + text
+    return request_or_screen(shown.request, state.previews.rows(shown.key), width, state.palette)
 
 
 def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
@@ -69,7 +58,7 @@ def _card(state: DashboardState, info: SessionInfo, shown: ShownRequest, width: 
     body = [*text, *([()] if len(text) + len(options) < height - 2 else []), *options]
     if (hidden := len(body) - (height - 2)) > 0:
         body[height - 3 :] = [(Span(f"… {hidden + 1} more lines: v shows them", style, "v"),)]
-    title = _title(info, Span(f" {request_title(info, shown)} ", style), Span("─", style), width - 2)
+    title = _title(info, Span(f" {request_title(info, shown.request)} ", style), Span("─", style), width - 2)
     rows = [(Span("│ ", style), *fit(line, inner), Span(" │", style)) for line in body]
     return [(Span("╭", style), *title, Span("╮", style)), *rows, (Span(f"╰{'─' * (width - 2)}╯", style),)]
 

@@ -3,13 +3,13 @@
 import time
 from typing import NamedTuple
 
-from ccmux_client.dashboard.widgets.form import Form
-from ccmux_client.dashboard.widgets.pager import Pager
-from ccmux_client.dashboard.widgets.palette import Palette
 from ccmux_client.model.answers import AnswerGuard
 from ccmux_client.model.previews import Previews
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
+from ccmux_client.widgets.form import Form
+from ccmux_client.widgets.pager import Pager
+from ccmux_client.widgets.palette import Palette
 
 _MESSAGE_DURATION_S, _PROBLEM_DURATION_S = 3.0, 15.0
 

@@ -10,11 +10,11 @@ from rich.style import Style
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.states import State
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
-from ccmux_client.dashboard.widgets.palette import Palette, StateStyle, state_style
 from ccmux_client.model.labels import count, duration
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import key_of, needs_user
+from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
+from ccmux_client.widgets.palette import Palette, StateStyle, state_style
 
 _STATE, _AGE, _GAP, _MARGIN = 10, 5, 2, 4
 _MIN_DESCRIPTION_COLS = 22

@@ -8,9 +8,9 @@ from ccmux.base.text import one_line
 from ccmux.states import State
 from ccmux.wire.messages.git.worktrees import Changes
 from ccmux_client.dashboard.view.state import DashboardState
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, printable, wrap
-from ccmux_client.dashboard.widgets.palette import Palette
 from ccmux_client.model.sessions import key_of
+from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, printable, wrap
+from ccmux_client.widgets.palette import Palette
 
 KEYS = (
     ("↑ ↓ j k", "Select a session; also PgUp, PgDn, Home, End, a click, the wheel"),

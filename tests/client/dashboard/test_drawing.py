@@ -16,11 +16,11 @@ from ccmux_client.dashboard.controls import Controls
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.texts import KEYS
-from ccmux_client.dashboard.widgets.form import Field, Form
-from ccmux_client.dashboard.widgets.lines import width_of, wrap
-from ccmux_client.dashboard.widgets.palette import palette_for
-from ccmux_client.dashboard.widgets.screens import draw_screen
 from ccmux_client.model import answers
+from ccmux_client.widgets.form import Field, Form
+from ccmux_client.widgets.lines import width_of, wrap
+from ccmux_client.widgets.palette import palette_for
+from ccmux_client.widgets.screens import draw_screen
 from tests.support import ROOT
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ccmux.base.text import one_line
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, Line, Span, block, spread
 from ccmux_client.model.sessions import SessionKey
+from ccmux_client.widgets.lines import BOLD, DIM, Line, Span, block, spread
 
 
 @dataclass

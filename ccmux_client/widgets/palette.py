@@ -1,4 +1,4 @@
-"""The dashboard's colours, which are the terminal's own, and how each state look."""
+"""The colours that ccmux draws with, which are the terminal's own, and how each state looks."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ from rich.style import Style
 
 from ccmux.events import SessionInfo
 from ccmux.terminal.colours import Colours, is_light
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN
 from ccmux_client.model.labels import state_word
+from ccmux_client.widgets.lines import BOLD, DIM, PLAIN
 
 
 class Palette(NamedTuple):

@@ -1,14 +1,28 @@
 """Draws what an agent asks, and the choices that it offers."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from ccmux.events import Confirmation
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, wrap
-from ccmux_client.dashboard.widgets.palette import Palette
+from ccmux_client.model.answers import AnswerChoice
+from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, wrap
+from ccmux_client.widgets.palette import Palette
+from ccmux_client.widgets.screens import latest_rows, narrowed
+
+ANSWER_KEYS: dict[str, AnswerChoice] = {"y": "approve", "n": "deny", **{str(n): n for n in range(1, 10)}}
+TOO_SOON = "This request has only just appeared; read it, then press the key again"
 
 _WRAPPING = re.compile(r"[\s│]+")
 _CHANGED_LINE = re.compile(r"\s*\d+ *([+-])")
+
+
+def request_or_screen(request: Confirmation, screen: Sequence[str], width: int, palette: Palette) -> list[Line]:
+    """Where the rules could not read the dialog's text, the screen stands in for it."""
+    text = request_text(request, width, palette)
+    if request.detail or request.options:
+        return text
+    return [line for row in latest_rows(screen, len(screen)) for line in narrowed(row, width, palette.coloured)] + text
 
 
 @lru_cache(maxsize=8)

@@ -10,7 +10,7 @@ from rich.style import Style
 
 from ccmux.terminal.frame import Colour
 from ccmux.terminal.grid import style as terminal
-from ccmux_client.dashboard.widgets.lines import Line, Span, block, fit, width_of
+from ccmux_client.widgets.lines import Line, Span, block, fit, width_of
 
 _SGR = re.compile(r"\x1b\[([\d;:]*)m")
 _BLANKS = " │┃"
@@ -40,7 +40,7 @@ def _style(pen: terminal.Style, coloured: bool) -> Style:
     )
 
 
-def _spans(row: str, coloured: bool) -> list[Span]:
+def spans_of(row: str, coloured: bool) -> list[Span]:
     pen, spans = terminal.PLAIN, []
     for index, part in enumerate(_SGR.split(row)):
         if index % 2:
@@ -50,7 +50,7 @@ def _spans(row: str, coloured: bool) -> list[Span]:
     return spans
 
 
-def _slice(spans: Sequence[Span], start: int, end: int) -> list[Span]:
+def slice_spans(spans: Sequence[Span], start: int, end: int) -> list[Span]:
     kept = []
     for span in spans:
         kept.append(span._replace(text=span.text[max(0, start) : max(0, end)]))
@@ -61,13 +61,13 @@ def _slice(spans: Sequence[Span], start: int, end: int) -> list[Span]:
 @lru_cache(maxsize=2048)
 def narrowed(row: str, width: int, coloured: bool) -> list[Line]:
     """A row that is too wide loses some of a gap or a rule, or else is wrapped."""
-    spans = _spans(row, coloured)
+    spans = spans_of(row, coloured)
     text = "".join(span.text for span in spans)
     used = len(text.rstrip(_FILLERS))
     if (excess := cell_len(text[:used]) - width) <= 0:
         return [fit(spans, width)]
     if gap := re.search(f"[{_FILLERS}]{{{excess + 2}}}", text[:used]):
-        return [fit(_slice(spans, 0, gap.start() + 2) + _slice(spans, gap.end(), used), width)]
+        return [fit(slice_spans(spans, 0, gap.start() + 2) + slice_spans(spans, gap.end(), used), width)]
     lines: list[Line] = []
     start, indent = 0, Span(" " * min(len(text) - len(text.lstrip(" ●•")), width // 4))
     while start < used:
@@ -76,7 +76,7 @@ def narrowed(row: str, width: int, coloured: bool) -> list[Line]:
         end = start + len(chop_cells(text[start : min(used, start + 2 * room)], room)[0])
         if end < used:
             end = text.rfind(" ", (start + end) // 2, end + 1) + 1 or end
-        lines.append(fit(margin + _slice(spans, start, end), width))
+        lines.append(fit(margin + slice_spans(spans, start, end), width))
         start = max(end, start + 1)
     return lines
 

@@ -8,8 +8,8 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from ccmux.base.text import one_line
-from ccmux_client.dashboard.widgets.lines import BOLD, DIM, PLAIN, Line, Span, hints, wrap
-from ccmux_client.dashboard.widgets.palette import Palette
+from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, hints, wrap
+from ccmux_client.widgets.palette import Palette
 
 _CURSOR = Style(reverse=True)
 _MAX_ROWS = 6

@@ -1,1 +1,0 @@
-"""Parts of a screen that know nothing of the dashboard's state."""
