@@ -56,6 +56,18 @@ class TimedOut(CcmuxError):
     exit_code = 124
 
 
-def from_code(code: str, message: str) -> CcmuxError:
-    kinds = (kind for kind in CcmuxError.__subclasses__() if kind.code == code)
-    return next(kinds, CcmuxError)(message)
+class NotTyped(Exception):
+    """Marks an error that came before any of a prompt was typed, so that the prompt can safely be sent again."""
+
+
+class BlockedByDialog(NeedsConfirmation, NotTyped):
+    """A dialog was open when a prompt was due."""
+
+
+class NotReadyInTime(TimedOut, NotTyped):
+    """The time ran out while a prompt waited for the agent."""
+
+
+def from_code(code: str, message: str, *, not_typed: bool = False) -> CcmuxError:
+    kinds = (BlockedByDialog, NotReadyInTime) if not_typed else CcmuxError.__subclasses__()
+    return next((kind for kind in kinds if kind.code == code), CcmuxError)(message)

@@ -6,6 +6,7 @@ from ccmux.base.message import Message
 from ccmux.states import State, TaskState
 
 __all__ = [
+    "AgentExited",
     "Alert",
     "Confirmation",
     "DialogAnswered",
@@ -53,10 +54,14 @@ class Usage(Struct, frozen=True):
 
 
 class Option(Struct, frozen=True):
-    """One choice in a dialog. `role` is `yes` (this once), `always` (yes, and more), `no` or `other`."""
+    """One choice in a dialog. `role` is `yes` (this once), `always` (yes, and more), `no` or `other`.
+
+    `description` is what a question says about this choice, if anything.
+    """
 
     text: str
     role: str = "other"
+    description: str = ""
 
 
 class Confirmation(Struct, frozen=True, kw_only=True):
@@ -132,6 +137,7 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     by: str = "user"
     created_at: float = 0.0
     host: str | None = None
+    exited_agent: str | None = None
 
 
 class ProjectStatus(Struct, frozen=True, kw_only=True):
@@ -268,6 +274,13 @@ class SessionExited(SessionEvent, frozen=True, kw_only=True):
     lost: bool = False
 
 
+class AgentExited(SessionEvent, frozen=True, kw_only=True):
+    """An agent has left the session to the shell or the script that ran it. It becomes the session's `exited_agent`."""
+
+    agent: str
+    session_id: str | None = None
+
+
 class SessionRemoved(SessionEvent, frozen=True, kw_only=True):
     """The session is no longer listed."""
 
@@ -310,6 +323,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     SessionUpdated,
     SessionRenamed,
     SessionExited,
+    AgentExited,
     SessionRemoved,
     Alert,
     PromptSent,

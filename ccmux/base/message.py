@@ -28,10 +28,14 @@ class Done(Message, frozen=True, kw_only=True):
 
 
 class Failure(Message, frozen=True, kw_only=True):
-    """The request was refused or it failed. `message` is one line for the user."""
+    """The request was refused or it failed. `message` is one line for the user.
+
+    `not_typed` is true where a `timeout` or a `needs_confirmation` came before any of a prompt was typed.
+    """
 
     code: str
     message: str
+    not_typed: bool = False
 
 
 def tag_of(kind: type[Message]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ccmux.events import (
+    AgentExited,
     Event,
     InfoChanged,
     SessionEvent,
@@ -32,6 +33,8 @@ def after(info: SessionInfo, event: SessionEvent) -> SessionInfo:
         return event.info
     if isinstance(event, SessionRenamed):
         return replace(info, name=event.session)
+    if isinstance(event, AgentExited):
+        return replace(info, exited_agent=event.agent, unseen=False)
     changes = {name: getattr(event, name) for name in _COPIED_FIELDS.get(type(event), ())}
     if isinstance(event, StateChanged) and event.state != info.state:
         changes["state_since"] = event.at

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
-from ccmux.errors import NeedsConfirmation, TimedOut
+from ccmux.errors import NeedsConfirmation, NotTyped, TimedOut
 from ccmux.events import SessionInfo
-from ccmux.wire.messages.driving import NOT_TYPED, Turn
+from ccmux.wire.messages.driving import Turn
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
 
@@ -143,7 +143,7 @@ class McpTools:
             turn = await call
         except (NeedsConfirmation, TimedOut) as error:
             asked = (await self._client.info(info.uid)).confirmation
-            status = "not_sent" if NOT_TYPED in str(error) else "needs_confirmation" if asked else "working"
+            status = "not_sent" if isinstance(error, NotTyped) else "needs_confirmation" if asked else "working"
             if asked is None:
                 return {"status": status}
             advice = f"Ask the user to answer it, in the session {info.name}."

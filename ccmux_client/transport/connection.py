@@ -1,6 +1,7 @@
 """A blocking connection to a server."""
 
 import contextlib
+import os
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from ccmux import errors
 from ccmux.base import limits
 from ccmux.base.message import Failure, Message, Reply, Request, reply_type
+from ccmux.base.text import to_wire
 from ccmux.errors import BadMessage, CcmuxError, NoServer
 from ccmux.wire import framing
 from ccmux.wire.messages.server import OLDEST_PROTOCOL, PROTOCOL, Hello, Welcome
@@ -46,8 +48,10 @@ class Connection:
         self._release = release
 
     def greet(self) -> Welcome:
+        inside = os.environ.get("CCMUX_SESSION")
+        by = f"session:{to_wire(inside)}" if inside else None
         with contextlib.suppress(NotDelivered):  # a server that turns us away has said why
-            self.send(Hello(protocol=PROTOCOL, oldest=OLDEST_PROTOCOL))
+            self.send(Hello(protocol=PROTOCOL, oldest=OLDEST_PROTOCOL, by=by))
         with self.reply_timeout():
             self.welcome = self.reply(Welcome)
         return self.welcome
@@ -94,7 +98,7 @@ class Connection:
             raise CcmuxError("the other end does not speak ccmux's protocol; run `ccmux doctor`") from None
         message = framing.decode(payload, known | {"failure": Failure}, json=False)
         if isinstance(message, Failure):
-            raise errors.from_code(message.code, message.message)
+            raise errors.from_code(message.code, message.message, not_typed=message.not_typed)
         return message
 
     def fill(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ccmux.events import Confirmation
+from ccmux.wire.messages.driving import can_approve
 from ccmux_client.model.answers import AnswerChoice
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, wrap
 from ccmux_client.widgets.palette import Palette
@@ -48,10 +49,14 @@ def request_options(request: Confirmation, width: int, palette: Palette, *, read
         for index, row in enumerate(wrap(option.text, width - 3)):
             label = Span(f"{'' if index else key or '·':3}", palette.waiting if ready else DIM, key)
             lines.append((label, Span(row, PLAIN if ready else DIM, key)))
+        if option.description:
+            lines += [(Span(f"   {row}", DIM, key),) for row in wrap(option.description, width - 3)]
     return lines
 
 
 def answer_keys(request: Confirmation) -> list[tuple[str, str]]:
-    roles, choices = {option.role for option in request.options}, min(9, len(request.options))
-    keys = [("y", "approve")] if not choices or roles & {"yes", "always"} else []
-    return [*keys, ("n", "deny"), *([(f"1-{choices}", "choose")] if choices > 1 else [])]
+    """Only those that will work. A dialog whose options cannot be read is answered in the session itself."""
+    if not (choices := min(9, len(request.options))):
+        return []
+    keys = [("y", "approve")] if can_approve(request) else []
+    return [*keys, ("n", "deny"), (f"1-{choices}" if choices > 1 else "1", "choose")]

@@ -10,7 +10,7 @@ import trio
 from ccmux.base import limits
 from ccmux.base.message import Failure, Message
 from ccmux.base.text import one_line
-from ccmux.errors import BadMessage, CcmuxError
+from ccmux.errors import BadMessage, CcmuxError, NotTyped
 from ccmux.wire import framing
 from ccmux.wire.messages.attach import Notice
 from ccmux.wire.messages.server import Login
@@ -131,7 +131,7 @@ class ClientConnection:
 
     async def send_failure(self, error: CcmuxError) -> None:
         COUNTERS.parse_errors += isinstance(error, BadMessage)
-        await self.send(Failure(code=error.code, message=one_line(str(error))))
+        await self.send(Failure(code=error.code, message=one_line(str(error)), not_typed=isinstance(error, NotTyped)))
 
     def push_notice(self, text: str) -> None:
         if self.backlog < limits.CLIENT_BACKLOG_BYTES:

@@ -23,6 +23,7 @@ from ccmux.rules.schema import DrivingRules
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 from ccmux.terminal.keys import encode_keys, paste
+from ccmux.wire.messages.driving import can_approve
 from ccmux_server.sessions.session import Session
 
 _LINE_PROGRAM_RULES = DrivingRules(interrupt=("C-c",), not_answer=None)
@@ -164,6 +165,10 @@ class SessionControl:
         """What the keeper holds about the latest prompts."""
         return self._session.handover.sent
 
+    @property
+    def sent_ids(self) -> dict[str, bool]:
+        return self._session.record.sent_ids
+
     def save_receipts(self, encoded: bytes) -> None:
         self._session.handover.sent = encoded
         self._session.send_to_keeper()
@@ -225,15 +230,24 @@ class SessionControl:
         if self.gone:
             raise SessionEnded(f"the agent in session {self.name} has exited; see `ccmux read {self.name}`")
 
-    def check_no_dialog(self, outcome: str = "") -> None:
+    def check_no_dialog(self, outcome: str = "", error: type[NeedsConfirmation] = NeedsConfirmation) -> None:
         """`outcome` ends in a space, and says what has become of the prompt."""
         if (asked := self.confirmation) is None or self.state is not State.AWAITING_CONFIRMATION:
             return
         about = self.info.description or asked.question or asked.kind
-        fix = f"`ccmux answer {self.name} OPTION`" if asked.kind == "question" else f"`ccmux approve {self.name}`"
-        raise NeedsConfirmation(
-            f"session {self.name} needs confirmation ({about}); {outcome}use {fix} or `ccmux deny {self.name}`"
-        )
+        raise error(f"session {self.name} needs confirmation ({about}); {outcome}use {self._ways_to_answer(asked)}")
+
+    def _ways_to_answer(self, asked: Confirmation) -> str:
+        name, dialog = self.name, self.reading.dialog
+        if self.rules and not asked.options and asked.kind != "other":  # it has been announced, and is yet to be drawn
+            first = f"`ccmux answer {name} OPTION`" if asked.kind == "question" else f"`ccmux approve {name}`"
+            return f"{first} or `ccmux deny {name}`"
+        if not (dialog and any(dialog.keys)):
+            return f"`ccmux attach {name}`"
+        ways = [f"`ccmux approve {name}`" if can_approve(asked) else f"`ccmux answer {name} OPTION`"]
+        if dialog.dismiss or any(option.role == "no" for option in asked.options):
+            ways.append(f"`ccmux deny {name}`")
+        return " or ".join(ways)
 
     async def changed(self, within: float | None = None) -> None:
         with contextlib.nullcontext() if within is None else trio.move_on_after(max(within, 0)):

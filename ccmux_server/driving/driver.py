@@ -26,13 +26,18 @@ from ccmux_server.driving.turns import follow_turn
 
 log = logging.getLogger(__name__)
 
-_MAX_DELIVERIES = 3
+_MAX_DELIVERIES = 32
+"""How many prompts' answers are kept for a sender that repeats its id."""
 _TURN_START_TIMEOUT_S = 3.0
 """How long a prompt that was taken may take to show in the state."""
 _INTERRUPT_ATTEMPTS = 3
 _STOP_TIMEOUT_S = 5.0
 _INTERRUPT_SPACING_S = 3.0
 """Sooner than this, a second interrupt would end some agents and open a menu in others."""
+
+
+class AnswerForgotten(CcmuxError):
+    """Only a sender that waits for the answer is told this."""
 
 
 class Driver:
@@ -51,7 +56,10 @@ class Driver:
             receipts = msgspec.msgpack.decode(control.receipts, type=list[Receipt])
         except msgspec.MsgspecError:  # there are none, or another release wrote them
             receipts = []
-        self._deliveries += (Delivery(receipt) for receipt in receipts if receipt.pid == self.pid)
+        self._deliveries += (Delivery(receipt) for receipt in receipts[-1:] if receipt.pid == self.pid)
+        for receipt in receipts:  # an older release kept ids nowhere else
+            if receipt.id is not None:
+                control.sent_ids.setdefault(receipt.id, receipt.stage == "taken")
         for delivery in self._deliveries:
             delivery.outcome = control.error("the server was lost while a prompt was on its way")
         # By now the box may hold someone's draft, so Enter is pressed only if the sender comes back for it.
@@ -63,18 +71,28 @@ class Driver:
     def latest(self) -> Delivery | None:
         return self._deliveries[-1] if self._deliveries else None
 
-    def _find(self, id: str | None) -> Delivery | None:
-        return next((one for one in self._deliveries if id is not None and one.receipt.id == id), None)
+    def _find(self, control: SessionControl, id: str | None) -> Delivery | None:
+        """The prompt that was typed with this id. Of an old one, nothing is known but whether it was taken."""
+        if id is None:
+            return None
+        found = next((one for one in self._deliveries if one.receipt.id == id), None)
+        if found or id not in control.sent_ids:
+            return found
+        if not control.sent_ids[id]:
+            raise control.error("a prompt with this id may or may not have been submitted, and is not typed again")
+        found = Delivery(Receipt(id=id, pid=self.pid, mark=PromptMark(0, ""), stage="taken"))
+        found.outcome = AnswerForgotten("a prompt with this id was submitted earlier, and its answer is no longer kept")
+        return found
 
     async def deliver(self, control: SessionControl, request: Send, text: str) -> Delivery:
         """Returns once the text is pasted. Until then, a cancellation leaves nothing typed."""
-        if delivery := self._find(request.id):
+        if delivery := self._find(control, request.id):
             if delivery is self._unsubmitted is self.latest:
                 self._unsubmitted = None
                 self._run(control, delivery)
             return delivery
         async with self._queue:
-            if delivery := self._find(request.id):
+            if delivery := self._find(control, request.id):
                 return delivery
             await wait_until_ready(control, self.latest, self.keyboard, replace=request.replace)
             return self._paste(control, request.id, text)
@@ -98,7 +116,10 @@ class Driver:
         return self._begin(control, Delivery(Receipt(id=None, pid=self.pid, mark=mark, stage="taken")))
 
     def save_receipts(self, control: SessionControl) -> None:
-        control.save_receipts(msgspec.msgpack.encode([one.receipt for one in self._deliveries]))
+        receipt = self._deliveries[-1].receipt
+        if receipt.id is not None and receipt.stage == "taken":
+            control.sent_ids[receipt.id] = True
+        control.save_receipts(msgspec.msgpack.encode([receipt]))
 
     def _paste(self, control: SessionControl, id: str | None, text: str) -> Delivery:
         command = bool(control.rules) and is_command(text)
@@ -117,8 +138,9 @@ class Driver:
         )
         delivery = self._begin(control, Delivery(receipt, text, control.lines_above_input()))
         self.save_receipts(control)
-        control.paste(text)
+        # The event is on disk before the text is typed, so a later server knows the id even if the keeper does not.
         control.publish(PromptSent(by=control.who, id=id))
+        control.paste(text)
         return delivery
 
     def _begin(self, control: SessionControl, delivery: Delivery) -> Delivery:

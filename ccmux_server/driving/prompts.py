@@ -13,7 +13,7 @@ import trio
 from msgspec import Struct
 
 from ccmux.base.text import one_line
-from ccmux.errors import CcmuxError
+from ccmux.errors import BlockedByDialog, CcmuxError
 from ccmux.events import Usage
 from ccmux.states import State
 from ccmux.terminal.keys import paste
@@ -107,7 +107,7 @@ async def wait_until_ready(
     name = control.name
     while True:
         control.check_present()
-        control.check_no_dialog(_NOTHING_TYPED)
+        control.check_no_dialog(_NOTHING_TYPED, BlockedByDialog)
         if control.state is State.UNKNOWN:
             raise CcmuxError(f"the state of session {name} is unknown; {_NOTHING_TYPED}see `ccmux read {name}`")
         rested_s = rested.seconds_true(control.resting)
@@ -172,7 +172,7 @@ async def clear_draft(control: SessionControl) -> None:
         control.press(control.driving_rules.clear_line * count if control.has_input_box else ("C-e", "C-u"))
         await control.until(lambda: control.draft != draft, _CLEAR_TIMEOUT_S if lines == count else 0.5)
         await control.wait_until_still(0.05, 0.5)
-        control.check_no_dialog()
+        control.check_no_dialog(_NOTHING_TYPED, BlockedByDialog)
     if control.draft != "":
         raise CcmuxError(f"the draft in session {control.name} cannot be cleared; see `ccmux attach {control.name}`")
 

@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from ccmux.errors import CcmuxError, TimedOut
+from ccmux.errors import CcmuxError, NotReadyInTime, TimedOut
 from ccmux.wire.messages.driving import NOT_TYPED, Answer, Answered, Approve, Deny, Interrupt, Result, Send, Turn
 from ccmux_server.driving import dialogs
 from ccmux_server.driving.control import SessionControl
@@ -30,7 +30,7 @@ async def send(state: ServerState, caller: Caller, request: Send) -> Turn:
         delivery = await driver.deliver(control, request, text)
         return await (wait_until_finished if request.wait else wait_until_begun)(control, delivery)
     if delivery is None:
-        raise TimedOut(f"session {control.name} was not ready in time (it is {control.state}); {NOT_TYPED}")
+        raise NotReadyInTime(f"session {control.name} was not ready in time (it is {control.state}); {NOT_TYPED}")
     raise TimedOut(f"the prompt was typed, and {_unfinished(control.name)}")
 
 

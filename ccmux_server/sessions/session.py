@@ -14,9 +14,10 @@ import signal
 import msgspec
 from msgspec.structs import replace
 
+from ccmux.base import limits
 from ccmux.detect.identify.registry import AgentKind
 from ccmux.errors import SessionEnded
-from ccmux.events import InfoChanged, SessionEvent, SessionExited, SessionInfo, SessionUpdated, StateChanged
+from ccmux.events import InfoChanged, PromptSent, SessionEvent, SessionExited, SessionInfo, SessionUpdated, StateChanged
 from ccmux.rules.agent import AgentRules
 from ccmux.states import State
 from ccmux.terminal.colours import Colours
@@ -152,6 +153,11 @@ class Session:
     def apply(self, event: SessionEvent) -> None:
         self.record.info, self.record.seq = session_table.after(self.info, event), event.seq
         self.record.over |= isinstance(event, SessionExited)
+        if isinstance(event, PromptSent) and event.id is not None:
+            sent_ids = self.record.sent_ids
+            sent_ids[event.id] = False
+            if len(sent_ids) > limits.MAX_SENT_IDS:
+                del sent_ids[next(iter(sent_ids))]
 
     def mark_seen(self) -> None:
         if self.info.unseen:

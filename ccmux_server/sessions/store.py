@@ -34,6 +34,8 @@ class SessionRecord(StoredSession, kw_only=True):
     size: tuple[int, int] = limits.DEFAULT_SIZE
     forced_agent: str | None = None
     conversation: Conversation | None = None
+    sent_ids: dict[str, bool] = msgspec.field(default_factory=dict)
+    """The ids of the latest prompts that were typed, oldest first, and whether each is known to have been taken."""
 
     @property
     def resume_folder(self) -> str:

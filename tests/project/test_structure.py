@@ -44,8 +44,8 @@ PUBLIC = {
     "ccmux.detect": "Analyzer ClaudeDetector ClaudeSessionInfo ClaudeState ClaudeStateChange Frame"
     " Process State Status",
     "ccmux.errors": "CcmuxError NeedsConfirmation NoServer NotFound SessionEnded TimedOut TurnFailed",
-    "ccmux.events": "Alert Confirmation DialogAnswered Event Gap HostStatus InfoChanged Option ProjectChanged"
-    " ProjectStatus PromptSent"
+    "ccmux.events": "AgentExited Alert Confirmation DialogAnswered Event Gap HostStatus InfoChanged Option"
+    " ProjectChanged ProjectStatus PromptSent"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
     " StateChanged TaskChanged TaskInfo TaskRemoved Usage",
     "ccmux.states": "State TaskState",

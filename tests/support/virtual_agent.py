@@ -75,6 +75,7 @@ class _Session:
         self.conversation = ConversationWatch(Prices(), Registry([_fake_kind()]))
         self.pty = SimpleNamespace(master=_not_a_terminal(), unwritten=b"")
         self.handover = SimpleNamespace(sent=b"")
+        self.record = SimpleNamespace(sent_ids={})
         self.program = self
         self._on_input, self._alarm = on_input, Alarm()
         self.scheduler.observe(chain("fake"), trio.current_time())

@@ -7,13 +7,18 @@ from ccmux.events import Confirmation, Option, Usage
 
 PROMPT_BYTES = 1 << 20
 NOT_TYPED = "nothing was typed"
-"""In the message of a timeout or a need for confirmation, where the prompt can safely be sent again."""
+"""Clients of the first release look for these words in a message. Later ones read `Failure.not_typed`."""
 TOO_LONG = "the text is over the limit of 1 MiB; put it in a file, and name the file in the prompt"
 
 
 def is_command(text: str) -> bool:
     """Whether an agent is to take `text` for one of its slash commands. A path is none."""
     return re.match(r"/[A-Za-z][\w:-]*(?:\s|\Z)", text) is not None
+
+
+def can_approve(asked: Confirmation) -> bool:
+    """Whether `Approve` has an option to pick. A hint offers it only then."""
+    return asked.kind != "question" and any(option.role == "yes" for option in asked.options)
 
 
 class Turn(Message, frozen=True, kw_only=True):
@@ -35,7 +40,8 @@ class Send(Request[Turn], frozen=True, kw_only=True):
     """Submits `text` once the agent is ready. It is answered when the turn has begun or, with `wait`, finished.
 
     `replace` clears a draft. A request that repeats an earlier one's `id` types nothing again, and carries on where
-    that one was, so a client that has lost its server can safely repeat it.
+    that one was, so a client that has lost its server can safely repeat it. Once an agent has exited to a shell, text
+    is typed there only with `shell`.
     """
 
     session: str
@@ -44,6 +50,7 @@ class Send(Request[Turn], frozen=True, kw_only=True):
     replace: bool = False
     timeout: float | None = None
     id: str | None = None
+    shell: bool = False
 
 
 class Result(Request[Turn], frozen=True, kw_only=True):

@@ -91,6 +91,8 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
             return [("" if event.host else "this machine", what, state, event.reason)]
         case events.StateChanged():
             return [(event.session, event.state.value, event.state, event.description)]
+        case events.AgentExited():
+            return [(event.session, "agent exited", State.EXITED, event.agent)]
         case events.InfoChanged():
             usage = f"{count(event.usage.total)} tokens" if event.usage else None
             turn = f"{count(event.turn_tokens)} this turn" if event.turn_tokens else None

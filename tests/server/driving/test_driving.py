@@ -6,8 +6,9 @@ import signal
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded, TimedOut, TurnFailed
+from ccmux.errors import CcmuxError, NeedsConfirmation, NotTyped, SessionEnded, TimedOut, TurnFailed
 from ccmux.events import Alert, PromptSent
 from ccmux.wire import framing
 from ccmux.wire.messages.driving import Send
@@ -225,3 +226,35 @@ def test_tool_with_a_short_rule_file_is_driven(mux):
     mux.new("calc", name="a")
     turns = [ask(mux, "6 * 7") for _ in range(2)]
     assert [(turn.answer, turn.complete) for turn in turns] == [("= 42", True)] * 2
+
+
+@pytest.mark.slow
+def test_repeated_id_is_not_typed_again_after_other_prompts_a_crash_or_a_resume(mux):
+    agent = Fake.start(mux, "instant")
+    prompts = [f"prompt {n}" for n in range(5)]
+    for text in prompts:
+        mux.request(Send(session="a", text=text, id=text, wait=True))
+    again = Send(session="a", text="prompt 0", id="prompt 0")
+    assert mux.request(replace(again, wait=True)).answer == "got 8: prompt 0"
+    mux.crash_server()
+    mux.wait("a", "idle")
+    assert not mux.request(again).finished
+    with pytest.raises(CcmuxError, match="submitted earlier"):
+        mux.request(replace(again, wait=True))
+    mux.run("server", "stop", "--force")
+    mux.client.resume("a")
+    assert not mux.request(again).finished
+    ask(mux, "last")
+    assert agent.log == [*prompts, "last"]
+
+
+def test_events_name_the_session_that_asked_and_an_untyped_prompt_is_known_by_its_type(mux):
+    Fake.start(mux)
+    mux.run("send", "a", "hold go", env={"CCMUX_SESSION": "1234abcd"})
+    [sent] = [event for event in mux.client.events(since=0, follow=False) if isinstance(event, PromptSent)]
+    assert sent.by == "session:1234abcd"
+    with pytest.raises(TimedOut) as waiting:
+        mux.client.send("a", "more", timeout=0.05)
+    with pytest.raises(TimedOut) as working:
+        mux.client.result("a", timeout=0.05)
+    assert [isinstance(error.value, NotTyped) for error in (waiting, working)] == [True, False]
