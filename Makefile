@@ -48,5 +48,5 @@ $(VENV)/.base: pyproject.toml
 	@touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.fuzz: $(VENV)/.%: $(VENV)/.base
-	$(BIN)/pip install --quiet -e '.[mcp,test,$*]'
+	$(BIN)/pip install --quiet -e '.[mcp,web,test,$*]'
 	@touch $@

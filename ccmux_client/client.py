@@ -106,15 +106,23 @@ class Client:
         ).info
 
     def send(
-        self, session: str, text: str, *, wait: bool = False, replace: bool = False, timeout: float | None = None
+        self,
+        session: str,
+        text: str,
+        *,
+        wait: bool = False,
+        replace: bool = False,
+        timeout: float | None = None,
+        id: str | None = None,
     ) -> Turn:
         """Submits a prompt once the agent is ready, and returns when its turn has begun or, with `wait`, finished.
 
         `replace` clears a draft in the input box. It outlasts a lost server, and never submits the prompt twice.
+        Nor does a call that repeats the `id` of one of the session's last three prompts.
         """
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)
-        id = os.urandom(8).hex()
+        id = id or os.urandom(8).hex()
         return self._request_across_restarts(
             session,
             timeout,
@@ -165,8 +173,12 @@ class Client:
         after: Iterable[str] | str = (),
         merge: bool = False,
         env: Mapping[str, str] | None = None,
+        key: str | None = None,
     ) -> Task:
-        """Queues a prompt for the session `to`, or for a new one in a `worktree`. As `run`, one string is one word."""
+        """Queues a prompt for the session `to`, or for a new one in a `worktree`. As `run`, one string is one word.
+
+        A call that repeats an earlier one's `key` adds nothing, and returns that task.
+        """
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)
         request = tasks.AddTask(
@@ -182,7 +194,7 @@ class Client:
             merge=merge,
             env=self._environment(env),
             umask=_umask(),
-            key=os.urandom(8).hex(),
+            key=key or os.urandom(8).hex(),
         )
         added = self._pool.request(request, IfNoServer.START)
         self.problems = added.problems

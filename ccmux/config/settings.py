@@ -1,6 +1,7 @@
 """The user's `config.yaml`."""
 
 import os
+import re
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
@@ -34,8 +35,20 @@ class Host(Struct, frozen=True, kw_only=True):
 
 
 class Notify(Struct, frozen=True, kw_only=True):
+    """`urls` are Apprise's, and secret. `web_url` is where their links lead, if `ccmux web` runs on another machine."""
+
     terminal: Literal["auto", "bell", "osc9", "osc777", "off"] = "auto"
     desktop: bool = True
+    urls: tuple[str, ...] = ()
+    details: bool = False
+    web_url: str | None = None
+
+    def __post_init__(self) -> None:
+        for number, url in enumerate(self.urls, 1):
+            if not re.fullmatch(r"[A-Za-z][\w+]{0,31}://\S*", url):
+                raise ValueError(f"entry {number} of urls is not one URL such as ntfys://ntfy.sh/TOPIC; fix it")
+        if self.web_url and not re.fullmatch(r"https?://[^\s/?#]+/?", self.web_url):
+            raise ValueError("web_url is not an address such as https://desk.example.com; fix it")
 
 
 class EventCommand(Struct, frozen=True, kw_only=True):

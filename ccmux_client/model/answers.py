@@ -15,7 +15,7 @@ from ccmux_client.client import Client
 from ccmux_client.model.sessions import SessionKey, key_of
 
 # Nobody reads a request this quickly, so a key that comes sooner was meant for whatever was there before.
-_MIN_SHOWN_S = 0.35
+MIN_SHOWN_S = 0.35
 
 AnswerChoice = Literal["approve", "deny"] | int
 """A number picks an option, counting from 1."""
@@ -47,7 +47,7 @@ class AnswerGuard:
         if not (info and info.confirmation and info.state is State.AWAITING_CONFIRMATION) or info.host in down:
             self.shown = None
         elif not self.shown or self.shown[:2] != (key_of(info), info.confirmation):
-            self.shown = ShownRequest(key_of(info), info.confirmation, time.monotonic() + _MIN_SHOWN_S)
+            self.shown = ShownRequest(key_of(info), info.confirmation, time.monotonic() + MIN_SHOWN_S)
 
     def check(
         self, choice: AnswerChoice, *, seen_in_full: bool

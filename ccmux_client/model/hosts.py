@@ -89,14 +89,15 @@ class HostGroup:
                 with contextlib.suppress(OSError):
                     write_atomically(mark, b"")
 
-    def events(self, *, start: bool, follow: bool = True) -> Iterator[Event]:
+    def events(self, *, start: bool, follow: bool = True, forever: bool = False) -> Iterator[Event]:
         """Every host's snapshot and events, and a `HostStatus` as one goes down or comes back.
 
-        With `start`, a server is started on the first host, which is this machine or the one asked for.
+        With `start`, a server is started on the first host, which is this machine or the one asked for. The events
+        of a single host end when its server stops, unless they are to go on `forever`.
         """
         for name in self.names:
             threading.Thread(
-                target=self._follow, args=(name, start and name == self.names[0], follow), daemon=True
+                target=self._follow, args=(name, start and name == self.names[0], follow, forever), daemon=True
             ).start()
         following = len(self.names)
         while following and not self._closed:
@@ -109,8 +110,8 @@ class HostGroup:
                 self._room.release()
                 yield item
 
-    def _follow(self, host: str | None, start: bool, follow: bool) -> None:
-        alone = len(self.names) == 1
+    def _follow(self, host: str | None, start: bool, follow: bool, forever: bool) -> None:
+        alone = len(self.names) == 1 and not forever
         try:
             for event in subscribe(self._clients[host].pool, follow=follow, start=start, forever=follow and not alone):
                 self._put(with_host(event, host))

@@ -93,7 +93,7 @@ class Alerts:
             detail = f"signal {event.signal}" if event.signal else f"exit {event.exit_code}" if event.exit_code else ""
         if reason and not session.ending and not session.viewers.watched:
             text = one_line(f"{_HEADINGS[reason]}: {detail}" if detail else _HEADINGS[reason], 200)
-            alert = Alert(session=session.name, reason=reason, text=text)
+            alert = Alert(session=session.name, uid=session.uid, reason=reason, text=text)
             session.publish(alert)
             self._notify(alert, event)
 

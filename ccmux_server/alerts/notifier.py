@@ -1,4 +1,4 @@
-"""Sends alerts to the desktop, and to the user's `on_event` commands."""
+"""Sends alerts to the desktop, to push services, and to the user's `on_event` commands."""
 
 import html
 import logging
@@ -6,13 +6,15 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 import msgspec
 import trio
 
 from ccmux.base.text import one_line
-from ccmux.config.settings import EventCommand
-from ccmux.events import Alert, SessionEvent
+from ccmux.config.settings import EventCommand, Notify
+from ccmux.events import Alert, SessionEvent, StateChanged
+from ccmux_server.alerts import push
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.system.commands import run_command
 from ccmux_server.system.health import Problems
@@ -23,13 +25,18 @@ log = logging.getLogger(__name__)
 MAX_RUNNING_COMMANDS = 4
 MAX_WAITING_COMMANDS = 200
 _DESKTOP_TIMEOUT_S = 10.0
+_PUSH_TIMEOUT_S = 20.0
 _APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run")
 
 
+_Target = EventCommand | str | None
+"""A command of the user's, a push service's URL, or None for the desktop."""
+
+
 class _Job(NamedTuple):
-    command: EventCommand | None
-    """None for the desktop."""
+    target: _Target
     argv: Sequence[str]
+    timeout_s: float
     stdin: bytes = b""
 
 
@@ -44,28 +51,40 @@ def desktop_command(alert: Alert) -> list[str] | None:
     return None
 
 
+def _push_for(url: str, alert: Alert, cause: SessionEvent, settings: Notify) -> push.Push:
+    route = f"/session/{alert.uid}" if alert.uid else "/"
+    if isinstance(cause, StateChanged) and cause.confirmation:
+        route += f"?{urlencode({'request': cause.confirmation.id})}"
+    body = alert.text if settings.details else alert.reason.replace("_", " ")
+    return push.Push(url=url, title=f"ccmux: {alert.session}", body=body, page=settings.web_url, route=route)
+
+
 class Notifier:
-    """Each command has a queue of its own, so a slow one delays no other."""
+    """Each target has a queue of its own, so a slow one delays no other."""
 
     def __init__(self, settings: Settings, problems: Problems) -> None:
         self._settings = settings
         self._problems = problems
         self._jobs: list[_Job] = []
         self._changed = Signal()
-        self._queues: dict[EventCommand | None, trio.CapacityLimiter] = {}
-        self._unfinished: dict[EventCommand | None, int] = {}
-        self._failures: dict[EventCommand, str] = {}
+        self._queues: dict[_Target, trio.CapacityLimiter] = {}
+        self._unfinished: dict[_Target, int] = {}
+        self._failures: dict[EventCommand | str, str] = {}
         self._desktop_failure: str | None = None
 
     def notify(self, alert: Alert, cause: SessionEvent) -> None:
         config = self._settings.config
         if config.notify.desktop and (argv := desktop_command(alert)):
-            self._add(_Job(None, argv))
+            self._add(_Job(None, argv, _DESKTOP_TIMEOUT_S))
+        for url in dict.fromkeys(config.notify.urls):
+            stdin = msgspec.json.encode(_push_for(url, alert, cause, config.notify))
+            self._add(_Job(url, push.COMMAND, _PUSH_TIMEOUT_S, stdin))
         for command in config.on_event:
             if alert.reason in command.on:
                 stdin = msgspec.json.encode(msgspec.to_builtins(cause) | {"reason": alert.reason}) + b"\n"
                 words = command.command
-                self._add(_Job(command, ("/bin/sh", "-c", words) if isinstance(words, str) else words, stdin))
+                shell_or_program = ("/bin/sh", "-c", words) if isinstance(words, str) else words
+                self._add(_Job(command, shell_or_program, command.timeout_seconds, stdin))
 
     def tick(self) -> None:
         if self._failures:
@@ -81,39 +100,47 @@ class Notifier:
                     await trio.lowlevel.checkpoint()  # so that they queue in order
 
     def _add(self, job: _Job) -> None:
-        unfinished = self._unfinished.get(job.command, 0)
+        unfinished = self._unfinished.get(job.target, 0)
         if unfinished >= MAX_RUNNING_COMMANDS + MAX_WAITING_COMMANDS:
-            self._record_result(job.command, f"has {MAX_WAITING_COMMANDS} events waiting, so newer ones are dropped")
+            self._record_result(job.target, f"has {MAX_WAITING_COMMANDS} events waiting, so newer ones are dropped")
             return
-        self._unfinished[job.command] = unfinished + 1
+        self._unfinished[job.target] = unfinished + 1
         self._jobs.append(job)
         self._changed.notify()
 
     async def _run_job(self, job: _Job) -> None:
-        command = job.command
-        seconds = command.timeout_seconds if command else _DESKTOP_TIMEOUT_S
+        target = job.target
         try:
-            async with self._queues.setdefault(command, trio.CapacityLimiter(MAX_RUNNING_COMMANDS)):
-                self._record_result(command, await run_command(job.argv, job.stdin, self._settings.paths.home, seconds))
+            async with self._queues.setdefault(target, trio.CapacityLimiter(MAX_RUNNING_COMMANDS)):
+                self._record_result(
+                    target, await run_command(job.argv, job.stdin, self._settings.paths.home, job.timeout_s)
+                )
         finally:
-            self._unfinished[command] -= 1
-            if not self._unfinished[command]:
-                del self._unfinished[command], self._queues[command]
+            self._unfinished[target] -= 1
+            if not self._unfinished[target]:
+                del self._unfinished[target], self._queues[target]
 
-    def _record_result(self, command: EventCommand | None, failure: str | None) -> None:
-        if command is None:
+    def _record_result(self, target: _Target, failure: str | None) -> None:
+        if target is None:
             # Nobody asked for it, and a machine with no desktop fails each time: that is no problem of the user's.
             if failure and failure != self._desktop_failure:
                 log.warning("the desktop notification %s", failure)
             self._desktop_failure = failure
             return
-        self._failures.pop(command, None)
+        self._failures.pop(target, None)
         if failure:
-            words = command.command if isinstance(command.command, str) else shlex.join(command.command)
-            self._failures[command] = f"the on_event command `{one_line(words, 80)}` {failure}; fix it in the config"
+            self._failures[target] = failure
         self._report_failures()
 
     def _report_failures(self) -> None:
-        configured = self._settings.config.on_event
-        self._failures = {command: line for command, line in self._failures.items() if command in configured}
-        self._problems.replace("on_event", list(self._failures.values()))
+        config = self._settings.config
+        configured = *config.on_event, *config.notify.urls
+        self._failures = {target: failure for target, failure in self._failures.items() if target in configured}
+        self._problems.replace("notifications", [self._describe(*pair) for pair in self._failures.items()])
+
+    def _describe(self, target: EventCommand | str, failure: str) -> str:
+        if isinstance(target, str):  # only its scheme is no secret
+            number = self._settings.config.notify.urls.index(target) + 1
+            return f"the push to entry {number} of notify.urls ({target.partition(':')[0]}) {failure}"
+        words = target.command if isinstance(target.command, str) else shlex.join(target.command)
+        return f"the on_event command `{one_line(words, 80)}` {failure}; fix it in the config"

@@ -40,6 +40,7 @@ def _findings(host: str | None) -> Iterator[Finding]:
     yield setup.check_engine()
     yield from files
     yield setup.check_desktop(config.config)
+    yield from setup.check_push(config.config)
     yield setup.check_logind(setup.user_name())
     yield from agents.check_agents(rules.registry)
     yield from servers.check_hosts([host.name for host in config.config.hosts])

@@ -81,6 +81,23 @@ def check_desktop(config: Config) -> Finding:
     return note("desktop", "no notify-send, so no notifications; install libnotify, or set `notify: {desktop: false}`")
 
 
+def check_push(config: Config) -> Iterator[Finding]:
+    """It sends nothing. The server reports a service that fails."""
+    if not config.notify.urls:
+        return
+    try:
+        import apprise
+    except ImportError:
+        yield fault("push", "notify.urls needs Apprise; install ccmux with its `web` extra")
+        return
+    for number, url in enumerate(config.notify.urls, 1):
+        entry = f"entry {number} of notify.urls ({url.partition(':')[0]})"
+        if apprise.Apprise().add(url):
+            yield ok("push", f"{entry} is a URL that Apprise knows")
+        else:
+            yield fault("push", f"Apprise does not understand {entry}; fix it in the config")
+
+
 # The lowest precedence first.
 _LOGIND_FOLDERS = ("usr/lib/systemd", "usr/local/lib/systemd", "run/systemd", "etc/systemd")
 _LOGIND_LISTS = ("KillOnlyUsers", "KillExcludeUsers")
