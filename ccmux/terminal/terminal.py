@@ -143,8 +143,10 @@ class Terminal:
             lines = older + self.screen.lines()
         return "\n".join(line.rstrip(" ") for line in lines).rstrip("\n")
 
-    def styled(self, *, history: bool = False) -> list[str]:
-        """Each row as text and SGR sequences, from a plain pen to a plain pen."""
+    def styled(self, *, history: bool = False, join: bool = False) -> list[str]:
+        """Each row as text and SGR sequences, from a plain pen to a plain pen. `join` is as for `text`."""
+        if join:
+            return _FORCED_WRAP.sub("", _LINK.sub("", self._drawn(history))).split("\r\n")
         rows = (self._styled_history() if history else []) + [row.draw() for row in self.screen.grid()]
         return [_LINK.sub("", row) for row in rows]
 

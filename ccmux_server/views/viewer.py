@@ -11,17 +11,13 @@ from typing import Protocol
 
 import trio
 
-from ccmux.base import limits
 from ccmux.base.message import Message
-from ccmux.terminal.paint.crop import Crop, changed_rows
+from ccmux.terminal.paint.crop import changed_rows
 from ccmux.terminal.terminal import FeedResult, Terminal
-from ccmux.wire.messages.attach import Output, Title
 from ccmux.wire.messages.preview import Screen
-from ccmux_server.system.health import COUNTERS
-from ccmux_server.system.timing import Signal
+from ccmux_server.system.timing import Alarm, Signal
 
-HISTORY_ROWS_ON_ATTACH = 2000
-_PAINT_INTERVAL_S = 1 / 40
+PAINT_INTERVAL_S = 1 / 40
 _MIN_PREVIEW_INTERVAL_S = 1 / 12
 _MAX_PREVIEW_LOAD = 0.1
 """The share of the server's time that one client's previews may take: a huge screen is slow to read."""
@@ -48,6 +44,7 @@ class Viewer:
         self._client = client
         self._outdated = True
         self._changed = Signal()
+        self._pause = Alarm()
 
     def show(self, result: FeedResult) -> None:
         """Is called with all that the program writes."""
@@ -72,7 +69,8 @@ class Viewer:
             pause = self._paint()
             if finished():
                 return
-            await trio.sleep(pause)
+            self._pause.ring_by(trio.current_time() + pause)
+            await self._pause.wait()
 
     def _paint(self) -> float:
         """Sends what has changed. Returns the seconds to wait before doing so again."""
@@ -96,70 +94,4 @@ class PreviewViewer(Viewer):
             self._client.push(Screen(uid=self._uid, rows=tuple(map(changes.get, range(len(rows))))))
             self._sent = rows
         work = time.thread_time() - began
-        return max(_MIN_PREVIEW_INTERVAL_S, self._among * max(_PAINT_INTERVAL_S, work / _MAX_PREVIEW_LOAD))
-
-
-class AttachedViewer(Viewer):
-    """A user's terminal. It has a size and, unless it is read-only, types into the session."""
-
-    watching = True
-
-    def __init__(
-        self,
-        terminal: Terminal,
-        client: Outbox,
-        size: tuple[int, int],
-        *,
-        read_only: bool,
-        inside: str | None,
-        history: int,
-    ) -> None:
-        super().__init__(terminal, client)
-        self.size = size
-        self.read_only = read_only
-        self.inside = inside
-        """The uid of the session in which this client itself runs."""
-        self._history = history
-        self._title: str | None = None
-        self._passing_through = False
-        self._crop: Crop | None = None
-        self._max_backlog = limits.CLIENT_BACKLOG_BYTES
-
-    def show(self, result: FeedResult) -> None:
-        if self._passing_through and not result.repaint:
-            if result.passthrough:
-                self._client.push(Output(data=result.passthrough), droppable=True)
-                if self._client.backlog > self._max_backlog:
-                    COUNTERS.dropped_output += self._client.drop_backlog()
-                    self.show_resize()
-            return
-        if not self._crop and not result.repaint:
-            COUNTERS.dropped_output += len(result.passthrough)
-        if result.effects and self._client.backlog < limits.CLIENT_BACKLOG_BYTES:
-            self._client.push(Output(data=result.effects))
-        self._passing_through = False
-        self.wake()
-
-    def show_resize(self) -> None:
-        self._passing_through, self._crop = False, None
-        self.wake()
-
-    def show_title(self) -> None:
-        if self._title != self._terminal.title and self._client.backlog < limits.CLIENT_BACKLOG_BYTES:
-            self._title = self._terminal.title
-            self._client.push(Title(text=self._title))
-
-    def _paint(self) -> float:
-        terminal = self._terminal
-        if self.size != (terminal.cols, terminal.rows):
-            fresh = self._crop is None
-            self._crop = self._crop or Crop(terminal.screen, *self.size)
-            if (data := self._crop.paint(terminal.modes)) or fresh:
-                self._client.push(Output(data=data, fresh=fresh))
-        elif not self._passing_through:
-            self._client.push(Output(data=terminal.repaint(history=self._history), fresh=True))
-            self._passing_through = True
-            self._max_backlog = self._client.backlog + limits.CLIENT_BACKLOG_BYTES
-        self._history = 0
-        self.show_title()
-        return _PAINT_INTERVAL_S
+        return max(_MIN_PREVIEW_INTERVAL_S, self._among * max(PAINT_INTERVAL_S, work / _MAX_PREVIEW_LOAD))

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from ccmux.terminal.terminal import FeedResult, Terminal
-from ccmux_server.views.viewer import AttachedViewer, Viewer
+from ccmux_server.views.attached import AttachedViewer
+from ccmux_server.views.viewer import Viewer
 
 _FOCUS = re.compile(rb"\x1b\[([IO])")
 # What a terminal sends with no key pressed and no button clicked: focus, mouse motion, and a key's release.
@@ -42,7 +43,7 @@ class Viewers:
         self.used_at = time.time()
         try:
             with self.including(viewer):
-                self._mark_seen()
+                self.set_watching(viewer, viewer.watching)
                 self.fit()
                 yield
         finally:
@@ -67,7 +68,13 @@ class Viewers:
         viewer.show_resize()
         self.fit()
 
+    def set_watching(self, viewer: AttachedViewer, watching: bool) -> None:
+        viewer.watching = watching
+        if watching:
+            self._mark_seen()
+
     def note_input(self, viewer: AttachedViewer, data: bytes) -> None:
+        viewer.note_input()
         if data[:1] == b"\x1b" and _PASSIVE.fullmatch(data):
             if changes := _FOCUS.findall(data):
                 viewer.watching = changes[-1] == b"I"

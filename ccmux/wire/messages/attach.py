@@ -6,9 +6,10 @@ from ccmux.terminal.colours import Colours
 
 
 class Attached(Message, frozen=True, kw_only=True):
-    """What follows on the connection is this session's."""
+    """What follows on the connection is this session's. `panes` says that this server knows `attach_pane`."""
 
     info: SessionInfo
+    panes: bool = False
 
 
 class Attach(Request[Attached], frozen=True, kw_only=True):
@@ -27,6 +28,39 @@ class Attach(Request[Attached], frozen=True, kw_only=True):
     ssh_auth_sock: str | None = None
     inside: str | None = None
     started: bool = False
+
+
+class AttachPane(Attach, frozen=True, kw_only=True):
+    """As `attach`, for a client that draws the session in a part of its terminal: it gets `pane_screen`s.
+
+    Each of the two may follow the other on one connection. `watching` is as in `set_watching`.
+    """
+
+    watching: bool = True
+
+
+class SetWatching(Message, frozen=True, kw_only=True):
+    """Says whether the user is looking at the attached session. While nobody is, it raises alerts."""
+
+    watching: bool
+
+
+class PaneScreen(Message, frozen=True, kw_only=True):
+    """What a pane shows. A null row is as in the last `pane_screen`.
+
+    A row is runs of text, SGR sequences and links, each after the column that it starts in. `modes` are the DEC modes
+    that are on, and `effects` the bells, clipboard writes and notifications since the last one.
+    """
+
+    rows: tuple[tuple[tuple[int, str], ...] | None, ...]
+    cursor: tuple[int, int]
+    cursor_shape: int = 0
+    modes: tuple[int, ...] = ()
+    alternate: bool = False
+    application_keypad: bool = False
+    modify_other_keys: int = 0
+    kitty_flags: int = 0
+    effects: bytes = b""
 
 
 class Input(Message, frozen=True, kw_only=True):

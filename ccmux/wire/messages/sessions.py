@@ -63,13 +63,17 @@ class Text(Message, frozen=True, kw_only=True):
 
 
 class Read(Request[Text], frozen=True, kw_only=True):
-    """Asks for the screen, after the history if `history`. With `styled`, the rows hold SGR sequences."""
+    """Asks for the screen, after the history if `history`. With `styled`, the rows hold SGR sequences.
+
+    With `join`, the rows of a wrapped line are one line. A server that does not know this field sends them apart.
+    """
 
     repeatable = True
 
     session: str
     history: bool = False
     styled: bool = False
+    join: bool = False
 
 
 class Keys(Request[Done], frozen=True, kw_only=True):

@@ -37,8 +37,8 @@ async def read(state: ServerState, client: ClientConnection, request: wire.Read)
         raise SessionEnded(f"session {session.name} has ended, and screens are not stored; see `ccmux resume`")
     await session.wait_until_restored()
     if request.styled:
-        return wire.Text(text="\n".join(session.terminal.styled(history=request.history)))
-    return wire.Text(text=session.terminal.text(history=request.history))
+        return wire.Text(text="\n".join(session.terminal.styled(history=request.history, join=request.join)))
+    return wire.Text(text=session.terminal.text(history=request.history, join=request.join))
 
 
 @handles(wire.Keys, stored=True)

@@ -6,7 +6,7 @@ from ccmux.base import limits
 from ccmux.base.message import Done
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError, NotFound, SessionEnded
-from ccmux.wire.messages.attach import Attach, Attached, Ended, Input, Resize
+from ccmux.wire.messages.attach import Attach, Attached, AttachPane, Ended, Input, Resize, SetWatching
 from ccmux.wire.messages.preview import MOST_PREVIEWS, MarkSeen, Preview
 from ccmux.wire.messages.server import Goodbye
 from ccmux_server.api.connection import ClientConnection, ClientGone
@@ -15,12 +15,14 @@ from ccmux_server.api.handlers.events import send_events, snapshot
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions import environment
 from ccmux_server.sessions.session import Phase, Session
-from ccmux_server.views.viewer import HISTORY_ROWS_ON_ATTACH, AttachedViewer, PreviewViewer
+from ccmux_server.views.attached import AttachedViewer, viewer_for
+from ccmux_server.views.viewer import PreviewViewer
 
 
 @handles(Input)
 @handles(Resize)
-async def not_attached(state: ServerState, client: ClientConnection, message: Input | Resize) -> None:
+@handles(SetWatching)
+async def not_attached(state: ServerState, client: ClientConnection, message: Input | Resize | SetWatching) -> None:
     raise CcmuxError("this connection is not attached to a session")
 
 
@@ -31,6 +33,7 @@ async def mark_seen(state: ServerState, client: ClientConnection, request: MarkS
 
 
 @handles(Attach, stored=True)
+@handles(AttachPane, stored=True)
 async def attach(state: ServerState, client: ClientConnection, request: Attach) -> Goodbye:
     chosen: tuple[Session, Attach] | None = _session_for(state, request), request
     opening = snapshot(state)
@@ -74,20 +77,13 @@ async def _show_attached(
     state: ServerState, client: ClientConnection, session: Session, request: Attach
 ) -> tuple[Session, Attach] | None:
     """Shows one session. Returns the next one that the client asks for, or None once it has left."""
-    viewer = AttachedViewer(
-        session.terminal,
-        client,
-        (request.cols, request.rows),
-        read_only=request.read_only,
-        inside=request.inside,
-        history=HISTORY_ROWS_ON_ATTACH if request.history else 0,
-    )
+    viewer = viewer_for(session.terminal, client, request)
     agent_socket = client.login.env.get("SSH_AUTH_SOCK") if client.login else request.ssh_auth_sock
     if agent_socket and session.program and not request.read_only:
         environment.point_ssh_agent(state.paths, session.uid, from_wire(agent_socket))
     if request.colours and not request.read_only:
         session.set_colours(request.colours)
-    client.push(Attached(info=session.info))
+    client.push(Attached(info=session.info, panes=True))
 
     async def paint_until_the_end() -> None:
         await viewer.run(lambda: session.has_ended)
@@ -118,6 +114,8 @@ async def _take_input(
             elif isinstance(message, Resize):
                 limits.check_size(message.cols, message.rows)
                 session.viewers.note_resize(viewer, message.cols, message.rows)
+            elif isinstance(message, SetWatching):
+                session.viewers.set_watching(viewer, message.watching)
             elif isinstance(message, Attach):
                 return _session_for(state, message), message
         except CcmuxError as error:
