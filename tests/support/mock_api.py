@@ -1,7 +1,5 @@
 """A scripted Anthropic Messages API on loopback, for the real Claude Code. `script.py` says how to script it."""
 
-import json
-
 from tests.support.script import USAGE_KEYS, Hold, JsonHandler, ScriptedApi, fail, say, think, tool, with_holds
 
 __all__ = ["Hold", "MockApi", "fail", "say", "think", "tool"]
@@ -62,14 +60,14 @@ class Messages(JsonHandler):
 
     def send_block(self, index, step, holds, tool_id):
         if step.kind == "thinking":
-            block, delta = {"thinking": "", "signature": ""}, {"type": "thinking_delta", "thinking": step.text}
+            block, kind, key = {"thinking": "", "signature": ""}, "thinking_delta", "thinking"
         elif step.kind == "text":
-            block, delta = {"text": ""}, {"type": "text_delta", "text": step.text}
+            block, kind, key = {"text": ""}, "text_delta", "text"
         else:
-            block = {"id": tool_id, "name": step.text, "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+            block, kind, key = {"id": tool_id, "name": step.text, "input": {}}, "input_json_delta", "partial_json"
         self.send_event("content_block_start", index=index, content_block={"type": step.kind, **block})
-        self.send_event("content_block_delta", index=index, delta=delta)
+        for piece in step.pieces():
+            self.send_event("content_block_delta", index=index, delta={"type": kind, key: piece})
         for hold in holds:
             self.server.hold(hold)
         if step.kind == "thinking":

@@ -1,4 +1,4 @@
-"""A scripted OpenAI API on loopback: Responses for Codex, chat completions for Aider. See `script.py`."""
+"""A scripted OpenAI API on loopback: Responses for Codex, chat completions for the others. See `script.py`."""
 
 import json
 
@@ -62,16 +62,18 @@ class OpenAi(JsonHandler):
                 item |= {"type": "reasoning", "summary": []}
                 self.send_event("response.output_item.added", item=item)
                 self.send_event("response.reasoning_summary_part.added", summary_index=0, **place)
-                self.send_event("response.reasoning_summary_text.delta", summary_index=0, delta=step.text, **place)
+                for piece in step.pieces():
+                    self.send_event("response.reasoning_summary_text.delta", summary_index=0, delta=piece, **place)
                 item["summary"] = [{"type": "summary_text", "text": step.text}]
             elif step.kind == "text":
                 item |= {"type": "message", "role": "assistant", "content": []}
                 self.send_event("response.output_item.added", item=item)
-                self.send_event("response.output_text.delta", content_index=0, delta=step.text, **place)
+                for piece in step.pieces():
+                    self.send_event("response.output_text.delta", content_index=0, delta=piece, **place)
                 item["content"] = [{"type": "output_text", "text": step.text}]
             else:
                 item |= {"type": "function_call", "call_id": f"call_{n}_{index}", "name": step.text}
-                item["arguments"] = json.dumps(step.arguments)
+                item["arguments"] = "".join(step.pieces())
             for hold in holds:
                 self.server.hold(hold)
             self.send_event("response.output_item.done", item=item)
@@ -91,6 +93,7 @@ class OpenAi(JsonHandler):
         prompt_tokens = usage["input_tokens"] + usage["cache_read_input_tokens"]
         reported = {
             "prompt_tokens": prompt_tokens,
+            "prompt_tokens_details": {"cached_tokens": usage["cache_read_input_tokens"]},
             "completion_tokens": usage["output_tokens"],
             "total_tokens": sum(usage.values()),
         }
@@ -104,10 +107,21 @@ class OpenAi(JsonHandler):
             chunk = {**head, "object": "chat.completion.chunk", "choices": choices, **fields}
             self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
+        calls = 0
         for step, holds in with_holds(self.begin_stream(steps)):
-            send_chunk({"role": "assistant", "reasoning_content" if step.kind == "thinking" else "content": step.text})
+            if step.kind == "tool_use":
+                call = {"index": calls, "id": f"call_{n}_{calls}", "type": "function"}
+                call["function"] = {"name": step.text, "arguments": ""}
+                send_chunk({"role": "assistant", "tool_calls": [call]})
+                for piece in step.pieces():
+                    send_chunk({"tool_calls": [{"index": calls, "function": {"arguments": piece}}]})
+                calls += 1
+            else:
+                key = "reasoning_content" if step.kind == "thinking" else "content"
+                for piece in step.pieces():
+                    send_chunk({"role": "assistant", key: piece})
             for hold in holds:
                 self.server.hold(hold)
         count()
-        send_chunk({}, "stop", usage=reported)
+        send_chunk({}, "tool_calls" if calls else "stop", usage=reported)
         self.wfile.write(b"data: [DONE]\n\n")

@@ -1,6 +1,6 @@
 """Scores detection on the recordings whose true states are known.
 
-`python -m tests.support.scoring [RECORDING…]` prints each fault and the totals.
+`python -m tests.support.scoring [RECORDING…]` prints each fault and the totals, with no agent named to ccmux.
 """
 
 import json
@@ -68,10 +68,10 @@ def in_reads_of(size):
     return cut
 
 
-def events_of(path, engine=None, alter=iter):
+def events_of(path, engine=None, alter=iter, *, named=True):
     recording = read_recording(str(path))
     terminal = Terminal(recording.cols, recording.rows, history=0, engine=engine or os.environ.get("CCMUX_ENGINE"))
-    detector = Detector(built_in_registry(), truth_of(path)["agent"])
+    detector = Detector(built_in_registry(), truth_of(path)["agent"] if named else None)
     events = list(replay(FrameScheduler(terminal, detector), alter(recording.events)))
     assert detector.errors == 0, f"the detector raised on {name_of(path)}"
     return events
@@ -98,7 +98,7 @@ class Score:
 
     @property
     def passes(self):
-        return not self.slips and self.exact >= 0.99 and self.coarse >= 0.999
+        return not self.slips and self.exact >= 0.995 and self.coarse >= 0.999
 
     def __str__(self):
         totals = f"exact {self.exact:.2%}, busy/rest/waiting {self.coarse:.2%}, {len(self.slips)} slips"
@@ -157,10 +157,19 @@ def _wrong_facts(truth, info):
             yield f"model {info.model!r}, not {truth['model']!r}"
 
 
+def score_unnamed(path):
+    """The score when ccmux is not told which agent it is, and has only the output to go by."""
+    truth, events = truth_of(path), events_of(path, named=False)
+    result = score(truth, events)
+    if (found := {e.agent for e in events if isinstance(e, StateChanged)} - {None}) != {truth["agent"]}:
+        result.slips.append(f"recognised as {' and '.join(sorted(found)) or 'no agent'}")
+    return result
+
+
 def main(paths):
     total = Score()
     for path in paths:
-        result = score(truth_of(path), events_of(path))
+        result = score_unnamed(path)
         print(f"{name_of(path)}: {result}")
         total += result
     print(f"{len(paths)} recordings: {str(total).splitlines()[0]}")

@@ -1,4 +1,4 @@
-"""What a scripted API says, and the server that both scripted APIs are built on.
+"""What a scripted API says, and the server that the scripted APIs are built on.
 
 A script maps a phrase in the user's prompt to the replies that follow it, one for each request of the turn. A reply is
 a list of steps. In place of the replies, a function of the prompt may give one reply each time:
@@ -12,10 +12,12 @@ import itertools
 import json
 import sys
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE_KEYS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+PIECES_A_SECOND = 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,19 @@ class Step:
     text: str = ""
     arguments: dict | None = None
     status: int = 0
+    seconds: float = 0
+
+    def over(self, seconds):
+        """The same step, streamed in pieces for this long."""
+        return replace(self, seconds=seconds)
+
+    def pieces(self):
+        """The text, or a tool's arguments as JSON. Each piece comes when it is due."""
+        whole = json.dumps(self.arguments) if self.kind == "tool_use" else self.text
+        count = max(1, min(len(whole), int(self.seconds * PIECES_A_SECOND)))
+        for index in range(count):
+            yield whole[len(whole) * index // count : len(whole) * (index + 1) // count]
+            time.sleep(self.seconds / count)
     headers: dict | None = None
 
 
@@ -79,6 +94,8 @@ class ScriptedApi(ThreadingHTTPServer):
         """Each scripted prompt, every time that it began a turn."""
         self.requests = []
         """The body of every request that the script answered."""
+        self.is_side_request = lambda body: False
+        """Picks out requests that repeat a prompt but are no part of the conversation, such as for a title."""
         self.numbers = itertools.count(1)
         self._counted = {}
         self._holds = []
@@ -104,6 +121,8 @@ class ScriptedApi(ThreadingHTTPServer):
 
     def next_reply(self, body, texts):
         """`texts` has what the user wrote, oldest first, and None wherever the model spoke."""
+        if self.is_side_request(body):
+            return None
         answered = False
         for text in reversed(texts):
             if text is None:

@@ -1,0 +1,104 @@
+"""One day's work, the same for each real agent in `tests/agents/`."""
+
+import json
+
+import pytest
+
+from ccmux.errors import NeedsConfirmation
+from tests.support import agents
+from tests.support.mux import wait_for
+from tests.support.script import Hold, say
+from tests.support.setups import agent_names, setup_of
+
+pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.timeout(400)]
+PATIENCE = 120
+
+
+@pytest.mark.parametrize("name", agent_names())
+def test_the_agent_is_started_driven_and_resumed(name, mux, tmp_path):
+    setup = setup_of(name)
+    with agents.scripted_api(setup) as api:
+        home = agents.agent_home(name, tmp_path / "home", api.url)
+        mux.new(*agents.command_of(setup, tmp_path / "home", api.url), env=home.env, cwd=home.project, name="a")
+        try:
+            for step in (start, send, approve, deny, interrupt, resume):
+                step(mux, api, setup, home)
+        finally:
+            print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)
+
+
+def ask(mux, text):
+    return mux.client.send("a", text, wait=True, timeout=PATIENCE)
+
+
+def becomes(mux, *states):
+    return mux.client.wait("a", states, timeout=PATIENCE)
+
+
+def start(mux, api, setup, home):
+    for _ in setup.first_dialogs:
+        becomes(mux, "awaiting_confirmation")
+        mux.run("approve", "a", timeout=PATIENCE)
+    becomes(mux, "idle")
+    assert mux.info("a").agent == setup.name
+
+
+def send(mux, api, setup, home):
+    api.script["first prompt"] = [[say("The first answer.")]]
+    turn = ask(mux, "the first prompt\nhas two lines, and a café")
+    assert turn.answer == "The first answer."
+    assert len(api.prompts) == 1
+    assert "the first prompt\nhas two lines, and a café" in api.prompts[0]
+
+
+def ask_to_run(mux, api, setup, prompt, command):
+    api.script[prompt] = [[agents.use_of(setup, "shell", command=command)], [say("That is settled.")]]
+    if "asks" not in setup.tools["shell"]:
+        return mux.client.send("a", prompt, timeout=PATIENCE)
+    with pytest.raises(NeedsConfirmation):
+        ask(mux, prompt)
+    return wait_for(lambda: mux.info("a").confirmation.subject == command, lambda: mux.info("a").confirmation)
+
+
+def approve(mux, api, setup, home):
+    (home.project / "wait.sh").write_text("until [ -e go ]; do sleep 0.05; done\ntouch approved\n")
+    ask_to_run(mux, api, setup, "run the script", "sh wait.sh")
+    if "asks" in setup.tools["shell"]:
+        assert mux.client.approve("a").option.role == "yes"
+    becomes(mux, "tool_use")
+    (home.project / "go").touch()
+    answer = mux.run("result", "a", timeout=PATIENCE).stdout
+    assert (home.project / "approved").exists()
+    assert "approve" in setup.ends_turn or answer == "That is settled.\n"
+
+
+def deny(mux, api, setup, home):
+    if "asks" in setup.tools["shell"]:
+        ask_to_run(mux, api, setup, "make a file", "touch denied")
+        mux.run("deny", "a")
+        becomes(mux, "idle")
+        assert not (home.project / "denied").exists()
+
+
+def interrupt(mux, api, setup, home):
+    api.script = {"take your time": [[say("So far"), held := Hold(), say("Never.")]]}
+    mux.run("send", "a", "take your time", timeout=PATIENCE)
+    held.wait_until_reached()
+    assert mux.info("a").state.busy
+    mux.run("interrupt", "a")
+    assert mux.info("a").state == "idle"
+    assert "interrupted" in mux.refusal("result", "a")
+    api.script = {"carry on": [[say("Carrying on.")]]}
+    assert ask(mux, "carry on").answer == "Carrying on."
+
+
+def resume(mux, api, setup, home):
+    before = mux.info("a")
+    assert before.model
+    mux.run("server", "stop", "--force")
+    assert mux.run("resume", env=home.env).stdout == "a\n"
+    becomes(mux, "idle")
+    api.script = {"once more": [[say("Still here.")]]}
+    assert ask(mux, "once more").answer == "Still here."
+    assert not setup.remembers or "The first answer." in json.dumps(api.requests[-1])
+    assert before.session_id in (None, mux.info("a").session_id)
