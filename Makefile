@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+AGENTS := $(or $(CCMUX_TEST_AGENTS),$(CURDIR)/.agents)
 PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
-.PHONY: run test test-all lint bench soak fuzz protocol picture clean
+.PHONY: run test test-all test-agents record lint bench soak fuzz protocol picture clean
 
 run: $(VENV)/.base ## Open Claude Code under ccmux, or a demo where it is not installed
 	@if command -v claude >/dev/null; then exec $(BIN)/ccmux new claude; fi; \
@@ -15,6 +16,13 @@ test: $(VENV)/.test ## The tests, but for the slow ones; live ones need CCMUX_TE
 
 test-all: $(VENV)/.test
 	$(PYTEST) $(ARGS)
+
+test-agents: $(VENV)/.test ## Install every real agent, and run the live test on each
+	scripts/install-agents --all "$(AGENTS)"
+	CCMUX_TEST_AGENTS="$(AGENTS)" $(BIN)/pytest tests/live/test_every_agent.py $(ARGS)
+
+record: $(VENV)/.test ## Install, record and score one real agent: make record AGENT=NAME[@VERSION]
+	CCMUX_TEST_AGENTS="$(AGENTS)" $(BIN)/python -m tests.recorder $(AGENT) $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -38,7 +46,7 @@ picture: $(VENV)/.test ## Make the README's picture of the dashboard
 	$(BIN)/python scripts/make_picture.py
 
 clean:
-	rm -rf $(VENV) .agents dist
+	rm -rf $(VENV) .agents .recordings dist
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ccmux needs Python 3.11 or later; set PYTHON=")'

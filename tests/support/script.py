@@ -39,6 +39,7 @@ class Step:
         for index in range(count):
             yield whole[len(whole) * index // count : len(whole) * (index + 1) // count]
             time.sleep(self.seconds / count)
+
     headers: dict | None = None
 
 

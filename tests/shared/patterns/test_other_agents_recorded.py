@@ -1,4 +1,4 @@
-"""What holds of Codex, Aider, Gemini CLI and opencode alike."""
+"""What holds alike of every agent but Claude Code."""
 
 from importlib.util import find_spec
 
@@ -9,8 +9,16 @@ from tests.support.replays import replayed
 from tests.support.scoring import Score, events_of, in_reads_of, name_of, recordings, score, screen_only, truth_of
 from tests.support.virtual_session import VirtualSession
 
-AGENTS = ("codex", "aider", "gemini", "opencode")
-each_recording = pytest.mark.parametrize("path", [p for agent in AGENTS for p in recordings(agent)], ids=name_of)
+AGENTS = sorted({path.parent.name for path in recordings()} - {"claude"})
+# The recorder's recordings, which have a seed, are the long ones.
+each_recording = pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, marks=[pytest.mark.slow] if "seed" in truth_of(path) else [], id=name_of(path))
+        for agent in AGENTS
+        for path in recordings(agent)
+    ],
+)
 needs_ghostty = pytest.mark.skipif(not find_spec("pyghostty"), reason="the `fast` extra is not installed")
 MODULES = "/usr/lib/node_modules"
 
