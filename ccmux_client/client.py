@@ -118,7 +118,7 @@ class Client:
         """Submits a prompt once the agent is ready, and returns when its turn has begun or, with `wait`, finished.
 
         `replace` clears a draft in the input box. It outlasts a lost server, and never submits the prompt twice.
-        Nor does a call that repeats the `id` of one of the session's last three prompts.
+        Nor does a call that repeats an earlier one's `id`.
         """
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)

@@ -4,6 +4,7 @@ A view calls `AnswerGuard.show` whenever it draws, and `check` before it answers
 request that was drawn, so the server refuses it if another has taken its place since.
 """
 
+import re
 import time
 from collections.abc import Collection
 from typing import Literal, NamedTuple
@@ -17,8 +18,33 @@ from ccmux_client.model.sessions import SessionKey, key_of
 # Nobody reads a request this quickly, so a key that comes sooner was meant for whatever was there before.
 MIN_SHOWN_S = 0.35
 
+_WRAPPING = re.compile(r"[\s│]+")
+_CHANGED_LINE = re.compile(r"\s*\d+ *([+-])")
+
 AnswerChoice = Literal["approve", "deny"] | int
 """A number picks an option, counting from 1."""
+
+
+class RequestLine(NamedTuple):
+    """The subject and the question are `main`."""
+
+    text: str
+    kind: Literal["added", "removed", "main", "plain"]
+
+
+def request_lines(request: Confirmation) -> list[RequestLine]:
+    """All that the user must have seen before they say yes, with nothing twice."""
+    subject, question = (
+        "" if _WRAPPING.sub("", part) in _WRAPPING.sub("", request.detail) else part
+        for part in (request.subject, request.question)
+    )
+    lines = []
+    for line in filter(str.strip, f"{subject}\n{request.detail}\n{question}".split("\n")):
+        if change := _CHANGED_LINE.match(line):
+            lines.append(RequestLine(line, "added" if change[1] == "+" else "removed"))
+        else:
+            lines.append(RequestLine(line, "main" if line.strip() in (request.subject, request.question) else "plain"))
+    return lines
 
 
 class ShownRequest(NamedTuple):

@@ -47,9 +47,9 @@ class Connection:
         self._lost = lost
         self._release = release
 
-    def greet(self) -> Welcome:
+    def greet(self, by: str | None = None) -> Welcome:
         inside = os.environ.get("CCMUX_SESSION")
-        by = f"session:{to_wire(inside)}" if inside else None
+        by = by or (f"session:{to_wire(inside)}" if inside else None)
         with contextlib.suppress(NotDelivered):  # a server that turns us away has said why
             self.send(Hello(protocol=PROTOCOL, oldest=OLDEST_PROTOCOL, by=by))
         with self.reply_timeout():

@@ -16,12 +16,16 @@ _MAX_ATTEMPTS = 5
 class ConnectionPool:
     """Threads may share it. `host` is None for this machine."""
 
-    def __init__(self, home: str | None = None, host: str | None = None, *, attended: bool = True) -> None:
+    def __init__(
+        self, home: str | None = None, host: str | None = None, *, attended: bool = True, by: str | None = None
+    ) -> None:
         self.paths = Paths(os.environ if home is None else {**os.environ, "CCMUX_HOME": home})
         self.host = host
         self.closed = False
         self.attended = attended
         """Whether ssh may ask for a password, which it must not do behind a screen."""
+        self.by = by
+        """Who the requests come from, for the events that they cause. By default the user."""
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
 
@@ -41,7 +45,7 @@ class ConnectionPool:
             try:
                 if self.closed:
                     raise NoServer("the client has been closed")
-                connection.greet()
+                connection.greet(self.by)
             except BaseException as error:
                 self.drop(connection)
                 # A server that dies or restarts as it is being greeted has a successor.

@@ -1,21 +1,17 @@
 """Draws what an agent asks, and the choices that it offers."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 from ccmux.events import Confirmation
 from ccmux.wire.messages.driving import can_approve
-from ccmux_client.model.answers import AnswerChoice
+from ccmux_client.model.answers import AnswerChoice, request_lines
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, wrap
 from ccmux_client.widgets.palette import Palette
 from ccmux_client.widgets.screens import latest_rows, narrowed
 
 ANSWER_KEYS: dict[str, AnswerChoice] = {"y": "approve", "n": "deny", **{str(n): n for n in range(1, 10)}}
 TOO_SOON = "This request has only just appeared; read it, then press the key again"
-
-_WRAPPING = re.compile(r"[\s│]+")
-_CHANGED_LINE = re.compile(r"\s*\d+ *([+-])")
 
 
 def request_or_screen(request: Confirmation, screen: Sequence[str], width: int, palette: Palette) -> list[Line]:
@@ -28,18 +24,8 @@ def request_or_screen(request: Confirmation, screen: Sequence[str], width: int, 
 
 @lru_cache(maxsize=8)
 def request_text(request: Confirmation, width: int, palette: Palette) -> list[Line]:
-    subject, question = (
-        "" if _WRAPPING.sub("", part) in _WRAPPING.sub("", request.detail) else part
-        for part in (request.subject, request.question)
-    )
-    lines: list[Line] = []
-    for line in filter(str.strip, f"{subject}\n{request.detail}\n{question}".split("\n")):
-        if change := _CHANGED_LINE.match(line):
-            style = palette.added if change[1] == "+" else palette.removed
-        else:
-            style = BOLD if line.strip() in (request.subject, request.question) else PLAIN
-        lines += [(Span(row, style),) for row in wrap(line, width)]
-    return lines
+    styles = {"added": palette.added, "removed": palette.removed, "main": BOLD, "plain": PLAIN}
+    return [(Span(row, styles[kind]),) for text, kind in request_lines(request) for row in wrap(text, width)]
 
 
 def request_options(request: Confirmation, width: int, palette: Palette, *, ready: bool) -> list[Line]:
