@@ -8,25 +8,32 @@ Each time that a dialog is on the screen, the phase decides whether it is a new 
 
 - In CLOSED and SUPERSEDED, it is.
 - In HIDDEN and REDRAWN, it is once that phase has lasted long enough.
-- Otherwise it is only if its text differs by more than a resize or a moved selection explains.
+- Otherwise it is unless it surely asks the same as all that has been shown under the id. White space counts, once the
+  rows are unwrapped. A resize or a key excuses no change in a command: a needless new id costs one refused answer.
 """
 
 import zlib
 from enum import Enum, auto
 from math import inf
 
+import msgspec
+from msgspec.structs import replace
+
 from ccmux.detect.evidence.lines import has_enter, is_key
 from ccmux.detect.evidence.reading import Dialog, Reading
 from ccmux.events import Confirmation
+from ccmux.rules.wrapping import squeeze
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
 _MAX_REDRAWN_S = 0.5
 _MAX_HIDDEN_S = 1.0
-_REPAINT_S = 3.0
-"""For how long a resize or a key explains a change in a dialog's text."""
+_KEY_REDRAW_S = 3.0
+"""For how long a key explains a change in a dialog's options."""
 _CANCEL_KEYS = (b"\x1b", b"\x1b[27u", b"\x1b[27;1u", b"\x03", b"\x1b[99;5u")
 _SHARED_FIELDS = ("kind", "question", "subject", "detail", "options")
+_KEPT_FIELDS = ("question", "subject", "request")
+"""One of these may be missing for a moment, and must be the same when it is back."""
 
 
 class DialogPhase(Enum):
@@ -62,8 +69,9 @@ class DialogIds:
         self.confirmation = self._last = confirmation
         self._phase = DialogPhase.OPEN if confirmation else DialogPhase.CLOSED
         self._dialog: Dialog | None = None
-        self._size: tuple[int, int] | None = None
-        self._phase_since = self._resized_at = self._key_at = self._opened_at = -inf
+        self._known = msgspec.convert(confirmation or {"kind": "other"}, Dialog, from_attributes=True)
+        """What the latest id stands for."""
+        self._phase_since = self._key_at = self._opened_at = -inf
 
     @property
     def deadline(self) -> float | None:
@@ -79,10 +87,6 @@ class DialogIds:
             self._advance("answered", now)
 
     def painted(self, frame: Frame, now: float) -> None:
-        size = frame.cols, len(frame.lines)
-        if self._size not in (None, size):
-            self._resized_at = now
-        self._size = size
         if self.confirmation and self.confirmation.options:
             # A tracker may hold its last dialog over a screen that it cannot read, as while the agent restarts.
             word = self.confirmation.options[0].text[:8]
@@ -98,42 +102,73 @@ class DialogIds:
             self._advance("gone", now)
             self.confirmation = self._dialog = None
             return
-        shown = _confirmation(reading, self._last.id if self._last else "")
-        if self._last is None or self._is_new(self._last, shown, now):
-            shown = _confirmation(reading, f"{zlib.crc32(f'{now!r}{shown.id}'.encode()):08x}")
-            self._phase, self._opened_at = DialogPhase.OPEN, now
-        elif self._last.options and not shown.options:
-            shown = self._last
+        shown, last = reading.dialog or Dialog(kind="other", question=reading.description), self._last
+        if last is None or self._is_new(shown, now):
+            id = f"{zlib.crc32(f'{now!r}{last and last.id}'.encode()):08x}"
+            self._phase, self._opened_at, self._known = DialogPhase.OPEN, now, shown
+            last = _confirmation(shown, id)
+        elif shown.options or not last.options:
+            known = {name: getattr(self._known, name) for name in _KEPT_FIELDS if not getattr(shown, name)}
+            self._known = replace(shown, **known)
+            last = _confirmation(shown, last.id)
         self._advance("shown", now)
-        self.confirmation = self._last = shown
+        self.confirmation = self._last = last
         self._dialog = reading.dialog
 
     def _advance(self, event: str, now: float) -> None:
         if phase := _TRANSITIONS.get((self._phase, event)):
             self._phase, self._phase_since = phase, now
 
-    def _is_new(self, last: Confirmation, shown: Confirmation, now: float) -> bool:
+    def _is_new(self, shown: Dialog, now: float) -> bool:
         if self._phase in (DialogPhase.CLOSED, DialogPhase.SUPERSEDED):
             return True
         if self._phase is DialogPhase.HIDDEN and now - self._phase_since > _MAX_HIDDEN_S:
             return True
         if self.deadline is not None and now >= self.deadline and shown.options:
             return True
-        unanswered = self._phase in (DialogPhase.OPEN, DialogPhase.HIDDEN)
-        # A hook or a status can tell of a dialog before the screen shows it, and after.
-        if not (last.options and shown.options) or (unanswered and now - self._resized_at < _REPAINT_S):
-            return False
-        if last.kind != shown.kind or _differ(last.question, shown.question) or _differ(last.subject, shown.subject):
-            return True
-        browsing = unanswered and now - self._key_at < _REPAINT_S
-        before, after = ("".join(filter(str.isalnum, each.detail)) for each in (last, shown))
-        return not browsing and before not in after and after not in before
+        browsing = self._phase in (DialogPhase.OPEN, DialogPhase.HIDDEN) and now - self._key_at < _KEY_REDRAW_S
+        return not _asks_the_same(self._known, shown, browsing=browsing)
+
+
+def _asks_the_same(known: Dialog, shown: Dialog, *, browsing: bool) -> bool:
+    """`browsing` says that the user has just pressed a key, and may be typing into an option."""
+    if _differ(known.subject, shown.subject) or _differ(known.request, shown.request):
+        return False
+    # A hook or a status can tell of a dialog before the screen shows it, and after.
+    if not shown.options:
+        return bool(known.options) or not _differ(known.question, shown.question)
+    if not known.options:
+        return _was_announced(known, shown)
+    if known.kind != shown.kind or _differ(known.question, shown.question):
+        return False
+    if browsing and known.kind == "question":
+        return True
+    if not browsing and _wording(known) != _wording(shown):
+        return False
+    if not known.detail and known.subject:  # a diff is drawn a moment after its dialog
+        return bool(shown.subject)
+    if not (known.detail or shown.detail):
+        return known.subject == shown.subject
+    return known.detail == shown.detail or (bool(shown.detail) and known.unwrapped == shown.unwrapped)
+
+
+def _was_announced(announced: Dialog, shown: Dialog) -> bool:
+    """A report such as `Bash: make te…` names the start of its subject, or the end of a path."""
+    named, subject = squeeze(announced.question.partition(": ")[2]), squeeze(shown.subject)
+    if announced.subject or announced.kind != "permission" or not (named and subject):
+        return True
+    if named.endswith("…"):
+        return subject.startswith(named[:-1])
+    return named == subject or (" " not in subject and named.endswith(f"/{subject}"))
 
 
 def _differ(before: str, after: str) -> bool:
-    return bool(before and after) and "".join(before.split()) != "".join(after.split())
+    return bool(before and after) and before != after
 
 
-def _confirmation(reading: Reading, id: str) -> Confirmation:
-    dialog = reading.dialog or Dialog(kind="other", question=reading.description)
+def _wording(dialog: Dialog) -> list[tuple[str, str]]:
+    return [(option.role, "".join(option.text.split())) for option in dialog.options]
+
+
+def _confirmation(dialog: Dialog, id: str) -> Confirmation:
     return Confirmation(id=id, **{name: getattr(dialog, name) for name in _SHARED_FIELDS})

@@ -63,8 +63,13 @@ def _listed(asked: Confirmation) -> str:
     return "one of: " + ", ".join(f"{n} ({one_line(one.text, 60)})" for n, one in enumerate(asked.options, 1))
 
 
+async def wait_until_drawn(control: SessionControl, asked: Confirmation) -> None:
+    """A hook or a report tells of a dialog before the screen shows it."""
+    if not asked.options:
+        await control.until(lambda: not _still_open(control, asked) or keys_known(control), _DRAW_TIMEOUT_S)
+
+
 async def answer_dialog(control: SessionControl, id: str | None, choose: Choose) -> Answered:
-    # A hook or a report tells of a dialog before the screen shows it.
     asked = current_dialog(control, id)
     shown_at = control.info.state_since if keys_known(control) else None
     await control.until(lambda: not _still_open(control, asked) or keys_known(control), _DRAW_TIMEOUT_S)

@@ -66,6 +66,8 @@ async def _answer(
     state: ServerState, caller: Caller, request: Approve | Deny | Answer, choose: dialogs.Choose
 ) -> Answered:
     control, driver = await _take_control(state, caller, request.session)
+    if request.id is None:
+        await dialogs.wait_until_drawn(control, dialogs.current_dialog(control, None))
     # Of two that answer at once, the second must not reach the next dialog.
     id = dialogs.current_dialog(control, request.id).id
     async with driver.keyboard:

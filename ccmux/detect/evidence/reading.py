@@ -29,6 +29,12 @@ class Dialog(Struct, frozen=True, kw_only=True):
     selected: int | None = None
     dismiss: tuple[str, ...] = ()
     """The keys that refuse where no option does."""
+    unwrapped: str = ""
+    """`detail` with its wrapped rows joined, so that it is the same at any width."""
+    wraps: tuple[int, ...] = ()
+    """Where the rows of `subject` ended, counted in characters other than white space."""
+    request: str = ""
+    """A digest of all that a hook says is asked for, some of which may not be on the screen."""
 
 
 class Reading(Struct, frozen=True, kw_only=True):

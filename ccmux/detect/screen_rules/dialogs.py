@@ -1,6 +1,7 @@
 """Reads an open dialog: what it asks, its options, and the keys that pick each."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from textwrap import dedent
 
 from ccmux.detect.evidence.reading import Dialog
@@ -18,15 +19,18 @@ def read_dialog(view: ScreenRegions, rule: DialogRule, menus: Mapping[str, Menu]
     menu, entries = _first_menu(view, [menus[name] for name in rule.menus])
     selected = _selected(view, menu, entries) if menu else None
     picks = _picks(menu, entries, selected) if menu else []
+    subject, detail, cols = view.extract(rule.subject), view.extract(rule.detail), view.frame.cols
     return Dialog(
         kind=rule.kind,
         question=squeeze(view.extract(rule.question)),
-        subject=unwrap(view.extract(rule.subject), view.frame.cols, rule.margin, rule.breaks_after),
-        detail=dedent("\n".join(row.rstrip() for row in view.extract(rule.detail).split("\n"))).strip("\n"),
+        subject=unwrap(subject, cols, rule.margin, rule.breaks_after),
+        detail=dedent("\n".join(row.rstrip() for row in detail.split("\n"))).strip("\n"),
         options=tuple(option for option, _ in picks),
         keys=tuple(keys for _, keys in picks),
         selected=selected,
         dismiss=menu.dismiss if menu else (),
+        unwrapped=unwrap(detail, cols, rule.margin, rule.breaks_after),
+        wraps=tuple(accumulate(len("".join(row.split())) for row in subject.split("\n"))),
     )
 
 
@@ -57,5 +61,6 @@ def _picks(menu: Menu, entries: list[Match], selected: int | None) -> list[tuple
             keys = (key, *menu.after_key)
         if not keys and selected is not None:
             keys = (menu.next,) * (index - selected) + (menu.previous,) * (selected - index) + menu.confirm
-        picks.append((Option(choice.text or text, choice.role), keys))
+        description = squeeze(entry.groupdict().get("description") or "")
+        picks.append((Option(choice.text or text, choice.role, description), keys))
     return picks

@@ -1,5 +1,7 @@
 """Follows an agent that calls hooks. The calls arrive in any order, and some things that happen cause none."""
 
+import re
+import zlib
 from bisect import insort
 from itertools import takewhile
 from math import inf
@@ -68,14 +70,14 @@ class HookLog(Struct):
             return next(reversed(self._running()), calls[-1])
         return calls[-1] if calls else None
 
-    def requests(self) -> list[Dialog]:
+    def requests(self, *, since_a_tool_ended: bool = False) -> list[Dialog]:
         """What the turn has asked permission for, the newest first."""
-        return [call.reading.dialog for call in reversed(self.calls) if call.reading.dialog]
+        calls = takewhile(lambda call: not (since_a_tool_ended and call.event in _TOOL_ENDS), reversed(self.calls))
+        return [call.reading.dialog for call in calls if call.reading.dialog]
 
     def one_request(self) -> bool:
         """Whether the latest request is the only one that can be open."""
-        since_a_tool_ended = takewhile(lambda call: call.event not in _TOOL_ENDS, reversed(self.calls))
-        return sum(call.event == "PermissionRequest" for call in since_a_tool_ended) == 1 and len(self._running()) <= 1
+        return len(self.requests(since_a_tool_ended=True)) == 1 and len(self._running()) <= 1
 
     def _running(self) -> list[LoggedHookCall]:
         ended = {call.tool_use_id for call in self.calls if call.event in _TOOL_ENDS}
@@ -109,7 +111,8 @@ def _reading(event: str, payload: dict[str, Any], rules: HookRules) -> Reading |
             state = State.THINKING
         case "PermissionRequest":
             state, description = State.AWAITING_CONFIRMATION, action
-            dialog = Dialog(kind=rules.dialog_kinds.get(tool, "permission"), subject=subject)
+            digest = f"{zlib.crc32(ascii(payload.get('tool_input')).encode()):08x}"
+            dialog = Dialog(kind=rules.dialog_kinds.get(tool, "permission"), subject=subject, request=digest)
         case "Stop":
             state = State.TOOL_USE if _has_subagent(payload.get("background_tasks")) else State.IDLE
         case "StopFailure":
@@ -206,11 +209,35 @@ class HookTracker(AgentTracker):
 
     def _with_request(self, verdict: Reading, dialog: Dialog, hook: Reading) -> Reading:
         """The hook has a command as it was written, where the screen has it wrapped or scrolled away."""
-        requests = [request.subject for request in self._hooks.requests()] if dialog.kind == "permission" else []
-        letters = "".join(dialog.subject.split())
-        subject = next((subject for subject in requests if "".join(subject.split()) == letters), dialog.subject)
+        requests = self._hooks.requests() if dialog.kind == "permission" else []
+        found = next((one for one in requests if one.subject and _could_be_shown_as(one.subject, dialog)), None)
         # Parallel tools queue their requests, so only a lone one is surely the one on the screen.
-        if not letters and self._hooks.one_request() and hook.dialog:
-            subject = hook.dialog.subject
-        verdict = replace(verdict, dialog=replace(dialog, subject=subject))
+        if not dialog.subject and self._hooks.one_request():
+            found = hook.dialog
+        if found:
+            still_open = found in self._hooks.requests(since_a_tool_ended=True)
+            dialog = replace(dialog, subject=found.subject, request=found.request if still_open else "")
+        verdict = replace(verdict, dialog=dialog)
         return confirmed_by(verdict, hook) if hook.dialog and verdict.source != "status" else verdict
+
+
+def _could_be_shown_as(subject: str, dialog: Dialog) -> bool:
+    """The screen hides what white space was at the end of a full row, and draws a tab as spaces. It shows the rest."""
+    if "".join(subject.split()) != "".join(dialog.subject.split()):
+        return False
+    written, shown = _gaps(subject), _gaps(dialog.subject)
+    for at in written.keys() | shown.keys():
+        real, seen = written.get(at, ""), shown.get(at, "")
+        hidden = at in dialog.wraps and "\n" not in seen and bool(real)
+        if not (real == seen or hidden or ("\t" in real and seen and real.count("\n") == seen.count("\n"))):
+            return False
+    return True
+
+
+def _gaps(text: str) -> dict[int, str]:
+    """Each run of white space, by how many other characters come before it. Spaces that end a line cannot be seen."""
+    gaps, at = {}, 0
+    for word, gap in re.findall(r"(\S+)(\s*)", text.strip()):
+        at += len(word)
+        gaps[at] = "\n" * gap.count("\n") + gap.rpartition("\n")[2]
+    return gaps

@@ -90,10 +90,10 @@ def test_moving_the_selection_keeps_the_dialogs_id(claude):
 
 
 def test_a_resize_keeps_the_dialogs_id(claude):
-    claude.show(claude_dialog("make test lint docs"))
+    claude.show(claude_dialog("make test lint docs protocol picture benchmark"))
     claude.monitor.resize(40, 24, claude.now)
     claude.show("", then=0.2)
-    claude.show(claude_dialog("make test\n   lint docs").replace("─" * 60, "─" * 40), then=5)
+    claude.show(claude_dialog("make test lint docs protocol picture\n   benchmark").replace("─" * 60, "─" * 40), then=5)
     assert (len(ids(claude)), claude.states[-2:]) == (1, ["thinking", "awaiting_confirmation"])
 
 

@@ -46,7 +46,8 @@ def test_each_option_has_its_role_and_its_keys():
 
 @pytest.mark.parametrize("name", [SCROLLBAR, OLD])
 def test_a_subject_is_the_whole_command_or_file(name):
-    subjects = [dialog.subject for dialog in gemini(name).dialogs if dialog.kind == "permission"]
+    # A resize that changes more than the wrapping gives the same dialog a second id.
+    subjects = list(dict.fromkeys(dialog.subject for dialog in gemini(name).dialogs if dialog.kind == "permission"))
     assert subjects == [LONG, "calc.py", "table.py", "rm -r build\ntouch gone"]
 
 

@@ -21,7 +21,8 @@ def test_the_keys_of_each_option_start_from_the_highlighted_one():
 
 
 def test_a_subject_is_the_whole_command_or_file_and_none_of_the_sidebar():
-    subjects = [dialog.subject for dialog in opencode(PLAIN).dialogs]
+    # A resize that changes more than the wrapping gives the same dialog a second id.
+    subjects = list(dict.fromkeys(dialog.subject for dialog in opencode(PLAIN).dialogs))
     assert subjects == [LONG, "calc.py", "table.py", "rm -r build\ntouch gone"]
 
 

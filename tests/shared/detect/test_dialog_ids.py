@@ -1,0 +1,161 @@
+"""An id never answers a command other than the one that it was shown with."""
+
+import textwrap
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ccmux.detect.evidence.observations import HookCall
+from tests.support.virtual_session import CLAUDE_BUSY, VirtualSession
+
+# Each is one small change away from another.
+COMMANDS = (
+    "ls",
+    "ls; rm -rf ~",
+    "git push --force",
+    "rm -rf ./build",
+    "rm -rf . /build",
+    "rm -rf ./build/*",
+    "echo rm -rf x",
+    "echo\nrm -rf x",
+    "rm 'a b'",
+    "rm 'a  b'",
+    "rm -f one two three four five six seven eight nine ten ./build",
+    "rm -f one two three four five six seven eight nine ten . /build",
+)
+LAYOUTS = ("shell", "tall", "unknown", "edit")
+
+
+def dialog(command, cols, layout="shell", selected=1):
+    """A tall dialog has lost its top, an unknown one has no subject, and an edit's subject is its file."""
+    wrapped = [row for line in command.split("\n") for row in textwrap.wrap(line, cols - 4)]
+    rule, dashes, rows = "─" * cols, "╌" * cols, [f" {row}" for row in wrapped]
+    above = {
+        "shell": ["❯ go", "", rule, " Bash command", dashes, *rows, dashes, " Do you want to proceed?"],
+        "tall": [*rows, dashes, " Do you want to proceed?"],
+        "unknown": ["❯ go", "", rule, " Sandbox", *rows, " Go on?"],
+        "edit": [rule, " Edit file", " a.sh", dashes, *rows, dashes, " Do you want to make this edit to a.sh?"],
+    }[layout]
+    options = [f" {'❯' if n == selected else ' '} {n}. {text}" for n, text in enumerate(("Yes", "No"), 1)]
+    return "\n".join([*above, *options, "", " Esc to cancel"])
+
+
+def started(cols=60):
+    session = VirtualSession(cols=cols)
+    session.run("claude")
+    session.show(CLAUDE_BUSY)
+    return session
+
+
+def request(session, then=0.05, tool="Bash", **arguments):
+    payload = {"hook_event_name": "PermissionRequest", "tool_name": tool, "tool_input": arguments}
+    session.observe(HookCall(payload, session.now), then)
+
+
+def answerable(session):
+    """The id that `approve` would take now."""
+    open_dialog = session.detector.reading.dialog
+    if open_dialog and any(open_dialog.keys) and not session.monitor.behind:
+        return session.detector.confirmation.id
+    return None
+
+
+STEPS = st.one_of(
+    st.tuples(st.just("command"), st.sampled_from(COMMANDS)),
+    st.tuples(st.just("command"), st.sampled_from(COMMANDS)),
+    st.tuples(st.just("resize"), st.sampled_from((44, 60, 80))),
+    st.tuples(st.just("key"), st.sampled_from(("\x1b[B", "\x1b[A", "x", "\t", "\r", "1", "\x1b"))),
+    st.tuples(st.just("hook"), st.sampled_from((None, *COMMANDS))),
+    st.tuples(st.just("cover"), st.sampled_from(("", CLAUDE_BUSY))),
+    st.tuples(st.just("layout"), st.sampled_from(LAYOUTS)),
+    st.tuples(st.sampled_from(("repaint", "restart")), st.none()),
+)
+
+
+@pytest.mark.parametrize("examples", [60, pytest.param(600, marks=pytest.mark.slow)])
+def test_no_order_of_repaints_resizes_hooks_and_keys_gives_two_commands_one_id(examples):
+    @settings(max_examples=examples, derandomize=True, deadline=None, database=None)
+    @given(
+        st.sampled_from(LAYOUTS),
+        st.lists(st.tuples(STEPS, st.sampled_from((0.0, 0.04, 0.15, 0.6, 4.0))), min_size=6, max_size=25),
+    )
+    def check(layout, steps):
+        session, command, selected, shown_with = started(), COMMANDS[0], 1, {}
+        for (step, value), pause in [(("repaint", None), 0.04), *steps]:
+            match step:
+                case "command":
+                    command = value
+                case "layout":
+                    layout = value
+                case "resize":
+                    session.monitor.resize(value, 24, session.now)
+                case "key":
+                    session.press(value)
+                    selected = {"\x1b[B": 2, "\x1b[A": 1}.get(value, selected)
+                case "hook":  # it may be late, or early, and so name any command
+                    request(session, 0.0, command=value or command)
+                case "cover":
+                    session.show(value, pause)
+                case "restart":
+                    session = session.restarted()
+            session.show(dialog(command, session.terminal.cols, layout, selected), pause)
+            if id := answerable(session):
+                # Where a row is cut just at the difference, two commands look alike at that one width.
+                first = shown_with.setdefault(id, command)
+                cols = session.terminal.cols
+                assert first == command or dialog(first, cols) == dialog(command, cols)
+                if layout == "shell":
+                    assert dialog(session.detector.confirmation.subject, cols) == dialog(command, cols)
+
+    check()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("before", ["nothing", "resize", "key", "hook"])
+@pytest.mark.parametrize(
+    ("first", "second"), [("ls", "git push --force"), ("rm -rf ./build", "rm -rf . /build"), ("ls", "ls\nrm x")]
+)
+def test_another_command_gets_another_id(layout, before, first, second):
+    session = started()
+    session.show(dialog(first, 60, layout))
+    old = answerable(session)
+    if before == "resize":
+        session.monitor.resize(70, 24, session.now)
+    elif before == "key":
+        session.press("\x1b[B")
+    elif before == "hook":
+        request(session, command=first)
+    session.show(dialog(second, session.terminal.cols, layout), then=0.2)
+    assert old and answerable(session) not in (None, old)
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_a_command_that_is_only_wrapped_anew_keeps_its_id(hooked):
+    session, command = started(), COMMANDS[-1]
+    if hooked:
+        request(session, command=command)
+    for cols in (60, 44, 80):
+        session.monitor.resize(cols, 24, session.now)
+        session.show("", then=0.2)
+        session.show(dialog(command, cols), then=5)
+    assert len({change.confirmation.id for change in session.changes if change.confirmation}) == 1
+
+
+def test_a_dialog_that_a_hook_announced_keeps_its_id_only_if_that_command_is_drawn():
+    for drawn, kept in (("ls", True), ("git push", False)):
+        session = started()
+        session.show("")
+        request(session, command="ls")
+        announced = session.info.confirmation.id
+        session.show(dialog(drawn, 60))
+        assert (answerable(session) == announced) is kept
+
+
+def test_an_edit_that_differs_only_out_of_sight_gets_another_id():
+    session, ids = started(), set()
+    for text in ("one", "two"):
+        request(session, tool="Edit", file_path="a.sh", new_string=text)
+        session.show(dialog("the part that shows", 60, "edit"))
+        ids.add(answerable(session))
+    assert len(ids) == 2
