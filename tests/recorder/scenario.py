@@ -66,9 +66,10 @@ class Scenario:
         self.go_on(after, end, "approve", "thinking tool_use")
 
     def interrupted_command(self):
-        self.run_command()
+        after, _ = self.run_command()
         self.stop("interrupted in a command")
         (self.project / "go").touch()
+        assert not after.reached.wait(LOOK_S), "the keys did not interrupt the agent"
 
     def refusal(self):
         if "asks" in self.setup.tools["shell"]:
@@ -114,11 +115,14 @@ class Scenario:
         self.type("\x7f" * len(draft))
 
     def interrupt(self):
-        self.submit([say(self.words.paragraph()).over(2), held := Hold(), say("Never.")])
+        self.submit([say(self.words.paragraph()).over(2), held := Hold(), say(" Unheard.")])
         self.take.label("thinking", "streaming an answer")
         held.wait_until_reached()
         self.stay("thinking", "TRAP: the stream has stalled", 3)
         self.stop("interrupted in an answer")
+        held.release()
+        self.take.settle()
+        assert "Unheard" not in self.take.text(), "the keys did not interrupt the agent"
 
     def retry(self):
         if self.setup.retries:
