@@ -111,6 +111,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     context_window: int | None = None
     error_kind: str | None = None
     resets_at: float | None = None
+    exited_agent: str | None = None
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
@@ -137,7 +138,6 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     by: str = "user"
     created_at: float = 0.0
     host: str | None = None
-    exited_agent: str | None = None
 
 
 class ProjectStatus(Struct, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ _INDEX = {
     "sessions.listing": "ls events",
     "sessions.screen": "read keys wait",
     "agents.drive": "send result approve deny answer interrupt",
+    "agents.tasks": "task",
     "sessions.manage": "kill resume rename",
     "status.command": "status",
     "agents.usage": "usage",

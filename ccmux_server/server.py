@@ -16,6 +16,7 @@ from ccmux_server.api import dispatch, handlers  # noqa: F401 (importing the han
 from ccmux_server.api.listener import Listener
 from ccmux_server.keeper.client import KeeperClient, server_command
 from ccmux_server.operations.state import ServerState
+from ccmux_server.operations.tasks.actions import ServerTaskActions
 from ccmux_server.system.health import Problems, Watchdog
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ async def answer_once(paths: Paths, connection: socket.socket) -> None:
     async with trio.open_nursery() as nursery:
         state = ServerState(paths, nursery, KeeperClient(paths), Problems(), once=True)
         nursery.start_soon(state.store.run)
-        state.start({})
+        state.start({}, ServerTaskActions(state))
         with trio.move_on_after(60):
             await dispatch.serve(state, connection)
         await state.store.flush()
@@ -43,7 +44,7 @@ async def run(paths: Paths, lock: int, ready: Callable[[], None]) -> None:
     async with trio.open_nursery() as until_handed_over:
         async with trio.open_nursery() as nursery:
             state = ServerState(paths, nursery, keeper, problems, once=False)
-            state.start(await keeper.connect())
+            state.start(await keeper.connect(), ServerTaskActions(state))
             until_handed_over.start_soon(state.store.run)
             until_handed_over.start_soon(keeper.run, state.sessions.note_exit, state.sessions.give_to_new_keeper)
             nursery.start_soon(listener.accept, lambda *accepted: nursery.start_soon(dispatch.serve, state, *accepted))

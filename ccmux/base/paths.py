@@ -38,6 +38,7 @@ class Paths:
         self.state = os.path.join(self.own_home or xdg("XDG_STATE_HOME", ".local/state") + "/ccmux", host)
         self.sessions = f"{self.state}/sessions"
         self.events = f"{self.state}/events"
+        self.tasks = f"{self.state}/tasks"
         self.log = f"{self.state}/server.log"
 
         encoded = os.fsencode(self.state)

@@ -3,7 +3,7 @@
 import time
 
 from ccmux.base.text import one_line
-from ccmux.events import Confirmation, SessionInfo
+from ccmux.events import Confirmation, SessionInfo, TaskInfo
 from ccmux.states import State
 
 
@@ -31,7 +31,7 @@ def context_gauge(info: SessionInfo) -> str:
     return f"{round(100 * info.context_tokens / info.context_window)}%"
 
 
-def reset_time(info: SessionInfo, now: float) -> str:
+def reset_time(info: SessionInfo | TaskInfo, now: float) -> str:
     """When the usage limit ends, on this machine's clock: `resets 15:00`, or `resets Dec 28 15:00`. Else empty."""
     if info.resets_at is None:
         return ""

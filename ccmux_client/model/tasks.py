@@ -1,6 +1,34 @@
-"""The tasks of all hosts, kept current from events."""
+"""The tasks of all hosts, kept current from events, and the words that describe one."""
 
+from ccmux.base.text import one_line
 from ccmux.events import Event, SessionInfo, Snapshot, TaskChanged, TaskInfo, TaskRemoved
+from ccmux.states import State, TaskState
+from ccmux_client.model.labels import reset_time
+
+LIKE_SESSION_STATE = {
+    TaskState.QUEUED: State.STARTING,
+    TaskState.RUNNING: State.ACTIVE,
+    TaskState.NEEDS_INPUT: State.AWAITING_CONFIRMATION,
+    TaskState.CHECKING: State.ACTIVE,
+    TaskState.DONE: State.IDLE,
+    TaskState.FAILED: State.ERROR,
+    TaskState.CANCELLED: State.EXITED,
+}
+"""A task has the colour of that state."""
+
+
+def task_detail(task: TaskInfo, now: float) -> str:
+    """One line: why it waits or has failed, what is being checked, or the start of its answer."""
+    if task.reason:
+        return one_line(f"{task.reason} ({reset})" if (reset := reset_time(task, now)) else task.reason)
+    if task.state is TaskState.QUEUED and task.after:
+        return f"after {', '.join(task.after)}"
+    if task.state is TaskState.CHECKING:
+        return one_line(task.check or "")
+    if task.state is TaskState.DONE:
+        first_line = one_line((task.answer or "").strip().partition("\n")[0])
+        return f"merged: {first_line}".rstrip(": ") if task.merge else first_line
+    return ""
 
 
 class TaskTable:

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -41,6 +41,13 @@ class SessionHandover:
     journal: list[tuple[str, bytes]] = field(default_factory=list)
 
 
+class KeeperMemo(NamedTuple):
+    """What the keeper carries from one server to the next, as one blob. `events` holds no line feed."""
+
+    events: bytes = b""
+    tasks: bytes = b""
+
+
 def _exit_status(fields: dict[str, Any]) -> ExitStatus | None:
     return (fields["exit"]["code"], fields["exit"]["signal"]) if fields["exit"] else None
 
@@ -48,8 +55,7 @@ def _exit_status(fields: dict[str, Any]) -> ExitStatus | None:
 class KeeperClient:
     def __init__(self, paths: Paths) -> None:
         self.pid: int | None = None
-        self.memo = b""
-        """A note that the keeper carries from one server to the next."""
+        self.memo = KeeperMemo()
         self._paths = paths
         self._channel: Channel | None = None
         self._changed = Signal()
@@ -85,7 +91,11 @@ class KeeperClient:
                             " too new for this ccmux; use the ccmux that started it"
                         )
                     case "hello":
-                        self.pid, self.memo = fields["pid"], blob
+                        self.pid = fields["pid"]
+                        if blob:
+                            self.memo = KeeperMemo(*blob.split(b"\n", 1))
+                        elif any(self.memo):  # it replaces a keeper that died
+                            channel.send("memo", b"\n".join(self.memo))
                     case "session":
                         if "fd" in fields and fd is None:
                             raise CcmuxError("too few descriptors to take over the sessions; raise `ulimit -n`")
@@ -179,6 +189,10 @@ class KeeperClient:
             self._channel.send(op, blob, fd, **fields)
             if self._channel.unsent:
                 self._changed.notify()
+
+    def save_memo(self, **parts: bytes) -> None:
+        self.memo = self.memo._replace(**parts)
+        self.send("memo", b"\n".join(self.memo))
 
     def send_soon(self, op: str, blob: bytes, **fields: object) -> None:
         """For what all busy sessions send many times a second: waking the keeper for each would be costly."""

@@ -9,7 +9,7 @@ from ccmux.wire.messages.driving import NOT_TYPED, Answer, Answered, Approve, De
 from ccmux_server.driving import dialogs
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.driver import Driver, interrupt_turn, wait_until_begun, wait_until_finished
-from ccmux_server.driving.prompts import clean_text
+from ccmux_server.driving.prompts import clean_text, wait_until_ready
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions.session import Session
@@ -32,6 +32,19 @@ async def send(state: ServerState, caller: Caller, request: Send) -> Turn:
     if delivery is None:
         raise NotReadyInTime(f"session {control.name} was not ready in time (it is {control.state}); {NOT_TYPED}")
     raise TimedOut(f"the prompt was typed, and {_unfinished(control.name)}")
+
+
+async def wait_for_ready(state: ServerState, caller: Caller, name: str) -> SessionControl:
+    """Returns when `send` would type at once, and raises what it would raise."""
+    control, driver = await _take_control(state, caller, name)
+    await wait_until_ready(control, driver.latest, driver.keyboard, replace=False)
+    return control
+
+
+async def is_under_way(state: ServerState, caller: Caller, name: str, id: str | None) -> bool:
+    """Whether the prompt with this id is the session's latest, and its turn has not ended."""
+    _, driver = await _take_control(state, caller, name)
+    return driver.latest is not None and driver.latest.receipt.id == id and driver.latest.outcome is None
 
 
 async def result(state: ServerState, caller: Caller, request: Result) -> Turn:

@@ -25,7 +25,8 @@ from ccmux_server.sessions.session import Session
 from ccmux_server.sessions.store import HandoverState, SessionRecord
 
 
-async def new(state: ServerState, caller: Caller, request: New) -> SessionReply:
+async def new(state: ServerState, caller: Caller, request: New, *, uid: str | None = None) -> SessionReply:
+    """A task chooses the `uid` beforehand, so that it finds its session after a crash."""
     settings, sessions = state.settings, state.sessions
     state.refresh_settings()
     worktree = None
@@ -45,7 +46,7 @@ async def new(state: ServerState, caller: Caller, request: New) -> SessionReply:
         if request.name is not None:
             sessions.check_name(request.name)
         worktree, folder = await worktrees.provide(state, caller, request.worktree, folder)
-    info = await _fresh_info(new_uid(), command, folder, worktree)
+    info = await _fresh_info(uid or new_uid(), command, folder, worktree)
     ended = None if request.name is None else sessions.check_name(request.name)
     if len(sessions) + len(sessions.starting) - bool(ended) >= limits.MAX_SESSIONS:
         raise CcmuxError(f"the server has its limit of {limits.MAX_SESSIONS} sessions; try `ccmux kill --exited`")

@@ -9,6 +9,7 @@ import trio
 from ccmux.base.paths import Paths
 from ccmux_server.alerts.alerts import Alerts
 from ccmux_server.alerts.notifier import Notifier
+from ccmux_server.alerts.tasks import TaskAlerts
 from ccmux_server.events.log import EventLog
 from ccmux_server.events.segments import Segments
 from ccmux_server.keeper.client import KeeperClient, SessionHandover
@@ -19,6 +20,11 @@ from ccmux_server.status.projects import ProjectStatusTracker
 from ccmux_server.status.status_file import StatusFile
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import KeyedLocks, Signal
+from ccmux_server.tasks.actions import TaskActions
+from ccmux_server.tasks.environments import TaskEnvironments
+from ccmux_server.tasks.queue import TaskQueue
+from ccmux_server.tasks.scheduler import TaskScheduler
+from ccmux_server.tasks.store import TaskStore
 from ccmux_server.usage.recorder import UsageRecorder
 
 log = logging.getLogger(__name__)
@@ -38,9 +44,12 @@ class ServerState:
         self.once = once
         self.started_at = time.time()
         self.settings = Settings(paths, problems)
-        self.events = EventLog(Segments(paths.events), problems, lambda memo: keeper.send("memo", memo))
+        self.events = EventLog(Segments(paths.events), problems, lambda memo: keeper.save_memo(events=memo))
         self.store = SessionStore(paths, problems)
         self.sessions = SessionRegistry(nursery, self.settings, self.events, keeper, self.store, problems)
+        environments = TaskEnvironments(lambda memo: keeper.save_memo(tasks=memo))
+        self.tasks = TaskQueue(TaskStore(paths.tasks), environments, self.events, problems)
+        self.task_scheduler: TaskScheduler
         self.session_locks = KeyedLocks()
         """By uid. Held to start, end or rename that session."""
         self.folders_being_removed: set[str] = set()
@@ -60,10 +69,18 @@ class ServerState:
         self.usage = UsageRecorder(self.settings, self.events, self.sessions, problems)
         self.events.listeners += [self._alerts.handle_event, self.projects.handle_event, self.usage.handle_event]
 
-    def start(self, from_keeper: dict[str, SessionHandover]) -> None:
-        self.events.restore_memo(self.keeper.memo)
+    def start(self, from_keeper: dict[str, SessionHandover], task_actions: TaskActions) -> None:
+        self.events.restore_memo(self.keeper.memo.events)
         self.sessions.load(from_keeper)
+        self.events.listeners.append(TaskAlerts(self.events, self.sessions, self._notifier.notify).handle_event)
+        self.tasks.environments.restore(self.keeper.memo.tasks)
+        self.tasks.load()
+        self.task_scheduler = TaskScheduler(
+            self.nursery, self.tasks, task_actions, lambda: self.settings.config.tasks.parallel
+        )
+        self.events.listeners.append(self.task_scheduler.handle_event)
         if not self.once:
+            self.nursery.start_soon(_restart_on_error, self.task_scheduler.run)
             self._alerts.sync_sessions()
             for job in (self.projects.run, self._status_file.run, self._notifier.run, self.usage.run):
                 self.nursery.start_soon(_restart_on_error, job)
@@ -77,6 +94,7 @@ class ServerState:
 
     def refresh_settings(self) -> None:
         if self.settings.refresh():
+            self.tasks.changed.notify()  # more may run at once now
             for session in self.sessions:
                 for event in session.program.use_settings(self.settings) if session.program else ():
                     session.publish(event)

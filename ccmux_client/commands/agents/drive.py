@@ -29,7 +29,7 @@ def send(client: PooledClient, session: str, text: str, as_json: bool, **options
 
     Exits with 3 if the agent needs confirmation, 4 if its turn ends in an error and 5 if it exits.
     """
-    _print_turn(client.send(session, _standard_input() if text == "-" else text, **options), as_json)
+    _print_turn(client.send(session, text_or_standard_input(text), **options), as_json)
 
 
 @click.command()
@@ -73,7 +73,9 @@ def interrupt(client: PooledClient, session: str) -> None:
     client.interrupt(session)
 
 
-def _standard_input() -> str:
+def text_or_standard_input(text: str) -> str:
+    if text != "-":
+        return text
     data = sys.stdin.buffer.read(PROMPT_BYTES + 1) if sys.stdin else b""
     if len(data) > PROMPT_BYTES:
         raise CcmuxError(TOO_LONG)
@@ -81,12 +83,17 @@ def _standard_input() -> str:
     return data.decode(errors="replace")
 
 
+def print_text(text: str) -> None:
+    """As it is, but a terminal gets no control character."""
+    print_line(_CONTROLS.sub("", text) if sys.stdout.isatty() else text)
+
+
 def _print_turn(turn: Turn, as_json: bool) -> None:
     if as_json:
         print_json({field: getattr(turn, field) for field in turn.__struct_fields__})
     elif turn.finished:
         if turn.answer:
-            print_line(_CONTROLS.sub("", turn.answer) if sys.stdout.isatty() else turn.answer)
+            print_text(turn.answer)
         if not turn.complete:
             warn(["this answer is from the screen, which may have held only part of it"])
 

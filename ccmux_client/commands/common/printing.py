@@ -13,6 +13,7 @@ from ccmux.base.text import one_line
 from ccmux.events import Event
 from ccmux.states import State
 from ccmux_client.model.labels import count, full_name, state_name
+from ccmux_client.model.tasks import LIKE_SESSION_STATE, task_detail
 
 _COLOURS = {State.AWAITING_CONFIRMATION: "1;33", State.ERROR: "1;31", State.IDLE: "32", State.EXITED: "2"}
 
@@ -100,6 +101,9 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
             return [(event.session, "info", plain, ", ".join(facts))]
         case events.SessionStarted():
             return [(event.session, "started", plain, " ".join(event.info.command))]
+        case events.TaskChanged(task=task) if task.state is not event.previous:
+            detail = task_detail(task, event.at) or task.title
+            return [(f"task {task.id}", task.state.value, LIKE_SESSION_STATE[task.state], detail)]
         case events.SessionRenamed():
             return [(event.session, "renamed", plain, f"was {event.previous}")]
         case events.SessionRemoved():

@@ -6,7 +6,7 @@ import trio
 
 from ccmux.base.message import Done
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.events import Event, Gap, SessionEvent, Snapshot
+from ccmux.events import Event, Gap, SessionEvent, Snapshot, TaskChanged
 from ccmux.wire.messages.server import Goodbye, Subscribe
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
@@ -15,7 +15,8 @@ from ccmux_server.operations.state import ServerState
 
 def snapshot(state: ServerState, uid: str | None = None) -> Snapshot:
     sessions = tuple(info for info in state.sessions.infos() if uid in (None, info.uid))
-    return Snapshot(seq=state.events.seq, at=time.time(), sessions=sessions)
+    tasks = tuple(task for task in state.tasks.infos() if uid in (None, task.uid))
+    return Snapshot(seq=state.events.seq, at=time.time(), sessions=sessions, tasks=tasks)
 
 
 async def send_events(
@@ -49,6 +50,8 @@ async def _uid_of(state: ServerState, name: str, since: int | None) -> str:
 
 
 def _concerns(event: Event, uid: str) -> bool:
+    if isinstance(event, TaskChanged):
+        return event.task.uid == uid
     return event.uid == uid if isinstance(event, SessionEvent) else isinstance(event, Gap)
 
 

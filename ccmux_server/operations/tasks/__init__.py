@@ -1,0 +1,1 @@
+"""Tasks: the requests about them, and what the server does for one."""

@@ -1,0 +1,110 @@
+"""Does for a task what a user would do with `new`, `send` and `merge`, through the same operations."""
+
+from collections.abc import Callable
+
+import trio
+
+from ccmux.errors import CcmuxError
+from ccmux.states import State
+from ccmux.wire.messages.driving import Interrupt, Send, Turn
+from ccmux.wire.messages.sessions import New
+from ccmux_server.driving.control import SessionControl
+from ccmux_server.operations import driving, starting
+from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.state import ServerState
+from ccmux_server.sessions.registry import new_uid
+from ccmux_server.sessions.session import Phase, Session
+from ccmux_server.tasks.actions import TaskCheck, TaskSession
+from ccmux_server.tasks.record import TaskRecord
+
+_USER_PAUSE_S = 5.0
+"""How long after an attached user's last key a prompt may be typed. They may be about to give one of their own."""
+
+
+class ServerTaskActions:
+    def __init__(self, state: ServerState) -> None:
+        self._state = state
+
+    def new_uid(self) -> str:
+        return new_uid()
+
+    def session(self, task: TaskRecord) -> TaskSession | None:
+        if (session := self._session(task)) is None:
+            return None
+        conversation = session.record.conversation
+        return TaskSession(
+            session.info,
+            ended=session.has_ended,
+            killed=session.ending == "kill",
+            stored=session.phase is Phase.STORED,
+            resumable=bool(conversation and conversation.session_id),
+            sent_ids=session.record.sent_ids,
+        )
+
+    def obstacle(self, task: TaskRecord) -> str | None:
+        session = self._session(task)
+        if session is None or session.phase is not Phase.RUNNING or session.program is None:
+            return None
+        control, info = SessionControl(session, ""), session.info
+        if info.state is State.AWAITING_CONFIRMATION:
+            asked = info.confirmation
+            return f"session {info.name} asks: {info.description or (asked and (asked.question or asked.kind))}"
+        if info.state is State.UNKNOWN:
+            return f"the state of session {info.name} is unknown"
+        if not control.resting or control.draft == "":
+            return None
+        if control.draft is None:
+            return f"a menu or a view covers the input box of session {info.name}"
+        return f"session {info.name} has a draft in its input box; submit it or clear it"
+
+    async def until(self, task: TaskRecord, holds: Callable[[], object]) -> None:
+        while not holds():  # `resume` puts another session in this one's place
+            await self._state.sessions.find(_uid(task)).changed.wait()
+
+    async def start(self, task: TaskRecord, replacing: str | None) -> None:
+        if replacing is not None:
+            self._state.sessions.remove(self._state.sessions.find(_uid(task)))
+        request = New(command=task.run, name=replacing, cwd=task.cwd, worktree=task.info.branch)
+        await starting.new(self._state, self._caller(task), request, uid=_uid(task))
+
+    async def resume(self, task: TaskRecord) -> None:
+        try:
+            await starting.resume(self._state, self._caller(task), _uid(task))
+        except CcmuxError:
+            if self._state.sessions.find(_uid(task)).has_ended:  # else the user was first
+                raise
+
+    async def wait_until_ready(self, task: TaskRecord) -> None:
+        while True:
+            control = await driving.wait_for_ready(self._state, self._caller(task), _uid(task))
+            pause = _USER_PAUSE_S - control.seconds_since_key
+            if pause <= 0 or not self._state.sessions.find(_uid(task)).viewers.attached:
+                return
+            await trio.sleep(pause)
+
+    async def send(self, task: TaskRecord, *, wait: bool) -> Turn:
+        request = Send(session=_uid(task), text=task.prompt or task.text, wait=wait, id=task.prompt_id)
+        return await driving.send(self._state, self._caller(task), request)
+
+    async def interrupt(self, task: TaskRecord) -> None:
+        if await driving.is_under_way(self._state, self._caller(task), _uid(task), task.prompt_id):
+            await driving.interrupt(self._state, self._caller(task), Interrupt(session=_uid(task)))
+
+    async def find_check(self, task: TaskRecord) -> str | None:
+        return task.info.check
+
+    async def check(self, task: TaskRecord, command: str) -> TaskCheck:
+        raise CcmuxError("this server runs no checks")
+
+    async def merge(self, task: TaskRecord) -> TaskCheck | None:
+        raise CcmuxError("this server cannot merge")
+
+    def _session(self, task: TaskRecord) -> Session | None:
+        return self._state.sessions.get(_uid(task))
+
+    def _caller(self, task: TaskRecord) -> Caller:
+        return Caller(f"task:{task.id}", *self._state.tasks.environments.get(task.id))
+
+
+def _uid(task: TaskRecord) -> str:
+    return task.info.uid or ""

@@ -1,0 +1,181 @@
+"""All tasks. A change is stored first and published then, so nobody is told of what a crash could take back."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from ccmux.base.limits import MIB
+from ccmux.base.text import one_line
+from ccmux.errors import CcmuxError, NotFound
+from ccmux.events import TaskChanged, TaskInfo, TaskRemoved
+from ccmux.states import TaskState
+from ccmux_server.events.log import EventLog
+from ccmux_server.system.health import Problems
+from ccmux_server.system.timing import KeyedLocks, Signal
+from ccmux_server.tasks.environments import TaskEnvironments
+from ccmux_server.tasks.record import TaskRecord, TaskStep
+from ccmux_server.tasks.store import TaskStore
+
+MAX_TASKS = 1000
+MAX_CHARACTERS = 64 * MIB
+ENDED_KEPT_S = 30 * 86400
+
+
+class TaskNotStored(CcmuxError):
+    """The disk refused a change, so the task is as it was."""
+
+
+class TaskQueue:
+    def __init__(self, store: TaskStore, environments: TaskEnvironments, events: EventLog, problems: Problems) -> None:
+        self.environments = environments
+        self.changed = Signal()
+        self._store = store
+        self._events = events
+        self._problems = problems
+        self._records: dict[str, TaskRecord] = {}
+        self._last_id: int | None = None
+        """None if the folder cannot be listed, since any id may then be in use."""
+        self._locks = KeyedLocks()
+        self._listing = trio.StrictFIFOLock()
+        """Held to add, retry or remove tasks."""
+
+    def __iter__(self) -> Iterator[TaskRecord]:
+        return iter(list(self._records.values()))
+
+    def infos(self) -> tuple[TaskInfo, ...]:
+        return tuple(record.info for record in self._records.values())
+
+    def get(self, id: str) -> TaskRecord | None:
+        return self._records.get(id)
+
+    def find(self, id: str) -> TaskRecord:
+        if (record := self.get(id)) is None:
+            raise NotFound(f"no task has the id {one_line(id, 40)!r}; `ccmux task ls` lists them")
+        return record
+
+    def with_key(self, key: str | None) -> TaskRecord | None:
+        return next((record for record in self._records.values() if key and record.key == key), None)
+
+    def load(self) -> None:
+        try:
+            records, self._last_id, problems = self._store.load()
+        except OSError as error:
+            records, problems = [], [f"cannot read {self._store.folder}: {error.strerror}"]
+        self._problems.replace("stored tasks", problems)
+        self._records = {record.id: record for record in records}
+        # The last server may have died between storing a change and publishing it.
+        recent = self._events.recent
+        published = {event.task.id: event.task for event in recent if isinstance(event, TaskChanged)}
+        oldest = recent[0].seq if recent else 0
+        for record in records:
+            if (told := published.get(record.id)) != record.info and record.seq + 1 >= oldest:
+                self._events.publish(TaskChanged(task=record.info, previous=told.state if told else None))
+
+    async def add(self, draft: TaskRecord, env: Mapping[str, str], umask: int) -> TaskRecord:
+        """Gives it the next id."""
+        async with self._listing:
+            if earlier := self.with_key(draft.key):
+                return earlier
+            if self._last_id is None:
+                raise CcmuxError(f"cannot read {self._store.folder}; fix it, and run `ccmux server restart`")
+            for id in draft.info.after:
+                self._check_can_be_done(id)
+            await self._remove_old(room_for=draft)
+            self._last_id += 1
+            now = time.time()
+            record = draft.changed(id=str(self._last_id), created_at=now, state_since=now)
+            self.environments.keep(record.id, env, umask)
+            try:
+                return await self._commit(record)
+            except TaskNotStored:
+                self.environments.forget(record.id)
+                raise
+
+    async def update(self, id: str, **changes: Any) -> TaskRecord:
+        async with self._locks.holding(id):
+            before = self.find(id)
+            record = before.changed(**changes)
+            return before if record == before else await self._commit(record)
+
+    async def retry(self, id: str, env: Mapping[str, str], umask: int, **changes: Any) -> TaskRecord:
+        """Also queues the tasks that failed only because this one did."""
+        async with self._listing:
+            record = self.find(id)
+            if record.info.state not in (TaskState.FAILED, TaskState.CANCELLED):
+                raise CcmuxError(f"task {id} is {record.info.state}; only a failed or cancelled one can be retried")
+            for earlier in record.info.after:
+                self._check_can_be_done(earlier)
+            retried = await self._queue_again(record, env, umask, **changes)
+            again = {id}
+            for later in self:
+                if later.failed_after in again and later.info.state is TaskState.FAILED:
+                    await self._queue_again(later, env, umask)
+                    again.add(later.id)
+            return retried
+
+    async def remove_old(self) -> None:
+        async with self._listing:
+            await self._remove_old(room_for=None)
+
+    async def _queue_again(self, record: TaskRecord, env: Mapping[str, str], umask: int, **changes: Any) -> TaskRecord:
+        self.environments.keep(record.id, env, umask)
+        in_turn = record.step in (TaskStep.TYPE, TaskStep.FOLLOW)
+        return await self.update(
+            record.id,
+            state=TaskState.QUEUED,
+            step=TaskStep.READY if in_turn else record.step,
+            max_attempts=record.info.attempts + record.attempts_per_retry,
+            may_start=bool(record.run),
+            begun=False,
+            not_before=0.0,
+            limits_met=0,
+            failed_after=None,
+            **changes,
+        )
+
+    def _check_can_be_done(self, id: str) -> None:
+        if (state := self.find(id).info.state) in (TaskState.FAILED, TaskState.CANCELLED):
+            raise CcmuxError(f"task {id} is {state}, so nothing can come after it; run `ccmux task retry {id}` first")
+
+    async def _commit(self, record: TaskRecord) -> TaskRecord:
+        record = replace(record, seq=self._events.seq)
+        with trio.CancelScope(shield=True):  # what reaches the disk must also be listed
+            try:
+                await trio.to_thread.run_sync(self._store.write, record)
+            except OSError as error:
+                problem = f"cannot write to {self._store.folder}: {error.strerror}"
+                self._problems.set("tasks", f"{problem}; tasks wait until that is fixed")
+                raise TaskNotStored(f"{problem}; nothing was changed") from None
+        self._problems.clear("tasks")
+        before, self._records[record.id] = self._records.get(record.id), record
+        if record.info.state.ended:
+            self.environments.forget(record.id)
+        if before is None or before.info != record.info:
+            self._events.publish(TaskChanged(task=record.info, previous=before.info.state if before else None))
+            self.changed.notify()
+        return record
+
+    async def _remove_old(self, room_for: TaskRecord | None) -> None:
+        """The newest task stays, so that its id is not given again, and so does one that another may wait for."""
+        records = [*self, room_for] if room_for else list(self)
+        needed = {id for record in records if record.info.state is not TaskState.DONE for id in record.info.after}
+        needed.add(str(self._last_id))
+        spare = [record for record in records if record.info.state.ended and record.id not in needed]
+        count, size = len(records), sum(record.size for record in records)
+        if room_for and (count - len(spare) > MAX_TASKS or size - sum(one.size for one in spare) > MAX_CHARACTERS):
+            raise CcmuxError(
+                f"the queue is at its limit of {MAX_TASKS} tasks or {MAX_CHARACTERS // MIB} MiB of text; wait for"
+                " some, or cancel them"
+            )
+        for record in sorted(spare, key=lambda record: record.info.state_since):
+            if count <= MAX_TASKS and size <= MAX_CHARACTERS and record.info.state_since > time.time() - ENDED_KEPT_S:
+                break
+            async with self._locks.holding(record.id):
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(self._store.remove, record.id)
+                del self._records[record.id]
+                self._events.publish(TaskRemoved(id=record.id))
+            count, size = count - 1, size - record.size
