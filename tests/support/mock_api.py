@@ -10,6 +10,8 @@ ERRORS = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_
 class MockApi(ScriptedApi):
     def __init__(self, script=None):
         super().__init__(Messages, script)
+        self.report = {}
+        """Fields that replace those of each scripted reply's usage."""
 
 
 def user_texts(messages):
@@ -37,7 +39,7 @@ class Messages(JsonHandler):
 
         n = next(api.numbers)
         counts = (100 + 7 * n, 40 + 13 * n, 900 + n, 12000 + 311 * n) if steps and body.get("stream") else (0, 0, 0, 0)
-        usage = dict(zip(USAGE_KEYS, counts, strict=True))
+        usage = dict(zip(USAGE_KEYS, counts, strict=True)) | (api.report if steps else {})
         message = {"id": f"msg_{n:06}", "type": "message", "role": "assistant", "model": body["model"], "usage": usage}
         if not body.get("stream"):
             content = [{"type": "text", "text": "ok"}]
