@@ -2,8 +2,9 @@
 
 import logging
 from math import inf
+from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.observations import Facts
@@ -21,6 +22,7 @@ _GUESS_HOLD_S = 0.1
 _DESCRIPTION_INTERVAL_S = 0.25
 _TOKEN_COUNT_INTERVAL_S = 1.0
 _MAX_DESCRIPTION_CHARS = 200
+_PUBLISHED_FACTS = [name for name in Facts.__struct_fields__ if name in InfoChanged.__struct_fields__]
 
 
 class Debouncer:
@@ -32,16 +34,23 @@ class Debouncer:
         self._state, self._since = State.STARTING, 0.0
 
     def resume(self, info: SessionInfo) -> None:
-        names = ("agent", "state", "description", "confidence", "source", "confirmation")
+        names = ("agent", "state", "description", "confidence", "source", "confirmation", "error_kind", "resets_at")
         self.last = replace(self.last, **{name: getattr(info, name) for name in names})
-        self.facts = Facts(**{name: getattr(info, name) for name in Facts.__struct_fields__})
+        self.facts = Facts(**_published(info))
 
     def update(
-        self, agent: str | None, reading: Reading, confirmation: Confirmation | None, facts: Facts, now: float
+        self,
+        agent: str | None,
+        reading: Reading,
+        confirmation: Confirmation | None,
+        facts: Facts,
+        now: float,
+        resets_at: float | None = None,
     ) -> list[SessionEvent]:
+        facts = Facts(**_published(facts))
         events: list[SessionEvent] = []
         self.deadline = None
-        if self._is_due(self._state_due(agent, reading, confirmation, now), now):
+        if self._is_due(self._state_due(agent, reading, confirmation, resets_at, now), now):
             self.last = StateChanged(
                 at=now,
                 agent=agent,
@@ -51,6 +60,8 @@ class Debouncer:
                 confidence=reading.confidence,
                 source=reading.source,
                 confirmation=confirmation,
+                error_kind=_error_kind(reading),
+                resets_at=resets_at,
             )
             log.debug("%s: %s -> %s by %s: %s", agent, self.last.previous, reading.state, reading.source, reading.why)
             events.append(self.last)
@@ -65,12 +76,12 @@ class Debouncer:
         return events
 
     def report_facts(self, facts: Facts, now: float) -> list[SessionEvent]:
-        if facts == self.facts:
+        if (facts := Facts(**_published(facts))) == self.facts:
             return []
         if facts.turn_tokens != self.facts.turn_tokens:
             self._facts_at = now
         self.facts = facts
-        return [InfoChanged(at=now, **asdict(facts))]
+        return [InfoChanged(at=now, **_published(facts))]
 
     def _is_due(self, due: float | None, now: float) -> bool:
         if due is not None and due > now:
@@ -78,7 +89,12 @@ class Debouncer:
         return due is not None and due <= now
 
     def _state_due(
-        self, agent: str | None, reading: Reading, confirmation: Confirmation | None, now: float
+        self,
+        agent: str | None,
+        reading: Reading,
+        confirmation: Confirmation | None,
+        resets_at: float | None,
+        now: float,
     ) -> float | None:
         last = self.last
         if reading.state is not self._state:
@@ -86,6 +102,8 @@ class Debouncer:
         if reading.state is not last.state:
             return self._since + _hold_time(last.state, reading)
         if agent != last.agent or _identity(confirmation) != _identity(last.confirmation):
+            return now
+        if (_error_kind(reading), resets_at) != (last.error_kind, last.resets_at):
             return now
         if reading.state is State.STARTING:
             return None
@@ -112,3 +130,13 @@ def _identity(confirmation: Confirmation | None) -> tuple[str, bool] | None:
 
 def _description(reading: Reading) -> str:
     return one_line(reading.description, _MAX_DESCRIPTION_CHARS)
+
+
+def _error_kind(reading: Reading) -> str | None:
+    if reading.state is not State.ERROR:
+        return None
+    return reading.cause.kind if reading.cause else "other"
+
+
+def _published(facts: Facts | SessionInfo) -> dict[str, Any]:
+    return {name: getattr(facts, name) for name in _PUBLISHED_FACTS}

@@ -1,6 +1,7 @@
 """Ranks all the evidence about one session, and turns it into events."""
 
 from collections import deque
+from collections.abc import Callable
 from math import inf
 
 import msgspec
@@ -11,7 +12,8 @@ from ccmux.detect.dialog_ids import DialogIds
 from ccmux.detect.evidence.backoff import FailureBackoff
 from ccmux.detect.evidence.lines import at_shell_prompt, has_enter
 from ccmux.detect.evidence.observations import Facts, Foreground, HookCall, Observation, StatusLine, StatusReport, Typed
-from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Dialog, Reading
+from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Dialog, ErrorCause, Reading
+from ccmux.detect.identify.limit_reset import LimitReset
 from ccmux.detect.identify.recognition import Recogniser, Recognition
 from ccmux.detect.identify.registry import Registry
 from ccmux.detect.identify.run import STARTING, AgentRun
@@ -37,9 +39,19 @@ class _SavedDetector(msgspec.Struct, rename={"recognition": "sighting", "self_re
 
 
 class Detector:
-    """Reads no clock: call `wake` when `deadline` comes. Naming an `agent` uses its rules whatever runs."""
+    """Reads no clock: call `wake` when `deadline` comes. Naming an `agent` uses its rules whatever runs.
 
-    def __init__(self, registry: Registry, agent: str | None = None, *, now: float = 0.0) -> None:
+    `unix_time` turns a time on its clock into Unix time. Without it, a time of day on the screen is not read.
+    """
+
+    def __init__(
+        self,
+        registry: Registry,
+        agent: str | None = None,
+        *,
+        now: float = 0.0,
+        unix_time: Callable[[float], float] | None = None,
+    ) -> None:
         self.reading = STARTING
         """The latest verdict, before debouncing."""
         self.deadline: float | None = now + STATUS_TTL_S
@@ -51,6 +63,7 @@ class Detector:
         self._heuristics = Heuristics()
         self._dialogs = DialogIds()
         self._debouncer = Debouncer()
+        self._limit_reset = LimitReset(unix_time)
         self._frame: Frame | None = None
         self._quiet_from = now + STATUS_TTL_S
         self._resumed = False
@@ -120,7 +133,8 @@ class Detector:
         self.reading = reading = self._decide(now)
         self._dialogs.update(reading, now)
         facts = run.facts(now) if run else Facts()
-        events = self._debouncer.update(self.agent, reading, self.confirmation, facts, now)
+        resets_at = self._limit_reset.time(reading, facts, now)
+        events = self._debouncer.update(self.agent, reading, self.confirmation, facts, now, resets_at)
         times = (
             reading.until,
             self._quiet_from if reading is STARTING or self._resumed else None,
@@ -179,6 +193,7 @@ class Detector:
             found = _SavedDetector(self._forced, None, b"", SelfReports())
         self._self_reports = found.self_reports
         self._debouncer.resume(info)
+        self._limit_reset.restore(info.resets_at)
         self._dialogs = DialogIds(info.confirmation)
         self.reading = _reading_of(info)
         self._resumed, self._quiet_from, self.deadline = True, now + STATUS_TTL_S, now
@@ -305,4 +320,5 @@ def _reading_of(info: SessionInfo) -> Reading:
         source=info.source,
         why="the last server said so",
         dialog=dialog,
+        cause=ErrorCause(info.error_kind) if info.error_kind else None,
     )

@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import zlib
+from collections.abc import Callable
 from typing import IO, Any
 
 import msgspec
@@ -30,6 +31,14 @@ class Recording(Struct, frozen=True):
     agent: str | None
     events: list[RecordedEvent]
     warning: str | None = None
+    began_at: float | None = None
+    """In Unix time, if the file says."""
+
+    @property
+    def unix_time(self) -> Callable[[float], float] | None:
+        """For a `Detector`."""
+        began_at = self.began_at
+        return None if began_at is None else lambda seconds: began_at + seconds
 
 
 class _CastHeader(Struct):
@@ -37,6 +46,7 @@ class _CastHeader(Struct):
     width: int | None = None
     height: int | None = None
     term: RecordedResize | None = None
+    timestamp: float | None = None
     agent: str | None = None
 
 
@@ -82,7 +92,7 @@ def _parse(path: str, data: bytes) -> Recording:
                 cause = "not JSON" if isinstance(error, json.JSONDecodeError | RecursionError) else error
                 raise BadValue(f"{cause}; fix or remove the line", number) from None
             warning = one_line(f"{path}: line {number} is cut short, and was left out")
-    return Recording(size.cols, size.rows, header.agent, events, warning)
+    return Recording(size.cols, size.rows, header.agent, events, warning, header.timestamp)
 
 
 def _header(number: int, line: str) -> tuple[_CastHeader, RecordedResize]:
@@ -130,13 +140,16 @@ def _happening(code: str, body: Any) -> bytes | RecordedResize | Observation | N
 class RecordingWriter:
     """Writes asciicast version 2 to a binary file. Each event is flushed, so a crash loses none; that may raise."""
 
-    def __init__(self, file: IO[bytes], cols: int, rows: int, agent: str | None, now: float) -> None:
+    def __init__(
+        self, file: IO[bytes], cols: int, rows: int, agent: str | None, now: float, began_at: float | None = None
+    ) -> None:
         self._file = file
         self._start = now
         # A read may end inside a character, and JSON holds only whole ones.
         self._decoders = {code: codecs.getincrementaldecoder("utf-8")("replace") for code in "oi"}
         header = {"version": 2, "width": cols, "height": rows, "env": {"TERM": "xterm-256color"}}
-        self._write(header | ({"agent": agent} if agent else {}))
+        optional = {"agent": agent, "timestamp": began_at and int(began_at)}
+        self._write(header | {key: value for key, value in optional.items() if value})
 
     def output(self, data: bytes, now: float) -> None:
         self._event(now, "o", self._decoders["o"].decode(data))

@@ -173,7 +173,7 @@ rules:
     state: error
     when:
       box: ''
-      transcript: &error '^(?:[●⏺∷] |  ⎿ (?:\xa0|(?=(?P<coloured>\S))))(?P<error>(?:API Error\b|Invalid API key ·|Not logged in ·|Please run /login|OAuth token (?:revoked|has expired)|Credit balance (?:is )?too low|Prompt is too long$|Context limit reached|Request timed out$|You.ve (?:hit|reached) your (?:\S+ ){0,2}limit|(?:Claude (?:AI )?usage|Usage|Weekly|Session|5-hour) limit reached).*)(?:\n(?![●⏺∷❯>!]|  ⎿.*Interrupted).*)*\Z'
+      transcript: &error '^(?:[●⏺∷] |  ⎿ (?:\xa0|(?=(?P<coloured>\S))))(?!Usage limit reached · set)(?P<error>(?:API Error\b|Invalid API key ·|Not logged in ·|Login expired ·|You.re out of extra usage|Please run /login|OAuth token (?:revoked|has expired)|Credit balance (?:is )?too low|Prompt is too long$|Context limit reached|Request timed out$|You.ve (?:hit|reached) your (?:\S+ ){0,2}limit|(?:Claude (?:AI )?usage|Usage|Weekly|Session|5-hour) limit reached).*(?:\n {2,5}\S.*)*)(?:\n(?![●⏺❯>!]|∷ (?!Usage limit reached · set|Automatic continue)|  ⎿.*Interrupted).*)*\Z'
     unless: {transcript: *scrolled}
     description: '{error}'
   # Without colours, a draft or a status line can leave no sign at all that an answer is streaming.
@@ -405,6 +405,14 @@ activities:
   - name: tool taller than the window
     state: tool_use
     when: {latest: '^  ⎿\s+Running…|^ +\(?ctrl\+b '}
+
+errors:
+  - error_kind: usage_limit
+    match: '\A(?:You.ve (?:hit|reached) your (?:\S+ ){0,3}limit|You.re out of extra usage|(?:Claude (?:AI )?usage|Usage|Weekly|Session|5-hour) limit reached|Credit balance (?:is )?too low)(?:.*?(?:\bresets|will reset at) (?P<resets>.*?\d[ap]m(?: \([^)]*\))?))?'
+  - error_kind: login
+    match: '\A(?:Invalid API key|Not logged in|Login expired|Please run /login|OAuth token|API Error: 401\b|API Error.* · Please run /login)'
+  - error_kind: network
+    match: '\A(?:Request timed out|API Error:? \(?(?:Connection|Unable to connect|Couldn.t connect|Request timed out|No response from|.*\(E(?:CONN|NOTFOUND|AI_AGAIN|TIMEDOUT|NET|HOST)))'
 
 # With a background shell, Claude reports `working` although the prompt is ready.
 ignore_reports: 'still running$'

@@ -182,7 +182,7 @@ rules:
     when:
       composer: *live
       was: error|thinking|coding|tool_use
-      transcript: '^■ (?!Conversation interrupted|Model interrupted)(?=.*(?:\n.+)*(?:\n(?: .*|› [/@$].*)?)*\Z)(?:\{[\s\S]*?"message":\s*")?(?P<error>(?:[^"\n]|\n(?!\n))+)'
+      transcript: '^■ (?!Conversation interrupted|Model interrupted)(?=.*(?:\n.+)*(?:\n(?: .*|› [/@$].*)?)*\Z)(?:\{[\s\S]*?"message":\s*")?(?P<error>(?:[^"\n]|\n(?!\n| {8}| *⚠))+)'
     description: '{error}'
   # Around 0.105, nothing but the growing text shows that an answer is streaming.
   - name: unfinished answer
@@ -239,7 +239,17 @@ activities:
     when: {status: '\A(?:[•◦] )?+(?!Working )'}
     description: Reasoning
 
+errors:
+  - error_kind: usage_limit
+    match: '\A(?:You.ve hit your usage limit|Quota exceeded|Your workspace is out of credits|You hit your spend cap)(?:.*?[Tt]ry again (?:at|in) (?P<resets>[^.]+)\.)?'
+  - error_kind: login
+    match: '\A(?:unexpected status 401|exceeded retry limit, last status: 401|Your access token could not be refreshed|Missing environment variable)'
+  - error_kind: network
+    match: '\A(?:stream disconnected before completion: (?:error sending request|Transport error|stream closed|idle timeout|failed to lookup)|Connection failed|error sending request|request timed out|Error while reading the server response)'
+
 facts:
+  # A new thread has no file until its first prompt.
+  cleared: [{transcript: '\A\s*>_ OpenAI Codex.*(?:\n(?: .*)?)*\Z', modes: cursor}]
   model:
     - in: footer
       match: '^  (?P<text>[\w./:-]+) (?:default|none|minimal|low|medium|high|xhigh|max|ultra)(?: fast)?(?: ·|  |$)'

@@ -17,6 +17,7 @@ from ccmux.rules.schema import (
     Conditions,
     Draft,
     DrivingRules,
+    ErrorMessage,
     FactRules,
     HookRules,
     Menu,
@@ -38,6 +39,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     menus: dict[str, Menu] = {}
     rules: tuple[Rule, ...]
     activities: tuple[Activity, ...] = ()
+    errors: tuple[ErrorMessage, ...] = ()
     ignore_reports: Pattern | None = None
     facts: FactRules = FactRules()
     hooks: HookRules | None = None
@@ -70,14 +72,15 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(f"regions are placed by each other: {' > '.join(error.args[1])}") from None
 
     def _regions_used(self) -> Iterator[str]:
-        extracts = [*self.facts.model, *self.facts.session_id, *self.facts.turn_tokens]
+        facts = self.facts
+        extracts = [*facts.model, *facts.session_id, *facts.turn_tokens, *facts.context_tokens, *facts.context_window]
         for rule in self._all_rules:
             yield from (*rule.when, *rule.unless)
             if isinstance(rule, Rule) and rule.dialog:
                 extracts += (*rule.dialog.question, *rule.dialog.subject, *rule.dialog.detail)
         for extract in extracts:
             yield from (extract.within, *extract.when, *extract.unless)
-        for conditions in self.recognise:
+        for conditions in (*self.recognise, *facts.cleared):
             yield from conditions
         yield from (menu.within for menu in self.menus.values())
         if self.draft:

@@ -24,6 +24,7 @@ StateName = Literal[
     "starting", "idle", "thinking", "coding", "tool_use", "awaiting_confirmation", "active", "error", "unknown"
 ]
 DialogKind = Literal["permission", "question", "plan", "trust", "other"]
+ErrorKind = Literal["usage_limit", "login", "network", "other"]
 
 
 class RulePart(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -125,12 +126,22 @@ class Rule(RulePart, frozen=True, kw_only=True):
     weak: bool = False
     overrules: bool = False
     lasts: float | None = None
+    error_kind: ErrorKind | None = None
 
     def __post_init__(self) -> None:
         if not self.when:
             raise ValueError(f"the rule {self.name!r} needs `when`")
         if self.dialog and self.state != "awaiting_confirmation":
             raise ValueError(f"the rule {self.name!r} has a `dialog`, so its state must be awaiting_confirmation")
+        if self.error_kind and self.state != "error":
+            raise ValueError(f"the rule {self.name!r} has an `error_kind`, so its state must be error")
+
+
+class ErrorMessage(RulePart, frozen=True, kw_only=True):
+    """What kind an error is, by its message. The group `resets` says when a usage limit ends."""
+
+    error_kind: ErrorKind
+    match: Pattern
 
 
 class Activity(RulePart, frozen=True, kw_only=True):
@@ -149,6 +160,9 @@ class FactRules(RulePart, frozen=True, kw_only=True):
     model: tuple[Extract, ...] = ()
     session_id: tuple[Extract, ...] = ()
     turn_tokens: tuple[Extract, ...] = ()
+    context_tokens: tuple[Extract, ...] = ()
+    context_window: tuple[Extract, ...] = ()
+    cleared: tuple[Conditions, ...] = ()
 
 
 class HookRules(RulePart, frozen=True, kw_only=True):

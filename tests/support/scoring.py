@@ -71,7 +71,7 @@ def in_reads_of(size):
 def events_of(path, engine=None, alter=iter, *, named=True):
     recording = read_recording(str(path))
     terminal = Terminal(recording.cols, recording.rows, history=0, engine=engine or os.environ.get("CCMUX_ENGINE"))
-    detector = Detector(built_in_registry(), truth_of(path)["agent"] if named else None)
+    detector = Detector(built_in_registry(), truth_of(path)["agent"] if named else None, unix_time=recording.unix_time)
     events = list(replay(FrameScheduler(terminal, detector), alter(recording.events)))
     assert detector.errors == 0, f"the detector raised on {name_of(path)}"
     return events

@@ -10,6 +10,8 @@ from ccmux.events import SessionInfo, StateChanged
 from ccmux.terminal.terminal import Terminal
 from ccmux.wire.session_table import after
 
+NOON = 1798632000
+"""The virtual clock's zero in Unix time: 30 December 2026, 12:00 UTC."""
 CLEAR = "\x1b[H\x1b[2J"
 RULE = "─" * 60
 BANNER = " ▐▛███▜▌   Claude Code v2.1.358\n▝▜█████▛▘  Opus 5.6 · API Usage Billing\n  ▘▘ ▝▝    ~/demo\n\n"
@@ -38,7 +40,7 @@ class VirtualSession:
         self.now = now
         self.registry = Registry([*built_in_registry(), *kinds])
         self.terminal = Terminal(cols, rows, history=0)
-        self.detector = Detector(self.registry, agent, now=now)
+        self.detector = Detector(self.registry, agent, now=now, unix_time=lambda at: NOON + at)
         self.monitor = FrameScheduler(self.terminal, self.detector)
         self.info = SessionInfo(name="test", uid="test")
         self.events = []

@@ -56,6 +56,14 @@ class Facts(Struct, frozen=True, kw_only=True):
     usage: Usage | None = None
     cost: float | None = None
     turn_tokens: int | None = None
+    context_tokens: int | None = None
+    context_window: int | None = None
+    cleared: bool | None = None
+    """The screen shows an empty conversation, of which the agent's files may say nothing yet."""
+    resets_at: float | None = None
+    """When the usage limit that ended the latest turn ends."""
+    time_zone: str | None = None
+    """The agent's `TZ`, in which it prints times."""
 
 
 class FileEntry(Struct, frozen=True, kw_only=True):

@@ -37,6 +37,12 @@ class Dialog(Struct, frozen=True, kw_only=True):
     """A digest of all that a hook says is asked for, some of which may not be on the screen."""
 
 
+class ErrorCause(Struct, frozen=True):
+    kind: str
+    resets: str = ""
+    """The agent's own words for when a usage limit ends."""
+
+
 class Reading(Struct, frozen=True, kw_only=True):
     state: State
     description: str = ""
@@ -49,6 +55,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     """The text in the input box, less any placeholder; None where no box takes a prompt, as under a menu."""
     until: float | None = None
     """When the evidence runs out, if it has a TTL."""
+    cause: ErrorCause | None = None
 
 
 class Tracker(Protocol):

@@ -1,6 +1,7 @@
 """One run of a recognised program."""
 
 import contextlib
+import logging
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -13,6 +14,8 @@ from ccmux.detect.identify.registry import ProgramKind
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
+log = logging.getLogger("ccmux.detect")
+
 
 class MergedFacts:
     """Facts from the agent's files beat those on its screen, unless the screen has changed since: the files lag."""
@@ -24,13 +27,15 @@ class MergedFacts:
         self._in_files = in_files
         known = {key: value for key, value in asdict(in_files).items() if value is not None}
         self.all = replace(self._on_screen, **known)
+        if self._on_screen.cleared and self.all.context_tokens:
+            self.all = replace(self.all, context_tokens=0)
 
     def from_screen(self, on_screen: Facts) -> None:
         before, in_files = self._on_screen, self._in_files
         if on_screen == before:
             return
         if in_files.session_id and on_screen.session_id not in (None, before.session_id, in_files.session_id):
-            in_files = Facts(model=in_files.model)
+            in_files = Facts(model=in_files.model, time_zone=in_files.time_zone)
         if before.model and on_screen.model not in (None, before.model):
             in_files = replace(in_files, model=None)
         if on_screen.turn_tokens != before.turn_tokens:
@@ -99,7 +104,12 @@ class AgentRun:
         return min((time for time in (own, unknown_at) if time is not None and time > now), default=None)
 
     def save(self) -> bytes:
-        return (self._tracker and self._backoff.attempt(self.kind.name, 0.0, self._tracker.save)) or b""
+        """It is tried even while the rules are paused: it uses none of them."""
+        try:
+            return self._tracker.save() if self._tracker else b""
+        except Exception:
+            log.exception("the state of detection for %s could not be saved", self.kind.name)
+            return b""
 
     def restore(self, saved: bytes, last: Reading, facts: Facts, now: float) -> None:
         """Carries on from another tracker of the same program, whose rules or whose server have been replaced."""

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from ccmux.base.text import one_line
 from ccmux.detect.evidence.observations import Facts
-from ccmux.detect.evidence.reading import Dialog
+from ccmux.detect.evidence.reading import Dialog, ErrorCause
 from ccmux.detect.screen_rules.dialogs import read_dialog
 from ccmux.detect.screen_rules.regions import ScreenRegions
 from ccmux.rules.agent import AgentRules
-from ccmux.rules.schema import Activity, Draft, FactRules, Rule
+from ccmux.rules.schema import Activity, Draft, ErrorMessage, FactRules, Rule
 from ccmux.rules.wrapping import rejoin, squeeze, unwrap
 from ccmux.states import State
 
@@ -34,6 +34,7 @@ class ScreenMatch(Struct, frozen=True):
     until: float = inf
     then: "ScreenMatch | None" = None
     """What the same frame means after `until`. A spinner may stand still, so no new frame need come."""
+    cause: ErrorCause | None = None
 
 
 def short_description(description: str) -> str:
@@ -51,8 +52,20 @@ def match_rules(view: ScreenRegions, rules: AgentRules) -> ScreenMatch | None:
         elif rule.state == "awaiting_confirmation":
             dialog = Dialog(kind="other")
         state = State(rule.state) if rule.state else None
-        description = short_description(rule.description.format_map(groups))
-        return ScreenMatch(rule, state, description, f"rule {rule.name!r}", bool(state) and not rule.weak, dialog)
+        text, cause = rule.description.format_map(groups), None
+        if rule.error_kind:
+            cause = ErrorCause(rule.error_kind, squeeze(groups.get("resets", "")))
+        elif state is State.ERROR:
+            cause = error_cause(rules.errors, text)
+        sure = bool(state) and not rule.weak
+        return ScreenMatch(rule, state, short_description(text), f"rule {rule.name!r}", sure, dialog, cause=cause)
+    return None
+
+
+def error_cause(errors: Sequence[ErrorMessage], message: str) -> ErrorCause | None:
+    for error in errors:
+        if found := error.match.search(squeeze(message)):
+            return ErrorCause(error.error_kind, found.groupdict("").get("resets", ""))
     return None
 
 
@@ -120,10 +133,17 @@ def read_draft(view: ScreenRegions, draft: Draft | None) -> str | None:
 def read_facts(view: ScreenRegions, rules: FactRules, known: Facts) -> Facts:
     """`known`, with what this frame adds."""
     tokens = _count(view.extract(rules.turn_tokens))
+    cleared = any(view.groups(conditions) is not None for conditions in rules.cleared)
+    context = _count(view.extract(rules.context_tokens))
+    if context is None:
+        context = known.context_tokens and (0 if cleared else known.context_tokens)
     return Facts(
         model=short_description(view.extract(rules.model)) or known.model,
         session_id=short_description("".join(view.extract(rules.session_id).split())) or known.session_id,
         turn_tokens=known.turn_tokens if tokens is None else tokens,
+        context_tokens=context,
+        context_window=_count(view.extract(rules.context_window)) or known.context_window,
+        cleared=cleared or None,
     )
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
-from ccmux.detect.evidence.reading import Reading
+from ccmux.detect.evidence.reading import ErrorCause, Reading
 from ccmux.detect.screen_rules import matching
 from ccmux.detect.screen_rules.matching import Activities, ScreenMatch
 from ccmux.detect.screen_rules.regions import ScreenRegions, SearchCache, main_pane
@@ -135,6 +135,8 @@ class AgentTracker:
             return None
         if verdict.state is State.ERROR and now < self._memory.error_seen_until:
             verdict = replace(verdict, state=State.IDLE, description="", why=f"{verdict.why}, and the user has typed")
+        elif verdict.state is State.ERROR:
+            verdict = replace(verdict, cause=self._cause(verdict, now))
         return replace(verdict, draft=None if verdict.state is State.AWAITING_CONFIRMATION else self._input_box.draft)
 
     def evidence(self, now: float) -> list[Reading]:
@@ -202,6 +204,7 @@ class AgentTracker:
             source="screen",
             why=match.why,
             dialog=match.dialog,
+            cause=match.cause,
         )
 
     def _note_report(self, payload: str, now: float) -> None:
@@ -209,6 +212,10 @@ class AgentTracker:
         if clears(payload) or (report and ignored and ignored.search(report.description)):
             self._memory.report = None
         elif report:
+            # An agent may call itself blocked by an error that only its user can fix, though it asks nothing.
+            may_be_error = report.state is State.ERROR or (report.dialog and report.dialog.kind == "other")
+            if may_be_error and (cause := matching.error_cause(self._rules.errors, report.description)):
+                report = replace(report, state=State.ERROR, dialog=None, cause=cause)
             self._memory.report = replace(report, description=matching.short_description(report.description))
             self._dialog_due = now + _DIALOG_DRAW_S if report.dialog else -inf
             if report.state.busy:
@@ -219,6 +226,12 @@ class AgentTracker:
         if (verdict := self._verdict(now)) and verdict.state is State.ERROR:
             # The next turn may fail before any frame shows it busy.
             self._memory.error_seen_until = now + _KEY_REDRAW_S if submits else inf
+
+    def _cause(self, error: Reading, now: float) -> ErrorCause | None:
+        """A report may be cut short, and the screen may have scrolled, so whichever says most counts."""
+        screen = self._screen(now)
+        causes = (error.cause, screen and screen.cause, matching.error_cause(self._rules.errors, error.description))
+        return max(filter(None, causes), key=lambda cause: bool(cause.resets), default=None)
 
     def _screen(self, now: float) -> Reading | None:
         self._expire_matches(now)

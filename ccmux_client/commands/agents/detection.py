@@ -32,7 +32,7 @@ def replay(file: str, agent: str | None, as_json: bool) -> None:
     rules = RuleFiles(Paths())
     for warning in filter(None, [*rules.problems, recording.warning]):
         click.echo(f"ccmux: warning: {warning}", err=True)
-    detector = Detector(rules.registry, agent or recording.agent)
+    detector = Detector(rules.registry, agent or recording.agent, unix_time=recording.unix_time)
     terminal = Terminal(recording.cols, recording.rows, history=0, engine=os.environ.get("CCMUX_ENGINE") or None)
     name = one_line(os.path.basename(file).removesuffix(".gz").removesuffix(".cast"))
     for seq, event in enumerate(replaying.replay(FrameScheduler(terminal, detector), recording.events), 1):

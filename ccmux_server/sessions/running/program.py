@@ -68,9 +68,9 @@ class Program:
         self.keeper_is_behind = False
         """The handover state has changed in a way that raised no event."""
         try:
-            self.detector = Detector(settings.registry, record.forced_agent, now=now)
+            self.detector = Detector(settings.registry, record.forced_agent, now=now, unix_time=_unix_time)
         except CcmuxError:  # its rule file has gone since the session began
-            self.detector = Detector(settings.registry, now=now)
+            self.detector = Detector(settings.registry, now=now, unix_time=_unix_time)
         self.scheduler = FrameScheduler(viewers.terminal, self.detector)
         self.conversation = ConversationWatch(settings.prices, settings.registry, record.conversation)
         self.poller = ProcessPoller(ForegroundWatch(pid, master), self.conversation, self.detector, self.observe)
@@ -273,3 +273,7 @@ class Program:
     def _log_error(self) -> None:
         COUNTERS.detector_errors += 1
         log.exception("session %s had a fault, and carries on", self._handover.record.info.name)
+
+
+def _unix_time(monotonic: float) -> float:
+    return time.time() + monotonic - time.monotonic()

@@ -24,7 +24,7 @@ def new_file(handover: HandoverState, path: str | None) -> Iterator[None]:
     now = time.monotonic()
     try:
         with open(from_wire(path), "xb", opener=open_private) as file:
-            RecordingWriter(file, *handover.record.size, handover.record.forced_agent, now)
+            RecordingWriter(file, *handover.record.size, handover.record.forced_agent, now, time.time())
     except OSError as error:
         raise CcmuxError(f"cannot record to {one_line(path)}: {error.strerror}; name a new file") from None
     handover.recording = path, now
