@@ -32,6 +32,11 @@ _INDEX = {
 }
 COMMANDS = {name: module for module, names in _INDEX.items() for name in names.split()}
 
+# What people type out of habit from other tools. `help` is handled apart.
+_ALIASES = {"list": "ls", "ps": "ls", "list-sessions": "ls", "a": "attach", "attach-session": "attach"}
+# These end a session, so they are only pointed out.
+_MEANT = dict.fromkeys(("rm", "remove", "delete", "stop", "kill-session"), "kill") | {"start": "new", "run": "new"}
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -43,6 +48,22 @@ class _Commands(click.Group):
         module = importlib.import_module(f"ccmux_client.commands.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] == "help":
+            args = [*args[1:], "--help"]
+        name = _ALIASES.get(args[0], args[0])
+        if name not in COMMANDS and not name.startswith("-") and not ctx.resilient_parsing:
+            import difflib
+
+            near = [_MEANT[name]] if name in _MEANT else difflib.get_close_matches(name, COMMANDS, n=1)
+            ctx.fail(f"No such command {name!r}" + "".join(f"; the nearest is `ccmux {one}`" for one in near))
+        rest, group = args[1:], self.get_command(ctx, name)
+        if isinstance(group, click.Group) and rest and rest[0] not in group.commands:
+            rest = [*rest[1:], "--help"] if rest[0] == "help" else [_ALIASES.get(rest[0], rest[0]), *rest[1:]]
+        return super().resolve_command(ctx, [name, *rest])
 
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -3,6 +3,7 @@
 import click
 
 from ccmux.base.text import one_line
+from ccmux.errors import CcmuxError
 from ccmux.wire.messages import sessions as wire
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import SessionName, pool_for
@@ -10,12 +11,23 @@ from ccmux_client.commands.common.printing import print_line, warn
 
 
 @click.command()
-@click.argument("name", required=False, type=SessionName())
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=SessionName())
 @click.option("--exited", is_flag=True, help="Remove every session that has ended.")
-def kill(name: str | None, exited: bool) -> None:
-    """End a session and remove it."""
-    if (name is not None) == exited:
+def kill(names: tuple[str, ...], exited: bool) -> int:
+    """End sessions and remove them."""
+    if bool(names) == exited:
         raise click.UsageError("give either a NAME or --exited")
+    code = 0
+    for name in dict.fromkeys(names or [None]):
+        try:
+            _kill(name, exited)
+        except CcmuxError as error:  # the others are still ended
+            warn([str(error)])
+            code = code or error.exit_code
+    return code
+
+
+def _kill(name: str | None, exited: bool) -> None:
     pool, session = pool_for(name)
     for removed in pool.request(wire.Kill(session=session, exited=exited)).sessions:
         hint = f"; to resume its conversation: {removed.resume}" if removed.resume else ""
