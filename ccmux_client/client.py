@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Self
@@ -283,7 +284,11 @@ def _time_left(timeout: float | None, began: float) -> float | None:
     return max(0.0, timeout - (time.monotonic() - began)) if timeout and timeout > 0 else timeout
 
 
+_UMASK_LOCK = threading.Lock()
+
+
 def _umask() -> int:
-    mask = os.umask(0o077)
-    os.umask(mask)
+    with _UMASK_LOCK:  # it can be read only by setting it
+        mask = os.umask(0o077)
+        os.umask(mask)
     return mask

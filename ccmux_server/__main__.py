@@ -11,7 +11,7 @@ import socket
 import sys
 import time
 
-from ccmux.base.files import try_lock
+from ccmux.base.files import hold_mark, try_lock
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
 from ccmux_server.system import calls
@@ -36,6 +36,7 @@ def _serve(descriptors: dict[str, int]) -> None:
     paths = Paths()
     paths.check_run_folder(create=True)
     lock = descriptors["--lock"] if "--lock" in descriptors else _take_lock(paths)
+    paths.claim_state_folder()
 
     # These take a third of a second, which a server that lost the race for the lock is spared.
     import trio
@@ -44,11 +45,12 @@ def _serve(descriptors: dict[str, int]) -> None:
     from ccmux_server.system import health
     from ccmux_server.system.timing import MonotonicClock
 
-    health.start_logging(paths)
+    health.start_logging(paths.log)
     if "--once" in descriptors:
         _ready()
         trio.run(server.answer_once, paths, socket.socket(fileno=descriptors["--once"]), clock=MonotonicClock())
     else:
+        hold_mark(paths.running_mark)
         trio.run(server.run, paths, lock, _ready, clock=MonotonicClock())
 
 

@@ -55,6 +55,7 @@ def _send(path: str, uid: str) -> None:
         return
     connection = _socket.socket(_socket.AF_UNIX)
     connection.settimeout(_SEND_TIMEOUT_S)
+    connection.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 2 * _MAX_PAYLOAD_BYTES)  # it is 8 kB on macOS
     connection.connect(path)
     connection.sendall(b'{"type":"hook","uid":"%s","at":%.6f,"payload":%s}\n' % (uid.encode(), at, payload))
 

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Callable
 
 import trio
@@ -64,7 +63,7 @@ async def run(paths: Paths, lock: int, ready: Callable[[], None]) -> None:
     log.info("the server ends, for a %s", state.closing)
     if state.next_python:
         command = [*server_command(state.next_python), "--lock", str(listener.lock)]
-        subprocess.run(command, pass_fds=[listener.lock], check=False)
+        await trio.run_process(command, pass_fds=[listener.lock], check=False)
 
 
 async def _hand_over(state: ServerState) -> None:

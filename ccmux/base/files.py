@@ -23,12 +23,36 @@ def write_atomically(path: str, data: bytes, *, sync: bool = False) -> None:
             file.write(data)
             if sync:
                 file.flush()
-                os.fsync(file.fileno())
+                _flush_to_drive(file.fileno())
         os.replace(draft, path)
     except OSError:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def _flush_to_drive(fd: int) -> None:
+    os.fsync(fd)
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, `fsync` only reaches the drive's cache
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(fd, full_sync)
+
+
+def hold_mark(path: str) -> None:
+    """Makes `is_marked` true until this process ends. Several processes can hold one mark."""
+    with contextlib.suppress(OSError):
+        make_private_folder(os.path.dirname(path))
+        if os.lstat(os.path.dirname(path)).st_uid == os.getuid():
+            fcntl.flock(open_private(path, os.O_RDONLY | os.O_CREAT), fcntl.LOCK_SH)
+
+
+def is_marked(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb", opener=lambda *_: os.open(path, os.O_NONBLOCK)) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return os.fstat(file.fileno()).st_uid == os.getuid()
+    return False
 
 
 def try_lock(path: str) -> int | None:

@@ -1,10 +1,11 @@
 """Where ccmux keeps its files: by XDG, or all in `CCMUX_HOME`."""
 
+import contextlib
 import os
 import stat
-import zlib
 from collections.abc import Mapping
 
+from ccmux.base import machine
 from ccmux.errors import CcmuxError
 
 # macOS allows 104 bytes in a socket's path. The rest is for the longest name in the folder.
@@ -33,20 +34,29 @@ class Paths:
         self.shared_status = f"{cache}/ai-coding-status.json"
         self.worktrees = os.path.join(self.own_home or xdg("XDG_DATA_HOME", ".local/share") + "/ccmux", "worktrees")
 
-        # One home folder may be mounted on many machines, and each has its own processes.
-        host = os.uname().nodename.split(".")[0] or "host"
-        self.state = os.path.join(self.own_home or xdg("XDG_STATE_HOME", ".local/state") + "/ccmux", host)
+        all_machines = self.own_home or xdg("XDG_STATE_HOME", ".local/state") + "/ccmux"
+        name, self._machine_link = machine.find_state_folder(all_machines)
+        self.state = os.path.join(all_machines, name)
         self.sessions = f"{self.state}/sessions"
         self.events = f"{self.state}/events"
         self.tasks = f"{self.state}/tasks"
         self.log = f"{self.state}/server.log"
+        self.keeper_log = f"{self.state}/keeper.log"
 
-        encoded = os.fsencode(self.state)
-        short = f"/tmp/ccmux-{os.getuid()}/{zlib.crc32(encoded):08x}{zlib.adler32(encoded):08x}"
-        self.run = self.state if len(encoded) <= _MAX_RUN_FOLDER_BYTES else short
+        short = f"/tmp/ccmux-{os.getuid()}/{machine.short_hash(self.state)}"
+        self.run = self.state if len(os.fsencode(self.state)) <= _MAX_RUN_FOLDER_BYTES else short
         self.socket = f"{self.run}/server.sock"
         self.keeper_socket = f"{self.run}/keeper.sock"
         self.lock = f"{self.run}/server.lock"
+        self.running_mark = f"{short}.running"
+        """A file that a server keeps locked. It is elsewhere, so it still tells of one whose folder was deleted."""
+
+    def claim_state_folder(self) -> None:
+        """Makes the folder, and marks it as this machine's whatever that is called later."""
+        with contextlib.suppress(OSError):
+            make_private_folder(self.state)
+            if self._machine_link:
+                os.symlink(os.path.basename(self.state), self._machine_link)
 
     def check_run_folder(self, *, create: bool = False) -> None:
         """Whoever controls the socket's folder can pose as the server, or type into the user's shells."""

@@ -89,6 +89,7 @@ def _clean_up(pool: ConnectionPool) -> None:
     for process in left:
         with contextlib.suppress(psutil.Error):
             process.kill()
+    Path(Paths().running_mark).unlink(missing_ok=True)
     shutil.rmtree(Paths().run, ignore_errors=True)
 
 

@@ -6,7 +6,7 @@ import sys
 import time
 from enum import Enum
 
-from ccmux.base.files import try_lock
+from ccmux.base.files import is_marked, try_lock
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
 
@@ -48,6 +48,9 @@ def connect_or_start(paths: Paths, if_none: IfNoServer) -> socket.socket:
         paths.check_run_folder(create=if_none is not IfNoServer.FAIL)
         if connection := try_connect(paths.socket):
             return connection
+        if is_marked(paths.running_mark):  # a server is starting or ending, or is about to make its socket again
+            time.sleep(0.02)
+            continue
         if if_none is IfNoServer.FAIL and not os.path.exists(paths.lock) and not os.path.exists(paths.keeper_socket):
             break
         # Whoever holds the lock is a server, or is starting one. The lock passes from the starter to its server.

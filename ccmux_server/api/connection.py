@@ -86,14 +86,15 @@ class ClientConnection:
         self._unframer.feed(data or (b"\n" if self._unframer.json else b""))
 
     @contextlib.asynccontextmanager
-    async def while_connected(self, *, until_goodbye: bool = False) -> AsyncIterator[None]:
+    async def while_connected(self, *, until_goodbye: bool = False, refusal: str = "") -> AsyncIterator[None]:
         """For a handler that waits: cancels it, with `ClientGone`, if the client goes away or the server closes.
 
         With `until_goodbye` the handler ends by itself when the server closes, and is not cancelled for that.
+        Requests that come meanwhile wait their turn. If the handler never ends, they get its `refusal`.
         """
         failure, finished = None, False
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope, until_goodbye)
+            nursery.start_soon(self._cancel_when_gone, nursery.cancel_scope, until_goodbye, refusal)
             try:
                 yield
             except Exception as error:  # a nursery would wrap it in a group
@@ -105,7 +106,9 @@ class ClientConnection:
         if not finished:
             raise ClientGone
 
-    async def _cancel_when_gone(self, scope: trio.CancelScope, until_goodbye: bool) -> None:
+    async def _cancel_when_gone(self, scope: trio.CancelScope, until_goodbye: bool, refusal: str) -> None:
+        while refusal and await self.receive() is not None:
+            await self.send_failure(CcmuxError(refusal))
         while not self._ended and len(self._unframer) < limits.REQUEST_BYTES:
             await self.read_more()
         # `echo … | socat` finishes writing and still listens. Its going away then raises no event.
@@ -177,5 +180,5 @@ class ClientConnection:
     def stop_receiving(self) -> None:
         """What the client has sent can still be read. Whatever it sends now fails, so it knows to keep it."""
         self._receiving_stopped = True
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RD)
+        if unread := calls.stop_receiving(self.socket):
+            self._unframer.feed(unread)

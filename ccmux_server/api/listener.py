@@ -47,6 +47,7 @@ class Listener:
                 await self._refuse_for_lack_of_descriptors(error, admit)
                 continue
             self._problems.clear("descriptors")
+            calls.enlarge_send_buffer(connection)
             own = calls.peer_uid(connection) == os.getuid()
             admit(connection, None if own else "this server belongs to another user")
 
@@ -70,6 +71,7 @@ class Listener:
     def recreate(self) -> None:
         """Makes the socket again, after someone deleted it or its whole folder."""
         self._paths.check_run_folder(create=True)
+        self._paths.claim_state_folder()
         if calls.identity(self._paths.lock) != calls.identity(self.lock):
             if (lock := try_lock(self._paths.lock)) is None:
                 raise CcmuxError("another server has taken this one's place; it is used again once that one stops")

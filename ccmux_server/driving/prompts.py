@@ -21,6 +21,7 @@ from ccmux.terminal.modes import Modes
 from ccmux.wire.messages.driving import NOT_TYPED, PROMPT_BYTES, TOO_LONG, Turn, is_command
 from ccmux_server.agents.common.turns import PromptMark, prompt_key
 from ccmux_server.driving.control import SessionControl, Stopwatch
+from ccmux_server.system import calls
 
 # Enter would accept a completion of such a last word, or make a new line of the backslash.
 _OPEN_ENDING = re.compile(r"(?:\\|(?:^|\s)[@$/#:]\S*)\Z")
@@ -32,7 +33,6 @@ _FIRST_REST_S = 0.5
 """Some agents draw a ready input box just before they ask whether to trust the folder."""
 _UNWATCHED_TURN_REST_S = 5.0
 """A turn that nobody waits for holds up the next prompt only until the session has rested this long."""
-_MAX_LINE_BYTES = 4095
 _NOTHING_TYPED = f"{NOT_TYPED}; "
 _PASTE_TIMEOUT_S = 30.0
 _ENTER_WAITS_S = (1.0, 2.0, 4.0, 8.0, 15.0)
@@ -141,8 +141,9 @@ def _settled(control: SessionControl, earlier: Delivery | None, rested_s: float)
 
 
 def check_fits(control: SessionControl, text: str) -> None:
-    if control.kernel_edits_lines and max(map(len, text.encode().split(b"\n"))) > _MAX_LINE_BYTES:
-        raise CcmuxError(f"session {control.name} would cut a line of over {_MAX_LINE_BYTES} bytes; send shorter lines")
+    most = calls.max_line_bytes()
+    if control.kernel_edits_lines and max(map(len, text.encode().split(b"\n"))) > most:
+        raise CcmuxError(f"session {control.name} would cut a line of over {most} bytes; send shorter lines")
     if "\n" in text and control.rules and not control.bracketed_paste:
         raise CcmuxError(f"the agent in session {control.name} would take each line for a prompt; send one line")
 

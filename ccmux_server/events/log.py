@@ -5,13 +5,13 @@ import logging
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ccmux.events import Event, Gap
+from ccmux.events import Event, Gap, SessionEvent
 from ccmux_server.events.segments import Segments
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
@@ -86,6 +86,10 @@ class EventLog:
                 except Exception:
                     log.exception("a listener failed on event %d", self._pending[0].seq)
             self._pending.popleft()
+
+    def stored_for_sessions(self, since: Mapping[str, int]) -> list[SessionEvent]:
+        """Each session's events after the `seq` that is given for its uid, from all the files of the log."""
+        return self._segments.of_sessions(since)
 
     def after(self, seq: int) -> list[Event]:
         """The next stretch of events, with a `gap` for any that are not kept. Empty if `seq` is the newest."""

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import os
 import re
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -12,7 +13,7 @@ from ccmux.base.files import open_private
 from ccmux.base.limits import MIB
 from ccmux.base.paths import make_private_folder
 from ccmux.errors import BadMessage
-from ccmux.events import EVENT_TYPES, Event
+from ccmux.events import EVENT_TYPES, Event, SessionEvent
 from ccmux.formats.stored import FORMAT, Versioned, newer_format
 from ccmux.wire import framing
 
@@ -22,6 +23,14 @@ _EVENTS = framing.kinds(EVENT_TYPES)
 
 class _SegmentHeader(Versioned, kw_only=True):
     log_id: str = ""
+
+
+class _EventKey(msgspec.Struct):
+    seq: int
+    uid: str = ""
+
+
+_KEY_DECODER = msgspec.json.Decoder(_EventKey)
 
 
 class Segments:
@@ -89,13 +98,32 @@ class Segments:
 
     def after(self, seq: int) -> list[Event]:
         """The events after `seq` in the first file that has any."""
-        firsts = [] if self._newer_format else self._first_seqs()
-        for first in firsts[max(0, bisect.bisect_right(firsts, seq + 1) - 1) :]:
+        for first in self._firsts_after(seq):
             if events := [event for event in self._read(first)[1] if event.seq > seq]:
                 return events
         return []
 
-    def _read(self, first: int) -> tuple[_SegmentHeader | None, list[Event], int]:
+    def of_sessions(self, since: Mapping[str, int]) -> list[SessionEvent]:
+        """Each session's events after the `seq` that is given for its uid. Only those lines are decoded whole."""
+
+        def is_wanted(line: bytes) -> bool:
+            try:
+                key = _KEY_DECODER.decode(line)
+            except (msgspec.DecodeError, UnicodeError):
+                return False
+            return key.seq > since.get(key.uid, key.seq)
+
+        firsts = self._firsts_after(min(since.values())) if since else []
+        events = (event for first in firsts for event in self._read(first, is_wanted)[1])
+        return [event for event in events if isinstance(event, SessionEvent)]
+
+    def _firsts_after(self, seq: int) -> list[int]:
+        firsts = [] if self._newer_format else self._first_seqs()
+        return firsts[max(0, bisect.bisect_right(firsts, seq + 1) - 1) :]
+
+    def _read(
+        self, first: int, is_wanted: Callable[[bytes], bool] = bool
+    ) -> tuple[_SegmentHeader | None, list[Event], int]:
         """A file's header, its events, and the size of its whole lines."""
         try:
             with open(self._path(first), "rb") as file:
@@ -106,7 +134,7 @@ class Segments:
         except (OSError, msgspec.DecodeError, UnicodeError):
             return None, [], 0
         events = []
-        for line in lines[:-1] if header.format <= FORMAT else ():
+        for line in filter(is_wanted, lines[:-1]) if header.format <= FORMAT else ():
             with contextlib.suppress(BadMessage):
                 if isinstance(event := framing.decode(line, _EVENTS, json=True), Event):
                     events.append(event)

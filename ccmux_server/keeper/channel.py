@@ -5,12 +5,15 @@ travels with the message's first byte. `docs/architecture.md` lists the messages
 servers are upgraded, so a new server must speak every older `VERSION`, and both sides skip an unknown `op`.
 """
 
+import contextlib
 import json
 import os
 import socket
 import struct
 from collections import deque
 from typing import Any, NamedTuple
+
+from ccmux_server.system import calls
 
 VERSION = 1
 
@@ -33,7 +36,8 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+        with contextlib.suppress(OSError):  # on macOS, if the peer has left already
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
         self.socket = connection
         self.unsent = 0
         self._outgoing: deque[tuple[memoryview, int | None]] = deque()
@@ -73,9 +77,9 @@ class Channel:
 
     def _send_with(self, data: memoryview, fd: int) -> int:
         if fd != self.socket.fileno():
-            return socket.send_fds(self.socket, [data], [fd])
+            return calls.send_descriptor(self.socket, data, fd)
         with open(os.devnull, "rb") as dead:
-            return socket.send_fds(self.socket, [data], [dead.fileno()])
+            return calls.send_descriptor(self.socket, data, dead.fileno())
 
     def receive(self) -> list[Packet] | None:
         """The messages that have arrived whole, or None once the peer is gone."""

@@ -1,7 +1,10 @@
 """The server's end of the connection to the keeper."""
 
+import contextlib
 import logging
 import os
+import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -15,10 +18,12 @@ import trio
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError, NoServer
 from ccmux_server.keeper.channel import VERSION, Channel, Packet, pack
+from ccmux_server.system.health import logging_faults
 from ccmux_server.system.timing import Alarm, Signal
 
 log = logging.getLogger(__name__)
 
+ANSWER_TIMEOUT_S = 10.0
 _BATCH_INTERVAL_S = 0.1
 
 ExitStatus = tuple[int | None, int | None]
@@ -81,7 +86,7 @@ class KeeperClient:
         channel = Channel(connection)
         channel.send("hello", versions=[VERSION], command=server_command())
         sessions: dict[str, SessionHandover] = {}
-        while (packets := await _receive(channel)) is not None:
+        while (packets := await self._receive_in_time(channel)) is not None:
             for index, (fields, blob, fd) in enumerate(packets):
                 match fields["op"]:
                     case "refused":
@@ -111,6 +116,16 @@ class KeeperClient:
                         return sessions
         channel.close()
         return None
+
+    async def _receive_in_time(self, channel: Channel) -> list[Packet] | None:
+        with trio.move_on_after(ANSWER_TIMEOUT_S):
+            return await _receive(channel)
+        channel.close()
+        raise self._silent()
+
+    def _silent(self) -> CcmuxError:
+        which = f"the keeper (pid {self.pid})" if self.pid else "the keeper"
+        return CcmuxError(f"{which} does not answer; if it is stopped, `kill -CONT` it; see {self._paths.keeper_log}")
 
     def _find(self) -> socket.socket | None:
         connection = socket.socket(socket.AF_UNIX)
@@ -143,7 +158,8 @@ class KeeperClient:
                 packets: list[Packet] | None = self._unhandled
                 while packets is not None:
                     for packet in packets:
-                        self._handle(packet, exited)
+                        with logging_faults("handling a message of the keeper"):
+                            self._handle(packet, exited)
                     packets = await _receive(channel)
                 nursery.cancel_scope.cancel()
             channel.close()
@@ -162,9 +178,15 @@ class KeeperClient:
     def _handle(self, packet: Packet, exited: Callable[[str, int, ExitStatus], None]) -> None:
         fields = packet.fields
         match fields["op"]:
-            case "spawned" | "failed":
+            case "spawned" | "failed" if fields["uid"] in self._spawns:
                 self._spawns[fields["uid"]] = packet
                 self._changed.notify()
+            case "spawned":  # too late: its client has been told that it failed
+                with contextlib.suppress(OSError):
+                    os.killpg(fields["pid"], signal.SIGKILL)
+                if packet.fd is not None:
+                    os.close(packet.fd)
+                self.send("forget", uid=fields["uid"])
             case "exited":
                 status = _exit_status(fields) or (None, None)
                 if spawned := self._spawns.get(fields["uid"]):
@@ -216,19 +238,30 @@ class KeeperClient:
         if self._channel:
             self._channel.withdraw(fd)
 
-    async def spawn(self, uid: str, record: bytes, **program: object) -> SessionHandover:
-        with trio.move_on_after(5):
+    async def check_answers(self) -> None:
+        """Raises if the keeper is stuck. It has no message for this, but any version refuses to start nothing."""
+        await self._ask_to_spawn(secrets.token_hex(8), b"", {})
+
+    async def _ask_to_spawn(self, uid: str, record: bytes, program: dict[str, object]) -> Packet:
+        with trio.move_on_after(ANSWER_TIMEOUT_S):
             await self.connected()
         if not (channel := self._channel):
             raise NoServer(f"the keeper cannot be started; see {self._paths.log}")
         self._spawns[uid] = None
         try:
-            self.send("spawn", record, uid=uid, program=program)
-            await self._changed.until(lambda: self._spawns[uid] is not None or self._channel is not channel)
+            with trio.move_on_after(ANSWER_TIMEOUT_S) as waiting:
+                self.send("spawn", record, uid=uid, program=program, deadline=waiting.deadline)
+                await self._changed.until(lambda: self._spawns[uid] is not None or self._channel is not channel)
         finally:
             answer = self._spawns.pop(uid)
+        if answer is None and waiting.cancelled_caught:
+            raise self._silent()
         if answer is None:
             raise CcmuxError("the keeper ended while it started the program; try again")
+        return answer
+
+    async def spawn(self, uid: str, record: bytes, **program: object) -> SessionHandover:
+        answer = await self._ask_to_spawn(uid, record, program)
         if answer.fields["op"] == "failed":
             number = answer.fields.get("errno")
             raise OSError(number, os.strerror(number)) if number else OSError(answer.fields["error"])

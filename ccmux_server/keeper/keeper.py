@@ -1,6 +1,7 @@
 """The keeper's loop. It serves one server at a time. While there is none, it reads the PTYs and starts one."""
 
 import contextlib
+import logging
 import os
 import selectors
 import signal
@@ -16,6 +17,8 @@ from ccmux_server.keeper.channel import VERSION, Channel, Packet
 from ccmux_server.keeper.session import JOURNAL_BYTES, KeeperSession
 from ccmux_server.keeper.spawn import spawn
 from ccmux_server.system import calls
+
+log = logging.getLogger(__name__)
 
 _MAX_BACK_OFF_S = 30.0
 _HEALTHY_AFTER_S = 5.0
@@ -51,6 +54,7 @@ class Keeper:
         self._add_connection(first_server)
 
     def run(self) -> None:
+        log.info("the keeper runs as pid %d", os.getpid())
         while self._running:
             if self._server:
                 wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._server.unsent else 0)
@@ -65,6 +69,7 @@ class Keeper:
                 self._running &= any(session.exit is None for session in self._sessions.values())
             elif self._restart_at is not None and time.monotonic() >= self._restart_at:
                 self._guarded(self._start_server)
+        log.info("the keeper ends")
         if calls.identity(self._path) == self._listening_as:
             with contextlib.suppress(OSError):
                 os.unlink(self._path)
@@ -78,6 +83,7 @@ class Keeper:
         try:
             step()
         except Exception as error:
+            log.exception("the keeper had a fault, and carries on")
             if self._server:
                 self._server.send("fault", error=repr(error))
 
@@ -154,6 +160,7 @@ class Keeper:
         channel.close()
         if channel is not self._server:
             return
+        log.info("the server has left%s", ", for a restart" if self._handing_over else "")
         self._server = None
         self._listen()
         now = time.monotonic()
@@ -168,6 +175,7 @@ class Keeper:
             self._handing_over = False
             self._start_draining()
         self._listen()
+        log.info("starting a server for %d sessions", len(self._sessions))
         os.posix_spawn(self._server_command[0], self._server_command, os.environ)
 
     # Sessions
@@ -218,6 +226,8 @@ class Keeper:
 
     def _on_spawn(self, server: Channel, packet: Packet) -> None:
         uid = packet.fields["uid"]
+        if time.monotonic() > packet.fields.get("deadline", float("inf")):
+            return  # its client has been told that it failed
         try:
             pid, master = spawn(**packet.fields["program"])
         except Exception as error:

@@ -19,6 +19,13 @@ from ccmux_server.sessions.session import Session
 from ccmux_server.system.timing import timeout_seconds
 
 _IMPORT_CHECK_TIMEOUT_S = 60
+# Some modules are imported only when an agent needs them, or by the next keeper.
+_IMPORT_CHECK = """
+import importlib, pkgutil, ccmux_server.server
+for module in pkgutil.walk_packages(ccmux_server.__path__, "ccmux_server."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+""".strip()
 
 
 async def press_keys(state: ServerState, name: str, keys: Sequence[str], *, literal: bool) -> None:
@@ -102,9 +109,10 @@ async def restart_server(state: ServerState, python: str) -> None:
     # A broken upgrade must not replace a server that works.
     reason = "it did not finish importing ccmux"
     with trio.move_on_after(_IMPORT_CHECK_TIMEOUT_S):
-        check = [python, "-P", "-c", "import ccmux_server.server"]
+        check = [python, "-P", "-c", _IMPORT_CHECK]
         tried = await trio.run_process(check, check=False, capture_stdout=True, capture_stderr=True)
         if not tried.returncode:
+            await state.keeper.check_answers()  # the next server gets the sessions from it
             await state.changed.until(lambda: not state.sessions.starting)
             state.close("restart", python)
             return

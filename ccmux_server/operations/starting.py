@@ -48,8 +48,7 @@ async def new(state: ServerState, caller: Caller, request: New, *, uid: str | No
         worktree, folder = await worktrees.provide(state, caller, request.worktree, folder)
     info = await _fresh_info(uid or new_uid(), command, folder, worktree)
     ended = None if request.name is None else sessions.check_name(request.name)
-    if len(sessions) + len(sessions.starting) - bool(ended) >= limits.MAX_SESSIONS:
-        raise CcmuxError(f"the server has its limit of {limits.MAX_SESSIONS} sessions; try `ccmux kill --exited`")
+    sessions.make_room(ended)
     info = replace(info, name=request.name or sessions.name_for(worktree or folder))
     record = SessionRecord(info=info, folder=folder, size=size, forced_agent=request.agent)
     handover = HandoverState(record=record, colours=settings.colours)

@@ -1,6 +1,5 @@
 """The parts of a server, joined together. Each is handed only the parts that it uses."""
 
-import logging
 import time
 from collections.abc import Awaitable, Callable
 
@@ -18,7 +17,7 @@ from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import SessionStore
 from ccmux_server.status.projects import ProjectStatusTracker
 from ccmux_server.status.status_file import StatusFile
-from ccmux_server.system.health import Problems
+from ccmux_server.system.health import Problems, logging_faults
 from ccmux_server.system.timing import KeyedLocks, Signal
 from ccmux_server.tasks.actions import TaskActions
 from ccmux_server.tasks.environments import TaskEnvironments
@@ -26,8 +25,6 @@ from ccmux_server.tasks.queue import TaskQueue
 from ccmux_server.tasks.scheduler import TaskScheduler
 from ccmux_server.tasks.store import TaskStore
 from ccmux_server.usage.recorder import UsageRecorder
-
-log = logging.getLogger(__name__)
 
 
 class ServerState:
@@ -117,8 +114,6 @@ class ServerState:
 
 async def _restart_on_error(job: Callable[[], Awaitable[None]]) -> None:
     while True:
-        try:
+        with logging_faults("a background job"):
             await job()
-        except Exception:
-            log.exception("a background job failed, and starts again")
-            await trio.sleep(5)
+        await trio.sleep(5)

@@ -14,6 +14,8 @@ from ccmux_server.system.processes import is_alive, on_terminals
 
 GRACE_S = 2.0
 _KILL_TIMEOUT_S = 5.0
+_EXIT_STATUS_TIMEOUT_S = 1.0
+"""Only the keeper can tell how a program ended. If it is slow, the session ends with no status."""
 
 
 async def end_programs(sessions: list[Session], reason: str) -> None:
@@ -31,6 +33,12 @@ async def end_programs(sessions: list[Session], reason: str) -> None:
         if leaders:
             await _signal_all(leaders, terminals, GRACE_S, signal.SIGHUP, signal.SIGCONT)
             await _signal_all(leaders, terminals, _KILL_TIMEOUT_S, signal.SIGKILL)
+    with trio.move_on_after(_EXIT_STATUS_TIMEOUT_S):
+        for session in sessions:
+            await session.changed.until(lambda: session.has_ended)  # noqa: B023 (it is done before the next)
+    for session in sessions:
+        if (program := session.program) and program.exit is None and not is_alive(program.pid):
+            program.set_exited((None, None))
     for session in sessions:
         with trio.move_on_after(_KILL_TIMEOUT_S):
             await session.changed.until(lambda: session.has_ended)  # noqa: B023 (it is done before the next)

@@ -5,6 +5,8 @@ import itertools
 import logging
 import os
 import secrets
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -24,7 +26,7 @@ from ccmux_server.sessions.running.rebuild import rebuild
 from ccmux_server.sessions.session import Phase, Session
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import HandoverState, SessionRecord, SessionStore
-from ccmux_server.system.health import COUNTERS, Problems
+from ccmux_server.system.health import COUNTERS, Problems, logging_faults
 from ccmux_server.system.processes import is_alive
 
 log = logging.getLogger(__name__)
@@ -108,23 +110,41 @@ class SessionRegistry:
                 log.error("the keeper's record of %s is unreadable (%s); the session goes on without it", uid, error)
                 blank = SessionRecord(info=SessionInfo(name=uid, uid=uid), folder="/")
                 found.setdefault(uid, HandoverState(record=blank))
-        logged = [event for event in self._events.recent if isinstance(event, SessionEvent)]
+        # The last server may have died between logging an event and saving its effect.
+        later: defaultdict[str, list[SessionEvent]] = defaultdict(list)
+        for event in self._events.stored_for_sessions({uid: state.record.seq for uid, state in found.items()}):
+            later[event.uid].append(event)
         self._events.skip_to(max((state.record.seq for state in found.values()), default=0))
         for uid, state in sorted(found.items(), key=lambda item: item[1].record.info.started_at):
-            session = self._create(state, Phase.RESTORING if uid in from_keeper else Phase.STORED)
-            # The last server may have died between logging an event and saving its effect.
-            later = [event for event in logged if event.uid == uid and event.seq > state.record.seq]
-            for event in later:
-                session.apply(event)
-            if any(isinstance(event, SessionRemoved) for event in later):
-                self._delete_traces(uid)
-            elif uid in from_keeper:
-                COUNTERS.dropped_output += from_keeper[uid].dropped
-                self._begin(session, from_keeper[uid])
-                self._store.save(session.record)
-            else:
-                self._by_uid[uid] = session
-                session.publish_exit(None, lost=True)
+            with logging_faults(f"loading session {uid}"):
+                self._load_one(state, later[uid], from_keeper.get(uid))
+
+    def _load_one(self, state: HandoverState, later: list[SessionEvent], held: SessionHandover | None) -> None:
+        session = self._create(state, Phase.RESTORING if held else Phase.STORED)
+        for event in later:
+            session.apply(event)
+        if any(isinstance(event, SessionRemoved) for event in later):
+            self._delete_traces(session.uid)
+        elif held:
+            COUNTERS.dropped_output += held.dropped
+            self._begin(session, held)
+            self._store.save(session.record)
+        else:
+            self._by_uid[session.uid] = session
+            session.publish_exit(None, lost=True)
+
+    def make_room(self, replaced: Session | None) -> None:
+        """For one more session. Removes those that ended long ago and, at the limit, the one that ended first."""
+        ended = [one for one in self if one.has_ended and not one.info.lost and one is not replaced]
+        resuming = {info.uid for info in self.starting.values()}
+        excess = len(self) + len(self.starting) - bool(replaced) + 1 - limits.MAX_SESSIONS
+        for session in sorted(ended, key=lambda one: one.info.state_since):
+            too_old = time.time() - session.info.state_since > limits.ENDED_SESSION_DAYS * 86_400
+            if (too_old or excess > 0) and session.uid not in resuming:
+                self.remove(session)
+                excess -= 1
+        if excess > 0:
+            raise CcmuxError(f"the server has its limit of {limits.MAX_SESSIONS} sessions; `ccmux kill` some")
 
     def add(self, state: HandoverState, spawned: SessionHandover) -> Session:
         """Lists a session whose program the keeper has just started. It replaces an ended one with its uid."""
@@ -154,15 +174,17 @@ class SessionRegistry:
                 session.program.set_exited(given.exit)
         if session.info.pid is None:
             session.publish(SessionStarted(info=replace(session.info, pid=given.pid)))
-        self._nursery.start_soon(self._run, session, given, name=f"session {session.uid}")
+        self._nursery.start_soon(self._run_alone, session, given, name=f"session {session.uid}")
+
+    async def _run_alone(self, session: Session, given: SessionHandover) -> None:
+        with logging_faults(f"session {session.name}"):
+            await self._run(session, given)
 
     async def _run(self, session: Session, given: SessionHandover) -> None:
         program = session.program
         if session.phase is Phase.RESTORING and given.journal:
-            try:
+            with logging_faults(f"rebuilding the screen of session {session.name}"):
                 await rebuild(session.terminal, program, session.handover, given.journal)
-            except Exception:
-                log.exception("the screen of session %s could not be rebuilt whole", session.name)
         if session.phase is Phase.REMOVED:
             return
         if program:
@@ -198,9 +220,10 @@ class SessionRegistry:
         """Gives the keeper all that the next server needs. No output may be read after this."""
         for session in self:
             if session.program:
-                session.program.prepare_handover(with_screen=session.phase is Phase.RUNNING)
-                session.send_to_keeper()
-                self._store.save(session.record)
+                with logging_faults(f"handing session {session.name} over"):
+                    session.program.prepare_handover(with_screen=session.phase is Phase.RUNNING)
+                    session.send_to_keeper()
+                    self._store.save(session.record)
 
     def remove(self, session: Session) -> None:
         """For a session whose program has ended."""

@@ -1,6 +1,7 @@
 """The system calls that differ between Linux and macOS, and those that make a process a daemon."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import resource
@@ -11,6 +12,8 @@ import sys
 import termios
 
 _DESCRIPTORS_WANTED = 8192
+_SEND_BUFFER_BYTES = 200_000
+_MAX_UNREAD_BYTES = 1 << 20
 _USERS_DESCRIPTOR_LIMIT = "CCMUX_NOFILE"
 
 
@@ -29,7 +32,53 @@ def exit_descriptor(pid: int) -> int:
             queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
             return os.dup(queue.fileno())
     else:
-        return os.pidfd_open(pid)
+        import ctypes
+
+        sys_pidfd_open = 434  # some builds of Python, such as uv's, have no `os.pidfd_open`
+        if (fd := ctypes.CDLL(None, use_errno=True).syscall(sys_pidfd_open, pid, 0)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return int(fd)
+
+
+def enlarge_send_buffer(connection: socket.socket) -> None:
+    """On macOS a Unix socket's buffer is 8 kB at first, and the call fails if the peer has left already."""
+    with contextlib.suppress(OSError):
+        if connection.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) < _SEND_BUFFER_BYTES:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+
+
+def send_descriptor(connection: socket.socket, data: memoryview, fd: int) -> int:
+    """Sends `fd` with the first byte alone, since macOS refuses such a message unless all of it fits at once."""
+    try:
+        return socket.send_fds(connection, [data[:1]], [fd])
+    except OSError as error:
+        if error.errno in (errno.EMSGSIZE, errno.EINVAL, errno.ENOBUFS):  # its words for a full buffer
+            raise BlockingIOError from error
+        raise
+
+
+def stop_receiving(connection: socket.socket) -> bytes:
+    """Makes the peer's next write fail. Returns what was unread, which macOS would discard."""
+    unread = b""
+    with contextlib.suppress(OSError):
+        unread = connection.recv(_MAX_UNREAD_BYTES)
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RD)
+    return unread
+
+
+def max_line_bytes() -> int:
+    """The longest line that a terminal in canonical mode takes, less its line feed."""
+    return 1023 if sys.platform == "darwin" else 4095
+
+
+def platform_warnings() -> tuple[str, ...]:
+    if sys.platform != "darwin" or "SSH_CONNECTION" not in os.environ:
+        return ()
+    return (
+        "the server was started over SSH, so agents cannot open the login Keychain; run `security unlock-keychain` in"
+        " a session, or stop the server and start it from the desktop",
+    )
 
 
 def hung_up(connection: socket.socket) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import logging.handlers
+import os
 import sys
 import threading
 import time
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ccmux.base.files import open_private
-from ccmux.base.paths import Paths, make_private_folder
+from ccmux.base.paths import make_private_folder
 
 log = logging.getLogger(__name__)
 
@@ -88,10 +89,19 @@ class _PrivateLog(logging.handlers.RotatingFileHandler):
                 stream.close()
 
 
-def start_logging(paths: Paths) -> None:
+@contextlib.contextmanager
+def logging_faults(what: str) -> Iterator[None]:
+    """For work that concerns one session or one job, whose fault must not end the server."""
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed", what)
+
+
+def start_logging(path: str) -> None:
     with contextlib.suppress(OSError):
-        make_private_folder(paths.state)
-    handler = _PrivateLog(paths.log, maxBytes=MAX_LOG_BYTES, backupCount=3, delay=True)
+        make_private_folder(os.path.dirname(path))
+    handler = _PrivateLog(path, maxBytes=MAX_LOG_BYTES, backupCount=3, delay=True)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.captureWarnings(True)
 

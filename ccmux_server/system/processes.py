@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import subprocess
 import time
 from collections.abc import Collection, Iterator
 
@@ -63,8 +64,11 @@ def describe(pid: int) -> Process | None:
             name, parent = os.fsdecode(head.partition(b"(")[2]), int(parent_field)
             argv = os.fsdecode(_read(f"/proc/{pid}/cmdline")).rstrip("\0").split("\0")
         else:
-            process = psutil.Process(pid)
-            name, parent, argv = process.name(), process.ppid(), process.cmdline()
+            # What is denied, as for `sudo`, is None.
+            found = psutil.Process(pid).as_dict(["name", "ppid", "cmdline", "status"])
+            if found["status"] == psutil.STATUS_ZOMBIE:
+                return None
+            name, parent, argv = found["name"] or "", found["ppid"] or 0, found["cmdline"] or []
     except (OSError, ValueError, psutil.Error):
         return None
     words = tuple(word[:MAX_ARGUMENT_LENGTH] for word in argv[:MAX_ARGUMENTS]) if any(argv) else ()
@@ -99,12 +103,12 @@ def current_folder(pid: int) -> str | None:
 
 def on_terminals(leaders: Collection[int], ttys: Collection[int]) -> list[psutil.Process]:
     """The processes in the sessions that `leaders` lead or led, or on the devices `ttys`; no daemon that has left."""
-    found = []
+    found, terminal_of = [], _terminal_in_proc if psutil.LINUX else _terminals_by_ps().get
     for other in psutil.pids():
         with contextlib.suppress(OSError, ValueError, IndexError, psutil.Error):
-            if other and (os.getsid(other) in leaders or _terminal(other) in ttys):
+            if other and (os.getsid(other) in leaders or terminal_of(other) in ttys):
                 process = psutil.Process(other)
-                if process.status() != psutil.STATUS_ZOMBIE:
+                if is_alive(process):
                     found.append(process)
     return found
 
@@ -113,6 +117,8 @@ def is_alive(process: psutil.Process | int) -> bool:
     try:
         found = psutil.Process(process) if isinstance(process, int) else process
         return found.is_running() and found.status() != psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:
+        return True
     except psutil.Error:
         return False
 
@@ -127,11 +133,18 @@ def descends_from(pid: int, ancestor: int) -> bool:
     return pid == ancestor
 
 
-def _terminal(pid: int) -> int | None:
-    if psutil.LINUX:
-        return int(_read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()[4])
-    device = psutil.Process(pid).terminal()
-    return os.stat(device).st_rdev if device else None
+def _terminal_in_proc(pid: int) -> int | None:
+    return int(_read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()[4])
+
+
+def _terminals_by_ps() -> dict[int, int]:
+    """psutil knows only the terminals that existed when it was first asked."""
+    listed = subprocess.run(["/bin/ps", "-A", "-o", "pid=", "-o", "tty="], capture_output=True, text=True, timeout=10)
+    devices = {}
+    for pid, name in map(str.split, listed.stdout.splitlines()):
+        with contextlib.suppress(OSError):
+            devices[int(pid)] = os.stat(f"/dev/{name}").st_rdev
+    return devices
 
 
 def _executable(pid: int) -> str:

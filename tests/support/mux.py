@@ -70,7 +70,9 @@ class Mux:
             "TERM": "xterm-256color",
             "SHELL": "/bin/sh",
             "PS1": "$ ",
+            "PYTHONPATH": str(self.root / "site"),
         }
+        self.patch_server(f"import runpy; runpy.run_path({str(Path(__file__).with_name('loop_guard.py'))!r})")
         if engine := os.environ.get("CCMUX_ENGINE"):
             self.env["CCMUX_ENGINE"] = engine
         self._cleanups = contextlib.ExitStack()
@@ -100,6 +102,15 @@ class Mux:
         path.write_text(f"#!/bin/sh\n{body}\n")
         path.chmod(0o755)
         return path
+
+    def patch_python(self, code):
+        """Each Python that starts from now on first runs `code`, to stand in for another system or for a fault."""
+        (self.root / "site").mkdir(exist_ok=True)
+        with open(self.root / "site/sitecustomize.py", "a") as file:
+            file.write(code + "\n")
+
+    def patch_server(self, code):
+        self.patch_python(f"import sys\nif 'ccmux_server' in sys.orig_argv[:4]: exec({code!r}, {{}})")
 
     def configure(self, text):
         Path(self.paths.config).parent.mkdir(exist_ok=True, mode=0o700)
@@ -228,5 +239,6 @@ class Mux:
             wait_for(lambda: not any(is_running(process.pid) for process in processes), "the test's processes to end")
         log = Path(self.paths.log)
         self.log = log.read_text() if log.exists() else ""
+        Path(self.paths.running_mark).unlink(missing_ok=True)
         shutil.rmtree(self.paths.run, ignore_errors=True)
         shutil.rmtree(self.root, ignore_errors=True)

@@ -15,6 +15,11 @@ from tests.upgrade.user import CONFIG, FORMS, TOOL_RULES, like, user_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
+RELEASED_EVENTS = {
+    *("session_started", "session_renamed", "session_updated", "session_exited", "session_removed"),
+    *("state_changed", "info_changed", "project_changed", "alert"),
+}
+
 each_stage = pytest.mark.parametrize("stage", ["upgraded", "restarted", "crashed"])
 
 
@@ -105,6 +110,7 @@ def test_an_old_subscriber_gets_each_event_once(user):
     user.installed.run("kill", "marker")
     logged = user.installed.events()
     assert [event["seq"] for event in logged] == list(range(1, len(logged) + 1))
+    logged = [event for event in logged if event["type"] in RELEASED_EVENTS]  # it skips the others
     user.follower.until(lambda: user.follower.output.count(b"\n") >= len(logged), "the newest event")
     followed = list(map(json.loads, user.follower.output.splitlines()[: len(logged)]))
     assert like(logged, followed) == followed

@@ -67,6 +67,7 @@ async def subscribe(state: ServerState, client: ClientConnection, request: Subsc
     seq = log.seq if request.since is None else request.since
     if request.since is None:
         client.push(snapshot(state, only))
-    async with client.while_connected(until_goodbye=True):
+    refusal = "this connection follows events; open another for other requests" if request.follow else ""
+    async with client.while_connected(until_goodbye=True, refusal=refusal):
         await send_events(state, client, seq, follow=request.follow, only=only)
     return Goodbye(reason=state.closing) if request.follow and state.closing else Done()

@@ -25,6 +25,7 @@ from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import CLIENTS, handles
 from ccmux_server.operations import sessions
 from ccmux_server.operations.state import ServerState
+from ccmux_server.system import calls
 from ccmux_server.system.health import COUNTERS
 
 
@@ -71,7 +72,7 @@ async def health(state: ServerState, client: ClientConnection, request: GetHealt
         running=len(state.sessions.running()),
         clients=len(CLIENTS),
         **dataclasses.asdict(COUNTERS),
-        problems=state.problems.lines(),
+        problems=state.problems.lines() + calls.platform_warnings(),
     )
 
 

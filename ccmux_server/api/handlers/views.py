@@ -118,6 +118,8 @@ async def _take_input(
                 session.viewers.set_watching(viewer, message.watching)
             elif isinstance(message, Attach):
                 return _session_for(state, message), message
+            else:
+                raise CcmuxError("this connection is attached to a session; open another for other requests")
         except CcmuxError as error:
             await client.send_failure(error)
     return None

@@ -236,3 +236,14 @@ def test_the_watchdog_logs_a_stall_and_the_log_rotates(mux):
     os.kill(pid, signal.SIGCONT)
     wait_for(lambda: mux.health().stalls)
     assert "the event loop stalled" in Path(mux.paths.log).read_text()
+
+
+@pytest.mark.parametrize(
+    "opening", [{"type": "attach", "session": "work", "cols": 80, "rows": 24}, {"type": "subscribe"}]
+)
+def test_a_request_on_a_connection_that_streams_gets_an_error(mux, opening):
+    mux.new("cat")
+    connection = mux.connect()
+    connection.sendall(f'{json.dumps(opening)}\n{{"type": "get_health"}}\n'.encode())
+    failure = next(message for message in map(json.loads, connection.makefile()) if message["type"] == "failure")
+    assert "open another" in failure["message"]

@@ -8,6 +8,7 @@ import ptyprocess
 import pytest
 
 from ccmux_server.system import processes
+from ccmux_server.system.calls import terminal_device
 from ccmux_server.system.processes import ForegroundWatch, descends_from, on_terminals
 
 
@@ -85,6 +86,6 @@ def test_jobs_are_on_the_terminal_but_a_daemon_is_not(shell, tmp_path):
     shell.type(f"sleep 94 & sh -c '{sys.executable} daemon.py; :'")
     root = psutil.Process(shell.pty.pid)
     eventually(lambda: {"sleep 94", "sleep 95"} <= {" ".join(p.cmdline()) for p in root.children(recursive=True)})
-    found = on_terminals({shell.pty.pid}, {os.stat(root.terminal()).st_rdev})
+    found = on_terminals({shell.pty.pid}, {terminal_device(shell.pty.fd)})
     assert sorted(process.name() for process in found) == ["bash", "sh", "sleep"]
     assert ["sleep", "94"] in [process.cmdline() for process in found]
