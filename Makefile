@@ -36,7 +36,7 @@ bench: $(VENV)/.test ## Measure ccmux beside tmux
 soak: $(VENV)/.test ## Kill the server 100 times under load, and start and kill 1,000 sessions
 	$(BIN)/python -m tests.soak $(ARGS)
 
-fuzz: $(VENV)/.fuzz ## Fuzz the wire decoder and the scanner for ten minutes
+fuzz: $(VENV)/.fuzz ## Fuzz the wire decoder, the scanner and the loaders of users' files for ten minutes
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 protocol: $(VENV)/.base ## Generate protocol/schema.json from the structs

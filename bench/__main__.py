@@ -9,11 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import measures
+from bench import measures, stalls
 from bench.subjects import Ccmux, Tmux
 
 WITH_TMUX = ("echo", "floods", "claudes", "mixed", "idle", "memory")
-MEASURES = (*WITH_TMUX, "dialogs", "frames", "scale", "ls", "dashboard")
+MEASURES = {
+    **{name: getattr(measures, name) for name in (*WITH_TMUX, "dialogs", "frames", "scale", "ls", "dashboard")},
+    "stalls": stalls.stalls,
+}
 
 
 def at_most(limit):
@@ -44,6 +47,9 @@ ROWS = {
     "memory, a session": ("Memory for a session with a full history (MiB)", *at_most(12)),
     "scale": ("CPU for each of 200 sessions, against 20", *at_most(1)),
     "scale, memory": ("Memory for each of 200 sessions, against 20", *at_most(1)),
+    "stall, diff": ("Longest stall of the loop during a diff of 29 MB (ms)", *at_most(50)),
+    "stall, hook": ("The same during a git hook of 6 s (ms)", *at_most(50)),
+    "stall, transcript": ("The same while a transcript of 200 MB is read (ms)", *at_most(50)),
     "ls": ("`ccmux ls` (bare Python starts)", *at_most(8)),
     "ls, config": ("The same with a config file", *at_most(8)),
     "dashboard": ("A change reaches the dashboard, 50 busy sessions, 95th percentile (ms)", *at_most(200)),
@@ -62,7 +68,7 @@ figures = {name: {} for name in ("tmux", *engines)}
 for measure in options.measures or MEASURES:
     for name in figures if measure in WITH_TMUX else engines:
         with Tmux() if name == "tmux" else Ccmux(name) as subject:
-            found = getattr(measures, measure)(subject)
+            found = MEASURES[measure](subject)
         figures[name] |= found
         print(name, {key: round(value, 3) for key, value in found.items()}, file=sys.stderr, flush=True)
 

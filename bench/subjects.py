@@ -55,6 +55,7 @@ class Subject(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
         self.mux = Mux()
+        del self.mux.env["PYTHONPATH"]  # it adds the tests' checks to a server
         self.callback(self.mux.close)
 
     def terminal(self, *argv, size=SIZE):

@@ -1,4 +1,7 @@
-"""usage: python -m tests.fuzz [SECONDS]    Fuzzes the wire decoder and the scanner side by side, guided by coverage."""
+"""usage: python -m tests.fuzz [SECONDS]    Fuzzes each target for that long, guided by coverage.
+
+The targets are the wire decoder, the scanner, and the loaders of rule files, the config and the shared status file.
+"""
 
 import gzip
 import json
@@ -8,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+TARGETS = ("wire", "scanner", "rules", "config", "status")
 
 
 def seeds(target):
@@ -37,10 +41,12 @@ def fuzz(target, seconds, folder):
         from tests.fuzz import targets
 
         engines = sorted({Terminal(1, 1, engine="pyte").engine, Terminal(1, 1).engine})
-    for number, seed in enumerate(seeds(target)):
+    loader = targets.LOADERS.get(target)
+    for number, seed in enumerate(loader.samples if loader else seeds(target)):
         Path(folder, f"seed-{number}").write_bytes(seed)
     check = targets.wire if target == "wire" else lambda data: targets.scanner(data, engines[len(data) % len(engines)])
-    options = [f"-max_total_time={seconds}", "-max_len=400", "-timeout=10", "-verbosity=0", "-print_final_stats=1"]
+    check, size = (loader.check, 4000) if loader else (check, 400)
+    options = [f"-max_total_time={seconds}", f"-max_len={size}", "-timeout=10", "-verbosity=0", "-print_final_stats=1"]
     atheris.Setup([sys.argv[0], folder, f"-artifact_prefix={ROOT}/crash-{target}-", *options], check)
     atheris.Fuzz()
 
@@ -49,10 +55,12 @@ if len(sys.argv) == 4:
     fuzz(*sys.argv[1:])
 else:
     seconds = (sys.argv[1:] or ["600"])[0]
-    with tempfile.TemporaryDirectory() as wire, tempfile.TemporaryDirectory() as scanner:
+    with tempfile.TemporaryDirectory() as corpora:
         runs = {
-            target: subprocess.Popen([sys.executable, "-m", "tests.fuzz", target, seconds, folder])
-            for target, folder in (("wire", wire), ("scanner", scanner))
+            target: subprocess.Popen(
+                [sys.executable, "-m", "tests.fuzz", target, seconds, tempfile.mkdtemp(dir=corpora)]
+            )
+            for target in TARGETS
         }
         codes = {target: run.wait() for target, run in runs.items()}
     for target, code in codes.items():

@@ -1,0 +1,67 @@
+"""The longest that the server's event loop is held up while it does something slow for one client."""
+
+import os
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+from tests.support.mux import wait_for
+from tests.support.repository import make_repository
+from tests.support.transcripts import append, reply, tool_result
+
+_CONVERSATION = "11111111-2222-4333-8444-555555555555"
+
+
+def _longest_stall_ms(mux, work):
+    """The slowest answer to a request that needs nothing but the loop, asked every 2 ms."""
+    connection, times = mux.connect(), []
+    worker = threading.Thread(target=work)
+    with connection.makefile() as replies:
+        worker.start()
+        while worker.is_alive():
+            began = time.perf_counter()
+            connection.sendall(b'{"type":"get_health"}\n')
+            replies.readline()
+            times.append((time.perf_counter() - began) * 1000)
+            time.sleep(0.002)
+    return max(times)
+
+
+def _large_diff(mux):
+    repository = make_repository(mux.root / "large")
+    mux.new("cat", name="large", cwd=repository, worktree="large")
+    Path(mux.info("large").worktree, "notes.txt").write_text("größer als 漢字 und mehr\n" * 1_000_000)
+    return lambda: mux.background("diff", "large", stdout=subprocess.DEVNULL).wait()
+
+
+def _slow_hook(mux):
+    repository = make_repository(mux.root / "hooked")
+    hook = repository / ".git/hooks/post-checkout"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nsleep 6\n")
+    hook.chmod(0o700)
+    return lambda: mux.run("new", "-d", "--worktree", "hooked", "cat", cwd=repository)
+
+
+def _long_transcript(mux):
+    """A program named `claude` whose registration names a conversation of 200 MB."""
+    folder = "".join(each if each.isalnum() else "-" for each in str(mux.folder))
+    transcript, replies = mux.home / f".claude/projects/{folder}/{_CONVERSATION}.jsonl", 0
+    while not replies or os.path.getsize(transcript) < 200e6:
+        for number in range(replies, replies := replies + 1000):
+            append(transcript, reply(f"m{number}", "word " * 200, tokens=(1, 0, 0, 0)), tool_result(stdout="x" * 9000))
+    (mux.home / ".claude/sessions").mkdir()
+    registration = f'{{"sessionId": "{_CONVERSATION}", "cwd": "{mux.folder}"}}'
+    mux.script("claude", f"echo '{registration}' >~/.claude/sessions/$$.json; cat")
+
+    def read_it():
+        name = mux.new("claude")
+        wait_for(lambda: (usage := mux.info(name).usage) and usage.input_tokens == replies, "its tokens", 120)
+
+    return read_it
+
+
+def stalls(subject):
+    loads = {"stall, diff": _large_diff, "stall, hook": _slow_hook, "stall, transcript": _long_transcript}
+    return {row: _longest_stall_ms(subject.mux, prepare(subject.mux)) for row, prepare in loads.items()}
