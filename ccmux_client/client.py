@@ -115,20 +115,27 @@ class Client:
         replace: bool = False,
         timeout: float | None = None,
         id: str | None = None,
+        now: bool = False,
+        shell: bool = False,
     ) -> Turn:
         """Submits a prompt once the agent is ready, and returns when its turn has begun or, with `wait`, finished.
 
-        `replace` clears a draft in the input box. It outlasts a lost server, and never submits the prompt twice.
+        `replace` clears a draft in the input box. `now` submits it even in mid-turn. `shell` types it even where an
+        agent has exited. It outlasts a lost server, and never submits the prompt twice.
         Nor does a call that repeats an earlier one's `id`.
         """
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)
+        if now and wait:
+            raise CcmuxError("a prompt that is sent now has no turn of its own to wait for; use `result` after it")
         id = id or os.urandom(8).hex()
-        return self._request_across_restarts(
-            session,
-            timeout,
-            lambda uid, left: driving.Send(session=uid, text=text, wait=wait, replace=replace, timeout=left, id=id),
-        )
+
+        def request(uid: str, left: float | None) -> Request[Turn]:
+            if now:
+                return driving.Steer(session=uid, text=text, replace=replace, timeout=left, id=id, shell=shell)
+            return driving.Send(session=uid, text=text, wait=wait, replace=replace, timeout=left, id=id, shell=shell)
+
+        return self._request_across_restarts(session, timeout, request)
 
     def result(self, session: str, *, timeout: float | None = None) -> Turn:
         """Waits for the latest turn to finish, as `send` does with `wait`: after an approval, say, or a timeout."""

@@ -1,7 +1,7 @@
 """Ranks all the evidence about one session, and turns it into events."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 
 import msgspec
@@ -10,16 +10,17 @@ from msgspec.structs import replace
 from ccmux.detect.debouncer import Debouncer
 from ccmux.detect.dialog_ids import DialogIds
 from ccmux.detect.evidence.backoff import FailureBackoff
+from ccmux.detect.evidence.commands import Command
 from ccmux.detect.evidence.lines import at_shell_prompt, has_enter
 from ccmux.detect.evidence.observations import Facts, Foreground, HookCall, Observation, StatusLine, StatusReport, Typed
 from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Dialog, ErrorCause, Reading
 from ccmux.detect.identify.limit_reset import LimitReset
 from ccmux.detect.identify.recognition import Recogniser, Recognition
-from ccmux.detect.identify.registry import Registry
+from ccmux.detect.identify.registry import AgentKind, ProgramKind, Registry
 from ccmux.detect.identify.run import STARTING, AgentRun
 from ccmux.detect.sources.heuristics import Heuristics
 from ccmux.detect.sources.self_reports import SelfReports
-from ccmux.events import Confirmation, SessionEvent, SessionInfo
+from ccmux.events import AgentExited, Confirmation, SessionEvent, SessionInfo
 from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
@@ -57,6 +58,8 @@ class Detector:
         self.deadline: float | None = now + STATUS_TTL_S
         self.departures = 0
         """How many times an agent has left the session."""
+        self.exited_agent: str | None = None
+        """The latest agent to leave that could have been given prompts. Its event follows a moment later."""
         self._backoff = FailureBackoff()
         self._recogniser = Recogniser(registry, self._backoff)
         self._self_reports = SelfReports()
@@ -70,6 +73,9 @@ class Detector:
         self.typed_at = -inf
         self._before_recognition: deque[tuple[Observation, float]] = deque(maxlen=64)
         """Reports that came before their agent was recognised, to be given to its tracker then."""
+        self._exits: list[AgentExited] = []
+        self._one_shot = False
+        """Whether the latest agent was run for one job, as with `--version`, so that no prompt can be meant for it."""
         self._forced = agent is not None
         self._run: AgentRun | None = None
         self._departed: AgentRun | None = None
@@ -91,6 +97,16 @@ class Detector:
     @property
     def agent_pid(self) -> int | None:
         return self._run.recognition.pids[-1] if self._run and self._run.recognition.pids else None
+
+    @property
+    def sees_agent(self) -> bool:
+        """False where an agent's rules are forced on a session in which its process has not been found."""
+        return self._recogniser.recognition is not None
+
+    @property
+    def foreground_pid(self) -> int | None:
+        """The first process that had the terminal when it was last looked at."""
+        return self._recogniser.commands[0].process.pid if self._recogniser.commands else None
 
     @property
     def confirmation(self) -> Confirmation | None:
@@ -135,6 +151,8 @@ class Detector:
         facts = run.facts(now) if run else Facts()
         resets_at = self._limit_reset.time(reading, facts, now)
         events = self._debouncer.update(self.agent, reading, self.confirmation, facts, now, resets_at)
+        events += self._exits
+        self._exits = []
         times = (
             reading.until,
             self._quiet_from if reading is STARTING or self._resumed else None,
@@ -251,6 +269,7 @@ class Detector:
             if run and recognition and recognition.name == run.kind.name:
                 run.recognition = recognition
             elif run and run.recognition.pids:
+                self._note_exit(run, now)
                 run.recognition = Recognition(run.kind.name)
             return
         if run and recognition and recognition.continues(run.recognition):
@@ -266,15 +285,22 @@ class Detector:
             self._recogniser.forget_old_lines()
         else:
             self._run = AgentRun(kind, recognition, self._backoff, now)
+            self._one_shot = _is_one_shot(kind, recognition, self._recogniser.commands)
         while self._before_recognition:
             self._run.observe(*self._before_recognition.popleft())
         if self._frame:
             self._run.observe(self._recogniser.without_old_lines(self._frame), now)
 
+    def _note_exit(self, run: AgentRun, now: float) -> None:
+        self.departures += 1
+        if isinstance(run.kind, AgentKind) and not self._one_shot:
+            self.exited_agent = run.kind.name
+            self._exits.append(AgentExited(at=now, agent=run.kind.name, session_id=run.facts(now).session_id))
+
     def _end_run(self, run: AgentRun, now: float) -> None:
         self._run, self._departed, self._departed_at = None, run, now
         self._shell_continued = self._frame is not None and at_shell_prompt(self._frame)
-        self.departures += 1
+        self._note_exit(run, now)
         self._self_reports.forget_program()
         self._quiet_from = now
         self._heuristics = Heuristics()
@@ -309,6 +335,14 @@ class Detector:
         ):
             return expired[1]
         return STARTING if guess.state is State.IDLE and self.reading is STARTING and now < self._quiet_from else guess
+
+
+def _is_one_shot(kind: ProgramKind, recognition: Recognition, commands: Sequence[Command]) -> bool:
+    launch = kind.rules.launch if isinstance(kind, AgentKind) else None
+    words = next((command.arguments for command in commands if command.process.pid in recognition.pids), ())
+    if not (launch and words):
+        return False
+    return words[0] in launch.one_shot_subcommands or not set(words).isdisjoint(launch.one_shot_options)
 
 
 def _reading_of(info: SessionInfo) -> Reading:

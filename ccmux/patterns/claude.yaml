@@ -76,6 +76,7 @@ menus:
       - {match: '^Yes, and tell Claude what to do next', role: yes, takes_text: true}
       - {match: '^Yes(?:, (?:proceed|continue|enter plan mode|I trust this folder|(?:and )?manually approve edits))?$', role: yes}
       - {match: '^Yes, and switch to (?:default|manual)', role: yes}
+      - {match: '^Yes, switch to (?:Opus|Sonnet|Haiku|Fable|claude-)', role: yes}
       - {match: '^Yes\b', role: always}
   pointed:
     in: pointed
@@ -85,7 +86,7 @@ menus:
   # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
   answers:
     in: numbered
-    option: '^ {0,4}(?:(?P<selected>❯) )?(?:(?P<key>\d)\. (?:\[.\] )?| +(?=(?:Submit|Next)$))(?P<text>.+)'
+    option: '^ {0,4}(?:(?P<selected>❯) )?(?:(?P<key>\d)\. (?:\[.\] )?| +(?=(?:Submit|Next)$))(?P<text>.+)(?P<description>(?:\n {5,}(?!\d\. |(?:Submit|Next)$)\S.*)*)'
     choices:
       - {match: '^Type something', takes_text: true}
       - {match: '^Cancel$', role: no}
@@ -302,6 +303,20 @@ rules:
       subject: [{in: asked, match: '^╌+\n(?P<text>(?: .*\n|\n)+)╌+$', remove: '^ │'}]
       detail: *detail
 
+  # Someone who types a command is there to use its menu. After `send`, nobody is. Either may be asked to confirm.
+  - name: menu that a script opened
+    state: awaiting_confirmation
+    when: {opened_by_paste: '\A/', panel: '^ *❯ \S|(?i:enter to (?:confirm|select|save|continue))'}
+    description: '{question}'
+    dialog: &unknown
+      menus: [numbered, pointed]
+      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔╭].*\n[\s│─]*+(?P<text>[^│\n]+)'}]
+      detail: [{in: asked, remove: '^[ ╭]*[─▔╌]{8,}╮?$|^│| *│$'}, {in: panel, remove: '^ *[─▔╌]{8,}$'}]
+  - name: question that a command asks
+    state: awaiting_confirmation
+    when: {panel: '\A.*\n+ +[A-Z].*\?$', options: '^ *(?:❯ )?(?:\d\. )?(?:Yes|No)\b'}
+    description: '{question}'
+    dialog: *unknown
   - name: spinner over a menu
     state: thinking
     when: {spinner: '', opened_with: '\A/'}
@@ -329,10 +344,7 @@ rules:
     state: awaiting_confirmation
     when: {dialog: '\A[─▔]{8}[\s\S]*^ *❯ \S|^│? ❯ \d\. '}
     description: '{question}'
-    dialog: &unknown
-      menus: [numbered, pointed]
-      question: [{in: asked, match: '^.*\?$'}, {in: dialog, match: '\A[─▔╭].*\n[\s│─]*+(?P<text>[^│\n]+)'}]
-      detail: [{in: asked, remove: '^[ ╭]*[─▔╌]{8,}╮?$|^│| *│$'}, {in: panel, remove: '^ *[─▔╌]{8,}$'}]
+    dialog: *unknown
   - name: unknown dialog with no options
     state: awaiting_confirmation
     when: {last_rows: '(?i)^ {0,3}(?:\S.* · )?(?:press )?enter to (?:confirm|select|continue)\b', modes: bracketed_paste}
@@ -344,6 +356,14 @@ activities:
     state: thinking
     when: {transcript: *scrolled}
     weak: true
+  - name: retrying with a count
+    state: thinking
+    when: {spinner: '\A. (?P<cause>.*(?:\n  .*)??)\s+·\s+[Rr]etrying[^·]*?[·(]\s*attempt\s+(?P<attempt>\d+/\d+)'}
+    description: &retrying 'Retrying (attempt {attempt}): {cause}'
+  - name: retrying under the prompt with a count
+    state: thinking
+    when: {latest: '^  ⎿\s+(?P<cause>\S.*(?:\n {4,}.*)*?)\s+(?:·\s+)?Retrying\s+in\s[^()]*\(attempt\s+(?P<attempt>\d+/\d+)\)(?:\n.*)?\Z'}
+    description: *retrying
   - name: retrying
     state: thinking
     when: {spinner: '\A.*(?:\n  .*)?· [Rr]etrying'}
@@ -468,9 +488,10 @@ launch:
     if_transcript_has: '"(?:type|role)": ?"(?:user|assistant)"'
   hooks:
     option: --settings
+    # PreCompact is left out: Claude prints its command on the screen and in the answer to /compact.
     # An old version refuses to start if its settings name an event that it does not know.
     events_since:
-      '0': [SessionStart, UserPromptSubmit, PreToolUse, PostToolUse, Notification, Stop, SubagentStop, PreCompact, SessionEnd]
+      '0': [SessionStart, UserPromptSubmit, PreToolUse, PostToolUse, Notification, Stop, SubagentStop, SessionEnd]
       2.0.76: [PostToolUseFailure, PermissionRequest, SubagentStart]
       2.1.197: [StopFailure]
     version: '(?:"name": *"@anthropic-ai/claude-code[^"]*",\s*"version": *"|(?:/claude/versions/|claude-code[-/@])(?=.*\Z))\K\d+\.\d+\.\d+'

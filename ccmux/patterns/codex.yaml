@@ -60,7 +60,7 @@ menus:
   # An answer that starts with "Yes" approves nothing.
   answers:
     in: answers
-    option: &answer '^  (?:(?P<selected>›)| ) (?P<key>\d)\. (?P<text>\S.*?(?:\n {7}\S.*?)*)(?:  .*)?$'
+    option: &answer '^  (?:(?P<selected>›)| ) (?P<key>\d)\. (?P<text>\S.*?(?:\n {7}\S.*?)*)(?P<description>  .*(?:\n {8,}\S.*)*)?$'
   fields: {in: answers, option: *answer, choices: *meanings}
 
 rules:
@@ -134,6 +134,14 @@ rules:
       subject: [{in: request, match: '\A[^?"]*"(?P<text>[^"]+)"'}, {in: asked, match: '^  \$ (?P<text>[\s\S]*)'}]
       detail: *detail
 
+  - name: menu that a script opened
+    state: awaiting_confirmation
+    when: {opened_by_paste: '\A/', pointed: '', modes: *no_cursor}
+    description: '{question}'
+    dialog: &unknown
+      menus: [pointed]
+      question: [{in: asked, match: '^  (?P<text>\S.*\?)$'}, {in: asked, match: '\A *(?P<text>.+)'}]
+      detail: [{in: asked}]
   - name: menu with a busy title
     state: thinking
     when: {opened_with: &opened '\A(?:/|\Z)', title: &busy_title '^[\u2801-\u28ff] '}
@@ -151,10 +159,7 @@ rules:
     state: awaiting_confirmation
     when: {pointed: '', modes: *no_cursor}
     description: '{question}'
-    dialog:
-      menus: [pointed]
-      question: [{in: asked, match: '^  (?P<text>\S.*\?)$'}, {in: asked, match: '\A *(?P<text>.+)'}]
-      detail: [{in: asked}]
+    dialog: *unknown
 
   - name: busy title
     state: thinking
@@ -195,6 +200,10 @@ rules:
     when: {composer: *live}
 
 activities:
+  - name: retrying with a count
+    state: thinking
+    when: {status: '\A(?:. )?Reconnecting\W+(?P<attempt>\d+/\d+)'}
+    description: 'Retrying (attempt {attempt})'
   - name: retrying
     state: thinking
     when: {status: '\A(?:. )?Reconnecting'}

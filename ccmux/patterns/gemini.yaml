@@ -60,7 +60,8 @@ menus:
   # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
   answers:
     in: options
-    option: &answer '^│ +(?:(?P<selected>●) +)?(?P<key>\d)\. +(?:\[.\] )?(?P<text>.*?) *│$'
+    option: &answer '^│ +(?:(?P<selected>●) +)?(?P<key>\d)\. +(?:\[.\] )?(?P<text>.*?) *│$(?P<description>(?:\n│ {6,}(?!\d\. )[^\s│].*)*)'
+    remove: '│'
     choices: [{match: '^Enter a custom value', takes_text: true}]
   submit:
     in: dialog
@@ -178,6 +179,14 @@ rules:
     description: '{question}'
     dialog: *tool
 
+  - name: menu that a script opened
+    state: awaiting_confirmation
+    when: {opened_by_paste: '\A/', options: *pointer, modes: bracketed_paste}
+    description: '{question}'
+    dialog: &unknown
+      menus: [numbered]
+      question: [{in: asked, match: '^ ?│ +(?P<text>[A-Z][^.\n]*\?) +│'}, {in: asked, match: '\A.*\n(?: ?│ +│\n)* ?│ +(?:[?>] +)?(?P<text>.*?) *│'}]
+      detail: *detail
   - name: menu in mid-turn
     when: {dialog: '', opened_with: &opened '\A(?:/|\Z)', was: &busy 'thinking|coding|tool_use'}
     unless: {title: '^[✋◇]'}
@@ -192,10 +201,7 @@ rules:
     state: awaiting_confirmation
     when: {options: *pointer, modes: bracketed_paste}
     description: '{question}'
-    dialog:
-      menus: [numbered]
-      question: [{in: asked, match: '^ ?│ +(?P<text>[A-Z][^.\n]*\?) +│'}, {in: asked, match: '\A.*\n(?: ?│ +│\n)* ?│ +(?:[?>] +)?(?P<text>.*?) *│'}]
-      detail: *detail
+    dialog: *unknown
   - name: restarting
     state: active
     when: {screen: '^ ?Gemini CLI is restarting.*(?:\n.+)?\Z', was: awaiting_confirmation|active}

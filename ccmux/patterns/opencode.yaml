@@ -49,8 +49,8 @@ menus:
       - {match: '^(?:Reject|Cancel)', role: no, keys: [Escape]}
   answers:
     in: options
-    option: '^  ┃  (?P<key>\d)\. (?:\[.\] )?(?P<text>.+)'
-    remove: ' ✓$'
+    option: '^  ┃  (?P<key>\d)\. (?:\[.\] )?(?P<text>.+)(?P<description>(?:\n  ┃ {5,}\S.*)*)'
+    remove: ' ✓$|┃'
   submit:
     in: panel
     option: '(?P<text>enter (?:submit|confirm))(?=.*(?:\n.*){0,3}\Z)'
@@ -147,6 +147,10 @@ rules:
     when: {was: '', last_rows: '┃.*Parent .*Prev '}
 
 activities:
+  - name: retrying with a count
+    state: thinking
+    when: {footer: 'attempt\s+#(?P<attempt>\d+)'}
+    description: 'Retrying (attempt {attempt})'
   - name: retrying
     state: thinking
     when: {footer: '\[retrying|attempt\s+#\d'}

@@ -14,7 +14,16 @@ STATUS_TTL_S = 2.0
 # The regions that need no definition: those made of screen rows, and those that are only text.
 ROW_REGIONS = frozenset({"screen", "cursor_row"})
 TIMED_REGIONS = frozenset({"just_sent", "just_closed", "just_resized"})
-TEXT_REGIONS = TIMED_REGIONS | {"title", "before_cursor", "modes", "draft", "opened_with", "said", "was"}
+TEXT_REGIONS = TIMED_REGIONS | {
+    "title",
+    "before_cursor",
+    "modes",
+    "draft",
+    "opened_with",
+    "opened_by_paste",
+    "said",
+    "was",
+}
 
 Conditions = dict[str, Pattern]
 """A pattern for each of some regions. The empty pattern asks only that the region is there."""

@@ -25,6 +25,7 @@ from ccmux.terminal.frame import Frame
 from ccmux.terminal.keys import encode_keys, paste
 from ccmux.wire.messages.driving import can_approve
 from ccmux_server.sessions.session import Session
+from ccmux_server.system.processes import group_of
 
 _LINE_PROGRAM_RULES = DrivingRules(interrupt=("C-c",), not_answer=None)
 _AFTER_PROMPT = re.compile(r"[$#%>❯›»] (?P<draft>\s*\S.*)")
@@ -98,6 +99,23 @@ class SessionControl:
     def gone(self) -> bool:
         """True too if only the agent has exited: its prompt must not reach the shell that ran it."""
         return self._session.program is not self._program or self._detector.departures != self._departures
+
+    @property
+    def exited_agent(self) -> str | None:
+        """The agent that ran here earlier, unless an agent has the terminal now."""
+        if self.rules and self._detector.sees_agent:
+            return None
+        return self._detector.exited_agent or self.info.exited_agent
+
+    @property
+    def agent_has_terminal(self) -> bool:
+        """Asks the kernel. The detector learns of an exit a moment late, and the input box may stay on the screen."""
+        pid, foreground = self._detector.agent_pid, self.foreground
+        if not self.rules or pid is None or foreground is None:
+            return True
+        # Under `sudo` or `script`, an agent has a terminal and a group of its own.
+        group = group_of(pid)
+        return group is not None and foreground in (group, group_of(self._detector.foreground_pid or pid))
 
     @property
     def draft(self) -> str | None:
@@ -214,11 +232,11 @@ class SessionControl:
         return lines
 
     def paste(self, text: str) -> None:
-        self.check_present()
+        self.check_can_type()
         self._program.type(paste(text, self._session.terminal.modes))
 
     def press(self, keys: Sequence[str]) -> None:
-        self.check_present()
+        self.check_can_type()
         self._program.type(encode_keys(keys, self._session.terminal.modes))
 
     def error(self, message: str) -> CcmuxError:
@@ -228,7 +246,15 @@ class SessionControl:
         if self._session.program is not self._program or self._program.pty.master < 0:
             raise SessionEnded(f"session {self.name} has ended; `ccmux resume {self.name}` starts it again")
         if self.gone:
-            raise SessionEnded(f"the agent in session {self.name} has exited; see `ccmux read {self.name}`")
+            raise self._agent_exited()
+
+    def check_can_type(self) -> None:
+        self.check_present()
+        if not self.agent_has_terminal:
+            raise self._agent_exited()
+
+    def _agent_exited(self) -> SessionEnded:
+        return SessionEnded(f"the agent in session {self.name} has exited; see `ccmux read {self.name}`")
 
     def check_no_dialog(self, outcome: str = "", error: type[NeedsConfirmation] = NeedsConfirmation) -> None:
         """`outcome` ends in a space, and says what has become of the prompt."""
@@ -243,7 +269,7 @@ class SessionControl:
             first = f"`ccmux answer {name} OPTION`" if asked.kind == "question" else f"`ccmux approve {name}`"
             return f"{first} or `ccmux deny {name}`"
         if not (dialog and any(dialog.keys)):
-            return f"`ccmux attach {name}`"
+            return f"`ccmux attach {name}`" + (f" or `ccmux deny {name}`" if dialog and dialog.dismiss else "")
         ways = [f"`ccmux approve {name}`" if can_approve(asked) else f"`ccmux answer {name} OPTION`"]
         if dialog.dismiss or any(option.role == "no" for option in asked.options):
             ways.append(f"`ccmux deny {name}`")
@@ -255,7 +281,7 @@ class SessionControl:
 
     async def wait_for(self, holds: Callable[[], object], within: float) -> bool:
         """Like `until`, but asks after every change, and does not raise if the agent is gone."""
-        with trio.move_on_after(within):
+        with trio.move_on_after(max(within, 0)):
             await self._session.changed.until(holds)
             return True
         return False

@@ -19,6 +19,7 @@ _KEY_TIMEOUT_S = 15.0
 _QUESTION_CLOSE_S, _DIALOG_CLOSE_S = 1.0, 5.0
 _MOVE_KEYS = ("Up", "Down", "Left", "Right", "Tab", "BTab")
 _MAX_KEYS = 100
+_MAX_MENU_STEPS = 3
 
 Choose = Callable[[Confirmation], int | None]
 """Gives the index of an option, or None to dismiss the dialog."""
@@ -66,21 +67,24 @@ def _listed(asked: Confirmation) -> str:
 async def wait_until_drawn(control: SessionControl, asked: Confirmation) -> None:
     """A hook or a report tells of a dialog before the screen shows it."""
     if not asked.options:
-        await control.until(lambda: not _still_open(control, asked) or keys_known(control), _DRAW_TIMEOUT_S)
+        await control.until(lambda: _ready_or_gone(control, asked), _DRAW_TIMEOUT_S)
 
 
 async def answer_dialog(control: SessionControl, id: str | None, choose: Choose) -> Answered:
     asked = current_dialog(control, id)
     shown_at = control.info.state_since if keys_known(control) else None
-    await control.until(lambda: not _still_open(control, asked) or keys_known(control), _DRAW_TIMEOUT_S)
+    await control.until(lambda: _ready_or_gone(control, asked), _DRAW_TIMEOUT_S)
     asked = current_dialog(control, asked.id)
-    if not keys_known(control):
+    if not (keys_known(control) or (choose is refusal and _can_dismiss(control))):
         fault = "is behind a draft or another view" if asked.options else "has no options that ccmux can read"
         raise CcmuxError(f"the dialog of session {control.name} {fault}; answer it in `ccmux attach {control.name}`")
     index = choose(asked)
     age = min(time.time() - shown_at if shown_at else 0.0, control.seconds_since_key)
     await trio.sleep(max(control.driving_rules.dialog_delay - age, 0))
+    before = control.screen_lines
     await _pick(control, asked, index)
+    if index is None and asked.kind == "other":
+        await _leave_menu(control, asked, before)
     option = None if index is None else asked.options[index]
     control.publish(DialogAnswered(by=control.who, confirmation_id=asked.id, option=option))
 
@@ -93,6 +97,22 @@ async def answer_dialog(control: SessionControl, id: str | None, choose: Choose)
         if control.gone or not await _stays(control, asked):
             return Answered(confirmation=asked, option=option)
     raise control.error(f"the keys were pressed, but session {control.name} still shows the dialog")
+
+
+async def _leave_menu(control: SessionControl, asked: Confirmation, lines: list[str]) -> None:
+    """In a menu with a search field or with pages, the key that dismisses it may only go back one step."""
+
+    def left() -> bool:
+        now = control.confirmation
+        return control.gone or now is None or (now.kind, now.question) != (asked.kind, asked.question)
+
+    for _ in range(_MAX_MENU_STEPS):
+        if await control.wait_for(left, _QUESTION_CLOSE_S) or not control.caught_up:
+            return
+        if control.screen_lines == lines:  # the agent is only slow, and a second key could reach what comes next
+            return
+        lines = control.screen_lines
+        control.press(_keys(control, asked, None))
 
 
 async def _stays(control: SessionControl, asked: Confirmation) -> bool:
@@ -116,7 +136,7 @@ async def _pick(control: SessionControl, asked: Confirmation, index: int | None)
     """One key at a time, each on a screen that has been read and shows this very dialog."""
     pressed = 0
     for _ in range(_MAX_KEYS):
-        if not await control.until(lambda: not _still_open(control, asked) or keys_known(control), _KEY_TIMEOUT_S):
+        if not await control.until(lambda: _ready_or_gone(control, asked), _KEY_TIMEOUT_S):
             break
         if pressed and not _still_open(control, asked):
             return
@@ -154,6 +174,16 @@ def _keys(control: SessionControl, asked: Confirmation, index: int | None) -> tu
 def keys_known(control: SessionControl) -> bool:
     dialog = control.reading.dialog
     return bool(dialog and dialog.options and any(dialog.keys))
+
+
+def _can_dismiss(control: SessionControl) -> bool:
+    """A panel with no options that can be read, such as a slider, can still be closed."""
+    dialog = control.reading.dialog
+    return bool(dialog and dialog.kind == "other" and dialog.dismiss)
+
+
+def _ready_or_gone(control: SessionControl, asked: Confirmation) -> bool:
+    return not _still_open(control, asked) or keys_known(control) or _can_dismiss(control)
 
 
 def _still_open(control: SessionControl, asked: Confirmation) -> bool:

@@ -9,7 +9,7 @@ import trio
 from ccmux.errors import CcmuxError
 from ccmux.events import PromptSent
 from ccmux.states import State
-from ccmux.wire.messages.driving import Send, Turn, is_command
+from ccmux.wire.messages.driving import Send, Steer, Turn, is_command
 from ccmux_server.agents.common.turns import PromptMark, prompt_key
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.dialogs import answer_dialog, keys_known, refusal
@@ -20,6 +20,7 @@ from ccmux_server.driving.prompts import (
     clear_draft,
     escape_for_agent,
     submit,
+    submit_in_mid_turn,
     wait_until_ready,
 )
 from ccmux_server.driving.turns import follow_turn
@@ -94,11 +95,36 @@ class Driver:
         async with self._queue:
             if delivery := self._find(control, request.id):
                 return delivery
-            await wait_until_ready(control, self.latest, self.keyboard, replace=request.replace)
-            return self._paste(control, request.id, text)
+            await wait_until_ready(control, self.latest, self.keyboard, request)
+            return self._find(control, request.id) or self._paste(control, request.id, text)
+
+    async def steer(self, control: SessionControl, request: Steer, text: str) -> Delivery | None:
+        """Passes the queue. In mid-turn the text joins that turn, which its own sender goes on following: None."""
+        if delivery := self._find(control, request.id):
+            return delivery
+        await wait_until_ready(control, self.latest, self.keyboard, request)
+        if (delivery := self._find(control, request.id)) or control.resting:
+            return delivery or self._paste(control, request.id, text)
+        text = _prepare(control, text)
+        self.keyboard.acquire_nowait()
+        try:
+            control.publish(PromptSent(by=control.who, id=request.id))
+            control.paste(text)
+            with trio.CancelScope(shield=True):  # every wait in it has a limit
+                await submit_in_mid_turn(control, text)
+        finally:
+            self.keyboard.release()
+            control.wake_waiters()
+        if request.id is not None:
+            control.sent_ids[request.id] = True
+        control.save_receipts(control.receipts)
+        return None
 
     async def latest_turn(self, control: SessionControl) -> Delivery:
         """The latest prompt, which may be one that the user typed."""
+        if self.latest and self.latest.unfinished:
+            self.latest.scope = trio.CancelScope()
+            self._run(control, self.latest)
         while (latest := self.latest) is None or latest.outcome is not None:
             control.check_present()
             control.check_no_dialog()
@@ -123,8 +149,7 @@ class Driver:
 
     def _paste(self, control: SessionControl, id: str | None, text: str) -> Delivery:
         command = bool(control.rules) and is_command(text)
-        text = escape_for_agent(text) if control.rules else text
-        check_fits(control, text)
+        text = _prepare(control, text)
         session_id, usage = control.conversation_usage
         receipt = Receipt(
             id=id,
@@ -133,6 +158,7 @@ class Driver:
             command=command,
             prompt_line=control.frame().before_cursor if not control.rules and control.shows_prompt else "",
             foreground=control.foreground,
+            line_editor=not control.kernel_edits_lines,
             session_id=session_id,
             usage=usage,
         )
@@ -166,8 +192,17 @@ class Driver:
             delivery.outcome = CcmuxError(f"the server failed with {error!r}; see {self._log_path}")
         if delivery.outcome is None:
             delivery.outcome = control.error(f"session {control.name} has had another prompt")
-        delivery.text = delivery.before = None
+        if not delivery.unfinished:
+            delivery.text = delivery.before = None
         control.wake_waiters()
+
+
+def _prepare(control: SessionControl, text: str) -> str:
+    """The text as it is to be pasted. Whatever could refuse it does so here, before its id is used up."""
+    text = escape_for_agent(text) if control.rules else text
+    check_fits(control, text)
+    control.check_can_type()
+    return text
 
 
 async def wait_until_begun(control: SessionControl, delivery: Delivery) -> Turn:
@@ -175,8 +210,15 @@ async def wait_until_begun(control: SessionControl, delivery: Delivery) -> Turn:
     while delivery.receipt.stage != "taken":
         delivery.result()
         await control.changed()
+
+    def begun() -> bool:
+        # An agent may look busy for a moment before it says that it does not know a command.
+        if delivery.receipt.command and control.state.busy:
+            return control.turns.since(delivery.receipt.mark) is not None
+        return control.state not in (State.IDLE, State.ERROR)
+
     with trio.move_on_after(_TURN_START_TIMEOUT_S):
-        while delivery.outcome is None and control.state in (State.IDLE, State.ERROR):
+        while delivery.outcome is None and not begun():
             await control.changed()
     if type(delivery.outcome) is CcmuxError:  # not a turn that began, and then failed or ended the agent
         delivery.result()

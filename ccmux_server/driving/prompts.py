@@ -13,12 +13,12 @@ import trio
 from msgspec import Struct
 
 from ccmux.base.text import one_line
-from ccmux.errors import BlockedByDialog, CcmuxError
+from ccmux.errors import BlockedByDialog, CcmuxError, SessionEnded
 from ccmux.events import Usage
 from ccmux.states import State
 from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
-from ccmux.wire.messages.driving import NOT_TYPED, PROMPT_BYTES, TOO_LONG, Turn, is_command
+from ccmux.wire.messages.driving import NOT_TYPED, PROMPT_BYTES, TOO_LONG, Send, Steer, Turn, is_command
 from ccmux_server.agents.common.turns import PromptMark, prompt_key
 from ccmux_server.driving.control import SessionControl, Stopwatch
 from ccmux_server.system import calls
@@ -29,6 +29,7 @@ _MODE_PREFIXES = ("!", "#", "/")
 _POLL_INTERVAL_S = 0.05
 _KEY_ECHO_S = 0.3
 _BOX_COVERED_S = 1.0
+_AGENT_START_S = 3.0
 _FIRST_REST_S = 0.5
 """Some agents draw a ready input box just before they ask whether to trust the folder."""
 _UNWATCHED_TURN_REST_S = 5.0
@@ -41,6 +42,10 @@ _CLEAR_TIMEOUT_S = 5.0
 _BOX_REDRAW_S = 0.7
 _MAX_CLEARED_LINES = 2000
 _NOT_SUBMITTED = "the prompt was not submitted, and may be in its input box; "
+
+
+class AgentHasLeft(SessionEnded):
+    """The session goes on, but without the agent that a prompt would be meant for."""
 
 
 class Receipt(Struct, kw_only=True):
@@ -57,6 +62,8 @@ class Receipt(Struct, kw_only=True):
     prompt_line: str = ""
     """What a program that takes lines had printed before the cursor."""
     foreground: int | None = None
+    line_editor: bool = False
+    """Whether that program was editing the line itself, as bash does only at its prompt."""
     session_id: str | None = None
     usage: Usage | None = None
     """The conversation's, before the prompt."""
@@ -73,6 +80,11 @@ class Delivery:
         self.outcome: Turn | CcmuxError | None = None
         self.waiters = 0
         self.scope = trio.CancelScope()
+
+    @property
+    def unfinished(self) -> bool:
+        """Following it has stopped while its command still had the terminal."""
+        return isinstance(self.outcome, Turn) and not self.outcome.finished
 
     def result(self) -> Turn | None:
         if isinstance(self.outcome, CcmuxError):
@@ -100,33 +112,50 @@ def escape_for_agent(text: str) -> str:
 
 
 async def wait_until_ready(
-    control: SessionControl, earlier: Delivery | None, keyboard: trio.StrictFIFOLock, *, replace: bool
+    control: SessionControl, earlier: Delivery | None, keyboard: trio.StrictFIFOLock, request: Send | Steer
 ) -> None:
     """Returns when the session can take a prompt. The caller must paste before its next `await`."""
     rested, covered = Stopwatch(), Stopwatch()
     name = control.name
     while True:
         control.check_present()
+        if control.exited_agent and not request.shell:
+            # The keys just before this may have started it again.
+            if await control.wait_for(lambda: not control.exited_agent, _AGENT_START_S - control.seconds_since_key):
+                continue
+            raise AgentHasLeft(
+                f"{control.exited_agent} has exited in session {name}; {_NOTHING_TYPED}"
+                "add --shell to type into what runs there now"
+            )
         control.check_no_dialog(_NOTHING_TYPED, BlockedByDialog)
         if control.state is State.UNKNOWN:
             raise CcmuxError(f"the state of session {name} is unknown; {_NOTHING_TYPED}see `ccmux read {name}`")
         rested_s = rested.seconds_true(control.resting)
-        if rested_s >= 0 and control.caught_up and not keyboard.locked() and _settled(control, earlier, rested_s):
+        steering = isinstance(request, Steer) and control.state.busy
+        settled = _can_steer(control, earlier) if steering else rested_s >= 0 and _settled(control, earlier, rested_s)
+        if settled and control.caught_up and not keyboard.locked():
             draft = control.draft
             if covered.seconds_true(draft is None) >= _BOX_COVERED_S:
+                if steering:
+                    raise control.error(f"session {name} shows no input box while it works; {NOT_TYPED}")
                 raise CcmuxError(
                     f"a menu or a view covers the input box of session {name}; {_NOTHING_TYPED}"
                     f"close it, as with `ccmux keys {name} Escape`"
                 )
             if draft == "":
                 return
-            if draft and not replace:
+            if draft and not request.replace:
                 raise CcmuxError(
                     f"session {name} has a draft in its input box ({one_line(draft, 40)}); add --replace to clear it"
                 )
             if draft:
                 await clear_draft(control)
-        await control.changed(_POLL_INTERVAL_S if rested_s >= 0 else None)
+        await control.changed(_POLL_INTERVAL_S if rested_s >= 0 or steering else None)
+
+
+def _can_steer(control: SessionControl, earlier: Delivery | None) -> bool:
+    on_its_way = earlier and earlier.outcome is None and earlier.receipt.stage != "taken"
+    return control.reading.state.busy and not on_its_way and control.seconds_since_key >= _KEY_ECHO_S
 
 
 def _settled(control: SessionControl, earlier: Delivery | None, rested_s: float) -> bool:
@@ -161,6 +190,24 @@ async def submit(control: SessionControl, delivery: Delivery, save_receipt: Call
             await _wait_until_taken(control, delivery)
         receipt.stage = "taken"
         save_receipt()
+
+
+async def submit_in_mid_turn(control: SessionControl, text: str) -> None:
+    """Presses Enter after a paste into a busy session, where only the emptied box can show that it was taken."""
+    if not control.has_input_box:
+        await _wait_for_echo(control)
+        control.press(["Enter"])
+        return
+    await control.until(lambda: control.draft or control.confirmation, _PASTE_TIMEOUT_S)
+    shown = control.draft
+    for seconds in _ENTER_WAITS_S if control.driving_rules.repeat_enter else (sum(_ENTER_WAITS_S),):
+        control.check_no_dialog(_NOT_SUBMITTED)
+        if not (shown and control.caught_up and control.draft == shown) or _follows_other_text(shown, text):
+            break
+        control.press(["Enter"])
+        if await control.until(lambda: control.draft == "", seconds):
+            return
+    raise CcmuxError(f"session {control.name} did not take the text; {_NOT_SUBMITTED}see `ccmux read {control.name}`")
 
 
 async def clear_draft(control: SessionControl) -> None:

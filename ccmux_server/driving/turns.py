@@ -1,5 +1,6 @@
 """Follows a submitted prompt to the end of its turn: by the agent's transcript if it has one, else by the screen."""
 
+import re
 import time
 
 from ccmux.base.text import one_line, to_wire
@@ -14,11 +15,17 @@ from ccmux_server.agents.common.turns import Outcome, RecordedTurn, prompt_key
 from ccmux_server.driving.control import SessionControl, Stopwatch
 from ccmux_server.driving.prompts import Delivery, Receipt
 from ccmux_server.driving.screen_answer import find_answer
+from ccmux_server.system.processes import group_of
 
 _POLL_INTERVAL_S = 0.1
 _STATE_LAG_S = 2.0
 """How long a turn that has ended waits for the state to say so. The agent may be at its next one already."""
 _UNKNOWN_TIMEOUT_S = 10.0
+_SHELL_PROMPT_END = re.compile(r"[$#%>] ?\Z")
+_UNKNOWN_COMMAND = re.compile(
+    r"^\W*(?:unknown|unrecognized|invalid) (?:slash )?(?:command|skill)\W+(?P<name>[\w:-]+)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 # How long a session must rest to end a turn that no transcript has ended. The weaker the evidence, the longer.
 _SHORT_REST_S, _MEDIUM_REST_S, _LONG_REST_S, _LONGEST_REST_S = 0.3, 1.2, 3.0, 10.0
@@ -45,11 +52,15 @@ async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
             was, lines = lines, control.screen_lines
             rested.seconds_true(lines == was)
         if (rested_s := rested.seconds_true(needed is not None)) >= (needed or 0) and control.caught_up:
+            if turn is None:
+                _check_command_is_known(control, delivery)
             shown = _turn_from_screen(control, delivery, time.time() - rested_s)
             # An agent can empty its box, and then be slow to show the prompt or that it is busy.
             unproven = receipt.shown and not (worked or receipt.command or (shown.answer and shown.complete))
-            if not unproven or rested_s >= _LONGEST_REST_S:
+            if not unproven or (rested_s >= _LONGEST_REST_S and (turn or shown.answer)):
                 return shown
+            if rested_s >= _LONGEST_REST_S:
+                raise control.error(f"no turn began in session {control.name}, although it took the prompt")
             await control.changed(_MEDIUM_REST_S)
             continue
         if (unknown_s := unknown.seconds_true(turn is None and control.state is State.UNKNOWN)) >= _UNKNOWN_TIMEOUT_S:
@@ -68,6 +79,10 @@ def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, rec
     if control.rules or control.state is State.ERROR or control.reading.confidence >= SELF_REPORT_CONFIDENCE:
         return _SHORT_REST_S if worked else _MEDIUM_REST_S
     frame = control.frame()
+    if _command_still_runs(control, receipt):
+        # Output can look like a prompt. A program that edits its own input is surer to be waiting for some.
+        waits_for_input = at_prompt(frame) or frame.alternate
+        return None if not waits_for_input else _LONGEST_REST_S if control.kernel_edits_lines else _LONG_REST_S
     if receipt.prompt_line and frame.before_cursor.endswith(receipt.prompt_line):
         return _SHORT_REST_S
     if at_prompt(frame):
@@ -77,6 +92,34 @@ def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, rec
     if frame.alternate or not receipt.prompt_line:
         return _MEDIUM_REST_S if worked else _LONG_REST_S
     return None
+
+
+def _command_still_runs(control: SessionControl, receipt: Receipt) -> bool:
+    """Whether the program whose prompt took the text has yet to come back to it, however the screen looks."""
+    if not receipt.prompt_line or control.rules or control.reading.source == "screen" or control.state is State.ERROR:
+        return False
+    if control.reading.confidence >= SELF_REPORT_CONFIDENCE:
+        return False
+    if control.foreground not in (None, receipt.foreground):
+        # If that program has ended, the terminal is back with whatever ran it.
+        return receipt.foreground is not None and group_of(receipt.foreground) is not None
+    # A built-in command or a loop runs in the shell's own process group.
+    if receipt.line_editor and control.kernel_edits_lines:
+        return True
+    frame = control.frame()
+    was_shell = _SHELL_PROMPT_END.search(receipt.prompt_line)
+    return bool(was_shell) and control.kernel_edits_lines and not _SHELL_PROMPT_END.search(frame.before_cursor)
+
+
+def _check_command_is_known(control: SessionControl, delivery: Delivery) -> None:
+    if not delivery.receipt.command:
+        return
+    for found in _UNKNOWN_COMMAND.finditer("\n".join(control.screen_lines)):
+        if delivery.text and delivery.text.split()[0] == f"/{found['name']}":
+            raise CcmuxError(
+                f"no turn began: the agent in session {control.name} has no command /{found['name']};"
+                " to send it as text, put a space before it"
+            )
 
 
 def _turn_from_transcript(control: SessionControl, receipt: Receipt, turn: RecordedTurn) -> Turn:
@@ -118,13 +161,14 @@ def _turn_from_screen(control: SessionControl, delivery: Delivery, ended_at: flo
         if control.has_input_box
         else at_prompt(frame) and control.foreground == receipt.foreground
     )
+    finished = not _command_still_runs(control, receipt)
     return Turn(
         session=control.name,
         uid=control.uid,
-        finished=True,
+        finished=finished,
         answer=answer,
-        complete=whole and (back or (not control.has_input_box and control.reading.source == "screen")),
-        duration=_duration(receipt, ended_at),
+        complete=finished and whole and (back or (not control.has_input_box and control.reading.source == "screen")),
+        duration=_duration(receipt, ended_at) if finished else None,
     )
 
 

@@ -4,13 +4,14 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from ccmux.errors import CcmuxError, NotReadyInTime, TimedOut
-from ccmux.wire.messages.driving import NOT_TYPED, Answer, Answered, Approve, Deny, Interrupt, Result, Send, Turn
+from ccmux.errors import CcmuxError, NotReadyInTime, SessionEnded, TimedOut
+from ccmux.wire.messages.driving import NOT_TYPED, Answer, Answered, Approve, Deny, Interrupt, Result, Send, Steer, Turn
 from ccmux_server.driving import dialogs
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.driver import Driver, interrupt_turn, wait_until_begun, wait_until_finished
-from ccmux_server.driving.prompts import clean_text, wait_until_ready
+from ccmux_server.driving.prompts import AgentHasLeft, clean_text, wait_until_ready
 from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.starting import resume_line
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions.session import Session
 from ccmux_server.system.timing import timeout_seconds
@@ -21,14 +22,30 @@ _DRIVERS: WeakKeyDictionary[Session, Driver] = WeakKeyDictionary()
 
 async def send(state: ServerState, caller: Caller, request: Send) -> Turn:
     """If it is cancelled before the paste, nothing is typed. After the paste, the prompt is submitted anyway."""
+    return await _submit(state, caller, request)
+
+
+async def steer(state: ServerState, caller: Caller, request: Steer) -> Turn:
+    return await _submit(state, caller, request)
+
+
+async def _submit(state: ServerState, caller: Caller, request: Send | Steer) -> Turn:
     text, timeout = clean_text(request.text), timeout_seconds(request.timeout)
     if len(request.id or "") > _MAX_ID_CHARACTERS:
         raise CcmuxError(f"the id is over {_MAX_ID_CHARACTERS} characters; give a shorter one")
     control, driver = await _take_control(state, caller, request.session)
     delivery = None
     with trio.move_on_after(timeout):
-        delivery = await driver.deliver(control, request, text)
-        return await (wait_until_finished if request.wait else wait_until_begun)(control, delivery)
+        try:
+            if isinstance(request, Send):
+                delivery = await driver.deliver(control, request, text)
+            elif (delivery := await driver.steer(control, request, text)) is None:
+                return Turn(session=control.name, uid=control.uid)
+        except AgentHasLeft as error:
+            line = await resume_line(state, state.sessions.find(control.uid).record)
+            raise SessionEnded(f"{error}, such as the line that resumes it: {line}" if line else str(error)) from None
+        waits = isinstance(request, Send) and request.wait
+        return await (wait_until_finished if waits else wait_until_begun)(control, delivery)
     if delivery is None:
         raise NotReadyInTime(f"session {control.name} was not ready in time (it is {control.state}); {NOT_TYPED}")
     raise TimedOut(f"the prompt was typed, and {_unfinished(control.name)}")
@@ -37,7 +54,7 @@ async def send(state: ServerState, caller: Caller, request: Send) -> Turn:
 async def wait_for_ready(state: ServerState, caller: Caller, name: str) -> SessionControl:
     """Returns when `send` would type at once, and raises what it would raise."""
     control, driver = await _take_control(state, caller, name)
-    await wait_until_ready(control, driver.latest, driver.keyboard, replace=False)
+    await wait_until_ready(control, driver.latest, driver.keyboard, Send(session=name, text=""))
     return control
 
 

@@ -44,11 +44,12 @@ class SessionRecord(StoredSession, kw_only=True):
 
     def resume_line(self, registry: Registry) -> str | None:
         """The shell command that continues the agent's conversation. It reads files."""
-        if not (self.info.agent and self.conversation and self.conversation.session_id):
+        agent = self.info.agent or self.info.exited_agent
+        if not (agent and self.conversation and self.conversation.session_id):
             return None
-        command, variables = resume_command(registry, self.info.agent, self.info.command, self.conversation)
+        command, variables = resume_command(registry, agent, self.info.command, self.conversation)
         settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
-        return " ".join(["cd", shlex.quote(self.resume_folder), "&&", *settings, shlex.join(command)])
+        return " ".join(["cd", shlex.quote(self.conversation.cwd or self.folder), "&&", *settings, shlex.join(command)])
 
 
 class HandoverState(msgspec.Struct, kw_only=True):

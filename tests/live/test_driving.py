@@ -73,7 +73,10 @@ def test_claude_gets_each_prompt_once_and_its_own_answer_is_printed(mux, api, cl
 
     assert ask(mux, "/clear").finished
     assert ask(mux, "task-3000").answer == markdown(3000)
-    ask(mux, "/model")
+    mux.client.keys("a", "/model")
+    mux.expect("a", "^❯./model")
+    mux.client.keys("a", "Enter")
+    mux.expect("a", "Select model")
     assert "Escape" in mux.refusal("send", "a", "task-3001")
     assert number_in(api.prompts[-1]) == 3000
 

@@ -137,8 +137,16 @@ class Agent:
     async def held(self, file):
         """Whether the file came before an Escape."""
         while not self.exists(file):
-            if await self.key(0.01) == "\x1b":
+            key = await self.key(0.01) or ""
+            if key == "\x1b":
                 return False
+            if self.rows and key.startswith("\x1b[200~"):
+                self.draft += key[6:-6]
+                self.box("working")
+            elif key == "\r" and self.draft:
+                self.note(self.draft)
+                self.draft = ""
+                self.box("working")
         return True
 
     async def dialog(self, question, options):
@@ -173,6 +181,8 @@ class Agent:
             self.show("Settings" if verb == "/menu" else "")
             while await self.key() != "\x1b":
                 pass
+        elif verb == "/nosuch":
+            return f"Unknown command: {verb}", ""
         elif verb == "quit":
             sys.exit()
         return f"got {len(prompt)}: {prompt.strip()[:20].splitlines()[0]}", ""

@@ -50,8 +50,11 @@ def _selected(view: ScreenRegions, menu: Menu, entries: list[Match]) -> int | No
 
 
 def _picks(menu: Menu, entries: list[Match], selected: int | None) -> list[tuple[Option, tuple[str, ...]]]:
-    texts = [entry["text"] or "" for entry in entries]
-    texts = [squeeze(menu.remove.blank(text) if menu.remove else text) for text in texts]
+    def read(entry: Match, group: str) -> str:
+        text = entry.groupdict().get(group) or ""
+        return squeeze(menu.remove.blank(text) if menu.remove else text)
+
+    texts = [read(entry, "text") for entry in entries]
     choices = [next((choice for choice in menu.choices if choice.match.search(text)), _OTHER) for text in texts]
     in_a_field = selected is not None and choices[selected].takes_text
     picks = []
@@ -61,6 +64,5 @@ def _picks(menu: Menu, entries: list[Match], selected: int | None) -> list[tuple
             keys = (key, *menu.after_key)
         if not keys and selected is not None:
             keys = (menu.next,) * (index - selected) + (menu.previous,) * (selected - index) + menu.confirm
-        description = squeeze(entry.groupdict().get("description") or "")
-        picks.append((Option(choice.text or text, choice.role, description), keys))
+        picks.append((Option(choice.text or text, choice.role, read(entry, "description")), keys))
     return picks

@@ -25,6 +25,7 @@ _RECENT_S = 1.0
 _MAX_TYPED_BYTES = 256
 
 _NOT_TEXT = re.compile(rb"\x1b(?:\[[\d;:]*.|O?.)|[\x00-\x1f\x7f]")
+_PASTE_START = b"\x1b[200~"
 _ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
 
 
@@ -40,6 +41,7 @@ class InputBoxActivity:
         self._size: tuple[int, int] | None = None
         self._draft_at_key = self._sent = self._closed = ""
         self._undrawn = ""
+        self._pasted = False
 
     def typed(self, data: bytes, now: float) -> bool:
         """Takes a key, and says whether it submits a prompt."""
@@ -48,6 +50,7 @@ class InputBoxActivity:
             self._key_at = -inf
             return False
         text = _NOT_TEXT.sub(b"", data[:_MAX_TYPED_BYTES]).decode(errors="replace")
+        self._pasted = data.startswith(_PASTE_START) if text else self._pasted
         self._undrawn = (self._undrawn + text)[:_MAX_TYPED_BYTES]
         self._key_at, self._draft_at_key = now, self.draft + self._undrawn
         submits = bool(self._draft_at_key and _ENTER.search(data[-_MAX_TYPED_BYTES:]))
@@ -81,6 +84,7 @@ class InputBoxActivity:
         return {
             "draft": self.draft,
             "opened_with": self.opened_with,
+            "opened_by_paste": self.opened_with if self._pasted else None,
             "just_sent": self._sent if now - self._sent_at < _RECENT_S else None,
             "just_closed": self._closed if now - self._closed_at < _RECENT_S else None,
             "just_resized": "" if now - self._resized_at < _RECENT_S else None,

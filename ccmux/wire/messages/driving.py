@@ -22,8 +22,9 @@ def can_approve(asked: Confirmation) -> bool:
 
 
 class Turn(Message, frozen=True, kw_only=True):
-    """A prompt's turn. Until it has `finished`, there is no `answer`. What is not known is null.
+    """A prompt's turn. What is not known is null.
 
+    Until it has `finished` there is no `answer`, but for what a command that still has the terminal has printed.
     `complete` is false where the answer was taken from a screen that may have held only part of it.
     """
 
@@ -47,6 +48,17 @@ class Send(Request[Turn], frozen=True, kw_only=True):
     session: str
     text: str
     wait: bool = False
+    replace: bool = False
+    timeout: float | None = None
+    id: str | None = None
+    shell: bool = False
+
+
+class Steer(Request[Turn], frozen=True, kw_only=True):
+    """Like `send`, but submits `text` at once, even in mid-turn and ahead of senders that wait."""
+
+    session: str
+    text: str
     replace: bool = False
     timeout: float | None = None
     id: str | None = None

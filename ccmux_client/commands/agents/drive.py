@@ -22,6 +22,8 @@ _id_option = click.option("--id", metavar="ID", help="Do nothing unless the conf
 @click.argument("text")
 @click.option("--wait", is_flag=True, help="Wait for the turn to finish, and print its answer.")
 @click.option("--replace", is_flag=True, help="Clear a draft in the input box, instead of refusing.")
+@click.option("--now", is_flag=True, help="Submit it at once, to steer an agent that is working.")
+@click.option("--shell", is_flag=True, help="Type it even though an agent has exited here, and left a shell.")
 @timeout_option
 @json_option
 def send(client: PooledClient, session: str, text: str, as_json: bool, **options: Any) -> None:
@@ -29,7 +31,7 @@ def send(client: PooledClient, session: str, text: str, as_json: bool, **options
 
     Exits with 3 if the agent needs confirmation, 4 if its turn ends in an error and 5 if it exits.
     """
-    _print_turn(client.send(session, text_or_standard_input(text), **options), as_json)
+    _print_turn(client.send(session, text_or_standard_input(text), **options), as_json, waited=options["wait"])
 
 
 @click.command()
@@ -38,7 +40,7 @@ def send(client: PooledClient, session: str, text: str, as_json: bool, **options
 @json_option
 def result(client: PooledClient, session: str, timeout: float | None, as_json: bool) -> None:
     """Wait for an agent's latest turn to finish, and print its answer."""
-    _print_turn(client.result(session, timeout=timeout), as_json)
+    _print_turn(client.result(session, timeout=timeout), as_json, waited=True)
 
 
 @click.command()
@@ -88,13 +90,15 @@ def print_text(text: str) -> None:
     print_line(_CONTROLS.sub("", text) if sys.stdout.isatty() else text)
 
 
-def _print_turn(turn: Turn, as_json: bool) -> None:
+def _print_turn(turn: Turn, as_json: bool, *, waited: bool) -> None:
     if as_json:
         print_json({field: getattr(turn, field) for field in turn.__struct_fields__})
-    elif turn.finished:
+    elif waited:
         if turn.answer:
             print_text(turn.answer)
-        if not turn.complete:
+        if not turn.finished:
+            warn([f"the command has not finished, and may want input; `ccmux result {turn.session}` waits again"])
+        elif not turn.complete:
             warn(["this answer is from the screen, which may have held only part of it"])
 
 

@@ -14,6 +14,12 @@ async def send(state: ServerState, client: ClientConnection, request: wire.Send)
         return await driving.send(state, client.caller, request)
 
 
+@handles(wire.Steer, stored=True)
+async def steer(state: ServerState, client: ClientConnection, request: wire.Steer) -> wire.Turn:
+    async with client.while_connected():
+        return await driving.steer(state, client.caller, request)
+
+
 @handles(wire.Result, stored=True)
 async def result(state: ServerState, client: ClientConnection, request: wire.Result) -> wire.Turn:
     async with client.while_connected():

@@ -110,3 +110,33 @@ async def test_each_prompt_and_answer_is_one_event_that_says_who_gave_it(start):
         ("session:api", first.id, "Yes"),
         ("device:2", second.id, "No"),
     ]
+
+
+@on_virtual_clock
+async def test_steering_is_typed_once_in_mid_turn_and_the_first_sender_still_gets_its_answer(start):
+    agent, turns = start(), []
+
+    async def first():
+        turns.append(await agent.ask("hold go"))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(first)
+        await agent.reaches("thinking")
+        for _ in range(2):
+            await agent.call("steer", text="go left", id="same", timeout=5)
+        assert (agent.log, agent.session.info.state) == (["hold go", "go left"], "thinking")
+        agent.let("go")
+    assert turns[0].answer.endswith("got 7: hold go")
+    await agent.call("steer", text="run one")
+    await agent.reaches("awaiting_confirmation")
+    with pytest.raises(NeedsConfirmation, match="nothing was typed"):
+        await agent.call("steer", text="1")
+
+
+@on_virtual_clock
+async def test_a_command_that_the_agent_does_not_know_is_an_error(start):
+    agent = start("instant")
+    for wait in (True, False):
+        with pytest.raises(CcmuxError, match="no turn began"):
+            await agent.call("send", text="/nosuch words", wait=wait)
+    assert (await agent.ask("/known")).finished

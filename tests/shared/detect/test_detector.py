@@ -159,3 +159,13 @@ def test_a_restart_does_not_wake_a_plain_program(output):
     again = session.restarted()
     again.wait(30)
     assert again.events == []
+
+
+@pytest.mark.parametrize(
+    ("command", "told"), [("claude", True), ("claude --version", False), ("claude mcp list", False)]
+)
+def test_an_agents_exit_is_an_event_unless_it_could_take_no_prompt(command, told):
+    session = VirtualSession()
+    session.run(command, then=1)
+    session.run("bash", pid=10, then=1)
+    assert session.info.exited_agent == ("claude" if told else None)

@@ -3,7 +3,7 @@
 import pytest
 
 from ccmux.detect.identify.loading import built_in_registry
-from tests.support.claude_screens import Watcher, frame_of, panel, permission, screen
+from tests.support.claude_screens import SPINNER, Watcher, busy, frame_of, panel, permission, screen
 
 HELD_BACK = permission(options=("  1. Yes", "  2. No")).replace(
     " tab to amend · esc to cancel", "  Send or clear your message to answer · ctrl+s to stash"
@@ -36,3 +36,45 @@ def test_answer_that_quotes_a_held_back_dialog_is_none():
 @pytest.mark.parametrize(("text", "live"), [(TRUST, True), (f"{TRUST}\n$ ", False)])
 def test_live_trust_dialog_is_recognised(text, live):
     assert built_in_registry().require("claude").shows(frame_of(text), ()) is live
+
+
+SWITCH = panel("  Switch model?", "", "  ❯ 1. Yes, switch to Sonnet 5.6", "    2. No, go back", "", "  esc to cancel")
+PICKER = panel("  Select model", "", "  ❯ 1. Opus", "    2. Sonnet", "", "  enter to save · esc to cancel")
+
+
+@pytest.mark.parametrize(
+    ("keys", "menu", "state"),
+    [
+        ("/model sonnet", SWITCH, "awaiting_confirmation"),
+        ("\x1b[200~/model sonnet\x1b[201~", SWITCH, "awaiting_confirmation"),
+        ("\x1b[200~/model\x1b[201~", PICKER, "awaiting_confirmation"),
+        ("/model", PICKER, "idle"),
+    ],
+)
+def test_a_menu_waits_for_an_answer_unless_the_user_is_browsing_it(keys, menu, state):
+    watcher = Watcher()
+    watcher.show(screen())
+    watcher.press(keys)
+    watcher.press("\r")
+    assert watcher.show(menu).state == state
+
+
+def test_a_questions_options_have_their_descriptions():
+    rows = ("  ❯ 1. Postgres", "       A server, which", "       wraps", "    2. SQLite", "    3. Type something else")
+    options = Watcher().show(panel("  Ask · Store", "  Which store?", *rows)).dialog.options
+    assert [(one.text, one.description) for one in options[:2]] == [
+        ("Postgres", "A server, which wraps"),
+        ("SQLite", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        busy(spinner="✻ 429 slow down · retrying in 4s · attempt 3/10"),
+        busy(spinner="✻ 429 slow down · Retrying in 4s ·\n  attempt 3/10"),
+        screen("❯ go\n  ⎿  429 slow down\n     Retrying in 4 seconds… (attempt 3/10)", SPINNER),
+    ],
+)
+def test_a_retry_is_described_by_its_attempt_and_its_cause(shown):
+    assert Watcher().show(shown).description == "Retrying (attempt 3/10): 429 slow down"

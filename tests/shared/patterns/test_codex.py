@@ -69,7 +69,11 @@ def test_descriptions_name_the_action_or_the_error():
     assert (State.TOOL_USE, "Shell: rm -f greet.py") not in said, "that one was refused"
     assert (State.CODING, "Edit: calc.py") in said
     assert (State.ERROR, "We’re currently experiencing high demand, which may cause temporary errors.") in said
-    assert {description for state, description in said if state == "thinking"} == {"", "Reasoning", "Retrying"}
+    assert {description for state, description in said if state == "thinking"} == {
+        "",
+        "Reasoning",
+        *(f"Retrying (attempt {n}/3)" for n in (1, 2, 3)),
+    }
 
 
 @pytest.mark.parametrize(("name", "model"), [(FULL, "GPT-6.2-Sol"), (OLD, "gpt-5.2-codex")])
