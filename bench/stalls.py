@@ -2,8 +2,8 @@
 
 import os
 import subprocess
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.mux import wait_for
@@ -16,15 +16,15 @@ _CONVERSATION = "11111111-2222-4333-8444-555555555555"
 def _longest_stall_ms(mux, work):
     """The slowest answer to a request that needs nothing but the loop, asked every 2 ms."""
     connection, times = mux.connect(), []
-    worker = threading.Thread(target=work)
-    with connection.makefile() as replies:
-        worker.start()
-        while worker.is_alive():
+    with connection.makefile() as replies, ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        while not working.done():
             began = time.perf_counter()
             connection.sendall(b'{"type":"get_health"}\n')
             replies.readline()
             times.append((time.perf_counter() - began) * 1000)
             time.sleep(0.002)
+    working.result()
     return max(times)
 
 
@@ -57,7 +57,7 @@ def _long_transcript(mux):
 
     def read_it():
         name = mux.new("claude")
-        wait_for(lambda: (usage := mux.info(name).usage) and usage.input_tokens == replies, "its tokens", 120)
+        wait_for(lambda: (usage := mux.info(name).usage) and usage.input_tokens == replies, lambda: mux.info(name), 60)
 
     return read_it
 
