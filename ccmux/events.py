@@ -109,6 +109,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     host: str | None = None
     context_tokens: int | None = None
     context_window: int | None = None
+    unpriced_models: tuple[str, ...] | None = None
+    earlier_usage: Usage | None = None
     error_kind: str | None = None
     resets_at: float | None = None
     exited_agent: str | None = None
@@ -239,7 +241,9 @@ class StateChanged(SessionEvent, frozen=True, kw_only=True):
 class InfoChanged(SessionEvent, frozen=True, kw_only=True):
     """All that is known about the agent's conversation. `cost` is in US dollars.
 
-    `context_tokens` is how much of the model's `context_window` the conversation fills.
+    `usage` and `cost` are of all the session's conversations: `earlier_usage` is the part that is not this one's, and
+    `cost` leaves out the `unpriced_models`. `context_tokens` is how much of the model's `context_window` the
+    conversation fills.
     """
 
     session_id: str | None = None
@@ -249,6 +253,8 @@ class InfoChanged(SessionEvent, frozen=True, kw_only=True):
     cost: float | None = None
     context_tokens: int | None = None
     context_window: int | None = None
+    unpriced_models: tuple[str, ...] | None = None
+    earlier_usage: Usage | None = None
 
 
 class SessionUpdated(SessionEvent, frozen=True, kw_only=True):

@@ -21,7 +21,17 @@ from ccmux.events import (
 
 _COPIED_FIELDS: dict[type[SessionEvent], tuple[str, ...]] = {
     StateChanged: ("agent", "state", "description", "confidence", "source", "confirmation", "error_kind", "resets_at"),
-    InfoChanged: ("session_id", "model", "turn_tokens", "usage", "cost", "context_tokens", "context_window"),
+    InfoChanged: (
+        "session_id",
+        "model",
+        "turn_tokens",
+        "usage",
+        "cost",
+        "context_tokens",
+        "context_window",
+        "unpriced_models",
+        "earlier_usage",
+    ),
     SessionUpdated: ("cwd", "project", "branch", "unseen"),
     SessionExited: ("exit_code", "signal", "lost"),
 }

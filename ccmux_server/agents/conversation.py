@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ccmux.base.text import one_line
 from ccmux.config.prices import Prices
 from ccmux.detect.evidence.observations import Facts
@@ -17,6 +19,7 @@ from ccmux.detect.identify.registry import Registry
 from ccmux.events import Usage
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.profile import SESSION_ID, AgentProfile, Conversation, inspect
+from ccmux_server.agents.common.spent import session_total, with_conversation
 from ccmux_server.agents.common.turns import TurnHistory
 from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.agents.launch import launch_rules
@@ -49,6 +52,7 @@ class ConversationWatch:
         self._profile: AgentProfile | None = None
         self._followed_pid: int | None = None
         self._facts: Facts | None = None
+        self._spent = saved.spent if saved else {}
         self._publishing = threading.Lock()
         if saved:
             self._begin(saved.agent).restore(saved)
@@ -115,17 +119,22 @@ class ConversationWatch:
         in_turn = bool(self.turns.recorded) and self.turns.recorded[-1].outcome is None
         again = profile.flushing or (in_turn and not self.behind)
         behind = profile.behind or (again and not (profile.process and describe(profile.process.pid) is None))
+        # The tokens of a partly read transcript are too few, so they are not reported.
+        if profile.usage and profile.session_id and not profile.behind:
+            self._spent = with_conversation(self._spent, profile.session_id, profile.usage, self.prices)
         self._publish(profile)
         self.behind = behind
         if profile.behind and self._facts and self._facts.session_id == profile.session_id:
             return None
-        # The tokens of a partly read transcript are too few, so they are not reported.
-        usage = None if profile.behind else profile.usage
+        total = session_total(self._spent, profile.session_id, self.prices)
         facts = Facts(
             session_id=profile.session_id,
             model=profile.model and one_line(profile.model, 200),
-            usage=usage.total if usage else None,
-            cost=usage.cost(self.prices) if usage else None,
+            **total._asdict(),
+            context_tokens=None if profile.behind else profile.context_tokens,
+            context_window=profile.context_window,
+            resets_at=profile.resets_at,
+            time_zone=profile.process.env.get("TZ", "").removeprefix(":") or None if profile.process else None,
         )
         changed, self._facts = facts != self._facts, facts
         return facts if changed else None
@@ -135,7 +144,7 @@ class ConversationWatch:
             if profile is self._profile:  # `follow` may have replaced it during `note_session_id`.
                 # Usage comes first, so that whoever sees a turn end also sees its tokens.
                 usage = copy.copy(profile.usage) or ConversationUsage()
-                self.snapshot = ConversationSnapshot(profile.conversation, usage)
+                self.snapshot = ConversationSnapshot(replace(profile.conversation, spent=self._spent), usage)
                 self.turns.publish()
 
     def _rules(self, agent: str) -> LaunchRules:

@@ -11,13 +11,13 @@ from ccmux.base.files import write_atomically
 from ccmux.events import Event, InfoChanged, SessionEvent
 from ccmux.formats.stored import FORMAT, Versioned, newer_format
 from ccmux.wire.messages.reports import UsageReport
+from ccmux_server.agents.common import spending
 from ccmux_server.events.log import EventLog
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.session import Session
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
-from ccmux_server.usage import spending
 from ccmux_server.usage.totals import UsageTotals, summarise
 
 _SAVE_INTERVAL_S = 10.0

@@ -22,8 +22,8 @@ from ccmux.events import (
 from ccmux.formats.stored import FORMAT, Versioned
 from ccmux.states import State
 from ccmux.wire.messages.reports import ModelUse, ProjectUse, SessionUse, UsageReport, Use
-from ccmux_server.usage import spending
-from ccmux_server.usage.spending import ByModel
+from ccmux_server.agents.common import spending
+from ccmux_server.agents.common.spending import ByModel
 
 MAX_ENTRIES = 1000
 MAX_CONVERSATIONS = 3000
@@ -140,11 +140,14 @@ class UsageTotals(Versioned, kw_only=True):
         """Where only the sum is known, what has not been recorded yet is put down to the conversation's model."""
         key = self._conversation(uid, facts.session_id)
         counted = spending.add((entry.conversations.get(key, {}) for entry in self.entries.values()), prices)
-        if (facts.usage or Usage()).total <= (before := spending.tokens(counted)).total:
+        usage = spending.excess(facts.usage or Usage(), facts.earlier_usage or Usage())
+        if usage.total <= (before := spending.tokens(counted)).total:
             return
         model, paid = facts.model or "unknown", spending.total_cost([0.0, *(one.cost for one in counted.values())])
-        cost = None if facts.cost is None or paid is None else max(0.0, facts.cost - paid)
-        more = spending.with_costs({model: spending.excess(facts.usage or Usage(), before)}, {model: cost}, prices)
+        whole = None if facts.earlier_usage or facts.unpriced_models else facts.cost
+        added = spending.excess(usage, before)
+        cost = prices.cost(model, added) if whole is None or paid is None else max(0.0, whole - paid)
+        more = spending.with_costs({model: added}, {model: cost}, prices)
         self.record_models(uid, facts.session_id, spending.add([counted, more], prices), prices)
 
     def shrink(self, prices: Prices) -> None:
@@ -238,7 +241,8 @@ def _use(entries: list[UsageEntry], prices: Prices) -> Use:
     spent = _spent(entries, prices)
     return Use(
         usage=spending.tokens(spent) if spent else None,
-        cost=spending.total_cost(one.cost for one in spent.values()),
+        cost=spending.known_cost(spent),
+        unpriced_models=spending.unpriced(spent),
         worked_seconds=round(sum(entry.worked for entry in entries), 3),
         waited_seconds=round(sum(entry.waited for entry in entries), 3),
         idle_seconds=round(sum(entry.idle for entry in entries), 3),

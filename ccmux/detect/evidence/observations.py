@@ -58,6 +58,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     turn_tokens: int | None = None
     context_tokens: int | None = None
     context_window: int | None = None
+    unpriced_models: tuple[str, ...] | None = None
+    earlier_usage: Usage | None = None
     cleared: bool | None = None
     """The screen shows an empty conversation, of which the agent's files may say nothing yet."""
     resets_at: float | None = None

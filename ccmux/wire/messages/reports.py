@@ -21,7 +21,7 @@ class GetProjects(Request[Projects], frozen=True, kw_only=True):
 
 
 class Use(Struct, frozen=True, kw_only=True):
-    """Tokens, their cost in US dollars (null if any price is unknown), and seconds.
+    """Tokens, their cost in US dollars, and seconds. The cost leaves out the `unpriced_models`.
 
     An agent has `worked` while busy, `waited` while it had a dialog open, and been `idle` between turns.
     """
@@ -31,6 +31,7 @@ class Use(Struct, frozen=True, kw_only=True):
     worked_seconds: float
     waited_seconds: float
     idle_seconds: float
+    unpriced_models: tuple[str, ...] = ()
 
 
 class SessionUse(Use, frozen=True, kw_only=True):

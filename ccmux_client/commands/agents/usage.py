@@ -39,9 +39,6 @@ def _print_tables(report: UsageReport, home: str | None) -> None:
     print_line("")
     projects = [[_shortened(one.project, home), *_cells(one)] for one in report.projects[-_MAX_ROWS:]]
     total = ["total", *_cells(report.total)]
-    known = [one.cost for one in report.models if one.cost is not None]
-    if known and report.total.cost is None:
-        total[len(_TOKENS)] = f"over {_dollars(sum(known))}"
     print_table(("PROJECT", *_TOKENS, *_TIMES), [*projects, total])
     if report.models:
         print_line("")
@@ -59,12 +56,15 @@ def _shortened(project: str, home: str | None) -> str:
 
 
 def _cells(use: Use) -> list[str]:
-    return [*_tokens(use.usage, use.cost), *map(duration, (use.worked_seconds, use.waited_seconds, use.idle_seconds))]
+    return [
+        *_tokens(use.usage, use.cost, partial=bool(use.unpriced_models)),
+        *map(duration, (use.worked_seconds, use.waited_seconds, use.idle_seconds)),
+    ]
 
 
-def _tokens(usage: Usage | None, cost: float | None) -> list[str]:
+def _tokens(usage: Usage | None, cost: float | None, *, partial: bool = False) -> list[str]:
     counts = [count(number) for number in asdict(usage).values()] if usage else ["-"] * 4
-    return [*counts, "-" if cost is None else _dollars(cost)]
+    return [*counts, "-" if cost is None else f"{'over ' * partial}{_dollars(cost)}"]
 
 
 def _dollars(cost: float) -> str:

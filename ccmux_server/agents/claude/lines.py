@@ -18,11 +18,13 @@ class ApiUsage(Struct):
     cache_creation_input_tokens: Tokens | None = None
     cache_read_input_tokens: Tokens | None = None
     cache_creation: CacheWrites | None = None
+    speed: str | None = None
 
     def for_model(self, model: str) -> MessageUsage:
         usage = Usage(*(getattr(self, name) or 0 for name in Usage.__struct_fields__))
         longer = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
-        return MessageUsage(model, usage, min(longer or 0, usage.cache_creation_input_tokens))
+        speed = None if self.speed == "standard" else self.speed
+        return MessageUsage(model, usage, min(longer or 0, usage.cache_creation_input_tokens), speed)
 
 
 class Block(Struct):
@@ -72,6 +74,14 @@ class ModelTotal(Struct, rename="camel"):
         return Usage(*(getattr(self, name) for name in Usage.__struct_fields__))
 
 
+class Compaction(Struct, rename="camel"):
+    post_tokens: Tokens | None = None
+
+
+class QuotaLimits(Struct, rename="camel"):
+    resets_at: Annotated[float, Meta(ge=0, lt=1e10)] | None = None
+
+
 class TranscriptLine(Struct, rename="camel"):
     type: str
     subtype: str = ""
@@ -88,6 +98,14 @@ class TranscriptLine(Struct, rename="camel"):
     tool_use_result: Raw = Raw()
     model_usage: dict[str, ModelTotal] = {}
     has_unknown_model_cost: bool = False
+    compact_metadata: Compaction | None = None
+    quota_limits: QuotaLimits | None = None
+    forked_from: Any = None
+    id: Any = None
+    request_ref: str | None = None
+    session_id: str | None = None
+    process_session_id: str | None = field(name="session_id", default=None)
+    """The conversation with which the process that made this line had started."""
 
 
 class BackgroundTask(Struct):

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from typing import Any
 
+from ccmux.config.prices import terms_of
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.claude.process_files import ProcessFiles, find_transcript, likely_transcript
 from ccmux_server.agents.claude.transcript import ClaudeTranscript
@@ -16,6 +17,7 @@ from ccmux_server.system import processes
 
 _FLUSH_DELAY_S = 0.5
 """How long after Claude stops working its transcript is taken to be complete. It writes it ten times a second."""
+_SHORT_WINDOW_TOKENS, _LONG_WINDOW_TOKENS = 200_000, 1_000_000
 _RESTING_EVENTS = ("Stop", "StopFailure", "SubagentStop", "PermissionRequest")
 
 
@@ -55,8 +57,26 @@ class ClaudeProfile(AgentProfile):
             while session_id in self._other_ids:
                 self._other_ids.remove(session_id)
             super().open(session_id, transcript)
-            self._reader = ClaudeTranscript(transcript, self.turns) if transcript else None
-            self.usage = None
+            self._reader = ClaudeTranscript(transcript, self.turns, self._forked_at()) if transcript else None
+            self.usage = self.context_tokens = self.resets_at = None
+
+    def _forked_at(self) -> float:
+        """When this run copied its first conversation from another. 0 if it did not."""
+        if self.process and "--fork-session" in self.process.argv and not self._other_ids:
+            return self.process.started
+        return 0.0
+
+    def _context_window(self) -> int | None:
+        """No file of Claude's has it. It follows from the model, unless something has set another."""
+        env = self.process.env if self.process else {}
+        if not self.model or "CLAUDE_CODE_MAX_CONTEXT_TOKENS" in env:
+            return None
+        window = terms_of(self.model).context_window
+        if self._reader and (chosen := self._reader.long_context_model) and self.model.startswith(chosen):
+            window = _LONG_WINDOW_TOKENS
+        if window and env.get("CLAUDE_CODE_DISABLE_1M_CONTEXT", "").lower() in ("1", "true", "yes", "on"):
+            window = min(window, _SHORT_WINDOW_TOKENS)
+        return window if window and window >= (self.context_tokens or 0) else None
 
     def hook(self, payload: dict[str, Any]) -> bool:
         event, session_id = _text(payload, "hook_event_name"), _text(payload, "session_id")
@@ -118,6 +138,8 @@ class ClaudeProfile(AgentProfile):
             self.behind, self.usage = reader.behind, reader.usage if reader.main.inode is not None else None
             if reader.model and reader.model[0] > self._model_at:
                 self._model_at, self.model = reader.model
+            self.context_tokens, self.resets_at = reader.context_tokens, reader.resets_at
+        self.context_window = self._context_window()
         if not self.behind:
             self._end_unrecorded_turn()
 

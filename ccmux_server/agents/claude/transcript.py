@@ -27,8 +27,12 @@ def _tagged(tag: str, text: str) -> str | None:
 
 
 class ClaudeTranscript:
-    def __init__(self, path: str, turns: TurnHistory) -> None:
+    def __init__(self, path: str, turns: TurnHistory, forked_at: float = 0.0) -> None:
         self.usage = ConversationUsage()
+        self.context_tokens: int | None = None
+        self.resets_at: float | None = None
+        self.long_context_model: str | None = None
+        """The model in use, if it was chosen with `[1m]`."""
         self.behind = False
         self.model: tuple[float, str] | None = None
         """When the model was last seen or changed, and to what."""
@@ -43,13 +47,18 @@ class ClaudeTranscript:
         self._message_id: str | None = None
         self._model_ids: dict[str, str] = {}
         self._side_call_model = ""
+        self._forked_at = forked_at
+        self._requests: set[str] = set()
+        self._totals_include_parent = False
 
     def read(self, *, thoroughly: bool) -> None:
         lines, budget = self.main.read()
         for raw in lines:
             if line := decode(_LINE, raw):
-                self._count(line)
+                if not self._is_copied(line):
+                    self._count(line)
                 if not line.is_sidechain:
+                    self._update_context(line)
                     self._update_turn(line, unix_time(line.timestamp))
                 if line.version.startswith("2.0."):
                     self._subagents.include_siblings(since=unix_time(line.timestamp))
@@ -58,15 +67,43 @@ class ClaudeTranscript:
                 (self._count_side_call if path.endswith(".record") else self._count)(line)
         self.behind = self.main.behind or self._subagents.behind
 
+    def _is_copied(self, line: TranscriptLine) -> bool:
+        """A fork begins with its parent's lines. `/branch` marks them; `--fork-session` omits their requests."""
+        if line.type == "api-request":
+            self._requests.add(str(line.id))
+        if line.type != "assistant" or line.forked_from:
+            return bool(line.forked_from)
+        foreign = line.process_session_id not in (None, line.session_id)
+        no_request = line.request_ref is not None and line.request_ref not in self._requests
+        copied = (foreign and no_request) or unix_time(line.timestamp) < self._forked_at
+        self._totals_include_parent |= copied
+        return copied
+
+    def _update_context(self, line: TranscriptLine) -> None:
+        message = line.message
+        if line.type == "assistant" and message:
+            self.resets_at = line.quota_limits.resets_at if line.is_api_error_message and line.quota_limits else None
+            # As in `/context`, it is the size of the latest request. An error's line has no tokens.
+            if message.usage and (usage := message.usage.for_model(message.model).usage).total:
+                self.context_tokens = usage.total - usage.output_tokens
+        elif line.subtype == "compact_boundary":
+            self.context_tokens = line.compact_metadata.post_tokens if line.compact_metadata else None
+        elif line.type == "user" and message and not line.is_meta:
+            self.resets_at = None
+            if self.context_tokens is None and message.text.startswith("<command-name>/clear<"):
+                self.context_tokens = 0
+        elif line.attachment and (identity := line.attachment.identity):
+            self.long_context_model = identity.model_id.removesuffix("[1m]") if "[1m]" in identity.model_id else None
+
     def _count(self, line: TranscriptLine) -> None:
         if line.type == "assistant" and (message := line.message) and message.id and message.usage:
             self.usage.add(message.id, message.usage.for_model(message.model))
-        elif line.type == "cost-state" and not line.has_unknown_model_cost:
+        elif line.type == "cost-state" and not (line.has_unknown_model_cost or self._totals_include_parent):
             totals: dict[str, tuple[Usage, float]] = {}
             for name, total in line.model_usage.items():
                 usage, cost = totals.get(model := name.partition("[")[0], (Usage(), 0.0))
                 totals[model] = (usage + total.usage, cost + total.cost)
-            self.usage.own_totals = totals
+            self.usage.take_own_totals(totals)
 
     def _count_side_call(self, line: TranscriptLine) -> None:
         """A request that is no part of the conversation, such as the one that compacts it."""

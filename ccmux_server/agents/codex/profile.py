@@ -3,6 +3,8 @@
 With `--no-daemon` the process holds its rollout open. Otherwise one daemon holds those of all Codexes, and no file says
 whose each is. The only trace is the line that a Codex adds to the shared history at each prompt, so a thread is taken
 only where that line can be no other's.
+
+When an earlier prompt is edited, the thread goes on in a new file, `rollout-TIME-THREAD_PART.jsonl`. All are read.
 """
 
 import contextlib
@@ -24,7 +26,7 @@ from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.system import processes
 
 _THREAD_ID = r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
-_ROLLOUT = re.compile(rf".*/rollout-[^/]*({_THREAD_ID})\.jsonl")
+_ROLLOUT = re.compile(rf".*/rollout-[^/]*{_THREAD_ID}\.jsonl")
 _MAX_PROMPT_AGE_S = 3
 """A prompt makes output, and so a poll. One that is older than this when it is first seen was typed elsewhere."""
 _MAX_STARTUP_S = 30
@@ -45,6 +47,8 @@ class CodexProfile(AgentProfile):
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)
         self._rollouts: list[Rollout] = []
+        """The thread's own, the oldest first."""
+        self._subagents: list[Rollout] = []
         self._history: Tail | None = None
         self._prompts: list[_HistoryLine] = []
         self._threads: dict[str, Thread] = {}
@@ -62,10 +66,14 @@ class CodexProfile(AgentProfile):
             self.open(words[1], rollout)
 
     def open(self, session_id: str, transcript: str | None) -> None:
-        if transcript and transcript != self.transcript:
-            super().open(session_id, transcript)
+        if transcript and session_id != self.session_id:
+            folder = glob.escape(transcript.rsplit("/", 4)[0])
+            parts = {transcript, *glob.glob(f"{folder}/*/*/*/rollout-*-{session_id}*.jsonl")}
+            paths = sorted(parts, key=lambda path: path.partition(f"{session_id}_")[2])
+            super().open(session_id, paths[0])
             self.usage = ConversationUsage()
-            self._rollouts = [Rollout(transcript, session_id, self.usage, self.turns)]
+            self._rollouts = [Rollout(path, session_id, self.usage, self.turns) for path in paths]
+            self._subagents = []
 
     def poll(self) -> None:
         if self.process and self._history:
@@ -73,18 +81,22 @@ class CodexProfile(AgentProfile):
             self._prompts += filter(None, (decode(_PROMPT, line) for line in lines))
             earliest = max(time.time() - _MAX_PROMPT_AGE_S, self.process.started) - 1
             self._prompts = [one for one in self._prompts if one.ts > earliest and one.session_id != self.session_id]
-            due = self._searches.due()
+            # A prompt in its own thread may be the first in a new file.
+            due = self._searches.due() or bool(lines)
             if due or self._prompts:
                 self._search(self.process)
             if due:
-                self._add_subagents(self.process)
+                self._add_rollouts(self.process)
         budget = READ_BUDGET_BYTES
-        for rollout in self._rollouts:
+        for rollout in (rollouts := self._rollouts + self._subagents):
             budget = rollout.read(budget)
-        self.behind = any(rollout.tail.behind for rollout in self._rollouts)
+        self.behind = any(rollout.tail.behind for rollout in rollouts)
         # The history has a prompt just before its thread's rollout is made.
         self.flushing = any(prompt.ts > time.time() - 1.5 for prompt in self._prompts)
-        model = self._rollouts[0].model if self._rollouts else None
+        context = next((rollout.context for rollout in reversed(self._rollouts) if rollout.context), None)
+        self.context_tokens, self.context_window = context or (None, None)
+        self.resets_at = self._rollouts[-1].resets_at if self._rollouts else None
+        model = next((rollout.model for rollout in reversed(self._rollouts) if rollout.model), None)
         if model and model[0] > (self.process.started if self.process else 0):
             self.model = model[1]
 
@@ -112,10 +124,7 @@ class CodexProfile(AgentProfile):
     def _find(self, thread_id: str) -> str | None:
         if self.process is None or not re.fullmatch(_THREAD_ID, thread_id):
             return None
-        # Its folder is named by local time, which may not be ours.
-        days = (time.gmtime(_created_at(thread_id) + shift * 86400) for shift in (0, -1, 1))
-        for day in days:
-            folder = f"{_home(self.process)}/sessions/{time.strftime('%Y/%m/%d', day)}"
+        for folder in _day_folders(self.process, _created_at(thread_id)):
             for path in glob.glob(f"{glob.escape(folder)}/rollout-*{thread_id}.jsonl"):
                 if self._thread(path):
                     return path
@@ -126,19 +135,27 @@ class CodexProfile(AgentProfile):
             self._threads[path] = thread
         return self._threads.get(path)
 
-    def _add_subagents(self, process: AgentProcess) -> None:
+    def _add_rollouts(self, process: AgentProcess) -> None:
+        """Finds the files of the thread's subagents, and those in which it has gone on."""
         if not (self.transcript and self.usage):
             return
-        known = {rollout.tail.path for rollout in self._rollouts}
+        known = {rollout.tail.path for rollout in self._rollouts + self._subagents}
         began = os.path.basename(self.transcript)[: len("rollout-2000-01-01T00-00-00")]
-        today = f"{_home(process)}/sessions/{time.strftime('%Y/%m/%d')}"
-        for folder in {os.path.dirname(self.transcript), today}:
-            for name in names_in(folder):
+        for folder in sorted({os.path.dirname(self.transcript), *_day_folders(process, time.time())}):
+            for name in sorted(names_in(folder)):
                 path = f"{folder}/{name}"
-                if name >= began and path not in known and _ROLLOUT.fullmatch(path):
-                    thread = self._thread(path)
-                    if thread and thread.session_id == self.session_id != thread.id:
-                        self._rollouts.append(Rollout(path, thread.id, self.usage, TurnHistory()))
+                if name < began or path in known or not _ROLLOUT.fullmatch(path) or not (thread := self._thread(path)):
+                    continue
+                if thread.id == self.session_id:
+                    self._rollouts.append(Rollout(path, thread.id, self.usage, self.turns))
+                elif thread.session_id == self.session_id:
+                    self._subagents.append(Rollout(path, thread.id, self.usage, TurnHistory()))
+
+
+def _day_folders(process: AgentProcess, at: float) -> list[str]:
+    """A rollout's folder is named by local time, which may not be ours."""
+    days = (time.gmtime(at + shift * 86400) for shift in (0, -1, 1))
+    return [f"{_home(process)}/sessions/{time.strftime('%Y/%m/%d', day)}" for day in days]
 
 
 def _home(process: AgentProcess) -> str:

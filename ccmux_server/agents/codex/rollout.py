@@ -1,9 +1,9 @@
 """Reads a Codex thread from its rollout file."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ccmux.events import Usage
 from ccmux_server.agents.common.files import Tail, decode, read_part, unix_time
@@ -17,6 +17,7 @@ class _RolloutUsage(Struct, frozen=True):
     cached_input_tokens: Tokens = 0
     cache_write_input_tokens: Tokens = 0
     output_tokens: Tokens = 0
+    total_tokens: Tokens = 0
 
     @property
     def usage(self) -> Usage:
@@ -27,6 +28,17 @@ class _RolloutUsage(Struct, frozen=True):
 class _RolloutCounts(Struct):
     total_token_usage: _RolloutUsage
     last_token_usage: _RolloutUsage
+    model_context_window: Tokens | None = None
+
+
+class _LimitWindow(Struct):
+    used_percent: float = 0
+    resets_at: Annotated[float, Meta(ge=0, lt=1e10)] | None = None
+
+
+class _RateLimits(Struct):
+    primary: _LimitWindow | None = None
+    secondary: _LimitWindow | None = None
 
 
 class _RolloutText(Struct):
@@ -40,6 +52,7 @@ class _RolloutItem(Struct):
 
 class _ThreadSettings(Struct):
     model: str | None = None
+    service_tier: str | None = None
 
 
 class _RolloutPayload(Struct):
@@ -50,6 +63,7 @@ class _RolloutPayload(Struct):
     response_id: str | None = None
     usage: _RolloutUsage | None = None
     info: _RolloutCounts | None = None
+    rate_limits: _RateLimits | None = None
     item: _RolloutItem | None = None
     message: str | None = None
     last_agent_message: str | None = None
@@ -80,6 +94,7 @@ class _RolloutFirstLine(Struct):
     payload: Thread
 
 
+_SPEEDS = {"default": None, "auto": None, "priority": "fast"}
 _LINE = msgspec.json.Decoder(_RolloutLine)
 _FIRST_LINE = msgspec.json.Decoder(_RolloutFirstLine)
 
@@ -93,6 +108,10 @@ class Rollout:
     def __init__(self, path: str, thread_id: str, usage: ConversationUsage, turns: TurnHistory) -> None:
         self.tail = Tail(path)
         self.model: tuple[float, str] | None = None
+        self.context: tuple[int, int | None] | None = None
+        """The tokens in the context, and its size."""
+        self.resets_at: float | None = None
+        self._speed: str | None = None
         self._thread_id = thread_id
         self._usage = usage
         self._turns = turns
@@ -106,7 +125,10 @@ class Rollout:
                 at, payload = unix_time(line.timestamp), line.payload
                 if line.type != "token_usage_record" and (model := (payload.thread_settings or payload).model):
                     self.model = (at, model)
+                if settings := payload.thread_settings:
+                    self._speed = _SPEEDS.get(tier := settings.service_tier or "default", tier)
                 self._count(payload)
+                self._update_limits(payload)
                 self._update_turn(payload, at)
         return budget
 
@@ -116,11 +138,20 @@ class Rollout:
             self._has_records = True
             # A fork begins with a copy of its parent's lines.
             if payload.thread_id == self._thread_id:
-                self._usage.add(payload.response_id, MessageUsage(model, payload.usage.usage))
+                self._usage.add(payload.response_id, MessageUsage(model, payload.usage.usage, speed=self._speed))
         elif payload.info and not self._has_records:
             # Older versions have only this line, which they repeat; the running total tells replies apart.
             reply = f"{self._thread_id} {payload.info.total_token_usage}"
-            self._usage.add(reply, MessageUsage(model, payload.info.last_token_usage.usage))
+            self._usage.add(reply, MessageUsage(model, payload.info.last_token_usage.usage, speed=self._speed))
+
+    def _update_limits(self, payload: _RolloutPayload) -> None:
+        if info := payload.info:
+            self.context = info.last_token_usage.total_tokens, info.model_context_window
+        if payload.type == "task_started":
+            self.resets_at = None
+        elif limits := payload.rate_limits:
+            full = (each for each in (limits.primary, limits.secondary) if each and each.used_percent >= 100)
+            self.resets_at = max((each.resets_at for each in full if each.resets_at), default=None)
 
     def _update_turn(self, payload: _RolloutPayload, at: float) -> None:
         kind, text = payload.type, payload.message or ""

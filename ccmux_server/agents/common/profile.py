@@ -10,6 +10,7 @@ from msgspec import Struct
 from ccmux.base.text import from_wire, to_wire
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.arguments import Argument, split_program
+from ccmux_server.agents.common.spent import Spent
 from ccmux_server.agents.common.turns import TurnHistory
 from ccmux_server.agents.common.usage import ConversationUsage
 
@@ -30,6 +31,8 @@ class Conversation(Struct, frozen=True):
     """Where the agent ran, which is where it must be resumed."""
     pid: int | None = None
     model: str | None = None
+    spent: Spent = {}
+    """What this and the session's earlier conversations have used."""
 
 
 class AgentProcess(NamedTuple):
@@ -40,6 +43,7 @@ class AgentProcess(NamedTuple):
     home: str
     config_dir: str | None
     arguments: list[Argument]
+    env: dict[str, str]
 
 
 def inspect(rules: LaunchRules, pid: int | None) -> AgentProcess | None:
@@ -55,7 +59,7 @@ def inspect(rules: LaunchRules, pid: int | None) -> AgentProcess | None:
     config_dir = os.path.join(cwd, folder) if (folder := env.get(rules.config_variable or "")) else None
     _, arguments = split_program(rules, argv) or ([], [])
     home = env.get("HOME") or os.path.expanduser("~")
-    return AgentProcess(pid, started, tuple(argv), cwd, home, config_dir, arguments)
+    return AgentProcess(pid, started, tuple(argv), cwd, home, config_dir, arguments, env)
 
 
 class AgentProfile:
@@ -77,6 +81,10 @@ class AgentProfile:
         self.model: str | None = None
         self.cwd: str | None = None
         self.usage: ConversationUsage | None = None
+        self.context_tokens: int | None = None
+        self.context_window: int | None = None
+        self.resets_at: float | None = None
+        """When the usage limit that ended the latest turn ends."""
         self.behind = False
         """Whether the last poll left part of a file unread."""
         self.flushing = False

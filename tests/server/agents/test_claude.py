@@ -81,13 +81,14 @@ def test_version_2_0_is_found_by_its_log_with_only_its_own_subagents(start):
 
 
 @pytest.mark.parametrize("told_by", ["hook", "registration"])
-def test_clear_begins_a_new_count(claude, told_by):
+def test_clear_begins_a_new_conversation_and_the_sessions_count_goes_on(claude, told_by):
     claude.write(reply("a"), reply("b"))
     claude.poll()
     claude.session_id = "second"
     claude.write(reply("c"))
     claude.hook("SessionStart", source="clear") if told_by == "hook" else claude.register()
-    assert (claude.poll().session_id, claude.facts.usage) == ("second", ONE)
+    assert (claude.poll().session_id, claude.facts.usage) == ("second", ONE + TWO)
+    assert (claude.facts.earlier_usage, claude.facts.cost) == (TWO, pytest.approx(Prices().cost(MODEL, ONE + TWO)))
 
 
 def test_a_late_hook_does_not_bring_back_the_cleared_conversation(claude):
@@ -148,14 +149,14 @@ def test_a_new_server_reads_what_it_missed_from_the_stored_record(start):
     assert (claude.poll().session_id, claude.facts.usage) == (claude.session_id, TWO)
 
 
-def test_the_next_claude_in_a_shell_does_not_inherit_the_facts(start, claude):
+def test_the_next_claude_in_a_shell_inherits_only_the_sessions_count(start, claude):
     claude.write(reply("a"))
     claude.poll()
     claude.watch.follow(None, None)
     claude.write(reply("b"))
     assert claude.poll().usage == TWO
     claude.watch.follow("claude", start("claude").pid)
-    assert (claude.poll().session_id, claude.facts.usage) == (None, None)
+    assert (claude.poll().session_id, claude.facts.usage, claude.facts.earlier_usage) == (None, TWO, TWO)
 
 
 def test_only_the_config_folder_is_kept_from_the_environment(start, tmp_path):
@@ -244,3 +245,73 @@ def test_the_users_price_beats_claudes_total(claude):
     claude.watch.prices = Prices({MODEL: Price(1e6, 0, 0, 0)})
     claude.write(reply("a"), own_totals(MODEL, 2.0))
     assert claude.poll().cost == 10
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [
+        {"forkedFrom": {"sessionId": "parent"}},
+        {"session_id": "parent", "sessionId": "fork", "requestRef": "in the parent's file"},
+    ],
+    ids=["branch", "fork-session"],
+)
+def test_what_a_fork_copied_from_its_parent_fills_its_context_but_costs_nothing(claude, copied):
+    claude.write(reply("a", **copied))
+    assert (claude.poll().usage, claude.facts.context_tokens) == (Usage(), 80)
+    # After /clear, too, a line names another conversation than its file's.
+    claude.write({"type": "api-request", "id": "own"}, reply("b", session_id="x", sessionId="fork", requestRef="own"))
+    assert claude.poll().usage == ONE
+
+
+def test_a_fork_with_no_marks_is_known_by_its_command_line_and_its_totals_are_not_taken(start):
+    claude = start("claude", "--resume", "parent", "--fork-session")
+    claude.register()
+    claude.write(reply("a", timestamp="2020-01-01T00:00:00Z"), reply("b"), own_totals(MODEL, 2.0))
+    assert (claude.poll().usage, claude.facts.cost) == (ONE, pytest.approx(Prices().cost(MODEL, ONE)))
+
+
+def test_each_request_is_priced_by_its_own_speed_and_length(claude):
+    fast = reply("a", tokens=(10**6, 0, 0, 0), model="claude-opus-5-5")
+    fast["message"]["usage"]["speed"] = "fast"
+    claude.write(fast, reply("b", tokens=(10**6, 0, 0, 0), model="claude-opus-5-5"))
+    assert claude.poll().cost == 8 + 4
+    short = [reply(name, tokens=(100_000, 0, 0, 0), model="claude-haiku-5-5") for name in "cd"]
+    claude.write(*short, reply("e", tokens=(1000, 1000, 0, 100_000), model="claude-haiku-5-5"))
+    assert claude.poll().cost == pytest.approx(12 + 0.02 + 0.0005 + 0.0025 + 0.005)
+
+
+def test_a_cost_names_the_models_that_it_leaves_out(claude):
+    claude.write(reply("a", model="claude-next"))
+    assert (claude.poll().cost, claude.facts.unpriced_models) == (None, ("claude-next",))
+    claude.write(reply("b"))
+    assert claude.poll().cost == pytest.approx(Prices().cost(MODEL, ONE))
+    assert claude.facts.unpriced_models == ("claude-next",)
+
+
+def test_the_context_is_the_latest_requests_and_falls_when_it_is_compacted(claude):
+    assert claude.poll().context_tokens is None
+    claude.write(reply("a"), reply("b", tokens=(1, 7, 20, 9000)), reply("c", isSidechain=True))
+    claude.write(reply("d", tokens=(0, 0, 0, 0), model="<synthetic>", isApiErrorMessage=True))
+    assert (claude.poll().context_tokens, claude.facts.context_window) == (9021, 200_000)
+    claude.write({"type": "system", "subtype": "compact_boundary", "compactMetadata": {"postTokens": 800}})
+    assert claude.poll().context_tokens == 800
+    claude.write(reply("e"), {"type": "system", "subtype": "compact_boundary", "compactMetadata": {}})
+    assert claude.poll().context_tokens is None
+
+
+@pytest.mark.parametrize(
+    ("model", "env", "window"),
+    [
+        ("claude-opus-5-6", {}, 1_000_000),
+        (f"{MODEL}[1m]", {}, 1_000_000),
+        ("claude-opus-5-6", {"CLAUDE_CODE_DISABLE_1M_CONTEXT": "1"}, 200_000),
+        ("claude-opus-5-6", {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "5"}, None),
+        ("local-model", {}, None),
+    ],
+)
+def test_the_context_window_is_the_models_or_null(start, model, env, window):
+    claude = start("claude", env=env)
+    claude.register()
+    chosen = {"type": "attachment", "attachment": {"type": "model", "identity": {"modelId": model}}}
+    claude.write(chosen, reply("a", model=model.partition("[")[0]))
+    assert claude.poll().context_window == window

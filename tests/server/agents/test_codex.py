@@ -21,10 +21,10 @@ def test_with_a_daemon_the_only_codex_in_a_folder_owns_the_prompts_made_there(st
     codex = start("codex")
     Thread(codex, cwd="/elsewhere").prompt("hi")
     assert codex.poll().session_id is None
-    for thread in (Thread(codex), Thread(codex)):
+    for thread, usage in ((Thread(codex), ONE), (Thread(codex), TWO)):
         thread.prompt("hi")
         thread.spend("r1")
-        assert (codex.poll().session_id, codex.facts.usage) == (thread.id, ONE)
+        assert (codex.poll().session_id, codex.facts.usage) == (thread.id, usage)
 
 
 def test_two_started_together_in_one_folder_are_told_apart_only_by_a_marked_prompt(start):
@@ -84,3 +84,35 @@ def test_a_turn_tells_how_it_ended(start, ending, outcome, answer):
     codex.poll()
     turn = codex.watch.turns.since(mark)
     assert (turn.finished, turn.outcome, turn.answer) == (True, outcome, answer)
+
+
+@pytest.mark.parametrize("options", [["--no-daemon"], []], ids=["alone", "daemon"])
+def test_a_thread_is_followed_into_its_next_file_after_a_prompt_is_edited(start, options):
+    codex = start("codex", *options)
+    thread = Thread(codex)
+    if options:
+        codex.hold_open(thread.path)
+    thread.prompt("first")
+    thread.spend("r1")
+    assert codex.poll().usage == ONE
+    thread.path = thread.path.with_stem(f"{thread.path.stem}_01a2aea9-0d6f-7063-a2ba-79d071c8019f")
+    thread.write("session_meta", id=thread.id, session_id=thread.id, cwd=str(codex.folder))
+    if options:
+        codex.hold_open(thread.path)
+    mark = codex.watch.turns.mark("edited")
+    thread.prompt("edited")
+    thread.spend("r2")
+    thread.write("event_msg", type="task_complete", last_agent_message="Anew.")
+    assert (codex.poll().usage, codex.watch.turns.since(mark).answer) == (TWO, "Anew.")
+    assert start("codex", "resume", thread.id).poll().usage == TWO
+
+
+@pytest.mark.parametrize(("tier", "cost"), [("default", 2), ("priority", 4), ("unheard-of", None)])
+def test_a_service_tier_changes_the_price_or_leaves_it_unknown(start, tier, cost):
+    codex = start("codex")
+    thread = Thread(codex)
+    thread.prompt("hi")
+    thread.write("event_msg", type="thread_settings_applied", thread_settings={"service_tier": tier})
+    usage = {"output_tokens": 200_000}
+    thread.write("token_usage_record", thread_id=thread.id, response_id="r", model="gpt-6.2-sol", usage=usage)
+    assert codex.poll().cost == cost

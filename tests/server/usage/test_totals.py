@@ -15,8 +15,8 @@ from ccmux.events import (
     Usage,
 )
 from ccmux.states import State
+from ccmux_server.agents.common.spending import with_costs
 from ccmux_server.usage import totals as totals_module
-from ccmux_server.usage.spending import with_costs
 from ccmux_server.usage.totals import UsageTotals, summarise
 
 SONNET, HAIKU, MILLION = "claude-sonnet-4-5", "claude-haiku-4-5", 1_000_000
@@ -134,7 +134,7 @@ def test_tokens_told_before_the_conversations_id_count_once(stored):
 def test_the_agents_own_cost_holds_until_the_user_sets_a_price_and_an_unknown_model_has_none(stored):
     stored.spend("a", "one", {SONNET: 1, "local": 1}, costs={SONNET: 3.5, "local": None})
     assert stored.spent("models", "model") == {SONNET: (1, 3.5), "local": (1, None)}
-    assert stored.report.total.cost is None
+    assert (stored.report.total.cost, stored.report.total.unpriced_models) == (3.5, ("local",))
     stored.prices = Prices({"local": Price(0, 0)})
     assert stored.report.total.cost == 3.5
     stored.prices = Prices({"local": Price(0, 0), SONNET: Price(0, 0)})

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
-from ccmux.config.prices import Prices
+from ccmux.config.prices import Prices, terms_of
 from ccmux.config.settings import Price
 from ccmux.events import Usage
+from tests.support import ROOT
 
 MILLION_EACH = Usage(*[1_000_000] * 4)
 
@@ -35,3 +38,12 @@ def test_the_users_prices_add_to_the_list_and_beat_it():
 
 def test_cache_writes_that_last_an_hour_cost_more():
     assert Prices().cost("claude-haiku-4-5", Usage(0, 0, 2_000_000, 0), cached_for_an_hour=1_000_000) == 1.25 + 2
+
+
+def test_every_list_price_has_a_source_a_date_and_only_the_first_releases_keys():
+    listed = json.loads((ROOT / "ccmux/prices.json").read_text())
+    assert {"claude-fable-5-2", "claude-opus-4-1", "claude-haiku-5-5", "gpt-6.2-sol"} <= listed.keys()
+    for model, price in listed.items():
+        assert {"input", "output"} <= price.keys() <= {"input", "output", "cache_write", "cache_read"}
+        assert terms_of(model).source
+        assert terms_of(model).read

@@ -19,15 +19,17 @@ class ModelCost(Struct, frozen=True, omit_defaults=True):
     usage: Usage
     cost: float | None = None
     by_user: float | None = None
+    unknown_rate: bool = False
+    """The model has a list price, but not for the speed or the length of some of these requests."""
 
     def priced(self, model: str, prices: Prices) -> "ModelCost":
         by_user = _by_user(model, self.usage, prices)
         same = (
             by_user is self.by_user if by_user is None or self.by_user is None else math.isclose(by_user, self.by_user)
         )
-        return (
-            self if same and self.cost is not None else ModelCost(self.usage, prices.cost(model, self.usage), by_user)
-        )
+        if same and (self.cost is not None or self.unknown_rate):
+            return self
+        return ModelCost(self.usage, prices.cost(model, self.usage), by_user)
 
 
 ByModel = dict[str, ModelCost]
@@ -40,16 +42,28 @@ def _by_user(model: str, usage: Usage, prices: Prices) -> float | None:
 def with_costs(usage: Mapping[str, Usage], costs: Mapping[str, float | None], prices: Prices) -> ByModel:
     """A model may have a cost and no tokens: an agent charges for side calls that its transcript leaves out."""
     used = {model: usage.get(model, Usage()) for model in {**usage, **costs}}
-    return {
-        model or "unknown": ModelCost(tokens, costs.get(model), _by_user(model, tokens, prices))
-        for model, tokens in used.items()
-        if tokens.total or costs.get(model)
-    }
+    spent = {}
+    for model, tokens in used.items():
+        if (cost := costs.get(model)) or tokens.total:
+            unknown_rate = cost is None and prices.cost(model, tokens) is not None
+            spent[model or "unknown"] = ModelCost(
+                tokens, costs.get(model), _by_user(model, tokens, prices), unknown_rate
+            )
+    return spent
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
     known = list(costs)
     return None if None in known or not known else round(math.fsum(cost or 0.0 for cost in known), 8)
+
+
+def known_cost(spent: ByModel) -> float | None:
+    """It leaves out the `unpriced` models, and is None if that is all of them."""
+    return total_cost(one.cost for one in spent.values() if one.cost is not None)
+
+
+def unpriced(spent: ByModel) -> tuple[str, ...]:
+    return tuple(sorted(model for model, one in spent.items() if one.cost is None))
 
 
 def tokens(spent: ByModel) -> Usage:
