@@ -41,6 +41,11 @@ def reset_time(info: SessionInfo | TaskInfo, now: float) -> str:
     return f"{'resets' if info.resets_at > now else 'was reset'} {day}{time.strftime('%H:%M', reset)}"
 
 
+def doing(info: SessionInfo, now: float) -> str:
+    """The description, behind the time of a limit's reset, which a narrow column must not cut off."""
+    return " · ".join(filter(None, (reset_time(info, now), info.description)))
+
+
 def full_name(host: str | None, name: str) -> str:
     return f"{host}:{name}" if host else name
 

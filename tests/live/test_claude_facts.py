@@ -86,8 +86,8 @@ def test_facts_follow_a_subagent_clear_and_model(mux, api, start):
     wait_for(lambda: session.info.session_id not in (None, listed["session_id"]), session.screen)
     session.enter("/model sonnet")
     wait_for(lambda: "sonnet" in (session.info.model or "").lower(), session.screen)
-    spent = session.echo("anew")
-    session.shows(usage=spent, model=api.model)
+    session.echo("anew")
+    session.shows(usage=Usage(**api.usage), model=api.model)
     assert api.model != first_model
     assert session.info.session_id == session.conversation_with("Heard anew")
 
@@ -128,7 +128,7 @@ def test_claudes_in_one_folder_each_have_their_own_facts_however_they_were_start
     cleared = typed.info.session_id
     typed.enter("/clear")
     wait_for(lambda: typed.info.session_id not in (None, cleared), typed.screen)
-    typed.shows(usage=typed.echo("again"))
+    typed.shows(usage=spent["typed"] + typed.echo("again"))
     assert typed.info.session_id == typed.conversation_with("Heard again")
 
 

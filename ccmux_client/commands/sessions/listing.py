@@ -11,7 +11,7 @@ from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import SessionName, chosen_host, json_option, pool_for
 from ccmux_client.commands.common.printing import Cell, print_event, print_json, print_table, warn
 from ccmux_client.model.hosts import HostGroup, with_host
-from ccmux_client.model.labels import count, duration, full_name, state_name
+from ccmux_client.model.labels import context_gauge, count, doing, duration, full_name, state_name
 
 
 @click.command()
@@ -25,9 +25,12 @@ def ls(as_json: bool) -> None:
         warn(f"{host} is down: {why}" for host, why in down.items())
     elif sessions or down:
         hosts_down: list[list[Cell]] = [
-            [f"{host}:", "-", ("down", State.ERROR), "-", "-", "-", why] for host, why in down.items()
+            [f"{host}:", "-", ("down", State.ERROR), "-", "-", "-", "-", why] for host, why in down.items()
         ]
-        print_table(("NAME", "AGENT", "STATE", "FOR", "MODEL", "TOKENS", "DOING"), [*map(_row, sessions), *hosts_down])
+        print_table(
+            ("NAME", "AGENT", "STATE", "FOR", "MODEL", "TOKENS", "CONTEXT", "DOING"),
+            [*map(_row, sessions), *hosts_down],
+        )
     else:
         warn(["there are no sessions; `ccmux new claude` starts one"])
     warn(hosts.problems)
@@ -41,7 +44,8 @@ def _row(info: SessionInfo) -> list[Cell]:
         duration(time.time() - info.state_since),
         info.model or "-",
         count(info.usage.total) if info.usage else "-",
-        "`ccmux resume` starts it again" if info.lost and info.agent else info.description,
+        context_gauge(info) or "-",
+        "`ccmux resume` starts it again" if info.lost and info.agent else doing(info, time.time()),
     ]
 
 

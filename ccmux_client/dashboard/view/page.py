@@ -125,7 +125,8 @@ class Page:
                 break
         tokens = sum(info.usage.total for info in state.listing.all if info.usage)
         cost = sum(info.cost or 0 for info in state.listing.all)
-        totals = [f"{count(tokens)} tokens" if tokens else "", f"${cost:.2f}" if cost else ""]
+        more = "+" * any(info.unpriced_models for info in state.listing.all)
+        totals = [f"{count(tokens)} tokens" if tokens else "", f"${cost:.2f}{more}" if cost else ""]
         if width_of(left) + len("".join(totals)) + 6 > width:
             del totals[0]
         return spread(left, (Span(f"  {' · '.join(filter(None, totals))} ", DIM),), width)

@@ -27,8 +27,9 @@ def request_body(state: DashboardState, shown: ShownRequest, width: int) -> list
 
 
 def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
-    branch, model, tokens, cost = facts_of(info)
-    facts = [info.agent if model != info.agent else None, model, branch, tokens and f"{tokens} tokens", cost]
+    branch, model, context, tokens, cost = facts_of(info)
+    counts = [context and f"context {context}", tokens and f"{tokens} tokens", cost]
+    facts = [info.agent if model != info.agent else None, model, branch, *counts]
     about = one_line(" · ".join(filter(None, facts)) if info.agent else " ".join(info.command), 200)
     return spread((rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} ", DIM), rule), width, rule)
 

@@ -10,7 +10,7 @@ from rich.style import Style
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.states import State
-from ccmux_client.model.labels import count, duration
+from ccmux_client.model.labels import context_gauge, count, doing, duration
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import key_of, needs_user
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
@@ -31,10 +31,11 @@ class OptionalColumn(NamedTuple):
 _FACTS = (
     OptionalColumn("branch", 18),
     OptionalColumn("model", 14),
+    OptionalColumn("context", 7, right=True),
     OptionalColumn("tokens", 6, right=True),
     OptionalColumn("cost", 6, right=True),
 )
-_COLUMN_PRIORITY = 3, 0, 2, 1
+_COLUMN_PRIORITY = 4, 2, 0, 3, 1
 
 
 class Columns(NamedTuple):
@@ -51,13 +52,19 @@ def _short_model(info: SessionInfo) -> str:
     return rest if rest[:1].isalpha() else model
 
 
-def facts_of(info: SessionInfo) -> tuple[str, str, str, str]:
+def facts_of(info: SessionInfo) -> tuple[str, str, str, str, str]:
     return (
         info.branch or "",
         _short_model(info),
+        context_gauge(info),
         count(info.usage.total) if info.usage else f"~{count(info.turn_tokens)}" if info.turn_tokens else "",
-        "" if info.cost is None else f"${info.cost:.{2 if info.cost < 99.99 else 0}f}",
+        "" if info.cost is None else _dollars(info.cost, partial=bool(info.unpriced_models)),
     )
+
+
+def _dollars(cost: float, *, partial: bool) -> str:
+    """At most six characters. A plus says that some model's price is not in it."""
+    return f"${cost:.{2 if cost < (9.99 if partial else 99.99) else 0}f}{'+' * partial}"
 
 
 def _columns(sessions: Sequence[SessionInfo], names: Sequence[str], width: int) -> Columns:
@@ -86,7 +93,9 @@ def _titles(columns: Columns) -> Line:
 
 
 @lru_cache(maxsize=512)
-def _row(info: SessionInfo, name: str, look: StateStyle, age: str, columns: Columns, selected: Style | None) -> Line:
+def _row(
+    info: SessionInfo, name: str, look: StateStyle, age: str, description: str, columns: Columns, selected: Style | None
+) -> Line:
     quiet = info.state is State.EXITED
     spans = [
         ("▌ " if selected else "  ", PLAIN),
@@ -94,7 +103,7 @@ def _row(info: SessionInfo, name: str, look: StateStyle, age: str, columns: Colu
         (cell(name, columns.name) + " " * _GAP, BOLD if needs_user(info) else DIM if quiet else PLAIN),
         (cell(look.word, _STATE), look.style),
         (f"{age:>{_AGE}}{'':{_GAP}}", DIM),
-        (cell(info.description, columns.description), DIM if quiet else PLAIN),
+        (cell(description, columns.description), DIM if quiet else PLAIN),
         (_cells(facts_of(info), columns) + " ", DIM),
     ]
     if selected and selected.reverse:  # colours in reverse would be a patchwork
@@ -136,7 +145,7 @@ class SessionTableView:
             look = StateStyle("?", "host down", DIM) if entry.host in down else state_style(entry, self._palette)
             highlight = self._palette.selected if entry is selected else None
             age = duration(now - entry.state_since)
-            return _row(entry, name, look, age if len(age) <= _AGE else age[:-3], columns, highlight)
+            return _row(entry, name, look, age if len(age) <= _AGE else age[:-3], doing(entry, now), columns, highlight)
 
         pinned: list[SessionInfo | Line] = list(listing.urgent)
         rest: list[SessionInfo | Line] = []

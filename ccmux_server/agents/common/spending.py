@@ -46,9 +46,7 @@ def with_costs(usage: Mapping[str, Usage], costs: Mapping[str, float | None], pr
     for model, tokens in used.items():
         if (cost := costs.get(model)) or tokens.total:
             unknown_rate = cost is None and prices.cost(model, tokens) is not None
-            spent[model or "unknown"] = ModelCost(
-                tokens, costs.get(model), _by_user(model, tokens, prices), unknown_rate
-            )
+            spent[model or "unknown"] = ModelCost(tokens, cost, _by_user(model, tokens, prices), unknown_rate)
     return spent
 
 

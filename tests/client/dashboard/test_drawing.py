@@ -187,3 +187,11 @@ def test_any_text_at_any_size_fills_the_screen_exactly_and_holds_no_control(text
 def test_the_manual_lists_the_keys_that_the_dashboard_does():
     table = (ROOT / "docs/dashboard.md").read_text().partition("## Keys")[2]
     assert [keys.replace("`", "") for keys in re.findall(r"^\| (`.*?`) \|", table, re.M)] == [keys for keys, _ in KEYS]
+
+
+def test_a_row_shows_the_context_the_reset_and_that_a_cost_is_partial():
+    facts = {"context_tokens": 84_000, "context_window": 200_000, "cost": 1.5, "unpriced_models": ("local",)}
+    limited = session("a", state=State.ERROR, description="A long message. " * 9, resets_at=time.time() + 60, **facts)
+    assert re.search(
+        r" a +failed .* resets .*\d\d:\d\d · A long.* 42% +\$1.50\+", DashboardDriver([limited], (110, 24)).draw()
+    )

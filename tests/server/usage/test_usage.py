@@ -25,7 +25,7 @@ class Claude:
         self.uid = mux.info(mux.new("claude", name=name)).uid
 
     def answers(self, conversation, message, total, model=MODEL):
-        """A reply of a million input tokens, after which the conversation has `total` million."""
+        """A reply of a million input tokens, after which the session shows `total` million."""
         mux = self.mux
         transcript = mux.home / f".claude/projects/work/{conversation}.jsonl"
         append(transcript, reply(message, tokens=(10**6, 0, 0, 0), model=model))
@@ -49,9 +49,10 @@ def test_usage_stays_right_across_clear_resume_rename_kill_and_crashes(mux):
     first = Claude(mux, "first")
     first.answers("one", "m1", 1)
     first.answers("one", "m2", 2, HAIKU)
-    first.answers("two", "m3", 1)
+    first.answers("two", "m3", 3)
     mux.crash_server()
-    first.answers("two", "m4", 2)
+    first.answers("two", "m4", 4)
+    assert mux.info("first").cost == mux.json("usage")["sessions"][0]["cost"] == 10
     mux.client.rename("first", "renamed")
     mux.client.kill("renamed")
     second = Claude(mux, "second")
