@@ -216,6 +216,8 @@ class Detector:
         self.reading = _reading_of(info)
         self._resumed, self._quiet_from, self.deadline = True, now + STATUS_TTL_S, now
         name = self._run.kind.name if self._run else info.agent if found.recognition or info.source != "file" else None
+        if name == info.exited_agent and not (found.recognition or self._run):  # its exit was told before the new state
+            name = None
         if name and (kind := self._recogniser.registry.get(name)):
             recognition = found.recognition if found.recognition and found.recognition.name == kind.name else None
             self._forced |= found.forced and recognition is not None

@@ -14,6 +14,7 @@ Each time that a dialog is on the screen, the phase decides whether it is a new 
 
 import zlib
 from enum import Enum, auto
+from itertools import zip_longest
 from math import inf
 
 import msgspec
@@ -131,7 +132,7 @@ class DialogIds:
 
 
 def _asks_the_same(known: Dialog, shown: Dialog, *, browsing: bool) -> bool:
-    """`browsing` says that the user has just pressed a key, and may be typing into an option."""
+    """`browsing` says that the user has just pressed a key, and may be typing into one of the options."""
     if _differ(known.subject, shown.subject) or _differ(known.request, shown.request):
         return False
     # A hook or a status can tell of a dialog before the screen shows it, and after.
@@ -141,10 +142,11 @@ def _asks_the_same(known: Dialog, shown: Dialog, *, browsing: bool) -> bool:
         return _was_announced(known, shown)
     if known.kind != shown.kind or _differ(known.question, shown.question):
         return False
-    if browsing and known.kind == "question":
-        return True
-    if not browsing and _wording(known) != _wording(shown):
+    reworded = sum(before != after for before, after in zip_longest(_wording(known), _wording(shown)))
+    if reworded > (1 if browsing else 0):
         return False
+    if browsing and known.kind == "question" and shown.question:
+        return True
     if not known.detail and known.subject:  # a diff is drawn a moment after its dialog
         return bool(shown.subject)
     if not (known.detail or shown.detail):

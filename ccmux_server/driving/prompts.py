@@ -118,7 +118,6 @@ async def wait_until_ready(
     rested, covered = Stopwatch(), Stopwatch()
     name = control.name
     while True:
-        control.check_present()
         if control.exited_agent and not request.shell:
             # The keys just before this may have started it again.
             if await control.wait_for(lambda: not control.exited_agent, _AGENT_START_S - control.seconds_since_key):
@@ -127,6 +126,7 @@ async def wait_until_ready(
                 f"{control.exited_agent} has exited in session {name}; {_NOTHING_TYPED}"
                 "add --shell to type into what runs there now"
             )
+        control.check_present()
         control.check_no_dialog(_NOTHING_TYPED, BlockedByDialog)
         if control.state is State.UNKNOWN:
             raise CcmuxError(f"the state of session {name} is unknown; {_NOTHING_TYPED}see `ccmux read {name}`")

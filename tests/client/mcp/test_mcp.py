@@ -108,3 +108,12 @@ def test_each_setting_allows_only_its_own_part(mux):
 def test_missing_sdk_is_named(mux):
     (mux.folder / "mcp.py").write_text("raise ModuleNotFoundError(name='mcp')")
     assert "`mcp` extra" in mux.refusal("mcp", env={"PYTHONPATH": str(mux.folder)})
+
+
+@pytest.mark.slow
+def test_whether_a_prompt_was_sent_does_not_depend_on_the_words_of_an_error(mux):
+    caller, name = Caller(mux), "nothing was typed"
+    caller.call("start_agent", agent="fake", name=name)
+    caller.call("send_prompt", session=name, prompt="hold go", wait=False)
+    assert caller.call("wait_for_answer", session=name, timeout_seconds=0.05) == {"status": "working"}
+    assert caller.call("send_prompt", session=name, prompt="more", timeout_seconds=0.05) == {"status": "not_sent"}

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ccmux.detect.evidence.observations import Facts
-from ccmux.events import InfoChanged, Usage
+from ccmux.events import AgentExited, InfoChanged, Usage
 from tests.support.virtual_session import CLAUDE_BUSY, CLAUDE_IDLE, VirtualSession, claude_dialog
 
 
@@ -169,3 +169,11 @@ def test_an_agents_exit_is_an_event_unless_it_could_take_no_prompt(command, told
     session.run(command, then=1)
     session.run("bash", pid=10, then=1)
     assert session.info.exited_agent == ("claude" if told else None)
+
+
+def test_a_restart_does_not_tell_of_an_agents_exit_again(claude):
+    claude.run("bash", pid=10)
+    assert (claude.info.agent, claude.info.exited_agent) == ("claude", "claude")
+    again = claude.restarted()
+    again.run("bash", pid=10, then=5)
+    assert (again.info.agent, [event for event in again.events if type(event) is AgentExited]) == (None, [])

@@ -1,5 +1,6 @@
 """An id never answers a command other than the one that it was shown with."""
 
+import base64
 import textwrap
 
 import pytest
@@ -159,3 +160,24 @@ def test_an_edit_that_differs_only_out_of_sight_gets_another_id():
         session.show(dialog("the part that shows", 60, "edit"))
         ids.add(answerable(session))
     assert len(ids) == 2
+
+
+@pytest.mark.parametrize("key", ["", "\x1b[B"])
+def test_options_that_change_places_get_another_id(key):
+    session = started()
+    session.show(dialog("ls", 60))
+    old = answerable(session)
+    if key:
+        session.press(key)
+    session.show(dialog("ls", 60).replace("1. Yes", "1. No").replace("2. No", "2. Yes"))
+    assert answerable(session) not in (None, old)
+
+
+@pytest.mark.parametrize(("drawn", "kept"), [("rm -rf ./build", True), ("rm -rf . /build", False), ("rm", False)])
+def test_a_dialog_that_a_report_announced_keeps_its_id_only_if_that_command_is_drawn(drawn, kept):
+    session = started()
+    message = base64.b64encode(b"approve Bash: rm -rf ./build").decode()
+    session.print(f"\x1b]7501;state=blocked:kind=permission:msg={message}\x1b\\")
+    announced = session.info.confirmation.id
+    session.show(dialog(drawn, 60))
+    assert (answerable(session) == announced) is kept
