@@ -11,10 +11,15 @@ from ccmux_server.sessions.registry import SessionRegistry
 
 class TaskAlerts:
     def __init__(
-        self, events: EventLog, sessions: SessionRegistry, notify: Callable[[Alert, SessionEvent], None]
+        self,
+        events: EventLog,
+        sessions: SessionRegistry,
+        follows_a_failure: Callable[[str], object],
+        notify: Callable[[Alert, SessionEvent], None],
     ) -> None:
         self._events = events
         self._sessions = sessions
+        self._follows_a_failure = follows_a_failure
         self._notify = notify
 
     def handle_event(self, event: Event) -> None:
@@ -22,6 +27,8 @@ class TaskAlerts:
             return
         task = event.task
         session = self._sessions.get(task.uid or "")
+        if self._follows_a_failure(task.id):  # which has had its alert
+            return
         if task.state is TaskState.FAILED:  # even if its session is watched: the screen does not show this
             reason, words = "failed", "failed"
         elif task.state is TaskState.NEEDS_INPUT and session and not (session.viewers.watched or session.ending):

@@ -69,7 +69,10 @@ class ServerState:
     def start(self, from_keeper: dict[str, SessionHandover], task_actions: TaskActions) -> None:
         self.events.restore_memo(self.keeper.memo.events)
         self.sessions.load(from_keeper)
-        self.events.listeners.append(TaskAlerts(self.events, self.sessions, self._notifier.notify).handle_event)
+        alerts = TaskAlerts(
+            self.events, self.sessions, lambda id: self.tasks.find(id).failed_after, self._notifier.notify
+        )
+        self.events.listeners.append(alerts.handle_event)
         self.tasks.environments.restore(self.keeper.memo.tasks)
         self.tasks.load()
         self.task_scheduler = TaskScheduler(

@@ -10,6 +10,7 @@ from ccmux_server.tasks.record import TaskRecord
 
 class TaskSession(NamedTuple):
     info: SessionInfo
+    restoring: bool = False
     ended: bool = False
     killed: bool = False
     stored: bool = False

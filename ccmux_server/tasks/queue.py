@@ -101,7 +101,7 @@ class TaskQueue:
             return before if record == before else await self._commit(record)
 
     async def retry(self, id: str, env: Mapping[str, str], umask: int, **changes: Any) -> TaskRecord:
-        """Also queues the tasks that failed only because this one did."""
+        """Also queues the tasks that failed only because this one did. Those of its session get the `changes` too."""
         async with self._listing:
             record = self.find(id)
             if record.info.state not in (TaskState.FAILED, TaskState.CANCELLED):
@@ -112,7 +112,7 @@ class TaskQueue:
             again = {id}
             for later in self:
                 if later.failed_after in again and later.info.state is TaskState.FAILED:
-                    await self._queue_again(later, env, umask)
+                    await self._queue_again(later, env, umask, **changes if later.info.uid == record.info.uid else {})
                     again.add(later.id)
             return retried
 

@@ -60,6 +60,9 @@ class TaskRun:
             TaskStep.MERGE: self._merge,
         }
         await self._save(begun=True)
+        await self._actions.until(self.task, lambda: not ((one := self._actions.session(self.task)) and one.restoring))
+        if self.task.info.state is TaskState.NEEDS_INPUT:
+            await self._wait_for_user()
         while not self.task.info.state.ended:
             try:
                 await steps[self.task.step]()
@@ -82,13 +85,11 @@ class TaskRun:
     # The steps
 
     async def _start(self) -> None:
-        if self.task.info.uid is None:
-            await self._save(state=TaskState.RUNNING, uid=self._actions.new_uid())
+        await self._save(state=TaskState.RUNNING, uid=self.task.info.uid or self._actions.new_uid())
         if (session := self._actions.session(self.task)) is None or session.ended:
             await self._actions.start(self.task, session.info.name if session else None)
         info = self._found().info
         await self._save(
-            state=TaskState.RUNNING,
             step=TaskStep.READY,
             session=info.name,
             folder=info.worktree or info.project,
@@ -160,8 +161,7 @@ class TaskRun:
         await self._running_session()
         if self.task.prompt_id not in session.sent_ids:  # asking for its turn would type it again
             raise _TaskFailure(f"the prompt was typed, but its turn can no longer be found; see `ccmux read {name}`")
-        if not self._actions.obstacle(self.task):
-            await self._save(state=TaskState.RUNNING)
+        await self._save(state=TaskState.RUNNING)
         try:
             turn = await self._actions.send(self.task, wait=True)
         except (NeedsConfirmation, SessionEnded, NotFound) as error:
@@ -172,6 +172,8 @@ class TaskRun:
             if not await self._note_usage_limit():
                 raise
         else:
+            if not turn.finished:
+                raise _TaskFailure(f"the command in session {name} waits for input; see `ccmux read {name}`")
             if not await self._note_usage_limit():
                 answer = turn.answer[:_MAX_ANSWER_CHARACTERS]
                 await self._save(state=TaskState.RUNNING, step=TaskStep.CHECK, answer=answer, limits_met=0)
@@ -210,7 +212,7 @@ class TaskRun:
 
     def _found(self) -> TaskSession:
         if (session := self._actions.session(self.task)) is None or session.killed:
-            raise _TaskFailure(f"session {self.task.info.session} was killed")
+            raise _TaskFailure(f"session {self.task.info.session} was killed or removed")
         return session
 
     async def _running_session(self) -> TaskSession:
@@ -231,17 +233,21 @@ class TaskRun:
 
     async def _recover(self, error: CcmuxError) -> None:
         """Returns when the step is worth another try."""
-        if self._actions.obstacle(self.task) is None:
-            self._refusals += 1
-            with trio.move_on_after(_REFUSAL_PAUSE_S):
-                await self._actions.until(self.task, lambda: self._found().ended)
-            if self._refusals >= _MAX_REFUSALS and not self._found().ended:
-                raise error
+        if await self._wait_for_user():
+            self._refusals = 0
             return
-        self._refusals = 0
-        while obstacle := self._actions.obstacle(self.task):
+        self._refusals += 1
+        with trio.move_on_after(_REFUSAL_PAUSE_S):
+            await self._actions.until(self.task, lambda: self._found().ended)
+        if self._refusals >= _MAX_REFUSALS and not self._found().ended:
+            raise error
+
+    async def _wait_for_user(self) -> bool:
+        """Whether there was anything to wait for."""
+        if obstacle := self._actions.obstacle(self.task):
             await self._save(state=TaskState.NEEDS_INPUT, reason=obstacle)
             await self._actions.until(self.task, lambda: self._actions.obstacle(self.task) != obstacle)
+        return obstacle is not None
 
     async def _note_usage_limit(self) -> bool:
         """Whether the turn ended in one."""

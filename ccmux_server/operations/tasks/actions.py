@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import trio
 
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 from ccmux.states import State
 from ccmux.wire.messages.driving import Interrupt, Send, Turn
@@ -17,6 +18,7 @@ from ccmux_server.sessions.session import Phase, Session
 from ccmux_server.tasks.actions import TaskCheck, TaskSession
 from ccmux_server.tasks.record import TaskRecord
 
+_MAX_OBSTACLE_CHARACTERS = 300
 _USER_PAUSE_S = 5.0
 """How long after an attached user's last key a prompt may be typed. They may be about to give one of their own."""
 
@@ -34,6 +36,7 @@ class ServerTaskActions:
         conversation = session.record.conversation
         return TaskSession(
             session.info,
+            restoring=session.phase is Phase.RESTORING,
             ended=session.has_ended,
             killed=session.ending == "kill",
             stored=session.phase is Phase.STORED,
@@ -48,7 +51,8 @@ class ServerTaskActions:
         control, info = SessionControl(session, ""), session.info
         if info.state is State.AWAITING_CONFIRMATION:
             asked = info.confirmation
-            return f"session {info.name} asks: {info.description or (asked and (asked.question or asked.kind))}"
+            about = info.description or (asked and asked.question) or "a confirmation"
+            return one_line(f"session {info.name} asks: {about}", _MAX_OBSTACLE_CHARACTERS)
         if info.state is State.UNKNOWN:
             return f"the state of session {info.name} is unknown"
         if not control.resting or control.draft == "":

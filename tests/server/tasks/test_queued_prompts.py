@@ -1,13 +1,14 @@
 """Tasks for a session that exists, through a real server."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from ccmux.errors import CcmuxError
 from ccmux.events import Alert, PromptSent, TaskChanged
 from ccmux_client.model.tasks import TaskTable
-from tests.support.fake_agent import Fake
+from tests.support.fake_agent import RULES, Fake
 from tests.support.mux import wait_for
 from tests.support.tasks import ended, reaches
 
@@ -70,16 +71,20 @@ def test_a_failed_turn_or_a_killed_session_fails_the_task_with_an_alert(mux):
     failing = mux.client.add_task("fail no luck", to="a")
     assert "ended in an error (no luck)" in mux.refusal("task", "wait", failing.id, code=6)
     held = mux.client.add_task("hold go", to="a")
+    following = mux.client.add_task("then this", to="a", after=held.id)
     reaches(mux, held.id, "running")
     mux.client.kill("a")
-    assert ended(mux, held.id).reason == "session a was killed"
+    assert ended(mux, held.id).reason == "session a was killed or removed"
     wait_for(lambda: (mux.home / "alerts").exists() and "task 2 failed" in (mux.home / "alerts").read_text())
+    assert ended(mux, following.id).state == "failed"
+    events = mux.client.events(since=0, follow=False)
+    assert [event.task for event in events if isinstance(event, Alert) and event.task] == [failing.id, held.id]
 
     with pytest.raises(CcmuxError, match="no session is named 'a'"):
         mux.client.retry_task(held.id)
     Fake.start(mux).let("go")
     mux.client.retry_task(held.id)
-    assert ended(mux, held.id).state == "done"
+    assert ended(mux, following.id).state == "done"
 
 
 def test_what_cannot_become_a_task_is_refused_at_once(mux):
@@ -127,3 +132,13 @@ def test_tasks_outlast_a_crash_and_a_reboot_and_no_prompt_is_typed_twice(mux):
     assert agent.log == ["hold one", "hold two", "third"]
     told = [event for event in mux.client.events(since=0, follow=False) if isinstance(event, TaskChanged)]
     assert list({event.task.id: event.task for event in told}.values()) == mux.client.tasks()
+
+
+@pytest.mark.slow
+def test_a_turn_that_meets_a_usage_limit_is_carried_on(mux):
+    Fake.install(mux)
+    Path(mux.paths.rules[-1], "fake.yaml").write_text(RULES + "errors: [{error_kind: usage_limit, match: quota}]")
+    agent = Fake(mux, mux.new("fake", "log=a", name="a"))
+    task = ended(mux, mux.client.add_task("fail over quota", to="a", attempts=1).id)
+    assert (task.state, task.attempts, len(agent.log)) == ("done", 1, 2)
+    assert "waits for the usage limit to end" in mux.run("events", "--since", "0", "--no-follow").stdout

@@ -1,0 +1,232 @@
+"""The real queue, scheduler and runs on a virtual clock, with a made-up disk and made-up sessions.
+
+async with machine.server() as server:      # leaving it is a crash: the disk and the sessions stay
+    id = await server.add("text", worktree="a")
+"""
+
+import contextlib
+import errno
+import itertools
+import time
+
+import msgspec
+import trio
+import trio.testing
+from msgspec.structs import replace
+
+from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded, TurnFailed
+from ccmux.events import SessionInfo, TaskChanged, TaskInfo
+from ccmux.wire.messages.driving import Turn
+from ccmux_server.events.log import EventLog
+from ccmux_server.events.segments import Segments
+from ccmux_server.system.health import Problems
+from ccmux_server.system.timing import Signal
+from ccmux_server.tasks.actions import TaskCheck, TaskSession
+from ccmux_server.tasks.environments import TaskEnvironments
+from ccmux_server.tasks.queue import TaskQueue
+from ccmux_server.tasks.record import TaskRecord, TaskStep
+from ccmux_server.tasks.scheduler import TaskScheduler
+
+EPOCH, TURN_S, CHECK_S, WRITE_S = 1_800_000_000, 10.0, 3.0, 0.5
+
+
+def run_virtually(test, monkeypatch, tmp_path):
+    """A write takes time, and lands halfway through it."""
+
+    async def in_thread(work, *arguments):
+        await trio.sleep(WRITE_S / 2)
+        result = work(*arguments)
+        await trio.sleep(WRITE_S / 2)
+        return result
+
+    clock = trio.testing.MockClock(autojump_threshold=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(trio.to_thread, "run_sync", in_thread)
+        patch.setattr(time, "time", lambda: EPOCH + clock.current_time())
+        return trio.run(lambda: _with_machine(test, tmp_path), clock=clock)
+
+
+async def _with_machine(test, folder):
+    async with trio.open_nursery() as nursery:
+        with trio.fail_after(100 * 86400):
+            result = await test(Machine(nursery, folder))
+        nursery.cancel_scope.cancel()
+    return result
+
+
+class Disk:
+    folder = "tasks"
+
+    def __init__(self):
+        self.files, self.full = {}, False
+
+    def load(self):
+        records = [msgspec.json.decode(data, type=TaskRecord) for data in self.files.values()]
+        return records, max(map(int, self.files), default=0), []
+
+    def write(self, record):
+        if self.full:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        self.files[record.id] = msgspec.json.encode(record)
+
+    def remove(self, id):
+        del self.files[id]
+
+
+class Machine:
+    """Also the tasks' actions. `outcomes`, `checks` and `merges` script the next turns, checks and merges."""
+
+    def __init__(self, nursery, folder):
+        self.disk, self.parallel = Disk(), 4
+        self.sessions, self.obstacles = {}, {}
+        self.outcomes, self.checks, self.merges = [], [], []
+        self.typed, self.started, self.merged, self.interrupted = [], [], [], []
+        self._turns = {}
+        self._nursery, self._folder = nursery, folder
+        self._changed, self._numbers = Signal(), itertools.count(1)
+
+    @contextlib.asynccontextmanager
+    async def server(self):
+        async with trio.open_nursery() as nursery:
+            server = Server(self, nursery, self._folder)
+            yield server
+            server.die()
+            nursery.cancel_scope.cancel()
+
+    def add_session(self, uid, **facts):
+        info = SessionInfo(**{"name": uid, "uid": uid, "agent": "fake", "started_at": next(self._numbers)} | facts)
+        self.sessions[uid] = TaskSession(info, resumable=True, sent_ids={})
+        self._changed.notify()
+
+    def change(self, uid, **facts):
+        self.sessions[uid] = self.sessions[uid]._replace(info=replace(self.sessions[uid].info, **facts))
+        self._changed.notify()
+
+    def block(self, uid, obstacle):
+        self.obstacles[uid] = obstacle
+        self._changed.notify()
+
+    def reboot(self):
+        """The ids of the latest prompts had not reached the disk."""
+        self._turns.clear()
+        for uid, session in self.sessions.items():
+            self.sessions[uid] = session._replace(ended=True, stored=True, sent_ids={})
+            self.change(uid, lost=True)
+
+    def new_uid(self):
+        return f"s{next(self._numbers)}"
+
+    def session(self, task):
+        return self.sessions.get(task.info.uid)
+
+    def obstacle(self, task):
+        return self.obstacles.get(task.info.uid)
+
+    async def until(self, task, holds):
+        await self._changed.until(holds)
+
+    async def start(self, task, replacing):
+        await trio.sleep(1)
+        self.started.append(task.id)
+        self.add_session(task.info.uid)
+        await trio.sleep(1)
+
+    async def resume(self, task):
+        self.add_session(task.info.uid)
+
+    async def wait_until_ready(self, task):
+        await trio.sleep(1)
+        self._check_free(task)
+
+    def _check_free(self, task):
+        if self.session(task).ended:
+            raise SessionEnded("ended")
+        if self.obstacle(task):
+            raise NeedsConfirmation("blocked")
+
+    async def send(self, task, *, wait):
+        if task.prompt_id not in self.session(task).sent_ids:
+            await self.wait_until_ready(task)
+            self.session(task).sent_ids[task.prompt_id] = True
+            self.typed.append(task.prompt or task.text)
+            self.change(task.info.uid, error_kind=None, resets_at=None)
+            self._turns[task.prompt_id] = None
+            self._nursery.start_soon(self._turn, task)
+            await trio.sleep(1)
+        if wait:
+            await self._changed.until(lambda: self._turns[task.prompt_id] or self.obstacle(task))
+            self._check_free(task)
+            if isinstance(outcome := self._turns[task.prompt_id], CcmuxError):
+                raise outcome
+        return Turn(session="", uid="", finished=wait, answer=self._turns[task.prompt_id] if wait else "")
+
+    async def _turn(self, task):
+        """An outcome is an answer, an error, or the facts of an error state."""
+        outcome = self.outcomes.pop(0) if self.outcomes else "ok"
+        await trio.sleep(TURN_S)
+        if task.prompt_id in self._turns:
+            await self._changed.until(lambda: not self.obstacle(task))
+            self._turns[task.prompt_id] = TurnFailed("an error") if isinstance(outcome, dict) else outcome
+            self.change(task.info.uid, **outcome if isinstance(outcome, dict) else {})
+
+    async def interrupt(self, task):
+        if self._turns.get(task.prompt_id, "never begun") is None:
+            self.interrupted.append(task.id)
+
+    async def find_check(self, task):
+        return task.info.check
+
+    async def check(self, task, command):
+        await trio.sleep(CHECK_S)
+        output = self.checks.pop(0) if self.checks else None
+        return TaskCheck(command, output and "exited with 1", output or "")
+
+    async def merge(self, task):
+        await trio.sleep(CHECK_S)
+        if isinstance(outcome := self.merges.pop(0) if self.merges else None, CcmuxError):
+            raise outcome
+        if outcome is None and task.id not in self.merged:
+            self.merged.append(task.id)
+        return outcome and TaskCheck("make", "exited with 1", outcome)
+
+
+class Server:
+    def __init__(self, machine, nursery, folder):
+        self.problems = Problems()
+        self.events = EventLog(Segments(str(folder)), self.problems, lambda memo: None)
+        self._disk = Disk()
+        self._disk.__dict__ = machine.disk.__dict__
+        self.queue = TaskQueue(self._disk, TaskEnvironments(lambda memo: None), self.events, self.problems)
+        self.queue.load()
+        self.scheduler = TaskScheduler(nursery, self.queue, machine, lambda: machine.parallel)
+        nursery.start_soon(self.scheduler.run)
+
+    def die(self):
+        """What is shielded from cancellation runs on, but reaches neither the disk nor the log."""
+        self._disk.__dict__ = Disk().__dict__
+        self.events.publish = lambda event: None
+
+    async def add(self, text, *, to=None, worktree=None, key=None, **options):
+        info = TaskInfo(id="", uid=to, session=to, branch=worktree, **options)
+        draft = TaskRecord(info=info, step=TaskStep.READY, text=text, key=key, attempts_per_retry=info.max_attempts)
+        if worktree:
+            draft = draft.changed(step=TaskStep.START, run=("fake",), repository="/repo", may_start=True)
+        return (await self.queue.add(draft, {}, 0o22)).id
+
+    async def retry(self, id):
+        await self.queue.retry(id, {}, 0o22)
+
+    async def reaches(self, id, *states):
+        await self.queue.changed.until(lambda: self.info(id).state in states or self.info(id).state.ended)
+        assert self.info(id).state in states, self.info(id)
+        return self.info(id)
+
+    def info(self, id):
+        return self.queue.find(id).info
+
+    @property
+    def changes(self):
+        return [event for event in self.events.recent if isinstance(event, TaskChanged)]
+
+    def states(self, id):
+        return [one.task.state for one in self.changes if one.task.id == id and one.task.state != one.previous]
