@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ccmux.config.settings import Mcp
 from ccmux.errors import CcmuxError
-from ccmux.events import SessionInfo
+from ccmux.events import SessionInfo, TaskInfo
 from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
 from ccmux.wire.messages.driving import is_command
@@ -21,6 +21,7 @@ class Policy:
         self.settings = settings
         self.agents = agents
         self.started: set[str] = set()
+        self.added_tasks: set[str] = set()
         self._caller = caller
 
     def command(self, agent: str, model: str | None, args: Sequence[str]) -> list[str]:
@@ -51,6 +52,20 @@ class Policy:
         if is_command(text) and text not in _HARMLESS_COMMANDS and not self.settings.any_command:
             allowed = ", ".join(_HARMLESS_COMMANDS)
             raise _refusal(f"a slash command other than {allowed} could run a program or grant rights", "any_command")
+
+    def sees_task(self, task: TaskInfo) -> bool:
+        its_own = task.uid is not None and task.uid == self._caller
+        return not its_own and (self.settings.all_sessions or task.id in self.added_tasks)
+
+    def check_sees_task(self, task: TaskInfo) -> None:
+        if not self.sees_task(task):
+            raise _refusal(f"task {task.id} was not added through this server, or is your own", "all_sessions")
+
+    def check_task(self, check: str | None, *, merge: bool) -> None:
+        if check is not None and not self.settings.any_command:
+            raise _refusal("a check is a shell command", "any_command")
+        if merge and not self.settings.any_command:
+            raise _refusal("a merge changes the user's branch", "any_command")
 
     def check_interrupt(self, info: SessionInfo) -> None:
         if info.confirmation and not self.settings.answer_confirmations:

@@ -16,6 +16,7 @@ from ccmux.config.settings import load_config
 from ccmux.errors import CcmuxError
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
+from ccmux_client.mcp.tasks import McpTaskTools
 from ccmux_client.mcp.tools import McpTools
 from ccmux_client.model.agents import known_agents
 
@@ -44,6 +45,9 @@ async def serve(policy: Policy, host: str | None) -> None:
             tools.interrupt_agent,
             tools.stop_agent,
         ]
+        tasks = McpTaskTools(client, policy)
+        read_only += [tasks.wait_for_task, tasks.list_tasks]
+        acting += [tasks.add_task, tasks.cancel_task]
         if policy.settings.answer_confirmations:
             acting += [tools.answer_confirmation, tools.press_keys]
         for tool in (*acting, *read_only):

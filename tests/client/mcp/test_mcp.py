@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.fake_agent import Fake
+from tests.support.tasks import reaches
 from tests.support.tty import PATIENCE
 
 
@@ -50,7 +51,7 @@ class Caller:
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)
-    assert len(caller.tools()) == 7
+    assert len(caller.tools()) == 11
     assert "any_command" in caller.refusal("start_agent", agent="sh")
     assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
     assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
@@ -103,6 +104,28 @@ def test_each_setting_allows_only_its_own_part(mux):
     caller = Caller(mux)
     caller.call("start_agent", agent="sh", args=["-i"], name="own")
     assert caller.call("send_prompt", session="own", prompt="echo hello")["answer"] == "hello"
+
+
+@pytest.mark.slow
+def test_a_caller_queues_tasks_for_its_own_agents_but_gives_no_check_and_merges_nothing(mux):
+    users = Fake.start(mux, name="users")
+    theirs = mux.client.add_task("hold go", to="users").id
+    caller = Caller(mux)
+    caller.call("start_agent", agent="fake", name="own")
+    assert "all_sessions" in caller.refusal("add_task", prompt="hello", session="users")
+    for tool in ("wait_for_task", "cancel_task"):
+        assert "all_sessions" in caller.refusal(tool, id=theirs)
+    for more in ({"check": "true"}, {"merge": True}, {"prompt": "/permissions"}, {"agent": "sh"}):
+        assert "ccmux's config.yaml" in caller.refusal("add_task", **{"prompt": "hello", "worktree": "w"} | more)
+
+    id = caller.call("add_task", prompt="hello", session="own")["id"]
+    assert caller.call("wait_for_task", id=id)["answer"] == "got 5: hello"
+    assert [task["id"] for task in caller.call("list_tasks")["tasks"]] == [id]
+    asking = caller.call("add_task", prompt="run make", session="own")["id"]
+    reaches(mux, asking, "needs_input")
+    assert caller.call("wait_for_task", id=asking, timeout_seconds=0.1)["reason"] == "session own asks: make"
+    assert "answer_confirmations" in caller.refusal("cancel_task", id=asking)
+    assert users.log == ["hold go"]
 
 
 def test_missing_sdk_is_named(mux):

@@ -1,0 +1,97 @@
+"""The tools for tasks. Their docstrings and fields are what the calling model reads."""
+
+import contextlib
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ccmux.errors import NotFound, TimedOut
+from ccmux.events import TaskInfo
+from ccmux.wire.messages.tasks import Task
+from ccmux_client.async_client import AsyncClient
+from ccmux_client.mcp.policy import Policy
+
+Id = Annotated[str, Field(description="The task's id, from add_task or list_tasks.")]
+
+_LISTED = ("id", "state", "reason", "title", "session", "branch", "attempts", "resets_at")
+_CHECK_OUTPUT_CHARACTERS = 4000
+
+
+class McpTaskTools:
+    def __init__(self, client: AsyncClient, policy: Policy) -> None:
+        self._client = client
+        self._policy = policy
+        self._with_own_session: set[str] = set()
+        """The tasks whose sessions count as started by the caller."""
+
+    async def add_task(
+        self,
+        prompt: Annotated[str, Field(description="The whole task, with all the context that the agent needs.")],
+        session: Annotated[str | None, Field(description="The session that gets it once it is free.")] = None,
+        worktree: Annotated[
+            str | None, Field(description="Instead of a session: a git branch, for a new agent in a worktree.")
+        ] = None,
+        agent: Annotated[str | None, Field(description="The new agent; by default the user's choice.")] = None,
+        cwd: Annotated[str | None, Field(description="A folder of the repository; by default yours.")] = None,
+        after: Annotated[tuple[str, ...], Field(description="The ids of tasks that must be done first.")] = (),
+        check: Annotated[
+            str | None, Field(description="A shell command that must pass. Refused unless the user allows it.")
+        ] = None,
+        merge: Annotated[bool, Field(description="Merge the work. Refused unless the user allows it.")] = False,
+    ) -> dict[str, Any]:
+        """Queue a prompt, and return the task at once. It runs when its turn comes, even after you have gone, and is
+        done once the repository's check has passed. A failed check goes back to the agent. Then call wait_for_task.
+        """
+        self._policy.check_prompt(prompt)
+        self._policy.check_task(check, merge=merge)
+        if session is not None:
+            info = await self._client.info(session)
+            self._policy.check_session(info)
+            self._policy.check_typing(info)
+            session = info.uid
+        run = self._policy.command(agent, None, ()) if agent else ()
+        task = await self._client.add_task(
+            prompt, to=session, worktree=worktree, run=run, cwd=cwd, after=after, check=check, merge=merge
+        )
+        self._policy.added_tasks.add(task.id)
+        if worktree is not None:
+            self._with_own_session.add(task.id)
+        return self._described(task)
+
+    async def wait_for_task(
+        self,
+        id: Id,
+        timeout_seconds: Annotated[float, Field(gt=0, le=86400, description="How long to wait.")] = 50.0,
+    ) -> dict[str, Any]:
+        """Wait for a task to end, and return it. `state` is `done`, with `answer`; `failed` or `cancelled`; or, when
+        the time is up, `queued`, `running`, `checking` or `needs_input`, which waits for the user. `reason` says why.
+        """
+        await self._find(id)
+        with contextlib.suppress(TimedOut):
+            await self._client.wait_tasks(id, timeout=timeout_seconds)
+        task = await self._find(id)
+        output = task.check_output and task.check_output[-_CHECK_OUTPUT_CHARACTERS:]
+        long = {"answer": task.answer, "check_output": output}
+        return self._described(task) | {name: text for name, text in long.items() if text}
+
+    async def list_tasks(self) -> dict[str, Any]:
+        """List the tasks that you may use, each with its state."""
+        return {"tasks": [self._described(task) for task in await self._client.tasks() if self._policy.sees_task(task)]}
+
+    async def cancel_task(self, id: Id) -> dict[str, Any]:
+        """End a task, and stop its turn or its check. Its session and its files stay."""
+        task = await self._find(id)
+        if task.uid and task.attempts and task.state == "needs_input":
+            with contextlib.suppress(NotFound):
+                self._policy.check_interrupt(await self._client.info(task.uid))
+        return self._described(await self._client.cancel_task(id))
+
+    async def _find(self, id: str) -> Task:
+        task = await self._client.task(id)
+        self._policy.check_sees_task(task)
+        return task
+
+    def _described(self, task: TaskInfo) -> dict[str, Any]:
+        if task.uid and task.id in self._with_own_session:
+            self._policy.started.add(task.uid)
+        return {field: value for field in _LISTED if (value := getattr(task, field)) is not None}
