@@ -33,7 +33,7 @@ _KEY_REDRAW_S = 3.0
 """For how long a key explains a change in a dialog's options."""
 _CANCEL_KEYS = (b"\x1b", b"\x1b[27u", b"\x1b[27;1u", b"\x03", b"\x1b[99;5u")
 _SHARED_FIELDS = ("kind", "question", "subject", "detail", "options")
-_KEPT_FIELDS = ("question", "subject", "request")
+_KEPT_FIELDS = ("question", "subject", "request", "path")
 """One of these may be missing for a moment, and must be the same when it is back."""
 
 
@@ -133,7 +133,9 @@ class DialogIds:
 
 def _asks_the_same(known: Dialog, shown: Dialog, *, browsing: bool) -> bool:
     """`browsing` says that the user has just pressed a key, and may be typing into one of the options."""
-    if _differ(known.subject, shown.subject) or _differ(known.request, shown.request):
+    if _differ(known.request, shown.request) or _differ(known.path, shown.path):
+        return False
+    if _differ(known.path or known.subject, shown.path or shown.subject) and _differ(known.subject, shown.subject):
         return False
     # A hook or a status can tell of a dialog before the screen shows it, and after.
     if not shown.options:
@@ -147,6 +149,8 @@ def _asks_the_same(known: Dialog, shown: Dialog, *, browsing: bool) -> bool:
         return False
     if browsing and known.kind == "question" and shown.question:
         return True
+    if known.request and shown.request and any(shown.wraps) and not shown.path:
+        return True  # the whole command is on the screen, and a hook has said that it is the same request
     if not known.detail and known.subject:  # a diff is drawn a moment after its dialog
         return bool(shown.subject)
     if not (known.detail or shown.detail):
@@ -160,7 +164,7 @@ def _was_announced(announced: Dialog, shown: Dialog) -> bool:
     if announced.subject or announced.kind != "permission" or not (named and subject):
         return True
     if named.endswith("…"):
-        return subject.startswith(named[:-1])
+        return subject.startswith(named[:-1]) or (named.startswith("/") and " " not in named + subject)
     return named == subject or (" " not in subject and named.endswith(f"/{subject}"))
 
 

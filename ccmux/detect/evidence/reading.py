@@ -35,6 +35,8 @@ class Dialog(Struct, frozen=True, kw_only=True):
     """Where the rows of `subject` ended, counted in characters other than white space."""
     request: str = ""
     """A digest of all that a hook says is asked for, some of which may not be on the screen."""
+    path: str = ""
+    """The whole path that a hook gives, where the subject is a file. The screen may show only its end."""
 
 
 class ErrorCause(Struct, frozen=True):

@@ -112,7 +112,8 @@ def _reading(event: str, payload: dict[str, Any], rules: HookRules) -> Reading |
         case "PermissionRequest":
             state, description = State.AWAITING_CONFIRMATION, action
             digest = f"{zlib.crc32(ascii(payload.get('tool_input')).encode()):08x}"
-            dialog = Dialog(kind=rules.dialog_kinds.get(tool, "permission"), subject=subject, request=digest)
+            path = subject if brief != subject else ""
+            dialog = Dialog(kind=rules.dialog_kinds.get(tool, "permission"), subject=subject, request=digest, path=path)
         case "Stop":
             state = State.TOOL_USE if _has_subagent(payload.get("background_tasks")) else State.IDLE
         case "StopFailure":
@@ -210,22 +211,27 @@ class HookTracker(AgentTracker):
     def _with_request(self, verdict: Reading, dialog: Dialog, hook: Reading) -> Reading:
         """The hook has a command as it was written, where the screen has it wrapped or scrolled away."""
         requests = self._hooks.requests() if dialog.kind == "permission" else []
-        found = next((one for one in requests if one.subject and _could_be_shown_as(one.subject, dialog)), None)
+        found = next((one for one in requests if _could_be_shown_as(one, dialog)), None)
         # Parallel tools queue their requests, so only a lone one is surely the one on the screen.
         if not dialog.subject and self._hooks.one_request():
             found = hook.dialog
         if found:
             still_open = found in self._hooks.requests(since_a_tool_ended=True)
-            dialog = replace(dialog, subject=found.subject, request=found.request if still_open else "")
+            subject = dialog.subject if found.path.endswith(f"/{dialog.subject}") and dialog.subject else found.subject
+            dialog = replace(dialog, subject=subject, request=found.request if still_open else "", path=found.path)
         verdict = replace(verdict, dialog=dialog)
         return confirmed_by(verdict, hook) if hook.dialog and verdict.source != "status" else verdict
 
 
-def _could_be_shown_as(subject: str, dialog: Dialog) -> bool:
+def _could_be_shown_as(request: Dialog, dialog: Dialog) -> bool:
     """The screen hides what white space was at the end of a full row, and draws a tab as spaces. It shows the rest."""
-    if "".join(subject.split()) != "".join(dialog.subject.split()):
+    if not (request.subject and dialog.subject):
         return False
-    written, shown = _gaps(subject), _gaps(dialog.subject)
+    if request.path.endswith(f"/{dialog.subject}"):
+        return True
+    if "".join(request.subject.split()) != "".join(dialog.subject.split()):
+        return False
+    written, shown = _gaps(request.subject), _gaps(dialog.subject)
     for at in written.keys() | shown.keys():
         real, seen = written.get(at, ""), shown.get(at, "")
         hidden = at in dialog.wraps and "\n" not in seen and bool(real)

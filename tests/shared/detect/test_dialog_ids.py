@@ -156,7 +156,7 @@ def test_a_dialog_that_a_hook_announced_keeps_its_id_only_if_that_command_is_dra
 def test_an_edit_that_differs_only_out_of_sight_gets_another_id():
     session, ids = started(), set()
     for text in ("one", "two"):
-        request(session, tool="Edit", file_path="a.sh", new_string=text)
+        request(session, tool="Edit", file_path="/src/a.sh", new_string=text)
         session.show(dialog("the part that shows", 60, "edit"))
         ids.add(answerable(session))
     assert len(ids) == 2
@@ -181,3 +181,13 @@ def test_a_dialog_that_a_report_announced_keeps_its_id_only_if_that_command_is_d
     announced = session.info.confirmation.id
     session.show(dialog(drawn, 60))
     assert (answerable(session) == announced) is kept
+
+
+@pytest.mark.parametrize(("path", "kept"), [("/src/a.sh", True), ("/src/data.sh", False)])
+def test_an_edit_that_a_hook_announced_by_its_whole_path_keeps_its_id(path, kept):
+    session = started()
+    session.show("")
+    request(session, tool="Edit", file_path=path)
+    announced = session.info.confirmation.id
+    session.show(dialog("the diff", 60, "edit"))
+    assert (answerable(session) == announced, session.info.confirmation.subject) == (kept, "a.sh")
