@@ -16,6 +16,13 @@ class ResumeRules(RulePart, frozen=True, kw_only=True):
     if_transcript_has: Pattern | None = None
 
 
+class ConversationFiles(RulePart, frozen=True, kw_only=True):
+    folder: str
+    named_in: str
+    id: Pattern
+    transcript: str | None = None
+
+
 class HookSetup(RulePart, frozen=True, kw_only=True):
     option: str
     events_since: dict[Version, Words]
@@ -39,6 +46,7 @@ class LaunchRules(RulePart, frozen=True, kw_only=True):
     config_variable: str | None = None
     nesting_variables: Words = ()
     resume: ResumeRules | None = None
+    files: ConversationFiles | None = None
     hooks: HookSetup | None = None
 
     def __post_init__(self) -> None:

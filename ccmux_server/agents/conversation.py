@@ -18,6 +18,7 @@ from ccmux.detect.evidence.observations import Facts
 from ccmux.detect.identify.registry import Registry
 from ccmux.events import Usage
 from ccmux.rules.launch import LaunchRules
+from ccmux_server.agents.common.by_rules import FilesProfile
 from ccmux_server.agents.common.profile import SESSION_ID, AgentProfile, Conversation, inspect
 from ccmux_server.agents.common.spent import session_total, with_conversation
 from ccmux_server.agents.common.turns import TurnHistory
@@ -151,5 +152,7 @@ class ConversationWatch:
         return launch_rules(self.registry).get(agent.casefold()) or LaunchRules()
 
     def _begin(self, agent: str) -> AgentProfile:
-        self._profile = _PROFILES.get(agent.casefold(), AgentProfile)(agent, self._rules(agent), self.turns)
+        rules = self._rules(agent)
+        kind = _PROFILES.get(agent.casefold(), FilesProfile if rules.files else AgentProfile)
+        self._profile = kind(agent, rules, self.turns)
         return self._profile
