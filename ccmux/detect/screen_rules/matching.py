@@ -122,7 +122,8 @@ def read_draft(view: ScreenRegions, draft: Draft | None) -> str | None:
         return draft.remove.blank(text) if draft.remove else text
 
     text = typed(view.text(draft.within) or "")
-    if not text.strip() or (draft.placeholder and draft.placeholder.search(text.strip())):
+    placeholder = draft.placeholder and draft.placeholder.search(text.strip())
+    if not text.strip() or (placeholder and view.has_styles(draft.within, placeholder, len(text) - len(text.lstrip()))):
         return ""
     # `any` stops at the first row with typed text, since styles are slow to read.
     if not any(typed(view.without_faint(row)).strip() for row in rows):

@@ -1,6 +1,7 @@
 """Finds the regions that an agent's rule file defines in one frame, and searches them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 
 from msgspec.structs import replace
 from wcwidth import wcwidth
@@ -104,7 +105,7 @@ class ScreenRegions:
         if text is None:
             return None
         for match in reversed(self._searches.matches(pattern, text)):
-            if self._styled(name, match):
+            if self.has_styles(name, match):
                 return match
         return None
 
@@ -145,9 +146,10 @@ class ScreenRegions:
         line = self.frame.lines[row]
         return self._searches.without_faint(row, line, lambda: without_faint(line, self.runs(row)))
 
-    def _styled(self, name: str, match: Match) -> bool:
+    def has_styles(self, name: str, match: Match, offset: int = 0) -> bool:
+        """Whether the groups have the styles that they name. The text that matched is at `offset` in the region."""
         styled = (group for group in match.re.groupindex if group in STYLES and match[group])
-        return all(STYLES[group](self.style(name, match.start(group))) for group in styled)
+        return all(STYLES[group](self.style(name, offset + match.start(group))) for group in styled)
 
     def _locate(self, region: Region) -> range | None:
         rows = self.rows(region.within)
@@ -205,12 +207,39 @@ def _covered(rows: range, match: Match | None) -> range | None:
 
 
 def main_pane(frame: Frame, aside: Pattern | None) -> Frame:
-    """Cuts off a sidebar or a scrollbar, from the last match of `aside` on, since regions are whole rows."""
+    """Cuts off a sidebar or a scrollbar, since regions are whole rows.
+
+    That is all from the last match of `aside` on, or the columns of its group `left`.
+    """
     found = aside.last("\n".join(frame.lines)) if aside else None
     if found is None:
         return frame
+    if left := found.groupdict().get("left"):
+        return _right_of(frame, sum(map(_cells, left)))
     cols = sum(map(_cells, found.string[: found.start()].rpartition("\n")[2]))
     return replace(frame, lines=tuple(_cropped(line, cols) for line in frame.lines), cols=cols)
+
+
+def _right_of(frame: Frame, cols: int) -> Frame:
+    def characters_cut(line: str) -> int:
+        return sum(1 for end in accumulate(map(_cells, line)) if end <= cols)
+
+    def runs(row: int) -> list[StyleRun]:
+        cut, kept = characters_cut(frame.lines[row]), []
+        for run in frame.runs(row):
+            if cut < len(run.text):
+                kept.append(replace(run, text=run.text[cut:]))
+            cut = max(cut - len(run.text), 0)
+        return kept
+
+    return replace(
+        frame,
+        lines=tuple(line[characters_cut(line) :] for line in frame.lines),
+        cols=frame.cols - cols,
+        cursor_col=max(frame.cursor_col - cols, 0),
+        before_cursor=frame.before_cursor[characters_cut(frame.before_cursor) :],
+        runs=runs,
+    )
 
 
 def _cropped(line: str, cols: int) -> str:
