@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
 from ccmux.base.limits import check_size
@@ -50,8 +51,10 @@ def main():
     sizes = options.size or [words.wide(), words.narrow()]
     stems = {(cols, rows): folder / f"{version}-seed{options.seed}-{cols}x{rows}" for cols, rows in sizes}
     print(f"Recording {', '.join(stem.name for stem in stems.values())} in {folder}: about three minutes", flush=True)
+    # Some agents draw another interface with fewer colours. A session of ccmux's has them all.
+    takes = zip(stems, cycle(("truecolor", "256")), stems.values(), strict=False)
     with ThreadPoolExecutor(2) as pool:
-        whole = list(pool.map(lambda each: record(name, version, options.seed, each, stems[each], agents), stems))
+        whole = list(pool.map(lambda take: record(name, version, options.seed, *take, agents), takes))
     return scoring.main([Path(f"{stem}.cast.gz") for stem in stems.values()]) if all(whole) else 1
 
 

@@ -22,10 +22,10 @@ CHECKOUT = Path(__file__).parents[2]
 _UNSHARE = ("unshare", "--map-root-user", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
 
 
-def record(name, version, seed, size, stem, folder):
+def record(name, version, seed, size, colours, stem, folder):
     """Returns whether the scenario ran to its end. If not, what there is of it is saved all the same."""
     with tempfile.TemporaryDirectory() as homes:
-        arguments = map(str, (name, version, seed, *size, stem, homes))
+        arguments = map(str, (name, version, seed, *size, colours, stem, homes))
         command = [*_UNSHARE, sys.executable, "-m", __name__, *arguments]
         return not subprocess.run(command, cwd=CHECKOUT, env=os.environ | {"CCMUX_TEST_AGENTS": str(folder)}).returncode
 
@@ -51,12 +51,13 @@ def _session_id(setup):
     return None
 
 
-def _main(name, version, seed, cols, rows, stem, homes):
+def _main(name, version, seed, cols, rows, colours, stem, homes):
     setup, folder = setup_of(name), Path(os.environ["CCMUX_TEST_AGENTS"])
     private = {str(folder), str(CHECKOUT), homes, f"{Path.home()}/", f"@{socket.gethostname()}"}
     _isolate(Path(homes), folder, (CHECKOUT, Path(stem).parent, Path(sys.prefix), Path(sys.base_prefix)))
     with agents.scripted_api(setup) as api:
         env, project = agents.agent_home(name, HOME, api.url)
+        env |= {"COLORTERM": colours} if colours == "truecolor" else {}
         take = Take(agents.command_of(setup, HOME, api.url), env, project, (int(cols), int(rows)))
         try:
             Scenario(setup, take, api, project, Words(f"{seed} {cols}x{rows}")).play()
@@ -66,7 +67,7 @@ def _main(name, version, seed, cols, rows, stem, homes):
             print(f"The scenario broke off in {' > '.join(parts)}: {error}{screen}", file=sys.stderr)
             sys.exit(1)
         finally:
-            facts = {"agent": name, "version": version, "seed": int(seed), "model": setup.model}
+            facts = {"agent": name, "version": version, "seed": int(seed), "colours": colours, "model": setup.model}
             take.save(Path(stem), facts | {"session_id": _session_id(setup)}, private)
 
 

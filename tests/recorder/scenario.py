@@ -5,6 +5,7 @@ is on the screen, and a turn is over when the screen has stopped changing. Betwe
 screen need not tell two states apart, both are right. ccmux's detection is never asked.
 """
 
+import re
 import time
 
 from tests.support.agents import use_of
@@ -203,6 +204,8 @@ class Scenario:
         self.rest("turn finished")
 
     def rest(self, note):
+        if busy := self.setup.busy:
+            self.take.until(lambda: not re.search(busy, self.take.text(), re.M), "the end of the turn")
         self.take.label("idle", note, self.take.settle())
         time.sleep(LOOK_S / 2)
 

@@ -49,6 +49,8 @@ class Setup:
     """Those of `approve` and `deny` after which it does not go back to the model."""
     retries: bool = True
     """Whether it tries again by itself after HTTP 500."""
+    busy: str = ""
+    """A regex for its screen at work, if that screen can stand still. The end of a turn is labelled when it is gone."""
     error: str = "scripted\\s+failure"
     """A regex for what it shows after HTTP 400."""
     session_id: str = ""
