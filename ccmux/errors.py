@@ -1,6 +1,18 @@
 """Errors that a user is meant to read: one line that names the cause and the fix."""
 
-__all__ = ["CcmuxError", "NeedsConfirmation", "NoServer", "NotFound", "SessionEnded", "TimedOut", "TurnFailed"]
+__all__ = [
+    "AgentBusy",
+    "CcmuxError",
+    "CheckFailed",
+    "MergeConflict",
+    "NeedsConfirmation",
+    "NoServer",
+    "NotFound",
+    "NotTrusted",
+    "SessionEnded",
+    "TimedOut",
+    "TurnFailed",
+]
 
 
 class CcmuxError(Exception):
@@ -8,6 +20,8 @@ class CcmuxError(Exception):
 
     code = "refused"
     exit_code = 1
+    detail = ""
+    """What does not fit in the one line, for the kinds that say so."""
 
 
 class NotFound(CcmuxError):
@@ -56,6 +70,31 @@ class TimedOut(CcmuxError):
     exit_code = 124
 
 
+class NotTrusted(CcmuxError):
+    """A command of the repository's `.ccmux.yaml` is due, and the user has not trusted it."""
+
+    code = "not_trusted"
+
+
+class AgentBusy(CcmuxError):
+    """Nothing was merged, because an agent is at work in that worktree."""
+
+    code = "agent_busy"
+
+
+class MergeConflict(CcmuxError):
+    """Nothing was merged. `detail` is a prompt that asks the agent to resolve the conflict."""
+
+    code = "conflict"
+
+
+class CheckFailed(CcmuxError):
+    """Nothing was merged. `detail` is the end of the check's output."""
+
+    code = "check_failed"
+    exit_code = 6
+
+
 class NotTyped(Exception):
     """Marks an error that came before any of a prompt was typed, so that the prompt can safely be sent again."""
 
@@ -68,6 +107,8 @@ class NotReadyInTime(TimedOut, NotTyped):
     """The time ran out while a prompt waited for the agent."""
 
 
-def from_code(code: str, message: str, *, not_typed: bool = False) -> CcmuxError:
+def from_code(code: str, message: str, *, not_typed: bool = False, detail: str = "") -> CcmuxError:
     kinds = (BlockedByDialog, NotReadyInTime) if not_typed else CcmuxError.__subclasses__()
-    return next((kind for kind in kinds if kind.code == code), CcmuxError)(message)
+    error = next((kind for kind in kinds if kind.code == code), CcmuxError)(message)
+    error.detail = detail
+    return error

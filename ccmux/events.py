@@ -14,6 +14,7 @@ __all__ = [
     "Gap",
     "HostStatus",
     "InfoChanged",
+    "MergeChanged",
     "Option",
     "ProjectChanged",
     "ProjectStatus",
@@ -31,6 +32,7 @@ __all__ = [
     "TaskInfo",
     "TaskRemoved",
     "Usage",
+    "WorktreeChanged",
 ]
 
 
@@ -114,6 +116,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     error_kind: str | None = None
     resets_at: float | None = None
     exited_agent: str | None = None
+    repository: str | None = None
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
@@ -194,6 +197,28 @@ class ProjectChanged(Event, frozen=True, kw_only=True):
     status: ProjectStatus | None
 
 
+class WorktreeChanged(Event, frozen=True, kw_only=True):
+    """ccmux made a worktree, or `removed` one, for `by`."""
+
+    path: str
+    branch: str | None
+    repository: str
+    by: str
+    removed: bool = False
+
+
+class MergeChanged(Event, frozen=True, kw_only=True):
+    """A merge is `queued`, is `checking` a `commit`, or has ended: `merged`, `conflict`, `check_failed` or `failed`."""
+
+    state: str
+    branch: str
+    target: str
+    path: str
+    by: str
+    commit: str | None = None
+    reason: str | None = None
+
+
 class TaskChanged(Event, frozen=True, kw_only=True):
     """A task is new, or has changed. `previous` is the state that it had, and null for a new one."""
 
@@ -264,6 +289,7 @@ class SessionUpdated(SessionEvent, frozen=True, kw_only=True):
     project: str
     branch: str | None = None
     unseen: bool = False
+    repository: str | None = None
 
 
 class SessionRenamed(SessionEvent, frozen=True, kw_only=True):
@@ -321,6 +347,8 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Snapshot,
     Gap,
     ProjectChanged,
+    WorktreeChanged,
+    MergeChanged,
     TaskChanged,
     TaskRemoved,
     SessionStarted,

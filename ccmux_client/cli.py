@@ -22,6 +22,8 @@ _INDEX = {
     "status.command": "status",
     "agents.usage": "usage",
     "git.worktrees": "diff worktree",
+    "git.merging": "merge",
+    "git.trusting": "trust",
     "agents.detection": "explain replay rules",
     "system.server": "server",
     "system.mcp": "mcp",

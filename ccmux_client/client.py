@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Self
 
+from msgspec.structs import asdict
+
 from ccmux.base.message import Reply, Request
 from ccmux.base.text import to_wire, wire_environment
 from ccmux.errors import CcmuxError, NoServer, NotFound
@@ -16,6 +18,9 @@ from ccmux.terminal.colours import Colours
 from ccmux.wire.messages import driving, tasks
 from ccmux.wire.messages import sessions as wire
 from ccmux.wire.messages.driving import Answered, Turn
+from ccmux.wire.messages.git import merging, worktrees
+from ccmux.wire.messages.git.merging import Merged, RepositoryCommands
+from ccmux.wire.messages.git.worktrees import Changes, WorktreeInfo, WorktreeRemoved
 from ccmux.wire.messages.tasks import Task
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
@@ -54,6 +59,7 @@ class Client:
         record: str | os.PathLike[str] | None = None,
         worktree: str | None = None,
         colours: Colours | None = None,
+        base: str | None = None,
     ) -> SessionInfo:
         """Runs a command, or `$SHELL`, by default in the caller's folder and environment. One string is one word."""
         request = wire.New(
@@ -66,8 +72,10 @@ class Client:
             colours=colours,
             agent=agent,
             record=None if record is None else self._path(record),
-            worktree=worktree,
+            worktree=worktree and to_wire(worktree),
         )
+        if base is not None:
+            request = worktrees.NewFromBase(**asdict(request), base=to_wire(base))
         started = self._pool.request(request, IfNoServer.START)
         self.problems = started.problems
         return started.info
@@ -166,6 +174,77 @@ class Client:
     def kill(self, session: str) -> str | None:
         """Ends and removes a session. Returns the shell command that resumes its conversation, if it had one."""
         return self._pool.request(wire.Kill(session=session)).sessions[0].resume
+
+    def diff(self, name: str, *, stat: bool = False, cwd: str | os.PathLike[str] | None = None) -> Changes:
+        """What a session or a worktree has changed, committed or not. With `stat`, there is no patch."""
+        request = worktrees.Diff(session=to_wire(name), stat=stat, cwd=self._folder(cwd), env=self._environment(None))
+        return self._pool.request(request)
+
+    def merge(
+        self,
+        name: str,
+        *,
+        message: str | None = None,
+        squash: bool = False,
+        check: str | None = None,
+        no_check: bool = False,
+        into: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Merged:
+        """Rebases the worktree of a session or a branch, runs the check, and fast-forwards. It outlasts a lost server.
+
+        `message` commits what is uncommitted. After any error, as `MergeConflict` or `CheckFailed`, nothing is merged.
+        """
+        request = merging.Merge(
+            name=to_wire(name),
+            cwd=self._folder(cwd),
+            env=self._environment(None),
+            message=message and to_wire(message),
+            squash=squash,
+            into=into and to_wire(into),
+            check=check and to_wire(check),
+            no_check=no_check,
+        )
+        if_none = IfNoServer.START
+        while True:
+            try:
+                return self._pool.request(request, if_none)
+            except NoServer:
+                if self._pool.closed:
+                    raise
+                self._pool.request(wire.List(), if_none := IfNoServer.FAIL)
+
+    def worktrees(self, *, cwd: str | os.PathLike[str] | None = None, all: bool = False) -> list[WorktreeInfo]:
+        """Those of the repository at `cwd`. With none there, or with `all`: of each that ccmux has used one in."""
+        request = worktrees.ListWorktrees(cwd=self._folder(cwd), env=self._environment(None), all=all)
+        return list(self._pool.request(request).worktrees)
+
+    def remove_worktree(
+        self, name: str, *, force: bool = False, teardown: bool = True, cwd: str | os.PathLike[str] | None = None
+    ) -> WorktreeRemoved:
+        """Refuses to lose work. `force` gives up uncommitted files, and keeps a branch that is not merged."""
+        request = worktrees.RemoveWorktree(
+            name=to_wire(name),
+            cwd=self._folder(cwd),
+            force=force,
+            env=self._environment(None),
+            no_teardown=not teardown,
+        )
+        return self._pool.request(request)
+
+    def repository_commands(
+        self, cwd: str | os.PathLike[str] | None = None, *, name: str | None = None
+    ) -> RepositoryCommands:
+        """What `.ccmux.yaml` holds in the repository at `cwd`, or in that of the worktree `name`."""
+        request = merging.GetCommands(cwd=self._folder(cwd), name=name and to_wire(name), env=self._environment(None))
+        return self._pool.request(request)
+
+    def trust(
+        self, cwd: str | os.PathLike[str] | None = None, *, digest: str | None = None, revoke: bool = False
+    ) -> RepositoryCommands:
+        """Lets a repository's commands run until they change. With a `digest`, only if they are still those."""
+        request = merging.Trust(cwd=self._folder(cwd), env=self._environment(None), digest=digest, revoke=revoke)
+        return self._pool.request(request)
 
     def add_task(
         self,
@@ -270,6 +349,12 @@ class Client:
             return to_wire(os.path.abspath(path))
         except FileNotFoundError:
             raise NotFound("the current folder no longer exists; change to another") from None
+
+    def _folder(self, cwd: str | os.PathLike[str] | None) -> str | None:
+        """None if the current folder is gone, as a worktree may be; a name is then looked for everywhere."""
+        with contextlib.suppress(NotFound):
+            return self._path("." if cwd is None else cwd)
+        return None
 
     def _environment(self, env: Mapping[str, str] | None) -> dict[str, str] | None:
         return None if self._pool.host else wire_environment(env)  # the caller's variables never leave this machine

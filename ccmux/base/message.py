@@ -30,12 +30,14 @@ class Done(Message, frozen=True, kw_only=True):
 class Failure(Message, frozen=True, kw_only=True):
     """The request was refused or it failed. `message` is one line for the user.
 
-    `not_typed` is true where a `timeout` or a `needs_confirmation` came before any of a prompt was typed.
+    `not_typed` is true where a `timeout` or a `needs_confirmation` came before any of a prompt was typed. `detail` is
+    the output of a `check_failed`, or the prompt that asks an agent to resolve a `conflict`.
     """
 
     code: str
     message: str
     not_typed: bool = False
+    detail: str = ""
 
 
 def tag_of(kind: type[Message]) -> str:

@@ -19,6 +19,11 @@ def one_line(text: str, limit: int | None = None) -> str:
     return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as `1 commit` or `2 commits`."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def to_wire(text: str) -> str:
     return text if text.isascii() else text.translate(_TO_WIRE)
 

@@ -106,7 +106,7 @@ class Debouncer:
         if (_error_kind(reading), resets_at) != (last.error_kind, last.resets_at):
             return now
         if reading.state is State.STARTING:
-            return None
+            return now if _description(reading) != last.description else None
         # An agent's screen, status and hooks take turns to be the newest source, which is not worth an event.
         sources = {last.source, reading.source}
         same_rank = min(last.confidence, reading.confidence) >= RULE_CONFIDENCE and "file" not in sources

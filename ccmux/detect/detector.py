@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ccmux.detect.debouncer import Debouncer
 from ccmux.detect.dialog_ids import DialogIds
 from ccmux.detect.evidence.backoff import FailureBackoff
-from ccmux.detect.evidence.commands import Command
+from ccmux.detect.evidence.commands import Command, runs_setup
 from ccmux.detect.evidence.lines import at_shell_prompt, has_enter
 from ccmux.detect.evidence.observations import Facts, Foreground, HookCall, Observation, StatusLine, StatusReport, Typed
 from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Dialog, ErrorCause, Reading
@@ -28,6 +28,9 @@ from ccmux.terminal.frame import Frame
 _REREAD_AFTER_KEY_S = 1.0
 """For this long a frame with the same text is still read, since a selection may be only a colour."""
 _SAME_OUTPUT_S = 0.2
+_SETTING_UP = Reading(
+    state=State.STARTING, description="setting up", confidence=1.0, source="setup", why="the worktree's set-up runs"
+)
 
 
 class _SavedDetector(msgspec.Struct, rename={"recognition": "sighting", "self_reports": "claims"}):
@@ -60,6 +63,8 @@ class Detector:
         """How many times an agent has left the session."""
         self.exited_agent: str | None = None
         """The latest agent to leave that could have been given prompts. Its event follows a moment later."""
+        self.setting_up = False
+        """While a worktree's set-up runs in the program's place, nothing that it runs or prints is evidence."""
         self._backoff = FailureBackoff()
         self._recogniser = Recogniser(registry, self._backoff)
         self._self_reports = SelfReports()
@@ -122,7 +127,14 @@ class Detector:
 
     def note(self, observation: Observation, now: float) -> None:
         """Takes in evidence, and leaves the verdict to the next `wake`."""
+        if isinstance(observation, Foreground) and observation.processes:
+            self._note_setup(runs_setup(observation.processes[0]), now)
         match observation:
+            case Frame() if self.setting_up:
+                self._frame, self._resumed = observation, False
+                return
+            case Foreground() | StatusLine() if self.setting_up:
+                return
             case Frame():
                 self._note_frame(observation, now)
                 return
@@ -214,6 +226,7 @@ class Detector:
         self._limit_reset.restore(info.resets_at)
         self._dialogs = DialogIds(info.confirmation)
         self.reading = _reading_of(info)
+        self.setting_up = info.source == _SETTING_UP.source
         self._resumed, self._quiet_from, self.deadline = True, now + STATUS_TTL_S, now
         name = self._run.kind.name if self._run else info.agent if found.recognition or info.source != "file" else None
         if name == info.exited_agent and not (found.recognition or self._run):  # its exit was told before the new state
@@ -243,6 +256,14 @@ class Detector:
             run.observe(self._recogniser.without_old_lines(frame), now)
         self._shell_continued |= at_shell_prompt(frame)
         self._update_run(now)
+
+    def _note_setup(self, runs: bool, now: float) -> None:
+        ended, self.setting_up = self.setting_up and not runs, runs
+        if ended:
+            self.reading, self._quiet_from, self._heuristics = STARTING, now + STATUS_TTL_S, Heuristics()
+            frame, self._frame = self._frame, None
+            if frame:
+                self._note_frame(frame, now)
 
     def _note_foreground(self, foreground: Foreground, now: float) -> None:
         recogniser = self._recogniser
@@ -312,6 +333,8 @@ class Detector:
             self._heuristics.resume(self._frame, now, busy=False)
 
     def _decide(self, now: float) -> Reading:
+        if self.setting_up:
+            return _SETTING_UP
         run = self._run
         own = run.reading(now) if run else None
         if own and own.state is State.AWAITING_CONFIRMATION:

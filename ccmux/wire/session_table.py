@@ -32,7 +32,7 @@ _COPIED_FIELDS: dict[type[SessionEvent], tuple[str, ...]] = {
         "unpriced_models",
         "earlier_usage",
     ),
-    SessionUpdated: ("cwd", "project", "branch", "unseen"),
+    SessionUpdated: ("cwd", "project", "branch", "unseen", "repository"),
     SessionExited: ("exit_code", "signal", "lost"),
 }
 

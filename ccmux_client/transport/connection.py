@@ -98,7 +98,7 @@ class Connection:
             raise CcmuxError("the other end does not speak ccmux's protocol; run `ccmux doctor`") from None
         message = framing.decode(payload, known | {"failure": Failure}, json=False)
         if isinstance(message, Failure):
-            raise errors.from_code(message.code, message.message, not_typed=message.not_typed)
+            raise errors.from_code(message.code, message.message, not_typed=message.not_typed, detail=message.detail)
         return message
 
     def fill(self) -> None:

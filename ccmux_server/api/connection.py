@@ -134,7 +134,14 @@ class ClientConnection:
 
     async def send_failure(self, error: CcmuxError) -> None:
         COUNTERS.parse_errors += isinstance(error, BadMessage)
-        await self.send(Failure(code=error.code, message=one_line(str(error)), not_typed=isinstance(error, NotTyped)))
+        await self.send(
+            Failure(
+                code=error.code,
+                message=one_line(str(error)),
+                not_typed=isinstance(error, NotTyped),
+                detail=error.detail,
+            )
+        )
 
     def push_notice(self, text: str) -> None:
         if self.backlog < limits.CLIENT_BACKLOG_BYTES:

@@ -1,1 +1,1 @@
-"""Runs git: worktrees and diffs."""
+"""Runs git: worktrees, diffs and merges."""

@@ -1,111 +1,192 @@
-"""Makes, compares and removes the git worktrees that agents work in."""
+"""Lists a repository's worktrees, and makes one for a branch."""
 
 import contextlib
 import os
-import shutil
-import tempfile
 import zlib
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+import trio
+
+from ccmux.base.files import write_atomically
 from ccmux.base.paths import make_private_folder
-from ccmux.base.text import one_line, to_wire
+from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
-from ccmux.wire.messages.git.worktrees import Changes, FileChange, WorktreeRemoved
+from ccmux.formats import repository
 from ccmux_server.git.command import Git
 
-# In the repository's config: what a branch that ccmux made started from. git drops it along with the branch.
-_BASE_KEY = "branch.{}.ccmuxBase"
-_PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
+BASE_KEY = "branch.{}.ccmuxBase"
+"""In the repository's config: what a branch that ccmux made started from. Git drops it along with the branch."""
+SCRATCH_PREFIX = ".merge-"
+"""Of the folders of the worktrees that a merge uses for a moment. No branch's name starts with a dot."""
+HEADS, REMOTES = "refs/heads/", "refs/remotes/"
+_MAX_FOLDER_NAME_CHARACTERS = 60
 
 
 class Worktree(NamedTuple):
     path: str
     branch: str | None
+    head: str = ""
+    locked: bool = False
 
 
-async def listed(git: Git) -> list[Worktree]:
-    """The repository's own checkout comes first."""
-    if await git.ask("rev-parse", "--git-dir") is None:
-        raise CcmuxError(f"{one_line(git.folder)} is not in a git repository; change to one, or run `git init` there")
-    found = []
-    for block in (await git.run("worktree", "list", "--porcelain")).strip("\n").split("\n\n"):
-        fields = dict(line.partition(" ")[::2] for line in block.split("\n"))
-        found.append(Worktree(fields["worktree"], fields.get("branch", "").removeprefix("refs/heads/") or None))
-    return found
+class Repository(NamedTuple):
+    """`git` runs in the project's folder. `main` is its main checkout, which a bare repository may lack."""
+
+    git: Git
+    main: Worktree | None
+    linked: list[Worktree]
+
+    @property
+    def path(self) -> str:
+        return self.git.folder
+
+    @property
+    def checkout(self) -> str:
+        """Where the project's own files are read, as against an agent's copy of them."""
+        return self.main.path if self.main else self.path
+
+    def folder_in(self, home: str) -> str:
+        """Where ccmux puts this repository's worktrees."""
+        name = os.path.basename(self.path).removesuffix(".git") or "repository"
+        return os.path.join(os.path.realpath(home), f"{name}-{zlib.crc32(os.fsencode(self.path)):08x}")
+
+    def checked_out(self, branch: str) -> Worktree | None:
+        return next((one for one in (self.main, *self.linked) if one and one.branch == branch), None)
 
 
-async def provide(git: Git, branch: str, home: str) -> str:
-    """The worktree of `branch`, made under `home` if there is none; a new branch starts from HEAD."""
-    if branch.startswith("-") or "\0" in branch or await git.ask("check-ref-format", "--branch", branch) != branch:
-        raise CcmuxError(f"{one_line(branch, 80)!r} cannot be a branch's name; use one such as fix-login")
-    main, *linked = await listed(git)
-    if main.branch == branch:
-        raise CcmuxError(f"{branch} is checked out in {one_line(main.path)} itself; name another branch")
-    if existing := next((one.path for one in linked if one.branch == branch), None):
-        if os.path.isdir(existing):
-            return existing
-        await git.run("worktree", "remove", existing)  # its folder was deleted by hand
-    if await git.ask("rev-parse", "--verify", "--quiet", "HEAD") is None:
+class BranchStart(NamedTuple):
+    """A new branch starts at the commit or ref `start`. With none, it exists. `base` is what it is to be merged to."""
+
+    branch: str
+    start: str | None = None
+    base: str | None = None
+
+
+async def open_repository(git: Git) -> Repository:
+    shared = await git.shared_folder()
+    blocks = (await git.run("worktree", "list", "--porcelain", "-z")).strip("\0").split("\0\0")
+    entries = [dict(field.partition(" ")[::2] for field in block.split("\0")) for block in blocks]
+    first, *linked = (
+        Worktree(
+            one["worktree"], one.get("branch", "").removeprefix(HEADS) or None, one.get("HEAD", ""), "locked" in one
+        )
+        for one in entries
+    )
+    root = git.at(await trio.to_thread.run_sync(_project_folder, git.folder, shared))
+    if "bare" not in entries[0]:
+        return Repository(root, first._replace(path=root.folder), linked)
+    default = (await root.ask("symbolic-ref", "HEAD") or "").removeprefix(HEADS)
+    main = next((one for one in linked if one.branch == default), None)
+    return Repository(root, main, [one for one in linked if one is not main])
+
+
+def _project_folder(folder: str, shared: str) -> str:
+    root = repository.locate(os.path.realpath(folder))[0]
+    if repository.project_of(shared) == shared == repository.git_folder(root):
+        with contextlib.suppress(OSError):
+            write_atomically(f"{shared}/{repository.CHECKOUT_FILE}", os.fsencode(root))
+    return repository.project_of(shared)
+
+
+async def choose_start(git: Git, name: str, base: str | None) -> BranchStart:
+    """`name` is a local branch's, a remote's with or without the remote, or a new one. `git` gives the usual base."""
+    if name.startswith("-") or "\0" in name or await git.ask("check-ref-format", "--branch", name) != name:
+        raise CcmuxError(f"{one_line(name, 80)!r} cannot be a branch's name; use one such as fix-login")
+    branch, remotes = name.removeprefix(HEADS), (await git.run("remote")).split("\n")[:-1]
+    if not await git.commit_of(HEADS + branch):
+        short = name.removeprefix("refs/").removeprefix("remotes/")
+        for remote in sorted(remotes, key=len, reverse=True):
+            if short.startswith(f"{remote}/") and await git.commit_of(REMOTES + short):
+                return await _from_remote(git, short.removeprefix(f"{remote}/"), REMOTES + short, base)
+            if short.startswith(f"{remote}/"):
+                raise CcmuxError(f"{remote} has no branch {short.removeprefix(f'{remote}/')}; try `git fetch {remote}`")
+    start = None if base is None else await _full_name(git, base)
+    if await git.commit_of(HEADS + branch):
+        if start and start not in (await git.ask("config", BASE_KEY.format(branch)), await _upstream(git, branch)):
+            raise CcmuxError(f"the branch {branch} exists already; leave --base out, or name a new branch")
+        return BranchStart(branch)
+    holders = [remote for remote in remotes if await git.commit_of(f"{REMOTES}{remote}/{branch}")]
+    if start is not None:
+        return BranchStart(branch, start, None if start in [f"{REMOTES}{one}/{branch}" for one in holders] else start)
+    if len(holders) > 1 and (preferred := await git.ask("config", "checkout.defaultRemote")) in holders:
+        holders = [preferred]
+    if len(holders) > 1:
+        choices = " or ".join(f"--worktree {remote}/{branch}" for remote in holders)
+        raise CcmuxError(f"{' and '.join(holders)} each have a branch {branch}; choose with {choices}")
+    if holders:
+        return BranchStart(branch, f"{REMOTES}{holders[0]}/{branch}")
+    if (head := await git.commit_of("HEAD")) is None:
         raise CcmuxError("the repository has no commit for a worktree to start from; make one first")
-    parent = os.path.join(home, f"{os.path.basename(main.path)}-{zlib.crc32(os.fsencode(main.path)):08x}")
-    make_private_folder(parent)
-    path = os.path.join(os.path.realpath(parent), branch.replace("/", "-"))
-    while os.path.lexists(path):
+    return BranchStart(branch, head, await git.ask("symbolic-ref", "--quiet", "HEAD") or head)
+
+
+async def _from_remote(git: Git, branch: str, ref: str, base: str | None) -> BranchStart:
+    shown = ref.removeprefix(REMOTES)
+    if base is not None or branch == "HEAD":
+        raise CcmuxError(f"{shown} is a remote's branch; to start a new one from it, use --worktree NEW --base {shown}")
+    if (local := await git.commit_of(HEADS + branch)) is None:
+        return BranchStart(branch, ref)
+    continues = await _upstream(git, branch) == ref and await git.ask("merge-base", "--is-ancestor", ref, local) == ""
+    if continues or local == await git.commit_of(ref):
+        return BranchStart(branch)
+    raise CcmuxError(
+        f"the local branch {branch} is not at {shown}; use --worktree {branch} for it,"
+        f" or --worktree NEW --base {shown} for the remote's"
+    )
+
+
+async def _upstream(git: Git, branch: str) -> str | None:
+    return await git.ask("rev-parse", "--symbolic-full-name", f"{branch}@{{upstream}}")
+
+
+async def _full_name(git: Git, base: str) -> str:
+    """A branch's ref, or else the commit."""
+    for ref in (HEADS + base, REMOTES + base):
+        if await git.ask("show-ref", "--verify", ref):
+            return await git.ask("symbolic-ref", "--quiet", ref) or ref
+    if (commit := await git.commit_of(base)) is None:
+        raise CcmuxError(f"--base {one_line(base, 80)!r} is no branch, tag or commit of this repository")
+    name = await git.ask("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", base) or ""
+    return name if name.startswith((HEADS, REMOTES)) else commit
+
+
+def free_folder(found: Repository, branch: str, home: str) -> str:
+    """It blocks."""
+    make_private_folder(parent := found.folder_in(home))
+    path = os.path.join(parent, branch.replace("/", "-")[:_MAX_FOLDER_NAME_CHARACTERS])
+    while os.path.lexists(path) or any(one.path == path for one in found.linked):
         path += "-2"
-    if await git.run("for-each-ref", f"refs/heads/{branch}", f"refs/remotes/*/{branch}"):
-        await git.run("worktree", "add", path, branch)
-    else:
-        base = await git.ask("symbolic-ref", "--quiet", "HEAD") or (await git.run("rev-parse", "HEAD")).strip()
-        await git.run("worktree", "add", "-b", branch, path)
-        await git.run("config", _BASE_KEY.format(branch), base)
     return path
 
 
-async def _base(git: Git) -> str:
-    main, *linked = await listed(git)
-    here = next((one for one in linked if one.path == os.path.realpath(git.folder)), None)
-    if here:
-        recorded = await git.ask("config", _BASE_KEY.format(here.branch))
-        for start in filter(None, [recorded, await git.at(main.path).ask("rev-parse", "HEAD")]):
-            if base := await git.ask("merge-base", "--end-of-options", "HEAD", start):
-                return base
-    head = await git.ask("rev-parse", "--verify", "--quiet", "HEAD")
-    return head or (await git.run("hash-object", "-t", "tree", os.devnull)).strip()
+async def add(git: Git, path: str, start: BranchStart) -> None:
+    """If it fails, call `discard`."""
+    if start.start is not None:
+        tracking = "--no-track" if start.base else "--track"
+        await git.run("branch", "--quiet", tracking, "--", start.branch, start.start)
+    if start.base is not None:
+        await git.run("config", BASE_KEY.format(start.branch), start.base)
+    await git.run("worktree", "add", "--quiet", path, start.branch)
 
 
-async def changes(git: Git, *, patch: bool) -> Changes:
-    base = await _base(git)
-    with tempfile.TemporaryDirectory(prefix="ccmux-") as scratch:
-        # New files show only once the index knows them, and the agent's own index must not be touched.
-        index = os.path.join(scratch, "index")
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(os.path.join(git.folder, (await git.run("rev-parse", "--git-path", "index"))[:-1]), index)
-        await git.run("add", "--all", "--intent-to-add", index=index)
-        counts = await git.run("diff", "--numstat", "--no-renames", "-z", base, "--", index=index)
-        text = await git.run("diff", *_PLAIN_DIFF, base, "--", index=index) if patch else ""
-    rows = (entry.split("\t", 2) for entry in counts.split("\0") if entry)
-    files = tuple(
-        FileChange(to_wire(path), *(None if number == "-" else int(number) for number in numbers))
-        for *numbers, path in rows
-    )
-    return Changes(base=base, files=files, patch=to_wire(text))
+async def discard(git: Git, path: str, start: BranchStart) -> None:
+    """Takes back as much of an `add` as was done."""
+    await git.attempt("worktree", "remove", "--force", "--force", path)
+    if start.start is not None and await git.commit_of(HEADS + start.branch) == await git.commit_of(start.start):
+        await git.attempt("branch", "-D", "--", start.branch)
 
 
-async def remove(main: Git, worktree: Worktree, *, force: bool) -> WorktreeRemoved:
-    git, branch = main.at(worktree.path), worktree.branch
-    present = os.path.isdir(worktree.path)
-    uncommitted = (await git.run("status", "--porcelain", "--untracked-files=all")).splitlines() if present else []
-    tip = (await git.run("rev-parse", "HEAD")).strip() if present else f"refs/heads/{branch}"
-    others = (f"--exclude={branch or ''}", "--branches", f"--exclude=*/{branch or ''}", "--remotes")
-    unmerged = int(await main.run("rev-list", "--count", tip, "--not", *others, "--"))
-    if uncommitted and not force:
-        where = one_line(worktree.path)
-        raise CcmuxError(f"{where} has {len(uncommitted)} uncommitted files; commit them, or lose them with --force")
-    if unmerged and not (force and branch):
-        fix = "add --force, which keeps the branch" if branch else "put them on a branch"
-        raise CcmuxError(f"{branch or 'its HEAD'} has {unmerged} commits that are not merged; merge them, or {fix}")
-    await main.run("worktree", "remove", *(["--force"] if force else []), worktree.path)
-    ours = branch is not None and await main.ask("config", _BASE_KEY.format(branch)) is not None
-    if branch and ours and not unmerged:
-        await main.run("branch", "-D", branch)
-    return WorktreeRemoved(path=to_wire(worktree.path), branch=branch, branch_kept=bool(unmerged or not ours))
+@contextlib.asynccontextmanager
+async def scratch_worktree(found: Repository, path: str, commit: str) -> AsyncIterator[Git]:
+    """A checkout of `commit`, on no branch, for work that may fail. It replaces one that a crash has left at `path`."""
+    git = found.git
+    try:
+        async with git.repository_lock():
+            await git.attempt("worktree", "remove", "--force", "--force", path)
+            await git.run("worktree", "add", "--quiet", "--detach", "--no-checkout", path, commit)
+        await git.at(path).run("read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+        yield git.at(path)
+    finally:
+        with trio.CancelScope(shield=True):
+            await git.attempt("worktree", "remove", "--force", "--force", path)

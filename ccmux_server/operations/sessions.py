@@ -12,6 +12,7 @@ from ccmux.events import Event, SessionEvent, SessionInfo, SessionRenamed
 from ccmux.states import State
 from ccmux.terminal.keys import encode_keys
 from ccmux.wire.messages.sessions import Killed, Removed
+from ccmux_server.operations.git import records
 from ccmux_server.operations.starting import resume_line
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions.ending import end_programs
@@ -91,6 +92,8 @@ async def rename(state: ServerState, name: str, new_name: str) -> SessionInfo:
             if state.sessions.check_name(new_name):
                 raise CcmuxError(f"an ended session is named {new_name!r}; `ccmux kill {new_name}` removes it")
             session.publish(SessionRenamed(session=new_name, previous=session.name))
+    if session.info.worktree:
+        await records.note_name(state.paths, session.info.worktree, session.name)
     await state.store.flush()
     return session.info
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import trio
 from msgspec.structs import replace
@@ -13,10 +13,12 @@ from ccmux.detect.detector import Detector
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import SessionInfo
 from ccmux.formats import repository
+from ccmux.wire.messages.git.worktrees import NewFromBase
 from ccmux.wire.messages.sessions import New, SessionList, SessionReply
 from ccmux_server.agents.resume import resume_command
+from ccmux_server.keeper.client import SessionHandover
 from ccmux_server.operations.caller import Caller
-from ccmux_server.operations.git import worktrees
+from ccmux_server.operations.git import preparing
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions import spawning
 from ccmux_server.sessions.registry import new_uid
@@ -35,32 +37,44 @@ async def new(state: ServerState, caller: Caller, request: New, *, uid: str | No
         request = replace(request, command=like.info.command, cwd=like.folder, agent=like.forced_agent)
         worktree = like.info.worktree
     command = request.command or (caller.env.get("SHELL") or "/bin/sh",)
-    size = request.size or limits.DEFAULT_SIZE
-    limits.check_size(*size)
+    limits.check_size(*request.size or limits.DEFAULT_SIZE)
     if request.agent is not None:
         Detector(settings.registry, request.agent)
     folder = caller.absolute(request.cwd)
     await trio.to_thread.run_sync(spawning.find_program, from_wire(command[0]), caller.env, from_wire(folder))
     settings.colours = request.colours or settings.colours
-    if request.worktree is not None:
-        if request.name is not None:
-            sessions.check_name(request.name)
-        worktree, folder = await worktrees.provide(state, caller, request.worktree, folder)
-    info = await _fresh_info(uid or new_uid(), command, folder, worktree)
+    request = replace(request, command=command)
+    base = request.base if isinstance(request, NewFromBase) else None
+    if request.worktree is None:
+        if base is not None:
+            raise CcmuxError("--base says where a worktree's branch starts; add --worktree BRANCH")
+        return await _start_new(state, caller, request, preparing.SessionPlace(worktree, folder), uid)
+    if request.name is not None:
+        sessions.check_name(request.name)
+    async with preparing.providing(state, caller, request.worktree, base, folder) as place:
+        return await _start_new(state, caller, request, place, uid)
+
+
+async def _start_new(
+    state: ServerState, caller: Caller, request: New, place: preparing.SessionPlace, uid: str | None
+) -> SessionReply:
+    settings, sessions, command = state.settings, state.sessions, request.command
+    info = await _fresh_info(uid or new_uid(), command, place.folder, place.worktree)
     ended = None if request.name is None else sessions.check_name(request.name)
     sessions.make_room(ended)
-    info = replace(info, name=request.name or sessions.name_for(worktree or folder))
-    record = SessionRecord(info=info, folder=folder, size=size, forced_agent=request.agent)
+    info = replace(info, name=request.name or sessions.name_for(place.worktree or place.folder))
+    size = request.size or limits.DEFAULT_SIZE
+    record = SessionRecord(info=info, folder=place.folder, size=size, forced_agent=request.agent)
     handover = HandoverState(record=record, colours=settings.colours)
     with _starting(state, info):
         with recorder.new_file(handover, request.record and caller.absolute(request.record)):
-            spawned = await spawning.spawn(settings, state.keeper, handover, command, caller.env, caller.umask)
+            spawned = await _spawn(state, caller, handover, command, caller.env)
         if ended:
             sessions.remove(ended)
         session = sessions.add(handover, spawned)
     session.viewers.used_at = time.time()
     await state.store.flush()
-    problems = state.problems.lines()
+    problems = (*state.problems.lines(), *place.notes)
     if ended and ended.info.lost and (line := await resume_line(state, ended.record)):
         problems += (f"this replaces the lost session {info.name}; to resume its conversation: {line}",)
     return SessionReply(info=session.info, problems=problems)
@@ -103,8 +117,18 @@ async def _start_again(state: ServerState, caller: Caller, uid: str) -> Session:
         )
         with _starting(state, info):
             env = {**caller.env, **variables}
-            spawned = await spawning.spawn(state.settings, state.keeper, handover, command, env, caller.umask)
+            spawned = await _spawn(state, caller, handover, command, env)
             return state.sessions.add(handover, spawned)
+
+
+async def _spawn(
+    state: ServerState, caller: Caller, handover: HandoverState, command: Sequence[str], env: Mapping[str, str]
+) -> SessionHandover:
+    """In a worktree the program gets its ports, and follows the set-up if that has not yet succeeded."""
+    info = handover.record.info
+    variables, wrapper = await preparing.launch_in(state, caller, info.worktree, info.name)
+    env = {name: value for name, value in env.items() if name not in preparing.VARIABLES} | dict(variables)
+    return await spawning.spawn(state.settings, state.keeper, handover, command, env, caller.umask, wrapper)
 
 
 @contextlib.contextmanager
@@ -136,4 +160,5 @@ async def _fresh_info(uid: str, command: tuple[str, ...], folder: str, worktree:
         project=to_wire(project),
         branch=branch,
         worktree=worktree,
+        repository=to_wire(await trio.to_thread.run_sync(repository.repository_of, project)),
     )

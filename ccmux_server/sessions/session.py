@@ -165,7 +165,9 @@ class Session:
 
     def _update(self, **changes: object) -> None:
         info = self.info
-        now = SessionUpdated(cwd=info.cwd, project=info.project, branch=info.branch, unseen=info.unseen)
+        now = SessionUpdated(
+            cwd=info.cwd, project=info.project, branch=info.branch, unseen=info.unseen, repository=info.repository
+        )
         if (event := replace(now, **changes)) != now:
             self.publish(event)
 

@@ -63,7 +63,9 @@ async def spawn(
     command: Sequence[str],
     given: Mapping[str, str],
     umask: int,
+    wrapper: Sequence[str] = (),
 ) -> SessionHandover:
+    """`wrapper` is a command that runs first, and is given the words of the program to become."""
     uid, folder = handover.record.info.uid, from_wire(handover.record.folder)
     words = [from_wire(word) for word in command]
     if any("\0" in word for word in words):
@@ -78,7 +80,7 @@ async def spawn(
         spawned = await keeper.spawn(
             uid,
             msgspec.msgpack.encode(handover),
-            argv=[program, *argv[1:]],
+            argv=[*wrapper, program, *argv[1:]],
             env=env,
             cwd=folder,
             umask=umask & 0o777,

@@ -71,7 +71,7 @@ class UsageTotals(Versioned, kw_only=True):
         """Carries on from how a session is now, in case some of its events were missed."""
         session = self.listed.setdefault(info.uid, ListedSession(name=info.name, run=info.started_at))
         self.record_time(info.uid, now)
-        session.name, session.project, session.agent, session.state = info.name, info.project, info.agent, info.state
+        session.name, session.project, session.agent, session.state = info.name, _project(info), info.agent, info.state
 
     def handle_event(self, event: Event) -> None:
         """Records all but tokens, which the caller may know better than the event does."""
@@ -94,9 +94,9 @@ class UsageTotals(Versioned, kw_only=True):
                 session.agent, session.state, self.alive_at = event.agent, event.state, event.at
             case InfoChanged():
                 self.alive_at = event.at
-            case SessionUpdated() if event.project != session.project:
+            case SessionUpdated() if _project(event) != session.project:
                 self.record_time(event.uid, event.at)
-                session.project = event.project
+                session.project = _project(event)
             case SessionExited():
                 unseen = event.lost and event.exit_code is None and event.signal is None
                 self.record_time(event.uid, self.alive_at if unseen else event.at)
@@ -247,3 +247,8 @@ def _use(entries: list[UsageEntry], prices: Prices) -> Use:
         waited_seconds=round(sum(entry.waited for entry in entries), 3),
         idle_seconds=round(sum(entry.idle for entry in entries), 3),
     )
+
+
+def _project(place: SessionInfo | SessionUpdated) -> str:
+    """A worktree counts with its repository."""
+    return place.repository or place.project

@@ -43,11 +43,13 @@ def test_short_commands_and_the_keeper_import_nothing_slow(mux):
 PUBLIC = {
     "ccmux.detect": "Analyzer ClaudeDetector ClaudeSessionInfo ClaudeState ClaudeStateChange Frame"
     " Process State Status",
-    "ccmux.errors": "CcmuxError NeedsConfirmation NoServer NotFound SessionEnded TimedOut TurnFailed",
-    "ccmux.events": "AgentExited Alert Confirmation DialogAnswered Event Gap HostStatus InfoChanged Option"
+    "ccmux.errors": "AgentBusy CcmuxError CheckFailed MergeConflict NeedsConfirmation NoServer NotFound NotTrusted"
+    " SessionEnded TimedOut TurnFailed",
+    "ccmux.events": "AgentExited Alert Confirmation DialogAnswered Event Gap HostStatus InfoChanged"
+    " MergeChanged Option"
     " ProjectChanged ProjectStatus PromptSent"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
-    " StateChanged TaskChanged TaskInfo TaskRemoved Usage",
+    " StateChanged TaskChanged TaskInfo TaskRemoved Usage WorktreeChanged",
     "ccmux.states": "State TaskState",
     "ccmux_client": "Answered AsyncClient Client Task Turn",
 }

@@ -15,3 +15,29 @@ def make_repository(folder):
     git(folder, "add", ".")
     git(folder, "commit", "-m", "first")
     return folder
+
+
+def commit(folder, name, text):
+    """Returns the commit's id."""
+    (folder / name).write_text(text)
+    git(folder, "add", name)
+    git(folder, "commit", "-m", f"Write {name!a}")
+    return tip(folder)
+
+
+def tip(folder, name="HEAD"):
+    return git(folder, "rev-parse", name).strip()
+
+
+def hook(repository, name, body):
+    path = repository / ".git/hooks" / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def gate(folder):
+    """A shell command that writes its pid to `reached` and waits for the file `open`, and those two paths."""
+    reached, opened = folder / "reached", folder / "open"
+    return f"echo $$ >>{reached}; while [ ! -e {opened} ]; do sleep 0.02; done", reached, opened

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from ccmux.detect.evidence.observations import Process
 
+SETUP_NAME = "ccmux-setup"
+"""The `$0` of the script that runs a worktree's set-up, and then becomes the session's program."""
+
 _SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", "nu", "xonsh", "pwsh"})
 _INTERPRETER = re.compile(r"(?i)(?:python|pypy|node|nodejs|bun|deno|ruby|perl)[\d.]*")
 _RUNNERS = frozenset({"npx", "pnpx", "bunx", "uvx"})
@@ -105,6 +108,10 @@ class Command(Struct, frozen=True):
             if word in ("run", "exec", "test", "help", "search", "show"):
                 break
         return None
+
+
+def runs_setup(process: Process) -> bool:
+    return process.argv[1:2] + process.argv[3:4] == ("-c", SETUP_NAME)
 
 
 def command_of(process: Process) -> Command:

@@ -104,6 +104,11 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
         case events.TaskChanged(task=task) if task.state is not event.previous:
             detail = task_detail(task, event.at) or task.title
             return [(f"task {task.id}", task.state.value, LIKE_SESSION_STATE[task.state], detail)]
+        case events.WorktreeChanged():
+            return [(event.branch or "", f"worktree {'removed' if event.removed else 'made'}", plain, event.path)]
+        case events.MergeChanged():
+            colour = State.ERROR if event.reason else plain
+            return [(event.branch, f"merge: {event.state}", colour, event.reason or f"into {event.target}")]
         case events.SessionRenamed():
             return [(event.session, "renamed", plain, f"was {event.previous}")]
         case events.SessionRemoved():

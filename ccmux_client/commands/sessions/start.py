@@ -9,6 +9,8 @@ from ccmux_client.attach.terminal import SessionStarter, UserTerminal
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import SessionName, Size, pool_for, server_pool
 from ccmux_client.commands.common.printing import print_line, warn
+from ccmux_client.commands.git.parameters import WorktreeName
+from ccmux_client.commands.git.trusting import asking_for_trust
 from ccmux_client.model.labels import full_name
 from ccmux_client.transport.pool import ConnectionPool
 
@@ -20,7 +22,13 @@ from ccmux_client.transport.pool import ConnectionPool
 @click.option("--size", type=Size(), help="The size until a terminal attaches; by default 120x36.")
 @click.option("--agent", metavar="KIND", help="Detect with this agent's rules, whatever the command is.")
 @click.option("--record", metavar="FILE", help="Record the session, for `ccmux replay`.")
-@click.option("--worktree", metavar="BRANCH", help="Run in a git worktree of this branch, made if need be.")
+@click.option(
+    "--worktree",
+    metavar="BRANCH",
+    type=WorktreeName(sessions=False),
+    help="Run in a git worktree of this branch, made and set up if need be.",
+)
+@click.option("--base", metavar="REF", help="Where the new branch of --worktree starts; by default at HEAD.")
 @click.argument("command", nargs=-1)
 def new(command: tuple[str, ...], detach: bool, size: tuple[int, int] | None, **options: Any) -> int:
     """Run COMMAND, or $SHELL, in a new session, and attach to it."""
@@ -33,9 +41,10 @@ def new(command: tuple[str, ...], detach: bool, size: tuple[int, int] | None, **
         return info.uid if terminal else info.name
 
     if detach:
-        print_line(start(None))
+        print_line(asking_for_trust(client, options["cwd"], None, lambda: start(None)))
         return 0
-    return _attach(client.pool, start, hint="add -d to start the session detached")
+    hint = "add -d to start the session detached"
+    return asking_for_trust(client, options["cwd"], None, lambda: _attach(client.pool, start, hint=hint))
 
 
 @click.command()

@@ -1,54 +1,134 @@
-"""Makes, compares and removes the worktrees of sessions."""
+"""Lists, compares and removes worktrees."""
 
+import contextlib
 import os
 
-from ccmux.base.text import from_wire, one_line, to_wire
-from ccmux.errors import CcmuxError, NotFound
-from ccmux.wire.messages.git.worktrees import Changes, WorktreeRemoved
-from ccmux_server.git import worktrees
-from ccmux_server.git.command import Git
+import trio
+
+from ccmux.base.text import one_line, to_wire
+from ccmux.errors import CcmuxError
+from ccmux.events import WorktreeChanged
+from ccmux.wire.messages.git.worktrees import (
+    Changes,
+    Diff,
+    ListWorktrees,
+    RemoveWorktree,
+    WorktreeInfo,
+    WorktreeList,
+    WorktreeRemoved,
+)
+from ccmux_server.git import branches, changes, removal
+from ccmux_server.git.worktrees import SCRATCH_PREFIX, Repository, open_repository
 from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.git import records
+from ccmux_server.operations.git.finding import WORKTREE_LOCKS, FoundWorktree, find_worktree, git_in, running_in
+from ccmux_server.operations.git.preparing import run_in
+from ccmux_server.operations.git.trust import trusted_commands
 from ccmux_server.operations.state import ServerState
-from ccmux_server.sessions.spawning import checked_folder
 
 
-async def provide(state: ServerState, caller: Caller, branch: str, folder: str) -> tuple[str, str]:
-    """The branch's worktree, and the folder in it that stands for `folder`."""
-    git = Git(from_wire(folder), {from_wire(name): from_wire(value) for name, value in caller.env.items()})
-    async with git.repository_lock():
-        worktree = await worktrees.provide(git, branch, state.paths.worktrees)
-    inside = os.path.normpath(os.path.join(worktree, await git.ask("rev-parse", "--show-prefix") or ""))
-    return to_wire(worktree), to_wire(inside if os.path.isdir(inside) else worktree)
+async def list_worktrees(state: ServerState, caller: Caller, request: ListWorktrees) -> WorktreeList:
+    known = (await records.read(state.paths)).worktrees
+    repositories: list[Repository] = []
+    if not request.all:
+        git = await git_in(caller, request.cwd)
+        if await git.ask("rev-parse", "--git-dir"):
+            repositories.append(await open_repository(git))
+    for folder in () if repositories else dict.fromkeys(record.repository for record in known.values()):
+        with contextlib.suppress(CcmuxError):  # it has been moved or deleted
+            repositories.append(await open_repository(await git_in(caller, folder)))
+    found = [FoundWorktree(repository, one) for repository in repositories for one in repository.linked]
+    listed = (one for one in found if not os.path.basename(one.path).startswith(SCRATCH_PREFIX))
+    return WorktreeList(worktrees=tuple([await _describe(state, one, known.get(one.path)) for one in listed]))
 
 
-async def diff(state: ServerState, name: str, *, patch: bool) -> Changes:
-    info = state.sessions.find(name).info
-    return await worktrees.changes(Git(checked_folder(from_wire(info.worktree or info.project))), patch=patch)
+async def _describe(state: ServerState, found: FoundWorktree, record: records.WorktreeRecord | None) -> WorktreeInfo:
+    repository, (path, branch, tip, _) = found
+    git, present = repository.git, await trio.Path(path).is_dir()
+    ended = [info for info in state.sessions.infos() if info.worktree == found.path]
+    sessions = sorted(running_in(state, found.path), key=lambda info: info.agent is None) or ended[::-1]
+    target = await branches.target_of(repository, branch)
+    info = WorktreeInfo(
+        branch=branch and to_wire(branch),
+        path=found.path,
+        repository=to_wire(repository.path),
+        session=sessions[0].name if sessions else None,
+        base=target and to_wire(target),
+        port=record.port if record else None,
+        missing=not present,
+    )
+    with contextlib.suppress(CcmuxError):  # one broken worktree must not hide the rest
+        info.dirty = present and bool(await branches.uncommitted(found.git))
+        if bases := await branches.base_commits(repository, branch):
+            info.ahead = await branches.count_commits(git, tip, "--not", *bases[:2])
+            info.behind = await branches.count_commits(git, f"{tip}..{bases[0]}")
+            info.merged = not info.ahead or any([await branches.is_merged(git, tip, base) for base in bases])
+            files = [] if info.merged else (await branches.try_merge(git, bases[0], tip)).conflicts
+            info.conflicts = tuple(map(to_wire, files))
+    return info
 
 
-async def remove(state: ServerState, caller: Caller, name: str, cwd: str | None, *, force: bool) -> WorktreeRemoved:
-    """`name` is a session's, or that of a branch of the repository at `cwd`."""
-    session = state.sessions.get(name)
-    path = from_wire(session.info.worktree) if session and session.info.worktree else None
-    git = Git(path if path and os.path.isdir(path) else checked_folder(from_wire(caller.absolute(cwd))))
-    async with git.repository_lock():
-        main, *linked = await worktrees.listed(git)
-        worktree = next((one for one in linked if (one.path == path if path else one.branch == name)), None)
-        if worktree is None:
-            raise NotFound(f"no session or branch {one_line(name, 80)!r} has a worktree; see `git worktree list`")
-        folder = to_wire(worktree.path)
-        _check_unused(state, folder, force=force)
+async def diff(state: ServerState, caller: Caller, request: Diff) -> Changes:
+    if session := state.sessions.get(request.session):
+        folder = session.info.worktree or session.info.project
+    else:
+        folder = (await find_worktree(state, caller, request.session, request.cwd)).path
+    return await changes.since_base(await git_in(caller, folder), patch=not request.stat)
+
+
+async def remove(state: ServerState, caller: Caller, request: RemoveWorktree) -> WorktreeRemoved:
+    folder = (await find_worktree(state, caller, request.name, request.cwd)).path
+    if WORKTREE_LOCKS.is_held(folder):
+        raise CcmuxError(f"{one_line(folder)} is being merged or removed; try again afterwards")
+    async with WORKTREE_LOCKS.holding(folder):
+        _check_unused(state, folder, force=request.force)
         state.folders_being_removed.add(folder)
         try:
-            return await worktrees.remove(git.at(main.path), worktree, force=force)
+            return await _remove(state, caller, request)
         finally:
             state.folders_being_removed.remove(folder)
 
 
+async def _remove(state: ServerState, caller: Caller, request: RemoveWorktree) -> WorktreeRemoved:
+    found = await find_worktree(state, caller, request.name, request.cwd)
+    repository, worktree = found
+    plan = await removal.check_removal(repository, worktree, force=request.force)
+    if not request.no_teardown and await trio.Path(worktree.path).is_dir() and await _tear_down(state, found):
+        # It may have taken long. The files that it has left are not work, but a commit made meanwhile is.
+        repository, worktree = await find_worktree(state, caller, request.name, request.cwd)
+        plan = await removal.check_removal(repository, worktree, force=request.force, new_files=False)
+    async with repository.git.repository_lock():
+        with trio.CancelScope(shield=True):
+            removed = await removal.remove(repository, worktree, plan)
+            await records.forget(state.paths, found.path)
+            state.events.publish(
+                WorktreeChanged(
+                    path=found.path,
+                    branch=removed.branch,
+                    repository=to_wire(repository.path),
+                    by=caller.who,
+                    removed=True,
+                )
+            )
+    return removed
+
+
+async def _tear_down(state: ServerState, found: FoundWorktree) -> bool:
+    """Whether there was a teardown to run."""
+    commands = await trusted_commands(state, found.repository, "teardown")
+    if commands.teardown is None:
+        return False
+    failure, output = await run_in(state, found.git, commands.teardown, commands.timeout)
+    if failure:
+        last_line = one_line(output.strip().rpartition("\n")[2], 200)
+        said = f" ({last_line})" if last_line else ""
+        raise CcmuxError(f"the teardown {failure}{said}, so the worktree is kept; fix it, or add --no-teardown")
+    return True
+
+
 def _check_unused(state: ServerState, folder: str, *, force: bool) -> None:
-    for info in (*(one.info for one in state.sessions.running()), *state.sessions.starting.values()):
-        if folder in (info.worktree, info.project):
-            raise CcmuxError(f"session {info.name} runs in that worktree; `ccmux kill {info.name}` ends it")
+    for info in running_in(state, folder):
+        raise CcmuxError(f"session {info.name} runs in that worktree; `ccmux kill {info.name}` ends it")
     for info in state.sessions.infos():
         if folder in (info.worktree, info.project) and info.lost and info.agent and not force:
             raise CcmuxError(f"the lost session {info.name} needs that worktree to resume; kill it, or add --force")

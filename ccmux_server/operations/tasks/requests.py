@@ -129,7 +129,7 @@ async def _in_worktree(state: ServerState, caller: Caller, request: AddTask, dra
     cwd = caller.absolute(request.cwd)
     await trio.to_thread.run_sync(spawning.find_program, from_wire(run[0]), caller.env, from_wire(cwd))
     git = Git(from_wire(cwd), {from_wire(name): from_wire(value) for name, value in caller.env.items()})
-    main, *_ = await worktrees.listed(git)
+    main = await worktrees.open_repository(git)
     return draft.changed(
         step=TaskStep.START,
         branch=request.worktree,

@@ -32,6 +32,7 @@ class Place(NamedTuple):
     cwd: str
     project: str
     branch: str | None
+    repository: str
 
 
 class ProcessPoller:
@@ -98,7 +99,8 @@ class ProcessPoller:
             if self._due or now:
                 self._wanted_at, self._polled_at, self._due = None, time.monotonic(), False
                 await self._read(processes)
-                if self._conversation.behind or self._polled_at < self._repeat_until:
+                # The end of a set-up shows in no output.
+                if self._detector.setting_up or self._conversation.behind or self._polled_at < self._repeat_until:
                     self.schedule_poll(self._polled_at)
 
     async def _read(self, processes: Callable[[], bool]) -> None:
@@ -120,7 +122,7 @@ class ProcessPoller:
         place = None
         if folder:
             project, branch = repository.locate(folder)
-            place = Place(to_wire(folder), to_wire(project), branch)
+            place = Place(to_wire(folder), to_wire(project), branch, to_wire(repository.repository_of(project)))
         return foreground, place, self._conversation.poll()
 
 

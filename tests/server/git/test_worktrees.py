@@ -1,14 +1,7 @@
 import subprocess
 from pathlib import Path
 
-import pytest
-
-from tests.support.repository import git, make_repository
-
-
-@pytest.fixture
-def repository(mux):
-    return make_repository(mux.folder)
+from tests.support.repository import git
 
 
 def test_an_agent_works_in_its_own_worktree_and_diff_shows_all_that_it_changed(mux, repository):
@@ -50,7 +43,7 @@ def test_removing_a_worktree_refuses_to_lose_work(mux, repository):
     assert "1 uncommitted" in mux.refusal("worktree", "remove", "topic")
     git(tree, "add", ".")
     git(tree, "commit", "-m", "work")
-    assert "1 commits that are not merged" in mux.refusal("worktree", "remove", "topic")
+    assert "1 commit that is not merged" in mux.refusal("worktree", "remove", "topic")
     assert "branch topic is kept" in mux.run("worktree", "remove", "topic", "--force").stdout
 
     mux.wait(mux.new("true", worktree="topic", name="again"), "exited")

@@ -3,10 +3,11 @@
 from msgspec import Struct
 
 from ccmux.base.message import Message, Request
+from ccmux.wire.messages.sessions import New
 
 
 class FileChange(Struct, frozen=True):
-    """The numbers of lines are null for a binary file."""
+    """The numbers of lines are null for a binary file, and for a nested repository, whose path ends in a slash."""
 
     path: str
     added: int | None
@@ -22,10 +23,15 @@ class Changes(Message, frozen=True, kw_only=True):
 
 
 class Diff(Request[Changes], frozen=True, kw_only=True):
-    """Asks what a session has changed: since its worktree branched off, else since HEAD. `stat` omits the patch."""
+    """Asks what a session has changed: since its worktree branched off, else since HEAD. `stat` omits the patch.
+
+    `session` may also name a worktree, as in `merge`. Git runs with `env`.
+    """
 
     session: str
     stat: bool = False
+    cwd: str | None = None
+    env: dict[str, str] | None = None
 
 
 class WorktreeRemoved(Message, frozen=True, kw_only=True):
@@ -37,8 +43,53 @@ class WorktreeRemoved(Message, frozen=True, kw_only=True):
 
 
 class RemoveWorktree(Request[WorktreeRemoved], frozen=True, kw_only=True):
-    """Removes the worktree of the session `name`, or else of the branch `name` in the repository at `cwd`."""
+    """Removes the worktree that `name` stands for, as in `merge`, after the repository's teardown."""
 
     name: str
     cwd: str | None = None
     force: bool = False
+    env: dict[str, str] | None = None
+    no_teardown: bool = False
+
+
+class NewFromBase(New, frozen=True, kw_only=True):
+    """A `new` whose `worktree` names a new branch, which starts from the branch, tag or commit `base`."""
+
+    base: str
+
+
+class WorktreeInfo(Struct, kw_only=True):
+    """One worktree, as `ccmux worktree ls --json` prints it. What git cannot say is null.
+
+    `ahead` and `behind` count commits against `base`, the branch that `merge` would land it on. It is `merged` if that
+    has all its committed work, even by a squash or a rebase. `conflicts` are the files that would conflict with it.
+    """
+
+    branch: str | None
+    path: str
+    session: str | None = None
+    ahead: int | None = None
+    behind: int | None = None
+    dirty: bool | None = None
+    merged: bool | None = None
+    conflicts: tuple[str, ...] | None = None
+    base: str | None = None
+    repository: str = ""
+    port: int | None = None
+    missing: bool = False
+
+
+class WorktreeList(Message, tag="worktrees", frozen=True, kw_only=True):
+    """Linked worktrees, without the main checkouts."""
+
+    worktrees: tuple[WorktreeInfo, ...]
+
+
+class ListWorktrees(Request[WorktreeList], frozen=True, kw_only=True):
+    """Asks for the worktrees of the repository at `cwd`. With none there, or `all`: of each that ccmux has used."""
+
+    repeatable = True
+
+    cwd: str | None = None
+    env: dict[str, str] | None = None
+    all: bool = False
