@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ccmux.terminal.frame import Colour
@@ -37,6 +38,7 @@ _FLAGS = {
     53: "overline",
 }
 _COLOURS = {38: "foreground", 48: "background", 58: "underline_colour"}
+_COLOUR_VALUES = {"2": 3, "5": 1}
 _CHANGES: dict[int, dict[str, Any]] = {
     0: {name: value for name, value in PLAIN._asdict().items() if name != "link"},
     4: {"underline": 1},
@@ -69,6 +71,24 @@ def apply_sgr(style: Style, parameters: str) -> Style:
         elif not details:
             changes.update(_CHANGES.get(code, ()))
     return style._replace(**changes)
+
+
+@lru_cache(maxsize=1024)
+def plain_sgr(parameters: str) -> str:
+    """The same changes, with no empty or extra parameter and one to a sequence. Terminals disagree about the rest."""
+    changes = []
+    groups = ([str(int(part or 0)) for part in group.split(":")] for group in parameters.split(";"))
+    for code, *details in groups:
+        if int(code) in _COLOURS and not details:
+            kind = next(groups, ["0"])[0]
+            values = [group[0] for group in islice(groups, _COLOUR_VALUES.get(kind, 0))]
+            if len(values) == _COLOUR_VALUES.get(kind):
+                changes.append(";".join([code, kind, *values]))
+        elif details[:1] == ["2"] and len(details) > 4:
+            changes.append(":".join([code, "2", "", *details[2:5]]))
+        else:
+            changes.append(":".join([code, *details[: 1 if code == "4" else 2 if details[:1] == ["5"] else 4]]))
+    return "".join(f"\x1b[{change}m" for change in changes)
 
 
 def _read_colour(values: Iterator[int]) -> Colour:

@@ -9,7 +9,7 @@ from ccmux.terminal.parse.mode_changes import ModeChanges
 from ccmux.terminal.parse.osc import OscHandler
 from ccmux.terminal.parse.output import FeedCollector
 
-MAYBE_QUERY = re.compile(rb"\x1b(?:\[[0-9;?>]*+(?:[cnqt]|\$p|(?<=\?)u|(?<=\?4)m)|\](?:4|1[012]|7501);[^\x07\x1b?]*+\?)")
+MAYBE_QUERY = re.compile(rb"\x1b(?:\[(?:[0-9;?>]*+(?:[cnqt]|\$p)|\?[0-9;]*+[um])|\](?:4|1[012]|7501);[^\x07\x1b?]*+\?)")
 
 _FIXED = {
     b"c": b"\x1b[?62;22;52c",  # A VT220 with colour and a clipboard, and no graphics.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 
+from ccmux.terminal.grid.style import plain_sgr
 from ccmux.terminal.parse.layout import Layout
 from ccmux.terminal.parse.mode_changes import ModeChanges
 from ccmux.terminal.parse.osc import OscHandler
@@ -16,14 +17,16 @@ FRAME_START = b"\x1b[?2026h"
 FRAME_END = b"\x1b[?2026l"
 
 # These find what needs attention. A pattern that starts with one literal byte is searched for many times faster
-# than one that starts with a set, so controls have patterns of their own.
-_DRAWING = rb"\[[0-9;:]{0,160}+m|\[[012]?[JK]|\[\d{0,3}+[A-G@LMPX]|[DEM]"
+# than one that starts with a set, so controls have patterns of their own. Ghostty drops an SGR sequence of over 24
+# parameters, and misreads one that ends in an empty one.
+_DRAWING = rb"\[[0-9;]{0,47}+(?<!;)m|\[[012]?[JK]|\[\d{0,3}+[A-G@LMPX]|[DEM]"
 _NEXT = re.compile(rb"\x1b(?!%b|\[\d{0,4}+(?:;\d{0,4}+)?H|\[\d{0,4}+d|\(B)" % _DRAWING)
 _NEXT_IN_ODD_LAYOUT = re.compile(rb"\x1b(?!%b)|\t" % _DRAWING)
 _BELL = re.compile(rb"\x07")
 _RARE_CONTROL = re.compile(rb"[\x07\x0e\x0f\x18\x1a]")
 
 _CSI = re.compile(rb"([<-?]?)([0-9;]*)([ -/]*[@-~])")
+_SGR = re.compile(rb"[0-9;:]*m")
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _MOVES = {
     **{bytes([final]): bytes([final]) for final in b"ABCDEFG@LMPSTX"},
@@ -73,8 +76,8 @@ class Scanner:
             b">n": lambda resource=0, *_: mode_changes.set_key_modifiers(resource),
             b" q": mode_changes.set_cursor_shape,
             b"!p": lambda *_: mode_changes.soft_reset(),
-            b"s": lambda *margins: None if margins else mode_changes.save_cursor(),
-            b"u": lambda *key: None if key else mode_changes.restore_cursor(),
+            b"s": lambda *_: mode_changes.save_cursor(),
+            b"u": lambda *_: mode_changes.restore_cursor(),
             b"r": layout.set_margins,
             b"H": layout.move,
             b"f": layout.move,
@@ -157,13 +160,12 @@ class Scanner:
         if kind in self._sequences:
             self._sequences[kind](*numbers)
         elif kind in _MOVES:
-            screen = self._out.screen
-            if len(numbers) <= 1:
-                self._out.draw(b"\x1b[%d%b" % (min(first or 1, screen.rows if kind in b"LMST" else 999), _MOVES[kind]))
+            most = self._out.screen.rows if kind in b"LMST" else 999
+            self._out.draw(b"\x1b[%d%b" % (min(first or 1, most), _MOVES[kind]))
         elif kind == b"b":
             self._repeat(first)
         elif kind == b"m":
-            self._out.draw(b"\x1b[%b" % _CONTROL.sub(b"", body))
+            self._out.draw(plain_sgr(_CONTROL.sub(b"", body)[:-1].decode()).encode())
         elif kind in (b"J", b"K", b"?J", b"?K") and first <= 2:
             self._out.draw(b"\x1b[%d%b" % (first, kind[-1:]))
         elif (kind, first) == (b"J", 3) and not self.mode_changes.modes.alternate:
@@ -195,7 +197,9 @@ class Scanner:
 @lru_cache(maxsize=1024)
 def _parse(body: bytes) -> tuple[list[bytes], bytes, tuple[int, ...]]:
     """The controls that a terminal obeys in the midst of a sequence, the sequence without numbers, and the numbers."""
-    match = _CSI.fullmatch(_CONTROL.sub(b"", body))
+    if _SGR.fullmatch(bare := _CONTROL.sub(b"", body)):
+        return _CONTROL.findall(body), b"m", ()
+    match = _CSI.fullmatch(bare)
     if match is None:
         return _CONTROL.findall(body), b"", ()
     numbers = tuple(min(int(number or 0), 1 << 30) for number in match[2].split(b";")) if match[2] else ()
