@@ -1,6 +1,7 @@
 """Carries the protocol to another machine's server, through `ssh` and `ccmux bridge`."""
 
 import contextlib
+import os
 import shlex
 import socket
 import subprocess
@@ -37,6 +38,8 @@ def open_connection(paths: Paths, name: str, if_none: IfNoServer, *, attended: b
     """If `attended`, ssh may ask the user for a password, and take its time."""
     host = find_host(paths, name)
     program = "~/" + shlex.quote(host.ccmux[2:]) if host.ccmux.startswith("~/") else shlex.quote(host.ccmux)
+    if (colours := os.environ.get("COLORTERM")) in ("truecolor", "24bit"):  # ssh passes only TERM on
+        program = f"env COLORTERM={colours} {program}"
     options = [*_SESSION_ONLY, *_KEEP_ALIVE, *(() if attended else _UNATTENDED)]
     with contextlib.ExitStack() as resources:
         stderr = resources.enter_context(tempfile.TemporaryFile())

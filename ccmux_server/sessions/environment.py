@@ -49,7 +49,6 @@ def for_program(given: Mapping[str, str], uid: str, folder: str, paths: Paths) -
     return env | {
         "CCMUX_SESSION": uid,
         "TERM": "xterm-256color",
-        "COLORTERM": "truecolor",
         "TERM_PROGRAM": "ccmux",
         "TERM_PROGRAM_VERSION": ccmux.__version__,
         "SSH_AUTH_SOCK": ssh_agent_link(paths, uid),

@@ -33,10 +33,10 @@ def test_commands_act_there_with_the_logins_environment(mux, sshd):
     far = sshd.far
     make_repository(far.home / "repo")
     assert mux.json("--host", "box", "ls") == []
-    script = 'echo "[$WHERE] [$SECRET] [$HOME]"; echo far > src/calc.py; cat'
+    script = 'echo "[$WHERE] [$SECRET] [$HOME] $COLORTERM"; echo far > src/calc.py; cat'
     new = ("--host", "box", "new", "-d", "--cwd", "repo", "--worktree", "job", "sh", "-c", script)
-    assert mux.run(*new, env={"SECRET": "mine"}).stdout == "job\n"
-    far.expect("job", rf"\[far\] \[\] \[{far.home}\]")
+    assert mux.run(*new, env={"SECRET": "mine", "COLORTERM": "24bit"}).stdout == "job\n"
+    far.expect("job", rf"\[far\] \[\] \[{far.home}\] 24bit")
     assert far.info("job").worktree.startswith(str(far.root))
     mux.run("keys", "box:job", "typed", "Enter")
     far.expect("job", "typed\ntyped")

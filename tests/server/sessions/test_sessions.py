@@ -109,7 +109,7 @@ def test_a_program_gets_the_environment_of_its_own_new(mux):
     mux.run("new", "-d", "-n", "second", "--size", "200x60", "env", env=outer)
     info = mux.wait("second", "exited")
     got = dict(line.split("=", 1) for line in mux.client.read("second").splitlines() if line)
-    assert not {"ONLY_FIRST", "TMUX", "TMUX_PANE", "KITTY_PID", "COLUMNS", "CCMUX_NOFILE"} & set(got)
+    assert not {"ONLY_FIRST", "TMUX", "TMUX_PANE", "KITTY_PID", "COLUMNS", "CCMUX_NOFILE", "COLORTERM"} & set(got)
     assert [got[name] for name in ("MINE", "TERM", "TERM_PROGRAM")] == ["é", "xterm-256color", "ccmux"]
     assert got["CCMUX_SESSION"] == info.uid
 
