@@ -1,6 +1,11 @@
-"""A program's terminal: output goes in; a screen, answers and bytes for clients come out."""
+"""A program's terminal: output goes in; a screen, answers and bytes for clients come out.
+
+A mode 2026 frame is held back until it ends, and then scanned as a whole. That can take long, so a caller that shares
+its thread sets `max_slice_bytes`. A long frame then leaves the terminal `behind`, and each `feed(b"")` scans one slice.
+"""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from unicodedata import normalize
 
@@ -10,7 +15,7 @@ from ccmux.base.limits import SEQUENCE_BYTES, check_size
 from ccmux.base.text import one_line
 from ccmux.terminal.colours import Colours
 from ccmux.terminal.frame import Frame, StyleRun
-from ccmux.terminal.grid.row import FORCED_WRAPS
+from ccmux.terminal.grid.row import FORCED_WRAPS, Row
 from ccmux.terminal.grid.screen import open_screen
 from ccmux.terminal.modes import Modes
 from ccmux.terminal.paint import whole_screen
@@ -23,6 +28,7 @@ from ccmux.terminal.parse.splitter import Splitter
 __all__ = ["FeedResult", "Terminal"]
 
 FRAME_BYTES = SEQUENCE_BYTES
+_MAX_LOOKAHEAD_SLICES = 4
 
 _LINK = re.compile(r"\x1b\]8;[^\x1b]*\x1b\\")
 _SGR_OR_LINK = re.compile(rf"\x1b\[[0-9;:]*m|{_LINK.pattern}")
@@ -33,6 +39,16 @@ _FORCED_WRAP = re.compile(rf"(?:{'|'.join(FORCED_WRAPS)})(?!\n)")
 def _is_narrow(text: str) -> bool:
     """Whether each character is one cell, so that the cells need not be read."""
     return text.isascii() or all(wcwidth(character) == 1 for character in set(text))
+
+
+class _EndedFrame:
+    """A frame that is no longer held, and the output that ended it."""
+
+    def __init__(self, held: bytearray, following: bytes, answered: bool) -> None:
+        self.held = held
+        self.following = following
+        self.answered = answered
+        self.splitter = Splitter()
 
 
 class Terminal:
@@ -47,6 +63,8 @@ class Terminal:
         self._held = bytearray()
         self._lookahead: Terminal | None = None
         """A copy that has been fed the held frame, if that frame asked anything."""
+        self._unscanned: _EndedFrame | None = None
+        self.max_slice_bytes: int | None = None
 
     @property
     def cols(self) -> int:
@@ -63,7 +81,12 @@ class Terminal:
     @property
     def slice_bytes(self) -> int:
         """How much to feed at once for it to take about 2 ms, going by the latest output."""
-        return min(self.screen.slice_bytes, self._scanner.slice_bytes)
+        return min(self.screen.slice_bytes, self._scanner.slice_bytes, self.max_slice_bytes or FRAME_BYTES)
+
+    @property
+    def behind(self) -> bool:
+        """A frame has ended, and only a part of it is on the screen so far."""
+        return self._unscanned is not None
 
     @property
     def parse_errors(self) -> int:
@@ -73,7 +96,7 @@ class Terminal:
     @property
     def holding(self) -> bool:
         """A mode 2026 frame is open, and held back until it ends or `release` is called."""
-        return bool(self._held)
+        return bool(self._held) or self.behind
 
     @property
     def title(self) -> str:
@@ -93,21 +116,16 @@ class Terminal:
 
     def feed(self, data: bytes) -> FeedResult:
         data = self._splitter.split(data)
+        if self._unscanned:
+            self._unscanned.following += data
+            return self._scan_ended_frame(self._unscanned)
         if not self._held:
-            output, rest = self._scanner.scan(data)
-        elif FRAME_END in data:
-            output, rest = self._scan_held(data)
-        else:
-            output, rest = FeedResult(), data
-        if rest:
-            output.answers += self._hold(rest)
-            if len(self._held) > FRAME_BYTES:
-                return output.then(self.release())
-        return output
+            return self._scan(data)
+        return self._end_frame(data) if FRAME_END in data else self._hold(data)
 
     def release(self) -> FeedResult:
         """Gives up on a frame that does not end."""
-        return self._scan_held(FRAME_END)[0] if self._held else FeedResult()
+        return self._end_frame(FRAME_END) if self._held else self.feed(b"")
 
     def resize(self, cols: int, rows: int) -> None:
         check_size(cols, rows)
@@ -152,8 +170,14 @@ class Terminal:
 
     def checkpoint(self, *, history: int | None = None) -> bytes:
         """Brings a fresh `Terminal` of this size to this state. Its answers to these bytes were given already."""
-        rows = self._history if history is None else history
-        return whole_screen.checkpoint(self.screen, self._scanner, rows) + self._held + self._splitter.unfinished
+        return b"".join(self.checkpoint_pieces(history=history))
+
+    def checkpoint_pieces(self, *, history: int | None = None) -> Iterator[bytes]:
+        """Each is quick to make. The terminal must not be fed or resized until the last."""
+        yield from whole_screen.checkpoint(self.screen, self._scanner, self._history if history is None else history)
+        if frame := self._unscanned:
+            yield frame.splitter.unfinished + frame.held + frame.following
+        yield bytes(self._held) + self._splitter.unfinished
 
     def repaint(self, *, history: int = 0) -> bytes:
         """Brings a neutral terminal of this size to this screen, after `history` rows, so passthrough can follow."""
@@ -168,32 +192,43 @@ class Terminal:
 
     def _drawn(self, history: bool) -> str:
         with self.screen.main_screen():
-            older, newest = self.screen.history(self._history if history else 0)
-        if newest is None:
-            return whole_screen.draw_rows(self.screen.grid())
-        if self.modes.alternate:
-            newest = newest.crop(0, len(newest.cells))
-        return older.decode(errors="replace") + whole_screen.draw_rows([newest, *self.screen.grid()])
+            older = list(self.screen.history(self._history if history else 0))
+        if older and self.modes.alternate and isinstance(newest := older[-1], Row):
+            older[-1] = newest.crop(0, len(newest.cells))
+        return b"".join(whole_screen.draw_rows([*older, *self.screen.grid()])).decode(errors="replace")
 
-    def _hold(self, data: bytes) -> bytes:
-        """Returns the answers to `data`, for which the program may be waiting before it ends the frame."""
+    def _scan(self, data: bytes) -> FeedResult:
+        output, rest = self._scanner.scan(data)
+        return output.then(self._hold(rest)) if rest else output
+
+    def _hold(self, data: bytes) -> FeedResult:
+        """Answers the queries in `data`, for which the program may be waiting before it ends the frame."""
         self._held += data
-        if self._lookahead is None:
-            if not MAYBE_QUERY.search(data):
-                return b""
+        if self._lookahead is None and MAYBE_QUERY.search(data):
+            if self.max_slice_bytes and len(self._held) > len(data) + _MAX_LOOKAHEAD_SLICES * self.slice_bytes:
+                return self.release()
             self._lookahead = Terminal(self.cols, self.rows, history=0, engine=self.engine)
             self._lookahead.colours = self.colours
-            self._lookahead.feed(whole_screen.checkpoint(self.screen, self._scanner, 0))
+            self._lookahead.feed(b"".join(whole_screen.checkpoint(self.screen, self._scanner, 0, cells=False)))
             data = bytes(self._held)
-        return self._lookahead._scanner.scan(data, hold=False)[0].answers
+        output = FeedResult(
+            answers=self._lookahead._scanner.scan(data, hold=False)[0].answers if self._lookahead else b""
+        )
+        return output.then(self.release()) if len(self._held) > FRAME_BYTES else output
 
-    def _scan_held(self, data: bytes) -> tuple[FeedResult, bytes]:
-        held, answered = bytes(self._held), self._lookahead is not None
-        self._held.clear()
-        self._lookahead = None
-        if not answered:
-            return self._scanner.scan(held + data)
-        first, _ = self._scanner.scan(held, hold=False)
-        first.answers = b""
-        second, rest = self._scanner.scan(data)
-        return first.then(second), rest
+    def _end_frame(self, following: bytes) -> FeedResult:
+        self._unscanned = _EndedFrame(self._held, following, answered=self._lookahead is not None)
+        self._held, self._lookahead = bytearray(), None
+        return self._scan_ended_frame(self._unscanned)
+
+    def _scan_ended_frame(self, frame: _EndedFrame) -> FeedResult:
+        size = self.slice_bytes if self.max_slice_bytes else len(frame.held)
+        piece = frame.splitter.split(bytes(frame.held[:size]))
+        del frame.held[:size]
+        output = self._scanner.scan(piece, hold=False)[0]
+        if frame.answered:
+            output.answers = b""
+        if frame.held:
+            return output
+        self._unscanned = None
+        return output.then(self._scan(frame.splitter.split(frame.following)))

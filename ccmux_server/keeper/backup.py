@@ -3,7 +3,10 @@
 A checkpoint of a long history is costly, and a journal grows without end, so each stands in for the other.
 """
 
+import time
 import zlib
+
+import trio
 
 from ccmux.terminal.terminal import Terminal
 from ccmux_server.keeper.client import KeeperClient
@@ -14,6 +17,7 @@ _MAX_UNSENT_BYTES = 8 << 20
 _REVIEW_INTERVAL_S = 0.8
 _OUTPUT_PAUSE_S = 0.1
 _HISTORY_ROWS_IN_A_FLOOD = 500
+_MAX_STEP_S = 0.0015
 
 
 def size_entry(cols: int, rows: int) -> bytes:
@@ -52,27 +56,39 @@ class ScreenBackup:
         if not self._journal_incomplete:
             self.send("resize", size_entry(cols, rows))
 
-    def checkpoint_if_due(self, terminal: Terminal, now: float) -> None:
+    async def checkpoint_if_due(self, terminal: Terminal, now: float) -> None:
+        """Other tasks run meanwhile. The caller must cancel this if one of them changes the terminal."""
         if self.deadline is not None and now >= self.deadline:
             self.deadline = None
-            self._review(terminal, now)
+            await self._review(terminal, now)
         if self.deadline is None and (
             self._journal_incomplete or self._history_cut or self._journal_bytes > _CHECKPOINT_AT_BYTES
         ):
             self.deadline, self._bytes_reviewed = now + _REVIEW_INTERVAL_S, self._journal_bytes
 
-    def _review(self, terminal: Terminal, now: float) -> None:
-        """Every session waits while a whole history is written out, so that is put off while output pours in."""
+    async def _review(self, terminal: Terminal, now: float) -> None:
+        """The session waits while its whole history is written out, so that is put off while output pours in."""
         recent_bytes = self._journal_bytes - self._bytes_reviewed if now - self._output_at < _OUTPUT_PAUSE_S else 0
         if self._keeper.unsent >= _MAX_UNSENT_BYTES:
             return
         if recent_bytes > _MAX_JOURNAL_BYTES:  # the history is being replaced about once a second anyway
-            self.checkpoint(terminal, history=_HISTORY_ROWS_IN_A_FLOOD)
+            await self.checkpoint_in_steps(terminal, _HISTORY_ROWS_IN_A_FLOOD)
         elif self._journal_incomplete or recent_bytes < _CHECKPOINT_AT_BYTES / 4:
-            self.checkpoint(terminal)
+            await self.checkpoint_in_steps(terminal)
 
-    def checkpoint(self, terminal: Terminal, history: int | None = None) -> None:
-        packed = zlib.compress(terminal.checkpoint(history=history), 1)
+    async def checkpoint_in_steps(self, terminal: Terminal, history: int | None = None) -> None:
+        packer, packed, began = zlib.compressobj(1), [], time.monotonic()
+        for piece in terminal.checkpoint_pieces(history=history):
+            packed.append(packer.compress(piece))
+            if time.monotonic() > began + _MAX_STEP_S:
+                await trio.lowlevel.checkpoint()
+                began = time.monotonic()
+        self._send_checkpoint(terminal, b"".join([*packed, packer.flush()]), history)
+
+    def checkpoint(self, terminal: Terminal) -> None:
+        self._send_checkpoint(terminal, zlib.compress(terminal.checkpoint(), 1), None)
+
+    def _send_checkpoint(self, terminal: Terminal, packed: bytes, history: int | None) -> None:
         self.send("checkpoint", size_entry(terminal.cols, terminal.rows) + b"\n" + packed)
         self._journal_bytes, self._journal_incomplete, self._history_cut, self.deadline = (
             0,

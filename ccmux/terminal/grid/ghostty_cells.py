@@ -11,6 +11,9 @@ from ccmux.terminal.frame import Colour
 from ccmux.terminal.grid.row import Row
 from ccmux.terminal.grid.style import PLAIN, Style
 
+_RAW_STYLE = init_sized("GhosttyStyle")
+"""Made once, since that takes longer than all the rest of reading a cell."""
+
 
 def read_row(ref: Any, raw_cells: Sequence[int]) -> Row:
     """`ref` is a grid reference to the row, and is moved along it."""
@@ -20,9 +23,8 @@ def read_row(ref: Any, raw_cells: Sequence[int]) -> Row:
         style = fill or by_id.get(style_id)
         if style is None:
             ref.x = x
-            raw_style = init_sized("GhosttyStyle")
-            lib.ghostty_grid_ref_style(ref, raw_style)
-            style = by_id[style_id] = read_style(raw_style)
+            lib.ghostty_grid_ref_style(ref, _RAW_STYLE)
+            style = by_id[style_id] = read_style(_RAW_STYLE)
         if has_marks:
             ref.x = x
             text = "".join(map(chr, _read_array(lib.ghostty_grid_ref_graphemes, ref, "uint32_t[]")))
@@ -32,13 +34,24 @@ def read_row(ref: Any, raw_cells: Sequence[int]) -> Row:
             style = style._replace(link=link.decode(errors="replace"))
         cells.append(text)
         styles.append(style)
-    raw_row, wrapped = ffi.new("GhosttyRow*"), ffi.new("bool*")
-    lib.ghostty_grid_ref_row(ref, raw_row)
-    lib.ghostty_row_get(raw_row[0], lib.GHOSTTY_ROW_DATA_WRAP, wrapped)
     gap = _get(raw_cells[-1], lib.GHOSTTY_CELL_DATA_WIDE, "int*") == lib.GHOSTTY_CELL_WIDE_SPACER_HEAD
     if gap:
         styles[-1] = PLAIN
-    return Row(cells, styles, wrapped[0], gap)
+    return Row(cells, styles, is_wrapped(ref), gap)
+
+
+def is_wrapped(ref: Any) -> bool:
+    raw_row, wrapped = ffi.new("GhosttyRow*"), ffi.new("bool*")
+    lib.ghostty_grid_ref_row(ref, raw_row)
+    lib.ghostty_row_get(raw_row[0], lib.GHOSTTY_ROW_DATA_WRAP, wrapped)
+    return bool(wrapped[0])
+
+
+def has_text(ref: Any) -> bool:
+    """True also for the right half of a wide character."""
+    cell = ffi.new("GhosttyCell*")
+    lib.ghostty_grid_ref_cell(ref, cell)
+    return _decode(cell[0])[0] != " "
 
 
 def read_raw_cells(ref: Any, cols: int) -> list[int]:

@@ -3,14 +3,13 @@
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 from pyghostty import Terminal, ffi, lib
 from pyghostty._ffi import check, union_fn
 from pyghostty.core import init_sized
 
-from ccmux.terminal.grid.ghostty_cells import read_raw_cells, read_row, read_style
+from ccmux.terminal.grid.ghostty_cells import has_text, is_wrapped, read_raw_cells, read_row, read_style
 from ccmux.terminal.grid.row import Cursor, Row
 from ccmux.terminal.modes import AUTOWRAP
 
@@ -20,6 +19,7 @@ _BYTES_PER_CELL = 9
 _SPARE_BYTES = 768 * 1024
 _MAX_HISTORY_COLS = 320
 _ROWS_READ_BY_CELL = 50
+_ROWS_PER_PIECE = 32
 
 _grid_ref = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
 _write = lib.ghostty_terminal_vt_write
@@ -101,22 +101,33 @@ class GhosttyScreen:
             with self._temporarily(b"\x1b[?47l", b"\x1b[?47h"):
                 yield
 
-    def history(self, count: int) -> tuple[bytes, Row | None]:
+    def history(self, count: int) -> Iterator[bytes | Row]:
         first, last = self._history_range(count)
-        if first > last:
-            return b"", None
         # The formatter is fast, but does not say where in a wrapped line it stopped. The last line is read by cell.
-        rows = [self._read_row(_WITH_HISTORY, last)]
-        older = b""
-        for y in range(last - 1, first - 1, -1):
-            row = self._read_row(_WITH_HISTORY, y)
-            if not row.wrapped or len(rows) == _ROWS_READ_BY_CELL:
-                # A selection that ends on a gap would take in the wide character after it.
-                older = self._format(_WITH_HISTORY, first, y, _VT, unwrap=True, end=self.cols - row.gap)
-                older += b"\r\n" * (1 + self._blank_rows_ending(first, y))
-                break
-            rows.insert(0, row)
-        return older + "".join(row.draw_before(following) for row, following in pairwise(rows)).encode(), rows[-1]
+        by_cell = max(first, last)
+        while by_cell > max(first, last + 1 - _ROWS_READ_BY_CELL) and self._is_wrapped(by_cell - 1):
+            by_cell -= 1
+        start = first
+        while start < by_cell:
+            end = min(start + _ROWS_PER_PIECE, by_cell) - 1
+            while end < by_cell - 1 and self._is_wrapped(end) and not self._wraps_within_text(end):
+                end += 1
+                yield b""
+            goes_on = self._is_wrapped(end) and self._wraps_within_text(end)
+            # A selection that ends on a gap would take in the wide character after it.
+            gap = self._is_wrapped(end) and not goes_on and self._read_row(_WITH_HISTORY, end).gap
+            drawn = self._format(_WITH_HISTORY, start, end, _VT, unwrap=True, end=self.cols - gap)
+            yield drawn if goes_on else drawn + b"\r\n" * (1 + self._blank_rows_ending(start, end))
+            start = end + 1
+        for y in range(by_cell, last + 1):
+            yield self._read_row(_WITH_HISTORY, y)
+
+    def _is_wrapped(self, y: int) -> bool:
+        return is_wrapped(self._ref(_WITH_HISTORY, 0, y))
+
+    def _wraps_within_text(self, y: int) -> bool:
+        """Then the formatter draws this row to its end, and the next character makes a terminal wrap."""
+        return has_text(self._ref(_WITH_HISTORY, self.cols - 1, y)) and has_text(self._ref(_WITH_HISTORY, 0, y + 1))
 
     def styled_history(self) -> list[str]:
         first, last = self._history_range(self._history)

@@ -61,6 +61,7 @@ def _wrap(line: Row, cols: int) -> Iterator[tuple[int, Row]]:
 _BYTES_PER_ROW = 900
 _SPARE_BYTES = 1 << 16
 _MAX_LINE_ROWS = 200
+_ROWS_PER_PIECE = 32
 
 
 class History:
@@ -87,10 +88,12 @@ class History:
         while len(self._drawn) >= self._limit or self._size > self._limit * _BYTES_PER_ROW + _SPARE_BYTES:
             self._size -= len(self._drawn.popleft())
 
-    def last(self, count: int) -> tuple[bytes, Row | None]:
-        if not count:
-            return b"", None
-        return b"".join(islice(self._drawn, max(len(self) - count, 0), None)), self._newest
+    def last(self, count: int) -> Iterator[bytes | Row]:
+        if count and self._newest is not None:
+            older = islice(self._drawn, max(len(self) - count, 0), None)
+            while piece := b"".join(islice(older, _ROWS_PER_PIECE)):
+                yield piece
+            yield self._newest
 
     def styled(self) -> list[str]:
         rows = [_without_ending(row).decode() for row in self._drawn]

@@ -94,7 +94,7 @@ class PyteScreen:
         finally:
             grid.grid, grid.saved = shown
 
-    def history(self, count: int) -> tuple[bytes, Row | None]:
+    def history(self, count: int) -> Iterator[bytes | Row]:
         return self._grid.history.last(count)
 
     def styled_history(self) -> list[str]:

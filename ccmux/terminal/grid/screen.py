@@ -1,6 +1,6 @@
 """What ccmux needs from a screen engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -39,8 +39,11 @@ class ScreenEngine(Protocol):
     def main_screen(self) -> AbstractContextManager[None]:
         """Within this, the other methods read the main screen even if the alternate one hides it."""
 
-    def history(self, count: int) -> tuple[bytes, Row | None]:
-        """The main screen's last `count` rows of history: bytes that draw them, and the newest, still to be drawn."""
+    def history(self, count: int) -> Iterator[bytes | Row]:
+        """The main screen's last `count` rows of history, in pieces that are each quick to make.
+
+        First come bytes that draw the older rows, and then at least the newest row, still to be drawn.
+        """
 
     def styled_history(self) -> list[str]:
         """The main screen's history, each row with the SGR sequences and links that draw it."""

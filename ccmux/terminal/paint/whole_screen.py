@@ -1,7 +1,7 @@
 """Bytes that bring another terminal of the same size to the state of this one."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -11,15 +11,21 @@ from ccmux.terminal.modes import Modes, set_kitty_flags
 from ccmux.terminal.parse.layout import CursorModes
 from ccmux.terminal.parse.scanner import Scanner
 
-
-def draw_rows(rows: Sequence[Row]) -> str:
-    """From column 0, on blank rows."""
-    return "".join(row.draw_before(following) for row, following in pairwise(rows)) + rows[-1].draw()
+_PIECES_PER_SWITCH = 4
 
 
-def draw_main_screen(screen: ScreenEngine, history: int) -> bytes:
-    older, newest = screen.history(history)
-    return older + draw_rows([newest, *screen.grid()] if newest else screen.grid()).encode()
+def draw_rows(rows: Iterable[bytes | Row]) -> Iterator[bytes]:
+    """From column 0, on blank rows. Bytes, which come first, are rows that are drawn already."""
+    earlier = None
+    for row in rows:
+        if isinstance(row, bytes):
+            yield row
+            continue
+        if earlier:
+            yield earlier.draw_before(row).encode()
+        earlier = row
+    if earlier:
+        yield earlier.draw().encode()
 
 
 def erase(rows: int) -> bytes:
@@ -35,7 +41,7 @@ def repaint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
     return b"".join(
         (
             b"\x1b[?2026h" + start,
-            _draw_screens(screen, modes, history, [CursorModes(), CursorModes()]),
+            *_draw_screens(screen, modes, history, [CursorModes(), CursorModes()]),
             scanner.layout.draw_margins(),
             cursor.draw(screen.row(cursor.y)).encode(),
             modes.since(Modes()),
@@ -45,19 +51,20 @@ def repaint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
     )
 
 
-def checkpoint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
-    """For a fresh `Terminal`, which also needs what the scanner keeps from the user's."""
+def checkpoint(screen: ScreenEngine, scanner: Scanner, history: int, *, cells: bool = True) -> Iterator[bytes]:
+    """For a fresh `Terminal`, which also needs what the scanner keeps from the user's.
+
+    Each piece is quick to make. Between two of them the screen may be read, but not changed.
+    """
     layout, modes, osc = scanner.layout, scanner.mode_changes.modes, scanner.osc
     main_kitty, alternate_kitty = map(_draw_kitty_stack, modes.kitty_stacks)
+    yield (b"\x1b[?1049h%b\x1b[?1049l" % alternate_kitty if alternate_kitty else b"") + main_kitty + layout.draw_tabs()
+    yield from _draw_screens(screen, modes, history, layout.saved, cells=cells)
     cursor = screen.cursor()
     # Origin mode counts from the top margin, and cannot be turned on without moving the cursor.
     moved = replace(cursor, y=max(cursor.y - layout.top, 0)) if layout.cursor_modes.origin else cursor
-    return b"".join(
+    yield b"".join(
         (
-            b"\x1b[?1049h%b\x1b[?1049l" % alternate_kitty if alternate_kitty else b"",
-            main_kitty,
-            layout.draw_tabs(),
-            _draw_screens(screen, modes, history, layout.saved),
             layout.draw_margins(),
             b"\x1b[?6h" if layout.cursor_modes.origin else b"",
             moved.draw(screen.row(cursor.y)).encode(),
@@ -69,13 +76,23 @@ def checkpoint(screen: ScreenEngine, scanner: Scanner, history: int) -> bytes:
     )
 
 
-def _draw_screens(screen: ScreenEngine, modes: Modes, history: int, saved: Sequence[CursorModes]) -> bytes:
-    with screen.main_screen():
-        out = draw_main_screen(screen, history)
-        out += _save_cursor(screen, saved[0], b"\x1b[?1049h" if modes.alternate else b"\x1b7")
+def _draw_screens(
+    screen: ScreenEngine, modes: Modes, history: int, saved: Sequence[CursorModes], *, cells: bool = True
+) -> Iterator[bytes]:
+    rows = range(screen.rows if cells else 0)
+    main = draw_rows(chain(screen.history(history), map(screen.row, rows)))
+    while True:
+        with screen.main_screen():  # never across a `yield`, when others read the screen that is shown
+            pieces = list(islice(main, _PIECES_PER_SWITCH if modes.alternate else 1))
+            if not pieces:
+                switch = _save_cursor(screen, saved[0], b"\x1b[?1049h" if modes.alternate else b"\x1b7")
+                break
+        yield from pieces
+    yield switch
     if modes.alternate:
-        out += b"\x1b[H\x1b[J" + draw_rows(screen.grid()).encode() + _save_cursor(screen, saved[1], b"\x1b7")
-    return out
+        yield b"\x1b[H\x1b[J"
+        yield from draw_rows(map(screen.row, rows))
+        yield _save_cursor(screen, saved[1], b"\x1b7")
 
 
 def _save_cursor(screen: ScreenEngine, cursor_modes: CursorModes, save: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """The running program of a session: carries its output to the screen, the viewers and the detector.
 
-Four tasks run while it does. One reads the PTY, one writes to it, one polls, and one sleeps until the detector, the
-poller or the keeper's backup is due. An idle session has no timer.
+Its tasks read the PTY, write to it, release held input, poll, and sleep until the detector, the poller or the keeper's
+backup is due. An idle session has no timer.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from functools import reduce
 from typing import Any
 
 import trio
@@ -23,8 +22,11 @@ from ccmux.terminal.terminal import FeedResult
 from ccmux_server.agents.conversation import ConversationWatch
 from ccmux_server.keeper.backup import ScreenBackup
 from ccmux_server.keeper.client import ExitStatus
+from ccmux_server.sessions.running.input_gate import InputGate
 from ccmux_server.sessions.running.poller import ProcessPoller
+from ccmux_server.sessions.running.reader import OutputReader
 from ccmux_server.sessions.running.recorder import SessionRecorder
+from ccmux_server.sessions.running.suspension import SuspensionWatch
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import HandoverState
 from ccmux_server.system.health import COUNTERS, Problems
@@ -38,13 +40,10 @@ log = logging.getLogger(__name__)
 _MAX_POLL_DELAY_S = 0.2
 _TIMER_GRID_S = 1 / 64
 """All sessions' timers are rounded up to this, so that one waking of the process serves several."""
-_MAX_READING_S = 0.0015
-"""How long one session may read before the others get the loop."""
 _LAST_POLL_TIMEOUT_S = 2.0
-# The kernel hands out at most 4 kB a read. After a shorter one than this, another would only find nothing.
-_FULL_READ_BYTES = 1024
-# A PTY holds some 64 kB. More after the program's end comes from a process that it left behind.
-_MAX_LAST_OUTPUT_BYTES = 256 * 1024
+_COSTLY_READING_S = 0.01
+_REST_AFTER_COSTLY_READING = 10
+"""In multiples of its cost. A screen that is slow to read, as one full of combining marks, is read less often."""
 
 
 class Program:
@@ -75,10 +74,14 @@ class Program:
         self.conversation = ConversationWatch(settings.prices, settings.registry, record.conversation)
         self.poller = ProcessPoller(ForegroundWatch(pid, master), self.conversation, self.detector, self.observe)
         self.backup = backup
+        self.gate = InputGate(self._write_input)
         self._handover = handover
         self._terminal = viewers.terminal
         self._viewers = viewers
         self._recorder = SessionRecorder(handover, problems)
+        self._reader = OutputReader(self.pty, self._terminal, self._parse, self._take_output)
+        self._suspension = SuspensionWatch(pid, self.pty)
+        self._checkpointing = trio.CancelScope()
         self._report = report
         self._alarm = Alarm()
         self._exited = trio.Event()
@@ -87,26 +90,31 @@ class Program:
     async def run(self) -> None:
         """Returns once the program has ended and all its output is on the screen."""
         async with trio.open_nursery() as nursery:
-            for task in (self._keep_reading, self._keep_detecting, self._keep_polling, self.pty.keep_writing):
+            for task in (
+                self._reader.keep_reading,
+                self._keep_detecting,
+                self._keep_polling,
+                self.pty.keep_writing,
+                self.gate.keep_releasing,
+                self._suspension.keep_continuing,
+            ):
                 nursery.start_soon(self._restart_on_error, task)
             await self._exited.wait()
             with trio.move_on_after(_LAST_POLL_TIMEOUT_S):
                 async with self.poller.lock:  # a poll that is cancelled loses what it has read
                     nursery.cancel_scope.cancel()
             nursery.cancel_scope.cancel()
-        left = _MAX_LAST_OUTPUT_BYTES
-        while left > 0 and (data := self.pty.read(self._terminal.slice_bytes)):
-            left -= len(data)
-            self.feed(data)
-            await trio.lowlevel.checkpoint()
-        with self._logging_errors(), trio.move_on_after(_LAST_POLL_TIMEOUT_S):
+        with self._logging_errors():
+            await self._reader.read_the_rest()
             self._deliver(self._terminal.release())
+            await self._reader.catch_up()
+        with self._logging_errors(), trio.move_on_after(_LAST_POLL_TIMEOUT_S):
             await self.poller.poll(processes=lambda: False, now=True)
         with self._logging_errors():
             self.scheduler.finish(time.monotonic())
         with self._logging_errors():
             self._report(self)
-            self.backup.checkpoint(self._terminal)
+            await self.backup.checkpoint_in_steps(self._terminal)
         self._recorder.close()
 
     async def _restart_on_error(self, task: Callable[[], Awaitable[None]]) -> None:
@@ -123,33 +131,18 @@ class Program:
     def prepare_handover(self, *, with_screen: bool) -> None:
         if with_screen:
             self.backup.checkpoint(self._terminal)
+        self.gate.flush()
         if self.pty.unwritten:
             self.backup.send("input", bytes(self.pty.unwritten))
         self._recorder.close()
 
     # Output
 
-    async def _keep_reading(self) -> None:
-        while True:
-            await trio.lowlevel.wait_readable(self.pty.master)
-            if not self._read_briefly():
-                # No process has the terminal open. Most likely the program is ending, but it may open it again.
-                await trio.sleep(0.25)
-
-    def _read_briefly(self) -> bool:
-        """Parses each read by itself, so that the kernel fetches the next meanwhile. False if the PTY has hung up."""
-        now = time.monotonic()
-        pieces: list[bytes] = []
-        results: list[FeedResult] = []
-        while data := self.pty.read(self._terminal.slice_bytes):
-            pieces.append(data)
-            results.append(self._parse(data, now))
-            if len(data) < _FULL_READ_BYTES or time.monotonic() > now + _MAX_READING_S:
-                break
-        if pieces:
-            self._deliver(reduce(FeedResult.then, results))
-            self._record_output(b"".join(pieces), now)
-        return data is not None
+    def _take_output(self, result: FeedResult, data: bytes, now: float) -> None:
+        self._deliver(result)
+        if data:
+            self._record_output(data, now)
+        self._set_alarm()
 
     def feed(self, data: bytes, *, answer_queries: bool = True, in_journal: bool = False) -> None:
         """Takes output that was read elsewhere than in the reading task."""
@@ -183,6 +176,10 @@ class Program:
 
     def type(self, data: bytes) -> None:
         """The caller must check `pty.full`."""
+        self.gate.type(data)
+
+    def _write_input(self, data: bytes) -> None:
+        self._suspension.note_input(data)
         self.pty.write(data)
         COUNTERS.bytes_in += len(data)
         now = time.monotonic()
@@ -196,6 +193,7 @@ class Program:
 
     def resize(self, cols: int, rows: int) -> None:
         now = time.monotonic()
+        self._checkpointing.cancel()
         self.scheduler.resize(cols, rows, now)
         self.pty.resize(cols, rows)
         self.backup.resized(cols, rows)
@@ -247,14 +245,19 @@ class Program:
 
     async def _keep_detecting(self) -> None:
         while True:
-            now = time.monotonic()
+            await self._reader.catch_up()
+            now, cpu_before = time.monotonic(), time.thread_time()
             self.poller.start_if_due(now)
             with self._logging_errors():
                 if released := self.scheduler.wake(now):
                     self._deliver(released)
-            with self._logging_errors():
-                self.backup.checkpoint_if_due(self._terminal, now)
+            cost_s = time.thread_time() - cpu_before
             self._report(self)
+            await self._reader.catch_up()
+            with self._logging_errors(), trio.CancelScope() as self._checkpointing, self._reader.paused():
+                await self.backup.checkpoint_if_due(self._terminal, now)
+            if cost_s > _COSTLY_READING_S:
+                await trio.sleep(cost_s * _REST_AFTER_COSTLY_READING)
             errors = self._terminal.parse_errors, self.detector.errors
             COUNTERS.parse_errors += errors[0] - self._errors_counted[0]
             COUNTERS.detector_errors += errors[1] - self._errors_counted[1]

@@ -1,7 +1,4 @@
-"""Commands, restarts and crashes in any order leave the server as a simple model says.
-
-`PYTEST_EXAMPLES=100` tries more orders.
-"""
+"""Commands, restarts and crashes in any order leave the server as a simple model says."""
 
 import contextlib
 import itertools
@@ -169,7 +166,7 @@ def test_any_order_of_commands_restarts_and_crashes_matches_the_model(mux):
     run_state_machine_as_test(
         lambda: Sessions(mux),
         settings=settings(
-            max_examples=int(os.environ.get("PYTEST_EXAMPLES", 4)),
+            max_examples=int(os.environ.get("PYTEST_EXAMPLES", 8)),
             stateful_step_count=20,
             derandomize=True,
             deadline=None,
