@@ -5,7 +5,9 @@ publishing a snapshot. Everything else uses only that snapshot, so the event loo
 """
 
 import copy
+import os
 import threading
+import time
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +34,13 @@ _PROFILES: dict[str, type[AgentProfile]] = {
     name: getattr(import_module(f"{__package__}.{name}.profile"), f"{name.title()}Profile")
     for name in {path.parent.name for path in Path(__file__).parent.glob("*/profile.py")} - {"common"}
 }
+
+
+def _time_zone(env: dict[str, str]) -> str:
+    """The zone in which the agent prints times. Where it has no name, today's offset stands in."""
+    if name := env.get("TZ", "").removeprefix(":"):
+        return name
+    return os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2] or time.strftime("%z")
 
 
 class ConversationSnapshot(NamedTuple):
@@ -135,7 +144,7 @@ class ConversationWatch:
             context_tokens=None if profile.behind else profile.context_tokens,
             context_window=profile.context_window,
             resets_at=profile.resets_at,
-            time_zone=profile.process.env.get("TZ", "").removeprefix(":") or None if profile.process else None,
+            time_zone=_time_zone(profile.process.env if profile.process else {}),
         )
         changed, self._facts = facts != self._facts, facts
         return facts if changed else None

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from ccmux.base.resets import reset_time
 from ccmux.detect.evidence.observations import Facts
 from ccmux.detect.evidence.reading import ErrorCause, Reading
-from ccmux.detect.evidence.resets import reset_time
 from ccmux.states import State
 
 _ROUNDING_S = 60

@@ -234,7 +234,8 @@ class AgentTracker:
     def _cause(self, error: Reading, now: float) -> ErrorCause | None:
         """A report may be cut short, and the screen may have scrolled, so whichever says most counts."""
         screen = self._screen(now)
-        causes = (error.cause, screen and screen.cause, matching.error_cause(self._rules.errors, error.description))
+        shown = screen.cause if screen else None
+        causes = (error.cause, shown, matching.error_cause(self._rules.errors, error.description))
         return max(filter(None, causes), key=lambda cause: bool(cause.resets), default=None)
 
     def _screen(self, now: float) -> Reading | None:

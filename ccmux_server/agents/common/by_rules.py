@@ -27,7 +27,7 @@ class FilesProfile(FolderProfile):
                 self.open(conversation.session_id, conversation.transcript)
 
     def _latest(self, process: AgentProcess, folder: str) -> StoredConversation | None:
-        return self.rules.files and _find(self.rules.files, process, folder=folder)
+        return _find(self.rules.files, process, folder=folder) if self.rules.files else None
 
 
 def _find(files: ConversationFiles, process: AgentProcess, pid: int = 0, folder: str = "") -> StoredConversation | None:

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
+from ccmux.base.resets import reset_time
 from ccmux.detect.evidence.observations import Facts
-from ccmux.detect.evidence.resets import reset_time
 from ccmux.detect.identify.loading import read_rules
 from ccmux.detect.sources.agent_tracker import AgentTracker
 from ccmux.errors import CcmuxError
@@ -49,6 +49,7 @@ def at(text):
         ("15:00 UTC", "Asia/Tokyo", "2026-12-30 15:00Z"),
         ("22:00", "Asia/Tokyo", "2026-12-30 22:00+09:00"),
         ("Jan 2, 4am (America/New_York)", None, "2027-01-02 04:00-05:00"),
+        ("22:00", "+0900", "2026-12-30 22:00+09:00"),
         ("Jan 2 at 4:10pm", "UTC", "2027-01-02 16:10Z"),
         ("Aug 1st, 2027 4:23 AM", "Europe/Paris", "2027-08-01 04:23+02:00"),
         ("2026-12-31T01:02:03Z", None, "2026-12-31 01:02:03Z"),
@@ -131,3 +132,8 @@ def test_detection_is_still_saved_after_a_rule_has_raised(monkeypatch):
     claude.show(CLAUDE_BUSY + " ")
     assert claude.detector.errors
     assert b"spinner" in claude.detector.save()
+
+
+@pytest.mark.parametrize("words", ["3pm", "Jan 2, 4am", "2026-12-31T01:02:03"])
+def test_a_time_of_day_is_never_read_in_the_zone_of_the_machine_that_replays_it(words):
+    assert reset_time(words, NOON, None) is None

@@ -1,4 +1,7 @@
-"""Turns an agent's words for when a usage limit ends, such as `3pm (Europe/Paris)` or `2h 5m`, into Unix time."""
+"""Turns an agent's words for when a usage limit ends, such as `3pm (Europe/Paris)` or `2h 5m`, into Unix time.
+
+It reads neither the clock nor this machine's zone. Both are given, so a replay gets the same time anywhere.
+"""
 
 import contextlib
 import re
@@ -17,7 +20,7 @@ _TIMES = ("%I%p", "%I:%M%p", "%I:%M:%S%p", "%H:%M", "%H:%M:%S")
 
 
 def reset_time(text: str, now: float, agent_zone: str | None) -> float | None:
-    """None if the words are not understood. With no zone in them or in `agent_zone`, they are in this machine's."""
+    """None if the words are not understood. `agent_zone`, a name or an offset, is for a time that names none."""
     text = " ".join(text[:_MAX_TEXT_CHARS].split()).rstrip(".")
     if re.fullmatch(rf"(?:{_AMOUNT},? ?(?:and )?)+", text.lower()):
         return now + sum(float(count) * _UNIT_S[unit[0]] for count, unit in re.findall(_AMOUNT, text.lower()))
@@ -27,15 +30,20 @@ def reset_time(text: str, now: float, agent_zone: str | None) -> float | None:
         # A wrapped row may have split the name.
         text, agent_zone = text[: named.start()], (named[1] or named[2]).replace(" ", "")
     with contextlib.suppress(LookupError, ValueError, OSError, OverflowError):
-        zone = ZoneInfo(agent_zone) if agent_zone else None
+        zone = _zone(agent_zone) if agent_zone else None
         if re.match(r"\d{4}-\d\d-\d\d.\d", text):
             exact = datetime.fromisoformat(text)
-            return (exact if exact.tzinfo else exact.replace(tzinfo=zone)).timestamp()
-        return _on_the_calendar(text, now, zone)
+            zone = exact.tzinfo or zone
+            return exact.replace(tzinfo=zone).timestamp() if zone else None
+        return _on_the_calendar(text, now, zone) if zone else None
     return None
 
 
-def _on_the_calendar(text: str, now: float, zone: tzinfo | None) -> float | None:
+def _zone(name: str) -> tzinfo | None:
+    return datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else ZoneInfo(name)
+
+
+def _on_the_calendar(text: str, now: float, zone: tzinfo) -> float | None:
     year = re.search(r"\b\d{4}\b", text)
     words = re.sub(r"\b\d{4}\b|,|\bat\b|(?<=\d)(?:st|nd|rd|th)\b| (?=[ap]m\b)", "", text.lower()).split()
     today = datetime.fromtimestamp(now, zone)
