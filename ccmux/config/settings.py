@@ -99,6 +99,8 @@ class Tasks(Struct, frozen=True, kw_only=True):
 
 class Config(Struct, frozen=True, kw_only=True):
     prefix: str = "C-\\"
+    keys: dict[str, str | tuple[str, ...]] = {}
+    sidebar: bool = False
     history: Annotated[int, Meta(ge=0, le=1_000_000)] = 10_000
     status_file: str | None = None
     hosts: tuple[Host, ...] = ()

@@ -1,32 +1,44 @@
-"""Shows sessions on the user's terminal until a detach: runs the prefix commands, and reconnects."""
+"""The loop of an attach.
 
+Keys change the `Workspace`, or go to a pane. After each change, every pane tells its server what differs from what it
+last asked for, and the `Display` paints what differs from what it last painted. So no command needs to know about
+connections or escape sequences.
+"""
+
+import contextlib
+import math
 import os
 import signal
 import time
+from functools import partial
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ccmux import errors
 from ccmux.base.message import Failure, Message
-from ccmux.base.text import one_line, to_wire, wire_environment
+from ccmux.base.text import one_line, to_wire
 from ccmux.config.settings import Config
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.events import Alert, Event, SessionInfo
-from ccmux.states import State
-from ccmux.wire.messages.attach import Attach, Attached, Ended, Notice, Resize, Title
+from ccmux.events import Alert, Event, SessionInfo, StateChanged
+from ccmux.wire.messages.attach import Attach, Attached, Ended, Notice, Output, PaneScreen, Title
 from ccmux.wire.messages.server import Goodbye
-from ccmux.wire.messages.sessions import New
 from ccmux_client.attach import notify
-from ccmux_client.attach.relay import ANY_KEY, Relay
+from ccmux_client.attach.commands import Commands
+from ccmux_client.attach.display import Display
+from ccmux_client.attach.keys.bindings import Bindings
+from ccmux_client.attach.relay import Relay
+from ccmux_client.attach.routing import InputRouter
 from ccmux_client.attach.terminal import UserTerminal
-from ccmux_client.model.sessions import SessionModel, most_urgent_first
-from ccmux_client.transport.connection import Connection
-from ccmux_client.transport.local import IfNoServer
-from ccmux_client.transport.pool import ConnectionPool
+from ccmux_client.attach.workspace.hosts import AttachedHosts
+from ccmux_client.attach.workspace.pane import Pane
+from ccmux_client.attach.workspace.saved import save_layout
+from ccmux_client.attach.workspace.state import Workspace
+from ccmux_client.model.hosts import with_host
+from ccmux_client.model.labels import full_name, name_of, request_title
+from ccmux_client.model.sessions import key_of
 
-_NOTICE_DURATION_S = 3.0
-_RECONNECT_TIMEOUT_S = 3.0
-
-KEYS = "d detach, n/p next/previous, a longest waiting, c same again, s dashboard, [ history, the prefix again sends it"
+_REQUEST_NOTICE_S = 5.0
 
 
 class AttachResult(NamedTuple):
@@ -39,181 +51,224 @@ class AttachResult(NamedTuple):
 
 class Attachment:
     def __init__(
-        self, pool: ConnectionPool, terminal: UserTerminal, relay: Relay, config: Config, read_only: bool
+        self,
+        workspace: Workspace,
+        hosts: AttachedHosts,
+        terminal: UserTerminal,
+        relay: Relay,
+        config: Config,
+        bindings: Bindings,
+        *,
+        read_only: bool,
+        history: bool,
     ) -> None:
-        self._pool = pool
+        self._workspace = workspace
+        self._hosts = hosts
         self._terminal = terminal
         self._relay = relay
         self._config = config
+        self._bindings = bindings
         self._read_only = read_only
-        self._model = SessionModel()
-        self._session: SessionInfo | None = None
-        self._wanted: str | None = None
-        self._program_title = ""
-        self._title = b""
-        self._notice: str | None = None
-        self._timer_at: float | None = None
-        self._lost_at = 0.0
+        self._history = history
+        """Whether the next passthrough is to fill the terminal's scrollback, as only the first does."""
+        self._display = display = Display(terminal, workspace)
+        commands = Commands(
+            workspace, hosts, bindings, read_only=read_only, leave=self._leave, copy=display.copy, post=relay.post
+        )
+        self._router = InputRouter(workspace, display, commands, self._take_change)
+        self._arrangement = workspace.arrange()
+        self._unpainted = True
+        self._saved = workspace.saved() if len(workspace.panes) == 1 else None
+        self._result: AttachResult | None = None
 
-    def run(self, connection: Connection, session: str | None, *, history: bool, started: bool) -> AttachResult:
-        self._wanted = session
-        try:
-            self._relay.use(connection, self._request(history=history, started=started))
-            while True:
-                try:
-                    if result := self._handle(self._relay.next(self._timer_at)):
-                        self._relay.finish()
-                        return result
-                except NoServer:
-                    if self._session is None or self._relay.connection is None:
-                        raise
-                    self._start_reconnecting()
-        finally:
-            self._disconnect()
+    def run(self) -> AttachResult:
+        workspace, relay = self._workspace, self._relay
+        self._hosts.follow(lambda event: relay.post(partial(self._take_event, event)))
+        self._take_change()
+        readable: list[Pane] = []
+        while not (result := self._handle(readable)):
+            self._paint_if_due()
+            readable = relay.wait(workspace.panes.values(), min(self._display.deadline, workspace.notice_until))
+        if result.reason not in ("ended", "stopped"):
+            self._save_layout()  # again, in case another terminal has saved its own since
+        with contextlib.suppress(OSError):  # the terminal may have gone
+            self._display.finish(ended=result.reason == "ended", stay_below=result.reason not in ("dashboard", "pager"))
+        return result
 
-    def _request(self, *, history: bool = False, started: bool = False) -> Attach:
-        cols, rows = self._terminal.size()
-        local = self._pool.host is None
+    def _handle(self, readable: list[Pane]) -> AttachResult | None:
+        relay = self._relay
+        while relay.typed and not self._result:
+            self._router.route(relay.typed.popleft())
+        for pane in readable:
+            self._read(pane)
+        while relay.posted and not self._result:
+            relay.posted.popleft()()
+            self._reconcile(by_user=False)
+        while relay.signals and not self._result:
+            self._take_signal(relay.signals.popleft())
+        return self._result
+
+    def _leave(self, reason: str, code: int = 0) -> None:
+        self._result = self._result or AttachResult(reason, self._workspace.info(self._workspace.focused), code)
+
+    def _take_signal(self, number: signal.Signals) -> None:
+        if number not in (signal.SIGWINCH, signal.SIGCONT):
+            return self._leave("signal", 128 + number)
+        self._terminal.make_raw()  # a shell resets the line while its job is stopped
+        size, pane = self._terminal.size(), self._workspace.focused
+        if pane.view and pane.view.passthrough and size == self._workspace.size:
+            pane.repaint()
+        self._workspace.size = size
+        self._display.forget_picture(and_modes=number == signal.SIGCONT)
+        return self._reconcile()
+
+    # Making the servers and the screen match the workspace
+
+    def _take_change(self) -> None:
+        """Only the user's changes are saved, so the layout outlasts a server that stops, and is back after `resume`."""
+        self._reconcile()
+        if self._workspace.saved() != self._saved:
+            self._save_layout()
+
+    def _save_layout(self) -> None:
+        self._saved = self._workspace.saved()
+        if not self._read_only:
+            save_layout(self._hosts.paths, self._saved)
+
+    def _reconcile(self, *, by_user: bool = True) -> None:
+        workspace = self._workspace
+        if workspace.overlay and workspace.overlay.closed:
+            workspace.overlay = None
+        while workspace.closed_panes:
+            workspace.closed_panes.pop().close()
+        self._arrangement = workspace.arrange()
+        for number, pane in workspace.panes.items():
+            if pane.connection.current:
+                view = workspace.view_of(number, self._arrangement)
+                pane.ask(view, partial(self._request, pane.host, view.passthrough))
+            elif not pane.connecting:
+                self._hosts.connect_later(pane, self._relay.post, partial(self._end_pane, pane))
+        self._display.outdate(by_user=by_user)
+        self._unpainted = True
+
+    def _request(self, host: str | None, passthrough: bool) -> Attach:
+        """What every request of this client says."""
+        history, self._history = self._history and passthrough, self._history and not passthrough
         return Attach(
-            session=self._wanted,
-            cols=cols,
-            rows=rows,
+            cols=0,
+            rows=0,
             read_only=self._read_only,
             history=history,
-            started=started,
             colours=self._terminal.ask_colours(),
-            ssh_auth_sock=to_wire(os.environ.get("SSH_AUTH_SOCK", "")) if local else None,
-            inside=os.environ.get("CCMUX_SESSION") if local else None,
+            ssh_auth_sock=None if host else to_wire(os.environ.get("SSH_AUTH_SOCK", "")),
+            inside=None if host else os.environ.get("CCMUX_SESSION"),
         )
 
-    def _handle(self, received: Message | str | signal.Signals | None) -> AttachResult | None:
-        match received:
-            case None:
-                self._on_timer()
-            case signal.SIGWINCH | signal.SIGCONT:
-                self._terminal.make_raw()  # a shell resets the line while its job is stopped
-                self._repaint()
-            case signal.Signals():
-                return AttachResult("signal", self._current, 128 + received)
-            case str():
-                return self._run_prefix_command(received)
-            case Attached(info=info):
-                self._session, self._wanted, self._relay.showing = info, info.uid, True
-                self._program_title = ""
-            case Title(text=text):
-                self._program_title = text
-                if self._notice:  # a title follows the first painting, which would have covered it
-                    self._draw(self._notice)
-            case Notice(text=text):
-                self._show_notice(text)
-            case Failure(code=code, message=message):
-                if not self._relay.showing:
-                    raise errors.from_code(code, message)
-                self._wanted = self._session.uid if self._session else None
-                self._show_notice(message)
-            case Ended(info=info):
-                return AttachResult(
-                    "ended", info, 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
-                )
-            case Goodbye(reason="stop"):
-                return AttachResult("stopped", self._current)
-            case Goodbye():
-                self._start_reconnecting()
-            case Alert():
-                self._terminal.write(notify.notification(self._config.notify.terminal, received.session, received.text))
-            case Event():
-                self._model.apply(received)
-        self._show_title()
-        return None
+    def _paint_if_due(self) -> None:
+        workspace, now = self._workspace, time.monotonic()
+        if now >= workspace.notice_until:
+            workspace.notice, workspace.notice_until = "", math.inf
+            self._reconcile()
+        while self._unpainted or now >= self._display.deadline:
+            self._unpainted = False
+            self._display.paint(self._arrangement)
+            if workspace.overlay and workspace.overlay.closed:
+                self._reconcile()
 
-    @property
-    def _current(self) -> SessionInfo | None:
-        return self._session and (self._model.get(self._session.uid) or self._session)
+    # What the servers send
 
-    def _run_prefix_command(self, key: str) -> AttachResult | None:
-        if reason := {"d": "detached", "s": "dashboard", "[": "pager"}.get(key):
-            return AttachResult(reason, self._current)
-        if key == ANY_KEY and self._notice:
-            self._on_timer()
-        elif key == "?":
-            self._show_notice(KEYS, 3 * _NOTICE_DURATION_S)
-        elif key in ("n", "p", "a", "c") and self._current and self._relay.showing:
-            try:
-                self._wanted = self._choose(key, self._current).uid
-                self._relay.send(self._request(started=key == "c"))
-            except CcmuxError as error:
-                self._show_notice(str(error))
-        return None
-
-    def _choose(self, key: str, current: SessionInfo) -> SessionInfo:
-        if key == "c":
-            if self._read_only:
-                raise CcmuxError("this terminal only watches")
-            env = None if self._pool.host else wire_environment()
-            return self._pool.request(New(like=current.uid, env=env, size=self._terminal.size())).info
-        inside = os.environ.get("CCMUX_SESSION")
-        candidates = [
-            one for one in self._model if one.uid == self._wanted or (one.state != State.EXITED and one.uid != inside)
-        ]
-        here = next((index for index, one in enumerate(candidates) if one.uid == self._wanted), -1)
-        others = candidates[here + 1 :] + candidates[: max(here, 0)]
-        if key == "a":
-            if not (waiting := most_urgent_first(others)):
-                raise CcmuxError("no other session is waiting")
-            return waiting[0]
-        if not others:
-            raise CcmuxError("there is no other running session")
-        return others[0 if key == "n" else -1]
-
-    def _show_title(self) -> None:
-        if current := self._current:
-            title = notify.title(self._model.count_waiting(), self._program_title or current.name)
-            if title != self._title:
-                self._title = title
-                self._terminal.write(title)
-
-    def _show_notice(self, text: str, seconds: float = _NOTICE_DURATION_S) -> None:
-        self._notice, self._timer_at = text, time.monotonic() + seconds
-        self._relay.report_next_key = True
-        self._draw(text)
-
-    def _draw(self, text: str) -> None:
-        """There is no status bar, so this covers the last rows until the next painting."""
-        cols, rows = self._terminal.size()
-        line = f" ccmux: {one_line(text, 4 * cols)} "
-        first = max(1, rows - (len(line) - 1) // cols)
-        pieces = (line[start : start + cols] for start in range(0, len(line), cols))
-        drawn = "".join(f"\x1b[{first + row};1H{piece}" for row, piece in enumerate(pieces))
-        self._terminal.write(f"\x1b7\x1b[0;7m{drawn}\x1b8".encode())
-
-    def _repaint(self) -> None:
-        cols, rows = self._terminal.size()
-        if self._relay.connection:
-            self._relay.send(Resize(cols=cols, rows=rows))
-
-    def _on_timer(self) -> None:
-        self._notice = self._timer_at = None
-        if self._relay.connection:
-            self._repaint()
-        else:
-            self._reconnect()
-
-    def _disconnect(self) -> None:
-        if connection := self._relay.connection:
-            self._relay.connection, self._relay.showing = None, False
-            self._pool.drop(connection)
-
-    def _start_reconnecting(self) -> None:
-        self._disconnect()
-        self._pool.attended = False
-        self._lost_at = self._timer_at = time.monotonic()
-
-    def _reconnect(self) -> None:
+    def _read(self, pane: Pane) -> None:
+        if self._result or not pane.connection.current:
+            return
+        outputs: list[Output] = []
         try:
-            self._relay.use(self._pool.connect(IfNoServer.FAIL), self._request(started=True))
-        except NoServer as error:
-            if self._pool.host is None and time.monotonic() > self._lost_at + _RECONNECT_TIMEOUT_S:
-                raise NoServer("the server and its keeper have ended; `ccmux resume` starts the agents again") from None
-            if self._pool.host:
-                self._show_notice(f"{error}; trying again, or detach", 1.0)
-            self._notice, self._timer_at = None, time.monotonic() + (1.0 if self._pool.host else 0.1)
+            pane.connection.current.fill()
+        except NoServer:
+            if pane.info is None and len(self._workspace.panes) == 1:
+                raise
+            pane.disconnect()
+            self._reconcile()
+        for message in pane.connection.received():
+            if isinstance(message, Output):
+                if pane.take_output(message):
+                    outputs.append(message)
+                    self._unpainted |= message.fresh
+                continue
+            if outputs:
+                self._display.pass_through(outputs)
+                outputs = []
+            self._take_message(pane, message)
+        if outputs:
+            self._display.pass_through(outputs)
+
+    def _take_message(self, pane: Pane, message: Message) -> None:
+        workspace, self._unpainted = self._workspace, True
+        match message:
+            case PaneScreen():
+                if not pane.unanswered:
+                    pane.take_screen(message)
+                if message.effects:
+                    self._display.pass_effects(message.effects)
+            case Event():
+                self._take_event(with_host(message, pane.host))
+                self._display.outdate(by_user=False)
+            case Title(text=text) if not pane.unanswered:
+                pane.title = text
+                self._display.outdate(by_user=False)
+            case Attached():
+                pane.take_attached(message)
+                self._reconcile()
+            case Notice(text=text):
+                workspace.show_notice(f"{pane.host}: {text}" if pane.host else text)
+                self._reconcile()
+            case Failure(code=code, message=text):
+                if pane.take_refusal():
+                    workspace.show_notice(text)
+                    self._reconcile()
+                else:
+                    self._end_pane(pane, errors.from_code(code, text))
+            case Ended(info=info) if info.uid == pane.session:
+                status = 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
+                self._end_pane(pane, AttachResult("ended", replace(info, host=pane.host), status))
+            case Goodbye(reason="stop"):
+                self._end_pane(pane, AttachResult("stopped", workspace.info(pane)))
+            case Goodbye():
+                pane.disconnect()
+                self._reconcile()
+
+    def _take_event(self, event: Event) -> None:
+        model = self._workspace.model
+        before = model.get(event.uid, event.host) if isinstance(event, StateChanged) else None
+        if not self._hosts.apply(event):
+            return
+        if isinstance(event, Alert):
+            heading = full_name(event.host, event.session)
+            self._terminal.write(notify.notification(self._config.notify.terminal, heading, event.text))
+        elif before and (info := model.get(before.uid, before.host)) and (request := info.confirmation):
+            is_new = before.confirmation is None or before.confirmation.id != request.id
+            if is_new and key_of(info) != self._workspace.focused.key:
+                title, hint = request_title(info, request), self._bindings.hint("request", "opens it")
+                room = max(8, self._workspace.size[0] - len(title + hint) - 4)
+                subject = f": {one_line(request.subject, room)}" if request.subject else ""
+                self._workspace.show_notice(title + subject + hint, _REQUEST_NOTICE_S)
+
+    def _end_pane(self, pane: Pane, why: AttachResult | CcmuxError) -> None:
+        """The last pane's end is the end of the attach."""
+        workspace = self._workspace
+        if len(workspace.panes) > 1:
+            workspace.close_pane(next(number for number, other in workspace.panes.items() if other is pane))
+            workspace.show_notice(_explain(why))
+            self._reconcile()
+        elif isinstance(why, CcmuxError):
+            raise why
+        else:
+            self._result = self._result or why
+
+
+def _explain(why: AttachResult | CcmuxError) -> str:
+    if isinstance(why, CcmuxError):
+        return str(why)
+    name = name_of(why.session) if why.session else "a session"
+    if why.reason == "stopped":
+        return f"the server of {name} has stopped"
+    return f"{name} has ended: {why.session.description}" if why.code and why.session else f"{name} has ended"

@@ -192,7 +192,7 @@ class Dashboard(App[None], inherit_bindings=False):
         if result and result.reason == "signal":
             self.exit(return_code=result.code)
         elif result and result.session:
-            self.state.listing.selected = SessionKey(info.host, result.session.uid)
+            self.state.listing.selected = key_of(result.session)
         # Attach has already shown these alerts, or the list shows their cause.
         self.feed.alerts.clear()
         self.state.guard.show(None)

@@ -24,7 +24,8 @@ _SKIP_SILENT_HOST_S = 60.0
 class HostGroup:
     """`host` narrows it to one machine, as `--host` does. None, among `names`, is this machine."""
 
-    def __init__(self, host: str | None = None) -> None:
+    def __init__(self, host: str | None = None, *, attended: bool = True) -> None:
+        """Only for `host`, and only if `attended`, may ssh ask for a password."""
         self._paths = Paths()
         self.problems: list[str] = []
         self.names: list[str | None] = [host]
@@ -34,7 +35,7 @@ class HostGroup:
             except CcmuxError as error:
                 self.problems.append(str(error))
         self._clients = {
-            name: PooledClient(ConnectionPool(host=name, attended=host is not None)) for name in self.names
+            name: PooledClient(ConnectionPool(host=name, attended=attended and host is not None)) for name in self.names
         }
         self._closed = False
         self._merged: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
@@ -46,6 +47,12 @@ class HostGroup:
         for client in self._clients.values():
             client.close()
             self._merged.put(None)
+
+    def include(self, host: str | None) -> None:
+        """Adds a host that the config need not list. Call it before `events`."""
+        if host not in self.names:
+            self.names.append(host)
+            self._clients[host] = PooledClient(ConnectionPool(host=host, attended=False))
 
     def client(self, host: str | None) -> PooledClient:
         return self._clients[host]

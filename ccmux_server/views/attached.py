@@ -117,6 +117,7 @@ class PaneViewer(AttachedViewer):
         state = PaneScreen(
             rows=(None,) * len(rows),
             cursor=cursor,
+            cols=self.size[0],
             cursor_shape=modes.cursor_shape,
             modes=tuple(sorted(modes.private)),
             alternate=modes.alternate,

@@ -29,14 +29,14 @@ class Rect(NamedTuple):
         return 0 <= x - self.x < self.cols and 0 <= y - self.y < self.rows
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     area: Rect
     rows: Sequence[Runs]
     """Those that are missing at the bottom are blank."""
 
 
 class Picture(NamedTuple):
-    blocks: Sequence[Block]
+    blocks: Sequence[RowBlock]
     """A later one covers an earlier one. Together they cover the terminal."""
     cursor: tuple[int, int]
     modes: Modes
@@ -60,7 +60,7 @@ def runs_of(row: Row) -> Runs:
 
 def paint_changes(before: Picture, now: Picture) -> bytes:
     """Takes a terminal from one picture to the other, in one synchronized frame. Empty if they are the same."""
-    changes = _paint_blocks(before.blocks, now.blocks).encode()
+    changes = paint_blocks(before.blocks, now.blocks)
     if now.modes != before.modes:
         changes += now.modes.since(before.modes)
     if not changes and now.cursor == before.cursor:
@@ -68,7 +68,8 @@ def paint_changes(before: Picture, now: Picture) -> bytes:
     return b"\x1b[?2026h%b\x1b[%d;%dH\x1b[?2026l" % (changes, now.cursor[1] + 1, now.cursor[0] + 1)
 
 
-def _paint_blocks(before: Sequence[Block], now: Sequence[Block]) -> str:
+def paint_blocks(before: Sequence[RowBlock], now: Sequence[RowBlock]) -> bytes:
+    """It needs a plain pen, and leaves the cursor anywhere."""
     shown = dict(before)
     spoiled: dict[int, list[tuple[int, int]]] = defaultdict(list)
     """For each row of the terminal, the ranges of columns that no longer show what they did."""
@@ -92,7 +93,7 @@ def _paint_blocks(before: Sequence[Block], now: Sequence[Block]) -> str:
             # A character that the terminal draws wider than expected reaches into the border.
             overflow = area.cols > 1 and not all(text.isascii() for _, text in runs)
             spoiled[y].append((area.x, right + overflow))
-    return "".join(out)
+    return "".join(out).encode()
 
 
 def _row(rows: Sequence[Runs], index: int) -> Runs:

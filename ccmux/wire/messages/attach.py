@@ -48,12 +48,14 @@ class SetWatching(Message, frozen=True, kw_only=True):
 class PaneScreen(Message, frozen=True, kw_only=True):
     """What a pane shows. A null row is as in the last `pane_screen`.
 
-    A row is runs of text, SGR sequences and links, each after the column that it starts in. `modes` are the DEC modes
-    that are on, and `effects` the bells, clipboard writes and notifications since the last one.
+    A row is runs of text, SGR sequences and links, each after the column that it starts in. They were cut to `cols`
+    columns. `modes` are the DEC modes that are on, and `effects` the bells, clipboard writes and notifications since
+    the last one.
     """
 
     rows: tuple[tuple[tuple[int, str], ...] | None, ...]
     cursor: tuple[int, int]
+    cols: int = 0
     cursor_shape: int = 0
     modes: tuple[int, ...] = ()
     alternate: bool = False

@@ -14,7 +14,8 @@ from ccmux.detect.identify.loading import RuleFiles
 from ccmux.errors import CcmuxError
 from ccmux.formats.shared_status import SharedStatusFile
 from ccmux.terminal.terminal import Terminal
-from ccmux_client.attach.prefix import parse_prefix
+from ccmux_client.attach.keys.bindings import Bindings
+from ccmux_client.attach.keys.prefix import parse_prefix
 from ccmux_client.commands.doctor.finding import Finding, fault, note, ok
 
 
@@ -43,6 +44,7 @@ def check_config(paths: Paths, file: ConfigFile) -> list[Finding]:
 def _config_faults(paths: Paths, config: Config) -> Iterator[str]:
     try:
         parse_prefix(config.prefix)
+        Bindings(config.prefix, config.keys)
     except CcmuxError as error:
         yield str(error)
     for entry in config.on_event:

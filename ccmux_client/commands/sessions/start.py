@@ -4,14 +4,13 @@ from typing import Any
 
 import click
 
-from ccmux.base.text import one_line
 from ccmux_client.attach.terminal import SessionStarter, UserTerminal
 from ccmux_client.client import PooledClient
-from ccmux_client.commands.common.parameters import SessionName, Size, pool_for, server_pool
+from ccmux_client.commands.common.parameters import SessionName, Size, chosen_host, pool_for, server_pool
 from ccmux_client.commands.common.printing import print_line, warn
 from ccmux_client.commands.git.parameters import WorktreeName
 from ccmux_client.commands.git.trusting import asking_for_trust
-from ccmux_client.model.labels import full_name
+from ccmux_client.model.labels import name_of
 from ccmux_client.transport.pool import ConnectionPool
 
 
@@ -48,26 +47,29 @@ def new(command: tuple[str, ...], detach: bool, size: tuple[int, int] | None, **
 
 
 @click.command()
-@click.argument("name", required=False, type=SessionName())
+@click.argument("names", nargs=-1, type=SessionName(), metavar="[NAME]...")
+@click.option("--sidebar", is_flag=True, help="Show every session and its state on the left.")
 @click.option("--read-only", is_flag=True, help="Only watch: send no keys, and never resize the session.")
-def attach(name: str | None, read_only: bool) -> int:
-    """Show a session on this terminal; by default the last used.
+def attach(names: tuple[str, ...], **options: bool) -> int:
+    """Show a session on this terminal, or several side by side; by default what was shown last.
 
     Ctrl-\\ then d detaches, and Ctrl-\\ then ? lists the other keys.
     """
-    return _attach(*pool_for(name), read_only=read_only, hint="`ccmux read` prints a session's screen")
+    (pool, first), *others = map(pool_for, names) if names else [(server_pool(), None)]
+    beside = [(other.host, name) for other, name in others]
+    return _attach(pool, first, beside=beside, hint="`ccmux read` prints a session's screen", **options)
 
 
-def _attach(pool: ConnectionPool, session: str | SessionStarter | None, *, read_only: bool = False, hint: str) -> int:
+def _attach(pool: ConnectionPool, session: str | SessionStarter | None, **options: Any) -> int:
     """Attaches, goes on to the dashboard if the user asks for it, and returns the exit code."""
     from ccmux_client.attach.run import run_attached
 
-    result = run_attached(pool, session, read_only=read_only, hint=hint)
+    result = run_attached(pool, session, only_host=chosen_host(), **options)
     if result.reason == "dashboard":
         from ccmux_client.dashboard.run import run_dashboard
 
         return run_dashboard(pool.host)
-    name = one_line(full_name(pool.host, result.session.name)) if result.session else "the session"
+    name = name_of(result.session) if result.session else "the session"
     if result.reason == "detached":
         click.echo(f"[detached from {name}]", err=True)
     elif result.reason == "stopped":

@@ -55,7 +55,7 @@ def test_modes_are_on_after_each_attach_and_off_after_each_detach(mux):
     listener = Listener(mux, ALL_MODES + "\x1b]2;its title\x07", size=(80, 24))
     for turn in (b"1", b"2"):
         tty = attach(mux)
-        tty.until(lambda: tty.screen.title == "its title")  # noqa: B023
+        tty.until(lambda: tty.screen.title == "listener: its title")  # noqa: B023
         assert modes_of(tty) == modes_after(ALL_MODES)
         assert tty.text() == mux.client.read(listener.name)
         tty.send(b"\x1b[13;2u\x1b[27;2;13~" + turn)
@@ -175,7 +175,7 @@ def test_the_prefix_switches_sessions_and_leaves_no_mode_behind(mux):
     tty.send("\x01a")
     tty.expect("no other session is waiting")
     tty.send("\x01?")
-    tty.expect("d detach")
+    tty.expect("d +Detach")
     tty.send("\x01c")
     tty.until(lambda: tty.screen.title == "[2 waiting] work")
     assert mux.info("work").command == mux.info("third").command

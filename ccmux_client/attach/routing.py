@@ -1,0 +1,153 @@
+"""Decides who gets what the user's terminal sends. The key after the prefix is always a command. For the rest:
+
+| Mode | Keys and pastes | The mouse |
+| --- | --- | --- |
+| passthrough | The program | The program, untouched |
+| panes | The focused pane's program | A border, the sidebar, or the pane under it |
+| overlay | The overlay | The overlay |
+"""
+
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+
+from ccmux.terminal.keys import encode_keys
+from ccmux.terminal.modes import Modes
+from ccmux_client.attach.commands import Commands
+from ccmux_client.attach.display import Display
+from ccmux_client.attach.keys.mouse import MouseEvent, encode_mouse, parse_mouse, wants_mouse
+from ccmux_client.attach.keys.names import SEQUENCE, key_name
+from ccmux_client.attach.keys.prefix import Pasted
+from ccmux_client.attach.workspace import layout
+from ccmux_client.attach.workspace.state import Overlay, Workspace
+
+_REPORT = re.compile(rb"(\x1b\[(?:[IO]|<[\d;]+[Mm]))")
+_FOCUS_REPORTS = {b"\x1b[I": True, b"\x1b[O": False}
+_LATE_REPORTS_S = 0.5
+"""How long after a composed picture a report may still come that was meant for it, such as a button's release."""
+_ARROWS_PER_WHEEL_STEP = 3
+
+
+class InputRouter:
+    def __init__(self, workspace: Workspace, display: Display, commands: Commands, changed: Callable[[], None]) -> None:
+        """`changed` is called after whatever may have changed the workspace, before any later key is sent."""
+        self._workspace = workspace
+        self._display = display
+        self._commands = commands
+        self._changed = changed
+        self._grab: Callable[[MouseEvent], None] | None = None
+        """What takes the mouse from a button's press until its release."""
+
+    def route(self, typed: bytes | str) -> None:
+        workspace, display = self._workspace, self._display
+        if isinstance(typed, str):
+            workspace.overlay, workspace.terminal_has_focus = None, True
+            self._commands.run(typed)
+            self._changed()
+        elif workspace.overlay:
+            self._to_overlay(workspace.overlay, typed)
+        elif isinstance(typed, Pasted) or not (
+            display.composing or time.monotonic() < display.composed_at + _LATE_REPORTS_S
+        ):
+            workspace.focused.type(typed)
+        else:
+            self._to_panes(typed)
+
+    def _to_overlay(self, overlay: Overlay, typed: bytes) -> None:
+        rest = b""
+        if isinstance(typed, Pasted):
+            overlay.paste(typed.text)
+        else:
+            for found in SEQUENCE.finditer(typed):
+                if event := parse_mouse(found[0]):
+                    self._commands.guarded(partial(overlay.point, event))
+                elif found[0] in _FOCUS_REPORTS:
+                    self._workspace.terminal_has_focus = _FOCUS_REPORTS[found[0]]
+                elif name := key_name(found[0]):
+                    self._commands.guarded(partial(overlay.press, name))
+                if overlay.closed:
+                    rest = typed[found.end() :]
+                    break
+        self._changed()
+        if rest:
+            self.route(rest)
+
+    def _to_panes(self, typed: bytes) -> None:
+        for piece in filter(None, _REPORT.split(typed)):
+            if self._workspace.overlay:
+                self.route(piece)
+            elif piece in _FOCUS_REPORTS:
+                self._set_terminal_focus(_FOCUS_REPORTS[piece])
+            elif event := parse_mouse(piece):
+                self._point(event)
+            else:
+                self._set_terminal_focus(True)
+                self._workspace.focused.type(piece)
+
+    def _set_terminal_focus(self, focused: bool) -> None:
+        if focused != self._workspace.terminal_has_focus:
+            self._workspace.terminal_has_focus = focused
+            self._changed()
+
+    def _point(self, event: MouseEvent) -> None:
+        if event.action == "press":
+            self._grab = self._press(event)
+            self._changed()
+        if event.action in ("press", "drag", "release"):
+            if self._grab:
+                self._grab(event)
+        else:
+            screens = self._workspace.arrange().screens
+            for number in (number for number, area in screens.items() if area.contains(event.x, event.y)):
+                self._hover(number, event)
+
+    def _press(self, event: MouseEvent) -> Callable[[MouseEvent], None] | None:
+        workspace, arrangement = self._workspace, self._workspace.arrange()
+        if arrangement.sidebar and arrangement.sidebar.contains(event.x, event.y):
+            if key := self._display.sidebar_session_at(event.y):
+                self._commands.guarded(partial(self._commands.go_to, key))
+            return None
+        frames = arrangement.frames or arrangement.screens
+        number = next((number for number, frame in frames.items() if frame.contains(event.x, event.y)), None)
+        if number is not None:
+            workspace.move_focus(number)
+            if arrangement.screens[number].contains(event.x, event.y):
+                if wants_mouse(workspace.focused.screen.modes):
+                    return partial(self._send, number)
+                return partial(self._start_selecting, number, event) if event.left_button else None
+        borders = (index for index, border in enumerate(arrangement.borders) if border.area.contains(event.x, event.y))
+        return next((partial(self._drag_border, index) for index in borders), None)
+
+    def _hover(self, number: int, event: MouseEvent) -> None:
+        """The wheel, or a move with no button. As in a terminal, the wheel scrolls whatever the program does not."""
+        workspace, pane = self._workspace, self._workspace.panes[number]
+        if wants_mouse(pane.screen.modes):
+            self._send(number, event)
+        elif pane.screen.alternate and event.action in ("wheel up", "wheel down") and number == workspace.focus:
+            arrow = event.action.removeprefix("wheel ")
+            pane.type(encode_keys([arrow] * _ARROWS_PER_WHEEL_STEP, Modes(private=set(pane.screen.modes))))
+        elif event.action == "wheel up":
+            self._commands.guarded(lambda: self._commands.open_history(number).point(event))
+            self._changed()
+
+    def _send(self, number: int, event: MouseEvent) -> None:
+        if area := self._workspace.arrange().screens.get(number):
+            pane = self._workspace.panes[number]
+            x, y = min(max(event.x - area.x, 0), area.cols - 1), min(max(event.y - area.y, 0), area.rows - 1)
+            if report := encode_mouse(event._replace(x=x, y=y), pane.screen.modes):
+                pane.type(report)
+                if number != self._workspace.focus:
+                    pane.tell_watching()  # the server takes any input to mean that the user is here
+
+    def _start_selecting(self, number: int, pressed: MouseEvent, event: MouseEvent) -> None:
+        if event.action == "drag" and number in self._workspace.panes:
+            self._grab = None
+            self._commands.guarded(lambda: self._commands.open_history(number).start_drag(pressed, event))
+            self._changed()
+
+    def _drag_border(self, index: int, event: MouseEvent) -> None:
+        workspace = self._workspace
+        for border in workspace.arrange().borders[index : index + 1] if event.action == "drag" else ():
+            workspace.layout = layout.with_border_at(workspace.layout, border, event.x, event.y)
+            self._changed()

@@ -1,0 +1,84 @@
+"""The file that remembers the last layout, for a bare `ccmux attach`."""
+
+import contextlib
+import os
+from collections.abc import Collection
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccmux.base import limits
+from ccmux.base.files import write_atomically
+from ccmux.base.paths import Paths
+from ccmux.errors import CcmuxError
+from ccmux.formats.stored import Versioned, newer_format
+from ccmux_client.attach.workspace.layout import Layout, panes_of, without
+
+FORMAT = 1
+
+
+class SavedPane(Struct, frozen=True):
+    host: str | None
+    session: str | None
+    """A uid. When an attach starts it may also be a name, or None for the session that was last used."""
+
+
+class SavedLayout(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    layout: Layout = 0
+    panes: dict[int, SavedPane]
+    focus: int = 0
+    sidebar: bool = False
+    zoomed: bool = False
+
+    def __post_init__(self) -> None:
+        if sorted(panes_of(self.layout)) != sorted(self.panes) or self.focus not in self.panes:
+            raise ValueError("its layout and its panes do not match")
+        if len(self.panes) > limits.MAX_PANES:
+            raise ValueError(f"it has more than {limits.MAX_PANES} panes")
+
+    def with_only(self, kept: Collection[int]) -> "SavedLayout":
+        """`kept` must not be empty."""
+        layout = self.layout
+        for pane in self.panes.keys() - kept:
+            layout = without(layout, pane)
+        panes = {number: self.panes[number] for number in panes_of(layout)}
+        if self.focus in panes:
+            return replace(self, layout=layout, panes=panes)
+        return replace(self, layout=layout, panes=panes, focus=next(iter(panes)), zoomed=False)
+
+
+def load_layout(paths: Paths) -> SavedLayout | None:
+    path = _path(paths)
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        if (found := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
+            raise NewerLayout(newer_format(path, found))
+        return msgspec.json.decode(data, type=SavedLayout)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise CcmuxError(f"{path} cannot be read ({error}), so the last layout is not brought back") from None
+
+
+def save_layout(paths: Paths, saved: SavedLayout) -> None:
+    """A layout is not worth an error, such as on a full disk."""
+    try:
+        if load_layout(paths) == saved:
+            return
+    except NewerLayout:
+        return
+    except CcmuxError:
+        pass
+    with contextlib.suppress(OSError):
+        write_atomically(_path(paths), msgspec.json.encode(saved))
+
+
+class NewerLayout(CcmuxError):
+    """The file is from a newer release, and is left alone."""
+
+
+def _path(paths: Paths) -> str:
+    return os.path.join(paths.state, "layout.json")

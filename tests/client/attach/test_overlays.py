@@ -1,0 +1,99 @@
+"""The request pop-up and the history, on a real PTY."""
+
+import re
+from base64 import b64decode
+
+import pytest
+
+from tests.client.attach.test_attach import PREFIX, attach, modes_after, modes_of
+from tests.client.attach.test_panes import drag, focus_is
+from tests.support.asker import start_asker
+from tests.support.programs import Listener
+
+
+def open_request(tty, text):
+    """Returns once it has been shown for long enough to be answered, which is when its options stop being dim."""
+    tty.send(PREFIX + "r")
+    tty.expect(f"│ {text}")
+    tty.until(lambda: any("│\x1b[0m \x1b[0;1;33m3" in row for row in tty.screen.styled()), "the options")
+
+
+def copied(tty, count=1):
+    tty.until(lambda: len(re.findall(rb"\]52;c;[^\a]*\a", tty.output)) == count, "a copy")
+    return b64decode(re.findall(rb"\]52;c;([^\a]*)", tty.output)[-1]).decode()
+
+
+def test_a_request_elsewhere_is_noticed_and_answered_and_no_key_crosses_over(mux):
+    listener = Listener(mux, "\x1b[?2004h\x1b[>1u", size=(80, 24))
+    tty = attach(mux)
+    start_asker(mux, "api", "rm -rf build")
+    tty.expect(r"api asks for permission: rm -rf build · Ctrl-\\ r opens it")
+    tty.send("y")
+    listener.up_to(b"y")
+
+    tty.send(PREFIX + "ry1")
+    tty.expect("╭─ api asks for permission")
+    tty.send("\x1b")
+    tty.until(lambda: "╭" not in tty.screen.text())
+    open_request(tty, "rm -rf build")
+    tty.send("\x1b[200~y\x1b[201~\r")
+    tty.send("n")
+    tty.expect("Denied")
+    tty.send("n\r")
+    tty.until(lambda: tty.screen.text() == mux.client.read("listener"), "the session again")
+    assert mux.client.read("api").startswith("rm -rf build got 3")
+    assert modes_of(tty) == modes_after("\x1b[?2004h\x1b[>1u")
+    tty.send("back")
+    assert listener.up_to(b"back") == b"yback"
+    assert "winch" not in mux.client.read("listener")
+
+
+def test_a_request_that_goes_away_leaves_its_popup_to_take_the_late_key(mux):
+    listener = Listener(mux)
+    start_asker(mux, "first", "make")
+    start_asker(mux, "second", "\n".join(f"line {number}" for number in range(30)))
+    tty = attach(mux, "listener")
+    open_request(tty, "make")
+    mux.client.deny("first")
+    tty.expect("no longer waiting")
+    tty.send("y\t")
+    tty.expect("second asks for permission.*1-22 of")
+    assert (mux.info("second").state, listener.got()) == ("awaiting_confirmation", b"")
+    tty.send(" ")
+    tty.until(lambda: any("│\x1b[0m \x1b[0;1;33m3" in row for row in tty.screen.styled()))
+    tty.send("g")
+    focus_is(tty, "second")
+
+
+@pytest.mark.slow
+def test_a_terminal_that_only_watches_answers_nothing(mux):
+    start_asker(mux, "api", "make")
+    tty = attach(mux, "--read-only", expect="REQUEST")
+    for key in "rt":
+        tty.send(PREFIX + key)
+        tty.expect("only watches")
+    assert [info.state for info in mux.client.ls()] == ["awaiting_confirmation"]
+
+
+def test_the_history_is_searched_scrolled_and_copied_in_its_pane(mux):
+    long = "the needle 日本 " + "x" * 50
+    mux.shell(f"printf '\\033[31m{long}\\033[m\\n'; seq 300; echo ready; exec cat", name="log")
+    other = Listener(mux, name="other")
+    tty = attach(mux, "other", "log", expect="│ready")
+    tty.send(PREFIX + "o" + PREFIX + "/" + "NEEDLE")
+    tty.expect("not found")
+    tty.send("\x15needle\r")
+    tty.expect(r"ready +│the needle 日本 x+\n.*│x+\n.*│1$")
+    tty.send("y")
+    assert copied(tty) == long
+    tty.expect("│ready")
+
+    tty.send(PREFIX + "/" + "29\r" + "nn" + "Vj" + "y")
+    assert copied(tty, 2) == "297\n298"
+    tty.send("\x1b[<64;50;5M" * 4)
+    tty.expect(r"\A.*\n.*│269$")
+    tty.send("\x1b[<65;50;5M" * 5)
+    tty.expect(r"\A.*\n.*│280$")
+    tty.send(drag((42, 2), (42, 3)))
+    assert copied(tty, 3) == "80\n28"
+    assert (mux.client.read("log").split()[-1], other.got()) == ("ready", b"")

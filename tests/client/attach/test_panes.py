@@ -1,0 +1,168 @@
+"""Panes, the sidebar and zoom, on a real PTY whose other end is a terminal that the test can inspect."""
+
+import pytest
+
+from tests.client.attach.test_attach import ALL_MODES, PREFIX, attach, detach, modes_after, modes_of
+from tests.support.asker import start_asker
+from tests.support.mux import wait_for
+from tests.support.programs import Listener
+
+MOUSE = "\x1b[?1002h\x1b[?1006h"
+
+
+def click(x, y, button=0):
+    """Columns and rows count from 1, as a terminal reports them."""
+    return f"\x1b[<{button};{x};{y}M\x1b[<{button};{x};{y}m"
+
+
+def drag(start, end):
+    return "\x1b[<0;{};{}M\x1b[<32;{};{}M\x1b[<0;{};{}m".format(*start, *end, *end)
+
+
+def focus_is(tty, name):
+    tty.until(lambda: tty.screen.title.rpartition("] ")[2].partition(":")[0] == name, f"the focus on {name}")
+
+
+def has_size(mux, name, size):
+    mux.expect(name, rf"winch {size}\s*(b'.*'\s*)*\Z")
+
+
+def test_sessions_side_by_side_get_their_sizes_keys_and_modes(mux):
+    left = Listener(mux, ALL_MODES + "\x1b]2;its title\x07", name="left")
+    right = Listener(mux, "\x1b[?1004h", name="right")
+    tty = mux.tty("-c", "echo my own line; exec ccmux attach left right", program="/bin/sh")
+    tty.expect(r"\A━ left .*┬─ right ")
+    tty.expect("winch 39x23 +│winch 40x23")
+    assert tty.screen.title == "left: its title"
+    assert modes_of(tty) == modes_after(ALL_MODES + "\x1b[?7l")
+    tty.send("\x1b[13;2u" + PREFIX + "o" + "\x1b[200~\x1b[<0;1;1M\x1b[201~")
+    assert left.up_to(b"\x1b[O") == b"\x1b[I\x1b[13;2u\x1b[O"
+    assert right.up_to(b"201~") == b"\x1b[O\x1b[I\x1b[200~\x1b[<0;1;1M\x1b[201~"
+    tty.until(lambda: modes_of(tty) == modes_after("\x1b[?1049h\x1b[?7l\x1b[?1004h" + MOUSE))
+    tty.send("\x1b[O")
+    right.up_to(b"\x1b[O")
+    tty.until(lambda: tty.screen.screen.position() == (40, len(mux.client.read("right").split("\n")) + 1))
+
+    tty.send(PREFIX + "z")
+    has_size(mux, "right", "80x24")
+    tty.expect("right, zoomed")
+    assert modes_of(tty) == modes_after("\x1b[?1004h")
+    tty.send(PREFIX + "\x1b[D")
+    focus_is(tty, "left")
+    has_size(mux, "right", "40x23")
+    tty.resize(101, 30)
+    has_size(mux, "left", "50x29")
+    detach(tty)
+    assert (modes_of(tty), tty.screen.title, tty.settings()) == (modes_after(), "", tty.first_settings)
+    assert tty.text(history=True).startswith("my own line\n")
+
+
+def test_the_mouse_is_relative_to_its_pane_and_drags_borders(mux):
+    left, right = Listener(mux, "\x1b[?1000h", name="left"), Listener(mux, MOUSE, name="right")
+    tty = attach(mux, "left", "right", expect="winch 39x23 +│winch 40x23")
+    tty.send(drag((45, 6), (2, 1)))
+    assert right.up_to(b"m") == b"\x1b[<0;5;5M\x1b[<32;1;1M\x1b[<0;1;1m"
+    focus_is(tty, "right")
+    tty.send("\x1b[<65;3;4M")
+    assert left.up_to(b"#") == b"\x1b[Ma##"
+    tty.send(drag((40, 10), (21, 10)))
+    has_size(mux, "left", "20x23")
+    has_size(mux, "right", "59x23")
+    tty.send(PREFIX + "L")
+    has_size(mux, "left", "25x23")
+    assert tty.screen.title == "right"
+
+
+def test_splitting_closing_and_the_remembered_layout(mux):
+    (folder := mux.root / "elsewhere").mkdir()
+    first = Listener(mux, name="first", cwd=folder)
+    for name in ("other", "second"):
+        Listener(mux, name=name)
+    tty = attach(mux, "first")
+    tty.send(PREFIX + "|")
+    tty.expect(r"(?s)Show in the new pane.*other.*second.*A shell")
+    tty.send("sec\r")
+    has_size(mux, "second", "40x23")
+    tty.send(PREFIX + "l" + PREFIX + "t" + "echo in $PWD\r")
+    tty.expect(f"in {folder}")
+    tty.send(PREFIX + "b")
+    layout = tty.expect(r"(?s)\A[^\n]*┌─ first [^\n]*┬─ second .*├━ elsewhere ").re
+    detach(tty)
+
+    tty = attach(mux, expect=layout.pattern)
+    tty.send("exit 3\r")
+    tty.expect("elsewhere has ended: .*3")
+    has_size(mux, "first", "28x23")
+    tty.send(PREFIX + "b" + PREFIX + "x")
+    has_size(mux, "second", "80x24")
+    tty.send(PREFIX + "x")
+    tty.expect("this is the only pane")
+    assert (mux.info("first").exit_code, first.got()) == (None, b"")
+
+
+def test_the_sidebar_puts_the_urgent_first_and_its_numbers_and_rows_go_there(mux):
+    mux.configure("sidebar: true")
+    start_asker(mux, "calm")
+    start_asker(mux, "asks", "rm -rf build")
+    tty = attach(mux, "calm", expect=r"(?s)Needs you.* 1 ◆ asks +waiting.*rm -rf build.*▌2 ○ calm +idle")
+    tty.send(PREFIX + "1")
+    tty.expect("│REQUEST")
+    tty.send(click(8, 6))
+    focus_is(tty, "calm")
+    mux.client.approve("asks")
+    tty.until(lambda: "Needs you" not in tty.screen.text())
+    tty.send(PREFIX + "l")
+    tty.expect("│rm -rf build got 1")
+    tty.send(PREFIX + "7")
+    tty.expect("there is no session 7")
+
+
+def test_keys_can_be_rebound_and_the_list_shows_the_current_ones(mux):
+    mux.configure("keys: {detach: [q, C-d], sidebar: d, zoom: []}")
+    listener = Listener(mux)
+    tty = attach(mux)
+    tty.send(PREFIX + "?")
+    tty.expect(r"(?s)q ctrl\+d +Detach.*d +Show or hide the sidebar")
+    assert "Zoom" not in tty.text()
+    tty.send("x" + PREFIX + "d")
+    tty.expect("▌1 . listener")
+    tty.send(PREFIX + "\x04")
+    assert (tty.wait(), listener.got()) == (0, b"")
+
+
+@pytest.mark.slow
+def test_panes_outlast_a_server_and_a_flood_and_losing_everything_restores_the_terminal(mux):
+    listener = Listener(mux, ALL_MODES)
+    mux.new("yes", "a flood", name="flood")
+    tty = mux.tty("-c", "echo my own line; exec ccmux attach listener flood", program="/bin/sh")
+    tty.expect("winch 39x23 +│a flood")
+    mux.crash_server()
+    tty.send("after the crash")
+    listener.up_to(b"after the crash")
+    tty.expect("crash' +│a flood")
+    mux.crash_everything()
+    assert tty.wait() == 1
+    assert (modes_of(tty), tty.settings()) == (modes_after(), tty.first_settings)
+    assert tty.text().startswith("my own line\nccmux: the server and its keeper have ended")
+
+
+@pytest.mark.slow
+def test_a_terminal_too_small_for_the_layout_shows_the_focused_pane(mux):
+    for name in "abc":
+        Listener(mux, name=name)
+    tty = attach(mux, "--sidebar", "a", "b", "c", expect="┌━ a ")
+    for size, inner in (((30, 8), "9x7"), ((20, 8), "20x8"), ((1, 1), "1x1"), ((80, 24), "18x23")):
+        tty.resize(*size)
+        wait_for(lambda: inner in mux.client.read("a", history=True).replace("\n", "")[-12:], inner)  # noqa: B023
+        tty.send(PREFIX + "?" + "x" + PREFIX + "/" + "\x03")
+    detach(tty)
+
+
+@pytest.mark.slow
+def test_a_wrong_name_is_refused_and_the_last_program_leaves_its_output(mux):
+    mux.new("cat")
+    tty = mux.tty("attach", "work", "nope")
+    assert (tty.wait(), tty.text()) == (1, "ccmux: no session is named 'nope'; `ccmux ls` lists them")
+    mux.configure("sidebar: true")
+    tty = mux.tty("new", "sh", "-c", "echo its output; exit 4")
+    assert (tty.wait(), tty.text().split("\n")[0]) == (4, "its output")
