@@ -16,7 +16,7 @@ COMMANDS_FILE = ".ccmux.yaml"
 INCLUDE_FILE = ".worktreeinclude"
 _MAX_COMMAND_CHARACTERS = 16_000
 # What the user is shown before trusting a command must be all that there is to it.
-_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\xa0\u200b\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]")
 _ESCAPES_AND_CLASSES = re.compile(r"\\.|\[[!^]?.[^\]]*\]")
 
 Parsed = TypeVar("Parsed")
@@ -83,7 +83,7 @@ def parse_included(text: str) -> list[str]:
 
 def _check_visible(text: str, line: int) -> None:
     if found := _HIDDEN.search(text):
-        raise BadValue(f"holds the control character U+{ord(found[0]):04X}; remove it", line)
+        raise BadValue(f"holds the invisible character U+{ord(found[0]):04X}; remove it, or type a space", line)
 
 
 def _read(checkout: str, name: str, parse: Callable[[str], Parsed]) -> Parsed:
