@@ -1,6 +1,7 @@
 """Keeps an agent's or a user's text from being taken for anything but text."""
 
 import os
+import re
 from collections.abc import Mapping
 
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029)
@@ -11,6 +12,8 @@ _ONE_LINE = dict.fromkeys((*_CONTROLS, *_BIDI_OVERRIDES), " ")
 # MessagePack can carry. On the wire, byte B is the private-use character U+10FE00 + B.
 _TO_WIRE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 _FROM_WIRE = {wire: surrogate for surrogate, wire in _TO_WIRE.items()}
+# Searching is some twenty times quicker than translating, and few texts have such a byte.
+_UNDECODED, _UNDECODED_ON_WIRE = re.compile("[\udc80-\udcff]"), re.compile("[\U0010fe80-\U0010feff]")
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -25,11 +28,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def to_wire(text: str) -> str:
-    return text if text.isascii() else text.translate(_TO_WIRE)
+    return text if text.isascii() or not _UNDECODED.search(text) else text.translate(_TO_WIRE)
 
 
 def from_wire(text: str) -> str:
-    return text if text.isascii() else text.translate(_FROM_WIRE)
+    return text if text.isascii() or not _UNDECODED_ON_WIRE.search(text) else text.translate(_FROM_WIRE)
 
 
 def wire_environment(env: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Cuts a byte stream into messages, and back: length-prefixed MessagePack, or JSON lines."""
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ Kinds = dict[str, type[Message]]
 
 _pack = msgspec.msgpack.Encoder().encode
 _dump = msgspec.json.Encoder().encode
+_STRING_32 = b"\xdb"
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, OverflowError, TypeError, ValueError)
 
 
@@ -27,6 +29,13 @@ class Unknown(Message, frozen=True, kw_only=True):
     name: str
 
 
+class LongText:
+    """Stands for a string in a reply that is so long that joining or encoding it at once would hold the server up."""
+
+    def __init__(self, parts: Iterable[str]) -> None:
+        self.parts = [part.encode() for part in parts]
+
+
 def kinds(types: Iterable[type[Message]]) -> Kinds:
     return {tag_of(kind): kind for kind in types}
 
@@ -36,6 +45,23 @@ def encode(message: Message, *, json: bool = False) -> bytes:
         return _dump(message) + b"\n"
     payload = _pack(message)
     return len(payload).to_bytes(4) + payload
+
+
+def long_field(message: Message) -> str | None:
+    """The name of its field that holds a `LongText`, if one does."""
+    return next((name for name in message.__struct_fields__ if isinstance(getattr(message, name), LongText)), None)
+
+
+def encode_in_parts(message: Message, field: str, *, json: bool) -> list[bytes]:
+    """The bytes of one message, whose `field` is a `LongText`. No step is long, so a thread can do it unnoticed."""
+    write, marker = _dump if json else _pack, os.urandom(16).hex()
+    before, _, after = write(msgspec.structs.replace(message, **{field: marker})).partition(write(marker))
+    parts: list[bytes] = getattr(message, field).parts
+    if json:
+        return [before + b'"', *(_dump(part.decode())[1:-1] for part in parts), b'"' + after + b"\n"]
+    size = sum(map(len, parts))
+    before += _STRING_32 + size.to_bytes(4)
+    return [(len(before) + size + len(after)).to_bytes(4) + before, *parts, after]
 
 
 @cache

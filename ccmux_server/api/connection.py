@@ -20,6 +20,8 @@ from ccmux_server.system import calls
 from ccmux_server.system.health import COUNTERS
 from ccmux_server.system.timing import Signal
 
+_SENT_AT_ONCE_BYTES = limits.MIB
+
 
 class ClientGone(Exception):
     """The client has closed the connection."""
@@ -132,6 +134,16 @@ class ClientConnection:
                 await self.drained()
         await trio.lowlevel.checkpoint()
 
+    async def send_reply(self, reply: Message) -> None:
+        if (field := framing.long_field(reply)) is None:
+            return await self.send(reply)
+        json = bool(self._unframer.json)
+        parts = await trio.to_thread.run_sync(lambda: framing.encode_in_parts(reply, field, json=json))
+        self._outgoing += ((memoryview(part), False) for part in parts if part)
+        self.backlog += sum(map(len, parts))
+        self._changed.notify()
+        return await self.drained()
+
     async def send_failure(self, error: CcmuxError) -> None:
         COUNTERS.parse_errors += isinstance(error, BadMessage)
         await self.send(
@@ -169,7 +181,8 @@ class ClientConnection:
         while True:
             await self._changed.until(lambda: self._outgoing)
             await trio.lowlevel.wait_writable(self.socket)
-            while self._outgoing and (sent := self._send_some(self._outgoing[0][0])):
+            goal = self.backlog - _SENT_AT_ONCE_BYTES  # a client that reads quickly must not hold the loop
+            while self._outgoing and self.backlog > goal and (sent := self._send_some(self._outgoing[0][0])):
                 data, _ = self._outgoing.popleft()
                 self.backlog -= sent
                 if sent < len(data):

@@ -64,7 +64,7 @@ async def _answer_requests(state: ServerState, client: ClientConnection) -> None
     while (message := await client.receive()) is not None:
         try:
             if reply := await _handle(state, client, message):
-                await client.send(reply)
+                await client.send_reply(reply)
         except CcmuxError as error:
             await client.send_failure(error)
         except ClientGone:

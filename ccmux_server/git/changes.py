@@ -4,13 +4,14 @@ import contextlib
 import os
 import shutil
 import tempfile
-from typing import IO
+from typing import IO, cast
 
 import trio
 
 from ccmux.base import limits
 from ccmux.base.text import one_line, to_wire
 from ccmux.errors import CcmuxError
+from ccmux.wire.framing import LongText
 from ccmux.wire.messages.git.worktrees import Changes, FileChange
 from ccmux_server.git import branches
 from ccmux_server.git.command import Git, text_parts
@@ -37,7 +38,10 @@ async def since_base(git: Git, *, patch: bool) -> Changes:
 
 
 async def compare(git: Git, old: str, new: str | None = None, *, patch: bool, index: str | None = None) -> Changes:
-    """`old` and `new` are commits or trees. With no `new`, the files themselves are compared."""
+    """`old` and `new` are commits or trees. With no `new`, the files themselves are compared.
+
+    The patch is a `LongText`, which is only good for a reply.
+    """
     sides = [old, *([new] if new else []), "--"]
     counts = await git.run("diff", "--numstat", "--no-renames", "-z", *sides, index=index)
     with tempfile.TemporaryFile() as text:
@@ -59,7 +63,8 @@ def _parse(base: str, counts: str, patch: IO[bytes]) -> Changes:
         FileChange(to_wire(path), *(None if number == "-" else int(number) for number in numbers))
         for *numbers, path in rows
     )
-    return Changes(base=base, files=files, patch="".join(map(to_wire, text_parts(patch))))
+    with patch:  # freeing a large file takes time too
+        return Changes(base=base, files=files, patch=cast(str, LongText(map(to_wire, text_parts(patch)))))
 
 
 async def _base(git: Git) -> str:

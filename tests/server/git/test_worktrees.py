@@ -1,6 +1,9 @@
+import json
+import os
 import subprocess
 from pathlib import Path
 
+from ccmux.base.text import from_wire
 from tests.support.repository import git
 
 
@@ -71,3 +74,15 @@ def test_shell_syntax_in_a_branch_stays_text(mux, repository):
     assert info.branch == branch
     assert branch in mux.run("ls").stdout
     assert not list(mux.root.rglob("ran"))
+
+
+def test_a_long_patch_arrives_whole_in_both_encodings(mux, repository, worktree):
+    tree = worktree("topic")
+    (tree / "long").write_bytes('"größer" \\ 漢字 🙂\n'.encode() * 20_000 + b"\xff\n")
+    git(tree, "add", "long")
+    patch = mux.client.diff("topic").patch
+    assert os.fsencode(from_wire(patch)) == subprocess.check_output(["git", "diff", "HEAD"], cwd=tree)
+    connection = mux.connect()
+    connection.sendall(b'{"type":"diff","session":"topic"}\n{"type":"diff","session":"topic","stat":true}\n')
+    with connection.makefile(encoding="utf-8") as replies:
+        assert [json.loads(replies.readline())["patch"] for _ in range(2)] == [patch, ""]
