@@ -11,7 +11,7 @@ from ccmux.detect.debouncer import Debouncer
 from ccmux.detect.dialog_ids import DialogIds
 from ccmux.detect.evidence.backoff import FailureBackoff
 from ccmux.detect.evidence.commands import Command, runs_setup
-from ccmux.detect.evidence.lines import at_shell_prompt, has_enter
+from ccmux.detect.evidence.lines import at_shell_prompt, has_enter, has_same_words
 from ccmux.detect.evidence.observations import Facts, Foreground, HookCall, Observation, StatusLine, StatusReport, Typed
 from ccmux.detect.evidence.reading import ACTIVITY_CONFIDENCE, Dialog, ErrorCause, Reading
 from ccmux.detect.identify.limit_reset import LimitReset
@@ -153,6 +153,12 @@ class Detector:
         self._self_reports.observe(observation, now)
         if self._run:
             self._run.observe(observation, now)
+
+    def only_animates(self, frame: Frame, now: float) -> bool:
+        """Whether a working agent has moved nothing but symbols and digits since the last frame that was noted."""
+        if not (self._run and self._run.kind.exhaustive and self.reading.state.busy and self._frame):
+            return False
+        return not self._resumed and now - self.typed_at > _REREAD_AFTER_KEY_S and has_same_words(self._frame, frame)
 
     def wake(self, now: float) -> list[SessionEvent]:
         self._recogniser.wake(now)

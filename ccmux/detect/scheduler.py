@@ -1,11 +1,13 @@
 """Decides when a session's screen is read. Live sessions and replays both go through here."""
 
 from math import inf
+from typing import TypeVar
 
 from ccmux.detect.detector import Detector
 from ccmux.detect.evidence.lines import at_prompt
 from ccmux.detect.evidence.observations import Observation, StatusLine, StatusReport, Typed
 from ccmux.events import SessionEvent
+from ccmux.terminal.frame import Frame
 from ccmux.terminal.terminal import FeedResult, Terminal
 
 _QUIET_S = 0.010
@@ -16,9 +18,13 @@ _OVERDUE_S, _SHORT_QUIET_S, _MAX_UNREAD_S = 0.08, 0.002, 0.12
 """Output that never pauses is read at its first short gap once a frame is overdue, and at last with no gap."""
 _SPINNER_FRAME_BYTES, _SPINNER_INTERVAL_S = 160, 0.2
 """While an agent is busy, a frame this small only turns a spinner: it is too small to draw a dialog."""
+_ANIMATION_STOPPED_S, _MAX_ANIMATION_S = 0.25, 1.0
+"""A frame in which only a spinner or a clock has moved is skipped, until they stop or for this long at most."""
 _MAX_HOLD_S = 1.0
 _AFTER_RESIZE_S = 0.1
 _AFTER_KEY_S = 0.05
+
+_Time = TypeVar("_Time", float, float | None)
 
 
 class FrameScheduler:
@@ -32,7 +38,11 @@ class FrameScheduler:
         self._verdict_due: float | None = None
         self._release_due: float | None = None
         self._unread_since: float | None = None
-        self._read_at = self._output_at = self._key_at = -inf
+        self._read_at = self._noted_at = self._output_at = self._key_at = -inf
+        self._skipped: Frame | None = None
+        self._skip_until = -inf
+        self._has_news = False
+        """The detector has been given more than output since its last verdict."""
         self._frame_ended = False
         self._burst_bytes = 0
         self._only_spinner = True
@@ -43,8 +53,8 @@ class FrameScheduler:
 
     @property
     def deadline(self) -> float | None:
-        times = (self._read_due, self._release_due, self._next_verdict())
-        return min((time for time in times if time is not None), default=None)
+        due = self._read_due if self._read_due is not None else self._next_verdict()
+        return due if self._release_due is None else _earlier(due, self._release_due)
 
     @property
     def behind(self) -> bool:
@@ -69,6 +79,7 @@ class FrameScheduler:
 
     def observe(self, observation: Observation, now: float) -> None:
         self.detector.note(observation, now)
+        self._has_news = True
         if isinstance(observation, Typed):
             self._key_at = now
             self._verdict_due = self._verdict_due or now + _AFTER_KEY_S
@@ -91,10 +102,14 @@ class FrameScheduler:
             released = self._release(now)
         if self._read_at == -inf and self._read_due is None:
             self._read_due = now  # A restored terminal has a screen before it has output.
-        if self._read_due is not None and now >= self._read_due:
-            self._read(now)
-            self._decide(now)
+        if self._read_due is not None:
+            # An unread frame may undo what a debounce is about to announce, so no verdict comes before its reading.
+            if now >= self._read_due and not self._skip(frame := self._read(now), now):
+                self._note(frame, now)
+                self._decide(now)
         elif (due := self._next_verdict()) is not None and now >= due:
+            if self._skipped:
+                self._note(self.terminal.frame(), now)
             self._decide(now)
         return released
 
@@ -102,7 +117,7 @@ class FrameScheduler:
         """The program has ended. Its last screen may name its conversation, but says nothing of its state."""
         if self.terminal.holding:
             self._release(now)
-        self._read(now)
+        self._note(self._read(now), now)
         self._verdict_due = None
         self._events += self.detector.finish(now)
 
@@ -111,11 +126,8 @@ class FrameScheduler:
         return events
 
     def _next_verdict(self) -> float | None:
-        # An unread frame may undo what a debounce is about to announce, and its reading brings a verdict anyway.
-        if self._read_due is not None:
-            return None
-        own, keys = self.detector.deadline, self._verdict_due
-        return own if keys is None else keys if own is None else min(own, keys)
+        due = _earlier(self.detector.deadline, self._verdict_due)
+        return _earlier(due, self._skip_until) if self._skipped else due
 
     def _release(self, now: float) -> FeedResult:
         output = self.terminal.release()
@@ -131,7 +143,8 @@ class FrameScheduler:
         if self._unread_since is None:
             self._unread_since = now
         self._frame_ended |= output.frame_ended
-        has_reports = output.reports or output.status_lines
+        has_reports = bool(output.reports or output.status_lines)
+        self._has_news |= has_reports
         if has_reports or self._burst_bytes > _SPINNER_FRAME_BYTES or not self._is_spinning(now):
             self._only_spinner = False
         since = self._unread_since
@@ -142,10 +155,22 @@ class FrameScheduler:
     def _is_spinning(self, now: float) -> bool:
         return self._repaints_in_place and self.detector.reading.state.busy and now - self._key_at > _MAX_HOLD_S
 
-    def _read(self, now: float) -> None:
+    def _read(self, now: float) -> Frame:
         self._read_due = self._unread_since = None
         self._read_at, self._frame_ended, self._only_spinner = now, False, True
-        frame = self.terminal.frame()
+        return self.terminal.frame()
+
+    def _skip(self, frame: Frame, now: float) -> bool:
+        """Most frames of a working agent only turn its spinner, and are not worth a run of its rules."""
+        limit = _earlier(self.detector.deadline, self._noted_at + _MAX_ANIMATION_S)
+        if self._has_news or now >= limit or not self.detector.only_animates(frame, now):
+            return False
+        if self._skipped is None or (frame.lines, frame.title) != (self._skipped.lines, self._skipped.title):
+            self._skipped, self._skip_until = frame, now + _ANIMATION_STOPPED_S
+        return now < self._skip_until
+
+    def _note(self, frame: Frame, now: float) -> None:
+        self._skipped, self._noted_at = None, now
         # A program that prints line by line can ask its question in a few bytes.
         self._repaints_in_place = self.detector.agent is not None and (frame.alternate or frame.bracketed_paste)
         if frame.title != self._title:
@@ -153,9 +178,13 @@ class FrameScheduler:
         self.detector.note(frame, now)
 
     def _decide(self, now: float) -> None:
-        self._verdict_due = None
+        self._verdict_due, self._has_news = None, False
         self._events += self.detector.wake(now)
         if self.detector.departures != self._departures:
             self._departures = self.detector.departures
             if not self._title_set_by_shell and self.terminal.title == self._title:
                 self.terminal.title = ""
+
+
+def _earlier(one: float | None, other: _Time) -> float | _Time:
+    return other if one is None or (other is not None and other < one) else one

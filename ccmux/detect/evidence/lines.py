@@ -14,6 +14,7 @@ _PROMPT = re.compile(r"(?:[$>❯➜»›λ?:]|(?<!#)#|(?<![\d ])%|\D %|^%|^\(\w+
 # The endings of sh, zsh and Starship; Oh My Zsh's arrow; fish. After a bare `> `, the rest is a draft.
 _SHELL_PROMPT = re.compile(r"(?![\w -]*> )(?:.*(?:\S ?\$|[^#\s] ?#|[^\d\s] ?%|❯) |[$#%] |➜  \S.* |\S+@\S+ .*> )$")
 _REPORT = re.compile(rb"\x1b\[(?:[IO]|<[\d;]+[Mm]|M...|[\d;]+:3[u~A-Z])", re.DOTALL)
+_WORD = re.compile(r"[^\W\d]+")
 _ENTER = re.compile(rb"[\r\n]|\x1b\[13(?:;\d+(?::1)?)?u|\x1bOM")
 
 
@@ -40,6 +41,18 @@ def at_prompt(frame: Frame) -> bool:
 
 def at_shell_prompt(frame: Frame) -> bool:
     return cursor_ends_text(frame) and bool(_SHELL_PROMPT.match(frame.before_cursor))
+
+
+def has_same_words(one: Frame, other: Frame) -> bool:
+    """Whether the size and the modes are the same, and the title and each row have the same words."""
+    if (one.cols, len(one.lines), one.alternate) != (other.cols, len(other.lines), other.alternate):
+        return False
+    if (one.bracketed_paste, one.cursor_visible) != (other.bracketed_paste, other.cursor_visible):
+        return False
+    for before, after in zip((one.title, *one.lines), (other.title, *other.lines), strict=True):
+        if before != after and _WORD.findall(before) != _WORD.findall(after):
+            return False
+    return True
 
 
 class Echo:

@@ -79,22 +79,26 @@ class Activities:
     def __init__(self, activities: Sequence[Activity]) -> None:
         self._activities = activities
         self._second: tuple[State | None, str] | None = None
-        self._second_changed_at = self._seen_at = -inf
+        self._second_changed_at = -inf
+        self._gone_at = -inf
+        """When the marker left the screen. Infinite while it is there."""
 
     def refine(self, match: ScreenMatch | None, view: ScreenRegions, now: float) -> ScreenMatch | None:
         if match is None or match.state is not State.THINKING:
+            self._gone_at = min(self._gone_at, now)
             return match
         matching = self._matching(match, view)
         first, lags = next(matching)
         if lags is None:
+            self._gone_at = min(self._gone_at, now)
             return first
         second, _ = next(matching)
         current = second.state, second.description
-        if now - self._seen_at > _MARKER_REDRAW_S:
+        if now - self._gone_at > _MARKER_REDRAW_S:
             self._second_changed_at = -inf
         elif current != self._second and second.description:
             self._second_changed_at = now
-        self._second, self._seen_at = current, now
+        self._second, self._gone_at = current, inf
         until = self._second_changed_at + lags
         return replace(second, until=until, then=first) if now < until and second.state is not first.state else first
 

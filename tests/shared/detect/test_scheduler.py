@@ -122,3 +122,27 @@ def test_any_sequence_gives_a_consistent_stream_and_comes_to_rest(seed):
     for before, after in pairwise(session.changes):
         assert after.previous == before.state and after.at >= before.at
         assert (after.confirmation is not None) == (after.state == "awaiting_confirmation")
+
+
+def large_frame(spinner):
+    return BEGIN + CLEAR + "\x1b[0m" * 50 + CLAUDE_BUSY.replace("✻", spinner) + END
+
+
+def test_the_rules_seldom_run_on_large_frames_that_only_turn_a_spinner(session):
+    noted, note = [], session.monitor.detector.note
+    session.monitor.detector.note = lambda observation, now: noted.append(now) or note(observation, now)
+    for n in range(40):
+        session.print(large_frame("✽✻"[n % 2]), then=0.05)
+    assert len(session.read) >= 40
+    assert 1 <= len(noted) <= 3
+    session.print(BEGIN + CLEAR + claude_dialog() + END, then=0.03)
+    assert session.info.state == "awaiting_confirmation"
+
+
+def test_a_spinner_that_stops_on_a_symbol_of_another_meaning_is_still_read(session):
+    noted, note = [], session.monitor.detector.note
+    session.monitor.detector.note = lambda frame, now: noted.append(frame) or note(frame, now)
+    for spinner in "✽✻✽●":
+        session.print(large_frame(spinner), then=0.05)
+    session.wait(0.3)
+    assert any("● Musing" in line for line in noted[-1].lines)
