@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING
 
 from ccmux.wire.messages.driving import Answered, Turn
+from ccmux.wire.messages.history import Log, SearchResult
 from ccmux.wire.messages.tasks import Task
 from ccmux_client.client import Client
 
-__all__ = ["Answered", "AsyncClient", "Client", "Task", "Turn"]
+__all__ = ["Answered", "AsyncClient", "Client", "Log", "SearchResult", "Task", "Turn"]
 
 if TYPE_CHECKING:
     from ccmux_client.async_client import AsyncClient

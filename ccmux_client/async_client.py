@@ -48,6 +48,8 @@ class AsyncClient(trio.abc.AsyncResource):
     ls = _awaitable(Client.ls)
     info = _awaitable(Client.info)
     read = _awaitable(Client.read)
+    log = _awaitable(Client.log)
+    search = _awaitable(Client.search)
     keys = _awaitable(Client.keys)
     wait = _awaitable(Client.wait)
     send = _awaitable(Client.send)

@@ -16,6 +16,7 @@ _INDEX = {
     "sessions.start": "new attach",
     "sessions.listing": "ls events",
     "sessions.screen": "read keys wait",
+    "sessions.history": "log search",
     "agents.drive": "send result approve deny answer interrupt",
     "agents.tasks": "task",
     "sessions.manage": "kill resume rename",
@@ -36,6 +37,7 @@ COMMANDS = {name: module for module, names in _INDEX.items() for name in names.s
 
 # What people type out of habit from other tools. `help` is handled apart.
 _ALIASES = {"list": "ls", "ps": "ls", "list-sessions": "ls", "a": "attach", "attach-session": "attach"}
+_ALIASES |= {"logs": "log", "grep": "search"}
 # These end a session, so they are only pointed out.
 _MEANT = dict.fromkeys(("rm", "remove", "delete", "stop", "kill-session"), "kill") | {"start": "new", "run": "new"}
 

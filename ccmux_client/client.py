@@ -21,6 +21,7 @@ from ccmux.wire.messages.driving import Answered, Turn
 from ccmux.wire.messages.git import merging, worktrees
 from ccmux.wire.messages.git.merging import Merged, RepositoryCommands
 from ccmux.wire.messages.git.worktrees import Changes, WorktreeInfo, WorktreeRemoved
+from ccmux.wire.messages.history import DEFAULT_MATCHES, GetLog, Log, Search, SearchResult
 from ccmux.wire.messages.tasks import Task
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
@@ -102,6 +103,25 @@ class Client:
     def read(self, session: str, *, history: bool = False) -> str:
         """The screen as text, after the history if asked."""
         return self._pool.request(wire.Read(session=session, history=history)).text
+
+    def log(self, session: str, *, last: int | None = None) -> Log:
+        """The conversation in an agent's transcript, or its `last` entries. Others lack `has_transcript`."""
+        return self._pool.request(GetLog(session=session, last=last))
+
+    def search(
+        self,
+        pattern: str,
+        *,
+        sessions: Iterable[str] | str | None = None,
+        literal: bool = False,
+        ignore_case: bool | None = None,
+        limit: int = DEFAULT_MATCHES,
+    ) -> SearchResult:
+        """The latest `limit` lines of each session that match a regex. By default case counts if it has a capital."""
+        names = None if sessions is None else _words(sessions)
+        return self._pool.request(
+            Search(pattern=to_wire(pattern), sessions=names, literal=literal, ignore_case=ignore_case, limit=limit)
+        )
 
     def keys(self, session: str, *keys: str, literal: bool = False) -> None:
         """Presses keys such as `Enter` or `C-c`. What is no key's name is typed, and with `literal` everything is."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029)
 _BIDI_OVERRIDES = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _ONE_LINE = dict.fromkeys((*_CONTROLS, *_BIDI_OVERRIDES), " ")
+_PLAIN_TEXT = {code: " " for code in _ONE_LINE if chr(code) not in "\n\t"}
 
 # Python spells an undecodable byte of a path, argument or variable as a lone surrogate, which neither JSON nor
 # MessagePack can carry. On the wire, byte B is the private-use character U+10FE00 + B.
@@ -20,6 +21,11 @@ def one_line(text: str, limit: int | None = None) -> str:
     """`text` with nothing in it that a terminal would act on, cut to `limit` characters."""
     line = to_wire(text).translate(_ONE_LINE).strip()
     return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def plain_text(text: str) -> str:
+    """`text` with nothing in it that a terminal would act on, but line feeds and tabs."""
+    return to_wire(text).replace("\r\n", "\n").replace("\r", "\n").translate(_PLAIN_TEXT)
 
 
 def counted(number: int, noun: str) -> str:

@@ -161,6 +161,11 @@ class Terminal:
             lines = older + self.screen.lines()
         return "\n".join(line.rstrip(" ") for line in lines).rstrip("\n")
 
+    def joined_lines(self, history: int) -> Iterator[str]:
+        """As `text` with `join`, from the last `history` rows. They are copied now, so a thread may take the lines."""
+        drawn = self._drawn(True, history).split("\r\n")
+        return (_FORCED_WRAP.sub("", _SGR_OR_LINK.sub("", line)).rstrip(" ") for line in drawn)
+
     def styled(self, *, history: bool = False, join: bool = False) -> list[str]:
         """Each row as text and SGR sequences, from a plain pen to a plain pen. `join` is as for `text`."""
         if join:
@@ -190,9 +195,9 @@ class Terminal:
         with self.screen.main_screen():
             return self.screen.styled_history()
 
-    def _drawn(self, history: bool) -> str:
+    def _drawn(self, history: bool, most: int | None = None) -> str:
         with self.screen.main_screen():
-            older = list(self.screen.history(self._history if history else 0))
+            older = list(self.screen.history(min(self._history, most or self._history) if history else 0))
         if older and self.modes.alternate and isinstance(newest := older[-1], Row):
             older[-1] = newest.crop(0, len(newest.cells))
         return b"".join(whole_screen.draw_rows([*older, *self.screen.grid()])).decode(errors="replace")

@@ -5,7 +5,8 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -19,6 +20,8 @@ from ccmux_client.transport.pool import ConnectionPool
 from ccmux_client.transport.subscription import subscribe
 
 _SKIP_SILENT_HOST_S = 60.0
+
+_Answer = TypeVar("_Answer")
 
 
 class HostGroup:
@@ -59,39 +62,41 @@ class HostGroup:
 
     def ls(self) -> tuple[list[SessionInfo], dict[str, str]]:
         """The sessions of every host that answers, and why each of the others is down."""
+        answers, down = self.ask_each(self._list)
+        return [info for sessions in answers.values() for info in sessions], down
+
+    def ask_each(self, ask: Callable[[PooledClient], _Answer]) -> tuple[dict[str | None, _Answer], dict[str, str]]:
+        """Asks all hosts at once. Returns their answers, and why each other host gave none. The first must answer."""
         first, *others = self.names
-        found: dict[str | None, list[SessionInfo] | str] = {}
-        threads = [threading.Thread(target=self._ask, args=(name, found), daemon=True) for name in others]
+        found: dict[str | None, _Answer] = {}
+        down: dict[str, str] = {}
+        threads = [threading.Thread(target=self._ask, args=(name, ask, found, down), daemon=True) for name in others]
         for thread in threads:
             thread.start()
-        sessions = self._list(first)
+        found[first] = ask(self._clients[first])
         for thread in threads:
             thread.join()
-        down = {}
-        for name in others:
-            if isinstance(answer := found[name], str):
-                down[str(name)] = answer
-            else:
-                sessions += answer
-        return sessions, down
+        answers = {name: found[name] for name in self.names if name in found}
+        return answers, {name: down[name] for name in others if name and name in down}
 
-    def _list(self, host: str | None) -> list[SessionInfo]:
-        client = self._clients[host]
-        sessions = client.ls()
+    def _list(self, client: PooledClient) -> list[SessionInfo]:
+        host, sessions = client.pool.host, client.ls()
         self.problems += [f"{host}: {line}" if host else line for line in client.problems if line not in self.problems]
         return [replace(info, host=host) for info in sessions]
 
-    def _ask(self, host: str, found: dict[str | None, list[SessionInfo] | str]) -> None:
+    def _ask(
+        self, host: str, ask: Callable[[PooledClient], _Answer], found: dict[str | None, _Answer], down: dict[str, str]
+    ) -> None:
         # A refusal is instant, but silence takes a timeout to tell. One is enough for a while.
         mark = os.path.join(self._paths.state, "silent", host.encode().hex())
         with contextlib.suppress(OSError):
             if 0 <= (age := time.time() - os.stat(mark).st_mtime) < _SKIP_SILENT_HOST_S:
-                found[host] = f"no answer {age:.0f} s ago; `ccmux --host {host} ls` tries now"
+                down[host] = f"no answer {age:.0f} s ago; `ccmux --host {host} ls` tries now"
                 return
         try:
-            found[host] = self._list(host)
+            found[host] = ask(self._clients[host])
         except CcmuxError as error:
-            found[host] = str(error)
+            down[host] = str(error)
             if "timed out" in str(error):
                 with contextlib.suppress(OSError):
                     write_atomically(mark, b"")

@@ -22,13 +22,13 @@ from ccmux.events import Usage
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.by_rules import FilesProfile
 from ccmux_server.agents.common.profile import SESSION_ID, AgentProfile, Conversation, inspect
-from ccmux_server.agents.common.spent import session_total, with_conversation
+from ccmux_server.agents.common.tokens.spent import session_total, with_conversation
+from ccmux_server.agents.common.tokens.usage import ConversationUsage
 from ccmux_server.agents.common.turns import TurnHistory
-from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.agents.launch import launch_rules
 from ccmux_server.system.processes import descends_from, describe
 
-__all__ = ["Conversation", "ConversationWatch"]
+__all__ = ["Conversation", "ConversationWatch", "keeps_transcript", "profile_of"]
 
 _PROFILES: dict[str, type[AgentProfile]] = {
     name: getattr(import_module(f"{__package__}.{name}.profile"), f"{name.title()}Profile")
@@ -41,6 +41,14 @@ def _time_zone(env: dict[str, str]) -> str:
     if name := env.get("TZ", "").removeprefix(":"):
         return name
     return os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2] or time.strftime("%z")
+
+
+def profile_of(agent: str, rules: LaunchRules) -> type[AgentProfile]:
+    return _PROFILES.get(agent.casefold(), FilesProfile if rules.files else AgentProfile)
+
+
+def keeps_transcript(agent: str) -> bool:
+    return _PROFILES.get(agent.casefold(), AgentProfile).keeps_transcript
 
 
 class ConversationSnapshot(NamedTuple):
@@ -88,7 +96,7 @@ class ConversationWatch:
 
     def follow(self, agent: str | None, pid: int | None) -> None:
         """When the agent is gone its conversation is kept, and its last lines are still read."""
-        self.keeps_transcript = _PROFILES.get((agent or "").casefold(), AgentProfile).keeps_transcript
+        self.keeps_transcript = keeps_transcript(agent or "")
         if agent is None:
             return
         profile, earlier, self._facts = self._profile, self.conversation, None
@@ -162,6 +170,5 @@ class ConversationWatch:
 
     def _begin(self, agent: str) -> AgentProfile:
         rules = self._rules(agent)
-        kind = _PROFILES.get(agent.casefold(), FilesProfile if rules.files else AgentProfile)
-        self._profile = kind(agent, rules, self.turns)
+        self._profile = profile_of(agent, rules)(agent, rules, self.turns)
         return self._profile

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from ccmux.base.paths import Paths
+from ccmux_server.agents.log import ConversationLogs
 from ccmux_server.alerts.alerts import Alerts
 from ccmux_server.alerts.notifier import Notifier
 from ccmux_server.alerts.tasks import TaskAlerts
@@ -47,6 +48,8 @@ class ServerState:
         environments = TaskEnvironments(lambda memo: keeper.save_memo(tasks=memo))
         self.tasks = TaskQueue(TaskStore(paths.tasks), environments, self.events, problems)
         self.task_scheduler: TaskScheduler
+        self.logs = ConversationLogs()
+        self.search_slots = trio.Semaphore(2)
         self.session_locks = KeyedLocks()
         """By uid. Held to start, end or rename that session."""
         self.folders_being_removed: set[str] = set()

@@ -11,7 +11,7 @@ from ccmux.base.files import write_atomically
 from ccmux.events import Event, InfoChanged, SessionEvent
 from ccmux.formats.stored import FORMAT, Versioned, newer_format
 from ccmux.wire.messages.reports import UsageReport
-from ccmux_server.agents.common import spending
+from ccmux_server.agents.common.tokens import spending
 from ccmux_server.events.log import EventLog
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.session import Session

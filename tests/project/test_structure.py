@@ -51,7 +51,7 @@ PUBLIC = {
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
     " StateChanged TaskChanged TaskInfo TaskRemoved Usage WorktreeChanged",
     "ccmux.states": "State TaskState",
-    "ccmux_client": "Answered AsyncClient Client Task Turn",
+    "ccmux_client": "Answered AsyncClient Client Log SearchResult Task Turn",
 }
 
 

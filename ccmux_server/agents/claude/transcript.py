@@ -11,8 +11,8 @@ from msgspec import Raw
 from ccmux.events import Usage
 from ccmux_server.agents.claude.lines import ToolResult, TranscriptLine, TranscriptMessage
 from ccmux_server.agents.common.files import Tail, Throttle, decode, names_in, read_part, status, unix_time
-from ccmux_server.agents.common.turns import RecordedTurn, TurnHistory
-from ccmux_server.agents.common.usage import ConversationUsage
+from ccmux_server.agents.common.tokens.usage import ConversationUsage
+from ccmux_server.agents.common.turns import INTERRUPTED, RecordedTurn, TurnHistory
 
 _SUBAGENT_ACTIVE_S = 60
 _LINE = msgspec.json.Decoder(TranscriptLine)
@@ -62,10 +62,13 @@ class ClaudeTranscript:
                     self._update_turn(line, unix_time(line.timestamp))
                 if line.version.startswith("2.0."):
                     self._subagents.include_siblings(since=unix_time(line.timestamp))
+        self.behind = self.main.behind
+        if self._turns.entries:  # What subagents say is no part of the conversation.
+            return
         for path, raw in self._subagents.read(budget, thoroughly=thoroughly or bool(lines)):
             if (b'"usage"' in raw or b'"model_call"' in raw) and (line := decode(_LINE, raw)):
                 (self._count_side_call if path.endswith(".record") else self._count)(line)
-        self.behind = self.main.behind or self._subagents.behind
+        self.behind |= self._subagents.behind
 
     def _is_copied(self, line: TranscriptLine) -> bool:
         """A fork begins with its parent's lines. `/branch` marks them; `--fork-session` omits their requests."""
@@ -130,12 +133,20 @@ class ClaudeTranscript:
                 self._model_ids[attachment.identity.marketing_name] = attachment.identity.model_id.partition("[")[0]
             if attachment.type == "queued_command" and isinstance(attachment.prompt, str):
                 self._task_reported(attachment.prompt)
+                if not attachment.prompt.startswith("<task-notification>"):
+                    self._turns.log("prompt", attachment.prompt, at, line.uuid)
 
     def _read_answer(self, line: TranscriptLine, message: TranscriptMessage, at: float) -> None:
-        if line.is_api_error_message and self.turn:
-            self.turn.end("error", at, message.text)
+        if line.is_api_error_message:
+            self._turns.log("error", message.text, at, line.uuid)
+            if self.turn:
+                self.turn.end("error", at, message.text)
         if message.model == "<synthetic>":
             return
+        self._turns.log("answer", message.text, at, line.uuid)
+        for block in message.content if isinstance(message.content, list) else ():
+            if block.type == "tool_use":
+                self._turns.log_tool_call(block.name, block.input, at, block.id)
         if message.model:
             self.model = (at, message.model)
         if turn := self.turn:
@@ -149,6 +160,7 @@ class ClaudeTranscript:
 
     def _read_user_text(self, text: str, at: float) -> None:
         if text.startswith("[Request interrupted by user"):
+            self._turns.log("interrupted", INTERRUPTED, at)
             if self.turn:
                 self.turn.end("interrupted", at)
         elif text.startswith("<task-notification>"):
@@ -161,12 +173,14 @@ class ClaudeTranscript:
                 named_id = re.search(r"claude-[\w.-]+", name)
                 self.model = (at, named_id[0] if named_id else self._model_ids.get(name, name))
             if self.turn and self.turn.outcome is None and (self.turn.prompt or "").startswith(("/", "!")):
+                self._turns.log("answer", output, at)
                 self.turn.end("done", at, output)
         else:
             if text.startswith("<command-"):
                 text = f"{_tagged('command-name', text) or ''} {_tagged('command-args', text) or ''}"
             elif text.startswith("<bash-input>"):
                 text = f"!{_tagged('bash-input', text) or ''}"
+            self._turns.log("prompt", text.strip(), at)
             self._switch_turn(self._turns.begin(text, at, "transcript"), at)
 
     def _switch_turn(self, turn: RecordedTurn, at: float) -> None:

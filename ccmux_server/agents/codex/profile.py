@@ -20,9 +20,9 @@ from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.codex.rollout import Rollout, Thread, thread_of
 from ccmux_server.agents.common.arguments import has_one_shot_subcommand, positionals, value_of
 from ccmux_server.agents.common.files import READ_BUDGET_BYTES, Tail, Throttle, decode, names_in, status
-from ccmux_server.agents.common.profile import AgentProcess, AgentProfile, inspect
+from ccmux_server.agents.common.profile import AgentProcess, AgentProfile, Conversation, inspect
+from ccmux_server.agents.common.tokens.usage import ConversationUsage
 from ccmux_server.agents.common.turns import TurnHistory, prompt_key
-from ccmux_server.agents.common.usage import ConversationUsage
 from ccmux_server.system import processes
 
 _THREAD_ID = r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
@@ -67,13 +67,17 @@ class CodexProfile(AgentProfile):
 
     def open(self, session_id: str, transcript: str | None) -> None:
         if transcript and session_id != self.session_id:
-            folder = glob.escape(transcript.rsplit("/", 4)[0])
-            parts = {transcript, *glob.glob(f"{folder}/*/*/*/rollout-*-{session_id}*.jsonl")}
-            paths = sorted(parts, key=lambda path: path.partition(f"{session_id}_")[2])
+            paths = _parts(session_id, transcript)
             super().open(session_id, paths[0])
             self.usage = ConversationUsage()
             self._rollouts = [Rollout(path, session_id, self.usage, self.turns) for path in paths]
             self._subagents = []
+
+    def reopen(self, saved: Conversation) -> None:
+        super().reopen(saved)
+        if self.session_id and self.transcript and self.usage:
+            added = _parts(self.session_id, self.transcript)[len(self._rollouts) :]
+            self._rollouts += [Rollout(path, self.session_id, self.usage, self.turns) for path in added]
 
     def poll(self) -> None:
         if self.process and self._history:
@@ -150,6 +154,13 @@ class CodexProfile(AgentProfile):
                     self._rollouts.append(Rollout(path, thread.id, self.usage, self.turns))
                 elif thread.session_id == self.session_id:
                     self._subagents.append(Rollout(path, thread.id, self.usage, TurnHistory()))
+
+
+def _parts(thread_id: str, rollout: str) -> list[str]:
+    """All the files of a thread, the oldest first."""
+    folder = glob.escape(rollout.rsplit("/", 4)[0])
+    parts = {rollout, *glob.glob(f"{folder}/*/*/*/rollout-*-{thread_id}*.jsonl")}
+    return sorted(parts, key=lambda path: path.partition(f"{thread_id}_")[2])
 
 
 def _day_folders(process: AgentProcess, at: float) -> list[str]:

@@ -6,9 +6,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ccmux.events import Usage
+from ccmux_server.agents.common.entries import EntryKind
 from ccmux_server.agents.common.files import Tail, decode, read_part, unix_time
-from ccmux_server.agents.common.turns import RecordedTurn, TurnHistory
-from ccmux_server.agents.common.usage import ConversationUsage, MessageUsage, Tokens
+from ccmux_server.agents.common.tokens.usage import ConversationUsage, MessageUsage, Tokens
+from ccmux_server.agents.common.turns import INTERRUPTED, RecordedTurn, TurnHistory
 
 
 class _RolloutUsage(Struct, frozen=True):
@@ -90,12 +91,28 @@ class Thread(Struct):
         return not isinstance(self.source, dict) and self.session_id in (None, self.id)
 
 
+class _RolloutToolCall(Struct):
+    type: str = ""
+    name: str = ""
+    call_id: str | None = None
+    arguments: Any = None
+    input: Any = None
+    action: Any = None
+
+
+class _RolloutCallLine(Struct):
+    type: str
+    payload: _RolloutToolCall
+    timestamp: str = ""
+
+
 class _RolloutFirstLine(Struct):
     payload: Thread
 
 
 _SPEEDS = {"default": None, "auto": None, "priority": "fast"}
 _LINE = msgspec.json.Decoder(_RolloutLine)
+_CALL_LINE = msgspec.json.Decoder(_RolloutCallLine)
 _FIRST_LINE = msgspec.json.Decoder(_RolloutFirstLine)
 
 
@@ -117,6 +134,7 @@ class Rollout:
         self._turns = turns
         self._turn: RecordedTurn | None = None
         self._has_records = False
+        self._logged: tuple[str, EntryKind, str] | None = None
 
     def read(self, budget: int) -> int:
         lines, budget = self.tail.read(budget)
@@ -130,7 +148,15 @@ class Rollout:
                 self._count(payload)
                 self._update_limits(payload)
                 self._update_turn(payload, at)
+            elif self._turns.entries and b'_call"' in raw:
+                self._log_tool_call(raw)
         return budget
+
+    def _log_tool_call(self, raw: bytes) -> None:
+        line = decode(_CALL_LINE, raw)
+        if line and line.type == "response_item" and (call := line.payload).type.endswith("_call"):
+            name, arguments = call.name or call.type.removesuffix("_call"), call.arguments or call.input or call.action
+            self._turns.log_tool_call(name, arguments, unix_time(line.timestamp), call.call_id)
 
     def _count(self, payload: _RolloutPayload) -> None:
         model = payload.model or (self.model[1] if self.model else "unknown")
@@ -160,16 +186,27 @@ class Rollout:
         turn = self._turn
         if kind == "task_started":
             self._turn = None
-        elif kind in ("user_message", "UserMessage") and (turn is None or turn.outcome):
-            self._turn = self._turns.begin(text, at, "transcript")
+        elif kind in ("user_message", "UserMessage"):
+            self._log_once("prompt", kind, text, at)
+            if turn is None or turn.outcome:
+                self._turn = self._turns.begin(text, at, "transcript")
         elif turn is None:
             return
         elif kind in ("agent_message", "AgentMessage"):
+            self._log_once("answer", kind, text, at)
             turn.answer = text
         elif kind == "turn_aborted":
             turn.end("interrupted", at)
+            self._turns.log("interrupted", INTERRUPTED, at)
         elif kind == "task_complete" and payload.error:
             error = payload.error
             turn.end("error", at, str(error.get("message", "") if isinstance(error, dict) else error))
+            self._turns.log("error", turn.answer, at)
         elif kind == "task_complete":
             turn.end("done", at, payload.last_agent_message)
+
+    def _log_once(self, kind: EntryKind, line_kind: str, text: str, at: float) -> None:
+        """A version may write a message both as an event and as an item."""
+        if self._logged is None or self._logged[0] == line_kind or self._logged[1:] != (kind, text):
+            self._turns.log(kind, text, at)
+            self._logged = line_kind, kind, text

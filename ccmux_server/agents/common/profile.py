@@ -10,9 +10,9 @@ from msgspec import Struct
 from ccmux.base.text import from_wire, to_wire
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.arguments import Argument, split_program
-from ccmux_server.agents.common.spent import Spent
+from ccmux_server.agents.common.tokens.spent import Spent
+from ccmux_server.agents.common.tokens.usage import ConversationUsage
 from ccmux_server.agents.common.turns import TurnHistory
-from ccmux_server.agents.common.usage import ConversationUsage
 
 SESSION_ID = re.compile(r"\w[\w-]{0,127}", re.ASCII)
 """An id becomes part of a path and of a command line."""
@@ -96,6 +96,11 @@ class AgentProfile:
         self.cwd = saved.cwd and from_wire(saved.cwd)
         if saved.session_id:
             self.open(saved.session_id, saved.transcript and from_wire(saved.transcript))
+
+    def reopen(self, saved: Conversation) -> None:
+        """For a reader that has no process to follow: opens the conversation, or finds the files that it has gained."""
+        if self.session_id is None:
+            self.restore(saved)
 
     def attach(self, process: AgentProcess) -> None:
         self.process = process

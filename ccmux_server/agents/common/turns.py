@@ -10,11 +10,14 @@ import time
 from collections import deque
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
+
+from ccmux_server.agents.common.entries import EntryKind, EntryList
 
 Outcome = Literal["done", "error", "interrupted"]
 
+INTERRUPTED = "Interrupted"
 _MAX_TURNS = 16
 _PASTE_TAG = re.compile(r'\n*</?pasted_content id="[^"]*">\n?')
 
@@ -62,10 +65,20 @@ def prompt_key(prompt: str) -> str:
 class TurnHistory:
     """A profile changes `recorded` in the polling thread. Others read `latest`, a copy made by `publish`."""
 
-    def __init__(self) -> None:
+    def __init__(self, entries: EntryList | None = None) -> None:
+        self.entries = entries
+        """Given only by the reader of a whole conversation."""
         self.recorded: deque[RecordedTurn] = deque(maxlen=_MAX_TURNS)
         self.latest: tuple[RecordedTurn, ...] = ()
         self.expected: PromptMark | None = None
+
+    def log(self, kind: EntryKind, text: str, at: float, key: str | None = None) -> None:
+        if self.entries:
+            self.entries.add(kind, _PASTE_TAG.sub("\n", text) if kind == "prompt" else text, at, key)
+
+    def log_tool_call(self, name: str, arguments: object, at: float, key: str | None = None) -> None:
+        if self.entries:
+            self.entries.add_tool_call(name, bytes(arguments) if isinstance(arguments, Raw) else arguments, at, key)
 
     def publish(self) -> None:
         self.latest = tuple(replace(turn, subagents={*turn.subagents}, shells={*turn.shells}) for turn in self.recorded)

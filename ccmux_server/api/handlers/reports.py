@@ -1,4 +1,4 @@
-"""Requests about projects and usage."""
+"""Requests about projects, usage and what sessions have said."""
 
 import os
 
@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from ccmux.base.text import from_wire
 from ccmux.formats.projects import project_of
+from ccmux.wire.messages.history import GetLog, Log, Search, SearchResult
 from ccmux.wire.messages.reports import GetProjects, GetUsage, Projects, UsageReport
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
+from ccmux_server.operations import history
 from ccmux_server.operations.state import ServerState
 
 
@@ -27,3 +29,15 @@ async def projects(state: ServerState, client: ClientConnection, request: GetPro
 async def usage(state: ServerState, client: ClientConnection, request: GetUsage) -> UsageReport:
     state.refresh_settings()
     return replace(state.usage.report(), problems=state.problems.lines())
+
+
+@handles(GetLog, stored=True)
+async def log(state: ServerState, client: ClientConnection, request: GetLog) -> Log:
+    async with client.while_connected():
+        return await history.log(state, request)
+
+
+@handles(Search, stored=True)
+async def search(state: ServerState, client: ClientConnection, request: Search) -> SearchResult:
+    async with client.while_connected():
+        return await history.search(state, request)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ccmux.config.prices import Prices
 from ccmux.events import Usage
-from ccmux_server.agents.common import spending
-from ccmux_server.agents.common.usage import ConversationUsage
+from ccmux_server.agents.common.tokens import spending
+from ccmux_server.agents.common.tokens.usage import ConversationUsage
 
 _MAX_CONVERSATIONS = 100
 _MERGED = ""

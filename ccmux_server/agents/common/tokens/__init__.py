@@ -1,0 +1,1 @@
+"""Counts a conversation's tokens, and prices them."""
