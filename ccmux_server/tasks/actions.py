@@ -46,6 +46,9 @@ class TaskActions(Protocol):
 
     async def resume(self, task: TaskRecord) -> None: ...
 
+    async def awaits_setup(self, task: TaskRecord) -> bool:
+        """Whether its worktree's set-up has yet to succeed."""
+
     async def wait_until_ready(self, task: TaskRecord) -> None:
         """Raises if there is an obstacle."""
 

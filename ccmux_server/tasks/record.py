@@ -59,12 +59,15 @@ class TaskRecord(Versioned, kw_only=True):
     key: str | None = None
     """The client's, so that a repeated request adds no second task."""
     attempts_per_retry: int = 3
+    own_check: str | None = None
+    """With none, the repository's is read each time, and `info.check` only shows the latest."""
 
     run: tuple[str, ...] = ()
     """The command of a task that starts its own session. The next three say where."""
     cwd: str = ""
     repository: str = ""
     base: str | None = None
+    """What its branch starts from, if that is still new. It is chosen at `add`: the user may switch branches later."""
     may_start: bool = False
     """Whether it may replace a session that has ended. Only `add` and `retry` allow that."""
     folder: str = ""
@@ -99,7 +102,7 @@ class TaskRecord(Versioned, kw_only=True):
         return sum(len(text or "") for text in (self.text, self.prompt, self.answer, self.check_output))
 
     def whole(self) -> Task:
-        return Task(**asdict(self.info) | {"answer": self.answer}, text=self.text, check_output=self.check_output)
+        return replace(Task(**asdict(self.info), text=self.text, check_output=self.check_output), answer=self.answer)
 
     def changed(self, **changes: Any) -> "TaskRecord":
         """Takes the fields of `info` as well as its own. A new `state` clears the `reason` unless one is given."""

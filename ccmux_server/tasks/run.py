@@ -185,12 +185,13 @@ class TaskRun:
         if command := await self._actions.find_check(self.task):
             await self._save(state=TaskState.CHECKING, check=command)
             check = await self._actions.check(self.task, command)
+        output = check and check.output
         if check and check.failure:
             await self._return_to_agent(check)
         elif self.task.info.merge:
-            await self._save(state=TaskState.CHECKING, step=TaskStep.MERGE, check_output=check and check.output)
+            await self._save(state=TaskState.CHECKING, step=TaskStep.MERGE, check=command, check_output=output)
         else:
-            await self._save(state=TaskState.DONE, check_output=check and check.output)
+            await self._save(state=TaskState.DONE, check=command, check_output=output)
 
     async def _merge(self) -> None:
         await self._save(state=TaskState.CHECKING)
@@ -220,7 +221,8 @@ class TaskRun:
         while (session := self._found()).ended:
             name = session.info.name
             if not session.info.lost:
-                raise _TaskFailure(f"session {name} has ended ({session.info.description}); see `ccmux read {name}`")
+                what = "failed in its set-up" if await self._actions.awaits_setup(self.task) else "has ended"
+                raise _TaskFailure(f"session {name} {what} ({session.info.description}); see `ccmux read {name}`")
             if session.stored and self.task.run:
                 await trio.sleep(_RESUME_DELAY_S)
                 await self._actions.resume(self.task)

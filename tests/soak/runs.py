@@ -1,4 +1,4 @@
-"""The two soak runs. Each checks its own result, and returns a line that reports it."""
+"""The soak runs of sessions. Each checks its own result, and returns a line that reports it."""
 
 import contextlib
 import json
@@ -52,14 +52,14 @@ def crashes(mux, kills, seed):
     killed = 0
     while killed < kills:
         # One kill in four may hit a server that is still starting, or adopting.
-        pid = wait_for(server, "a server") if chance.random() < 0.25 else _serving(mux)
+        pid = wait_for(server, "a server") if chance.random() < 0.25 else serving(mux)
         time.sleep(chance.uniform(0, 0.7))  # the random moment
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
             killed += 1
         wait_for(lambda: not is_running(pid))  # noqa: B023
 
-    _serving(mux)
+    serving(mux)
     printed = shown = 0
     for name in names:
         mux.client.keys(name, "Enter")
@@ -88,7 +88,7 @@ def crashes(mux, kills, seed):
     )
 
 
-def _serving(mux):
+def serving(mux):
     def pid():
         with contextlib.suppress(CcmuxError):
             return mux.health().pid

@@ -134,6 +134,9 @@ class Machine:
     async def resume(self, task):
         self.add_session(task.info.uid)
 
+    async def awaits_setup(self, task):
+        return False
+
     async def wait_until_ready(self, task):
         await trio.sleep(1)
         self._check_free(task)

@@ -16,6 +16,7 @@ from ccmux_client.client import Client, PooledClient
 from ccmux_client.commands.agents.drive import print_text, text_or_standard_input
 from ccmux_client.commands.common.parameters import SessionName, json_option, pool_for, server_pool, timeout_option
 from ccmux_client.commands.common.printing import Cell, print_json, print_line, print_table, warn
+from ccmux_client.commands.git.trusting import asking_for_trust
 from ccmux_client.model.labels import duration, full_name
 from ccmux_client.model.tasks import LIKE_SESSION_STATE, task_detail
 
@@ -77,7 +78,9 @@ def add(text: str, to: str | None, run: str | None, as_json: bool, **options: An
     elsewhere = pool.host if to and ":" in to else None
     options["after"] = [id.removeprefix(f"{pool.host}:") for id in options["after"]]
     client = PooledClient(pool)
-    added = client.add_task(text_or_standard_input(text), to=session, run=command, **options)
+    text = text_or_standard_input(text)
+    folder = client.info(session).project if session else options["cwd"]
+    added = asking_for_trust(client, folder, None, lambda: client.add_task(text, to=session, run=command, **options))
     warn(client.problems)
     if as_json:
         print_json(added)

@@ -33,7 +33,10 @@ async def merge(state: ServerState, caller: Caller, request: Merge) -> Merged:
     """After any error the target is untouched. `MergeConflict` and `CheckFailed` have a `detail` for the agent."""
     if request.message is not None and not request.message.strip():
         raise CcmuxError("the message is empty; say what the commit does")
-    found = await find_worktree(state, caller, request.name, request.cwd)
+    return await merge_found(state, caller, request, await find_worktree(state, caller, request.name, request.cwd))
+
+
+async def merge_found(state: ServerState, caller: Caller, request: Merge, found: FoundWorktree) -> Merged:
     if not await trio.Path(found.worktree.path).is_dir():
         raise CcmuxError(f"{one_line(found.path)} is gone; `ccmux new --worktree BRANCH` makes it again")
     await merging.check_not_in_progress(found.git)

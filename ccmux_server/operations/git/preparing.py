@@ -85,7 +85,7 @@ async def providing(
             if made:
                 await worktrees.add(git, path, start)
         notes = []
-        if await _needs_setup(state, to_wire(path)):
+        if await needs_setup(state, to_wire(path)):
             patterns = await trio.to_thread.run_sync(read_included, repository.checkout)
             notes = await copy_included(git.at(repository.checkout), git.at(path), patterns)
         inside = os.path.normpath(os.path.join(path, prefix))
@@ -102,7 +102,7 @@ async def launch_in(state: ServerState, caller: Caller, worktree: str | None, na
         return WorktreeLaunch()
     await records.note_name(state.paths, worktree, name)
     variables = await _variables(state, worktree)
-    if not await _needs_setup(state, worktree):
+    if not await needs_setup(state, worktree):
         return WorktreeLaunch(variables)
     git = await git_in(caller, worktree)
     setup = (await trusted_commands(state, await worktrees.open_repository(git), "setup")).setup
@@ -128,7 +128,7 @@ async def _variables(state: ServerState, worktree: str) -> dict[str, str]:
     return dict(zip(VARIABLES, (str(record.port), record.repository), strict=True)) if record else {}
 
 
-async def _needs_setup(state: ServerState, worktree: str) -> bool:
+async def needs_setup(state: ServerState, worktree: str) -> bool:
     record = (await records.read(state.paths)).worktrees.get(worktree)
     own = await trio.to_thread.run_sync(git_folder, from_wire(worktree))
     return bool(record and record.made) and not await trio.Path(own, _READY_FILE).exists()

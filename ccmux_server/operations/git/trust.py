@@ -8,6 +8,7 @@ from ccmux.base.text import one_line, to_wire
 from ccmux.config.project import COMMANDS_FILE, ProjectCommands, read_commands
 from ccmux.errors import CcmuxError, NotTrusted
 from ccmux.wire.messages.git.merging import GetCommands, RepositoryCommands, Trust
+from ccmux_server.git.command import Git
 from ccmux_server.git.worktrees import Repository, open_repository
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.git import records
@@ -24,6 +25,13 @@ async def trusted_commands(state: ServerState, repository: Repository, *needed: 
             f" may not run; read it, and run `ccmux trust {shlex.quote(one_line(repository.checkout))}`"
         )
     return commands
+
+
+async def commands_at(state: ServerState, git: Git, *needed: str) -> ProjectCommands:
+    """The same for the top folder of a session's project, which need not be a repository."""
+    if not await trio.Path(git.folder, ".git").exists():
+        return ProjectCommands()
+    return await trusted_commands(state, await open_repository(git), *needed)
 
 
 async def describe(state: ServerState, caller: Caller, request: GetCommands) -> RepositoryCommands:

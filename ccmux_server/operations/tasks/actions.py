@@ -3,15 +3,22 @@
 from collections.abc import Callable
 
 import trio
+from msgspec.structs import asdict
 
-from ccmux.base.text import one_line
-from ccmux.errors import CcmuxError
+from ccmux.base.text import from_wire, one_line, to_wire
+from ccmux.errors import CcmuxError, CheckFailed, MergeConflict
 from ccmux.states import State
 from ccmux.wire.messages.driving import Interrupt, Send, Turn
+from ccmux.wire.messages.git.merging import Merge
+from ccmux.wire.messages.git.worktrees import NewFromBase
 from ccmux.wire.messages.sessions import New
 from ccmux_server.driving.control import SessionControl
+from ccmux_server.git.worktrees import HEADS, open_repository
 from ccmux_server.operations import driving, starting
 from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.git import merging, preparing
+from ccmux_server.operations.git.finding import FoundWorktree, git_in
+from ccmux_server.operations.git.trust import commands_at
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions.registry import new_uid
 from ccmux_server.sessions.session import Phase, Session
@@ -68,8 +75,11 @@ class ServerTaskActions:
     async def start(self, task: TaskRecord, replacing: str | None) -> None:
         if replacing is not None:
             self._state.sessions.remove(self._state.sessions.find(_uid(task)))
-        request = New(command=task.run, name=replacing, cwd=task.cwd, worktree=task.info.branch)
-        await starting.new(self._state, self._caller(task), request, uid=_uid(task))
+        caller, branch = self._caller(task), task.info.branch or ""
+        request = New(command=task.run, name=replacing, cwd=task.cwd, worktree=branch)
+        if task.base and not await (await git_in(caller, task.cwd)).commit_of(HEADS + from_wire(branch)):
+            request = NewFromBase(**asdict(request), base=task.base)
+        await starting.new(self._state, caller, request, uid=_uid(task))
 
     async def resume(self, task: TaskRecord) -> None:
         try:
@@ -77,6 +87,9 @@ class ServerTaskActions:
         except CcmuxError:
             if self._state.sessions.find(_uid(task)).has_ended:  # else the user was first
                 raise
+
+    async def awaits_setup(self, task: TaskRecord) -> bool:
+        return await preparing.needs_setup(self._state, task.folder)
 
     async def wait_until_ready(self, task: TaskRecord) -> None:
         while True:
@@ -95,13 +108,32 @@ class ServerTaskActions:
             await driving.interrupt(self._state, self._caller(task), Interrupt(session=_uid(task)))
 
     async def find_check(self, task: TaskRecord) -> str | None:
-        return task.info.check
+        if task.own_check:
+            return task.own_check
+        check = (await commands_at(self._state, await git_in(self._caller(task), task.folder), "check")).check
+        return check and to_wire(check)
 
     async def check(self, task: TaskRecord, command: str) -> TaskCheck:
-        raise CcmuxError("this server runs no checks")
+        git = await git_in(self._caller(task), task.folder)
+        seconds = (await commands_at(self._state, git)).timeout
+        return TaskCheck(command, *await preparing.run_in(self._state, git, from_wire(command), seconds))
 
     async def merge(self, task: TaskRecord) -> TaskCheck | None:
-        raise CcmuxError("this server cannot merge")
+        """It goes by the task's folder, since by now its session's or its branch's name may stand for another."""
+        caller = self._caller(task)
+        repository = await open_repository(await git_in(caller, task.folder))
+        worktree = next((one for one in repository.linked if to_wire(one.path) == task.folder), None)
+        if worktree is None:
+            raise CcmuxError(f"{one_line(task.folder)} is no longer a worktree, so nothing was merged")
+        request = Merge(name=task.info.branch or "", message=task.info.title, check=task.own_check)
+        try:
+            await merging.merge_found(self._state, caller, request, FoundWorktree(repository, worktree))
+        except CheckFailed as error:
+            command = await self.find_check(task) or ""
+            return TaskCheck(command, "failed once the work was rebased for its merge", error.detail or "")
+        except MergeConflict as error:
+            raise CcmuxError(f"{error}; have that resolved, and run `ccmux task retry {task.id}`") from None
+        return None
 
     def _session(self, task: TaskRecord) -> Session | None:
         return self._state.sessions.get(_uid(task))

@@ -11,8 +11,9 @@ from ccmux.states import TaskState
 from ccmux.wire.messages.tasks import AddTask, TaskList, TaskReply
 from ccmux_server.driving.prompts import clean_text
 from ccmux_server.git import worktrees
-from ccmux_server.git.command import Git
 from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.git.finding import git_in
+from ccmux_server.operations.git.trust import commands_at, trusted_commands
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions import spawning
 from ccmux_server.system.timing import timeout_seconds
@@ -40,9 +41,18 @@ async def add(state: ServerState, caller: Caller, request: AddTask) -> TaskReply
         merge=request.merge,
         by=caller.who,
     )
-    draft = TaskRecord(info=info, step=TaskStep.READY, text=text, key=request.key, attempts_per_retry=request.attempts)
+    draft = TaskRecord(
+        info=info,
+        step=TaskStep.READY,
+        text=text,
+        key=request.key,
+        attempts_per_retry=request.attempts,
+        own_check=request.check,
+    )
     if request.to is not None:
         draft = draft.changed(**_in_session(_live_session(state, request.to, merge=request.merge)))
+        if request.check is None:
+            await commands_at(state, await git_in(caller, draft.folder), "check")
     else:
         draft = await _in_worktree(state, caller, request, draft)
     return _reply(state, await state.tasks.add(draft, caller.env, caller.umask))
@@ -128,15 +138,23 @@ async def _in_worktree(state: ServerState, caller: Caller, request: AddTask, dra
     run = request.run or tuple(map(to_wire, state.settings.config.tasks.command))
     cwd = caller.absolute(request.cwd)
     await trio.to_thread.run_sync(spawning.find_program, from_wire(run[0]), caller.env, from_wire(cwd))
-    git = Git(from_wire(cwd), {from_wire(name): from_wire(value) for name, value in caller.env.items()})
-    main = await worktrees.open_repository(git)
+    git = await git_in(caller, cwd)
+    repository = await worktrees.open_repository(git)
+    start = await worktrees.choose_start(
+        git, from_wire(request.worktree or ""), request.base and from_wire(request.base)
+    )
+    if repository.main and repository.main.branch == start.branch:
+        raise CcmuxError(
+            f"{start.branch} is checked out in {one_line(repository.checkout)} itself; name another branch"
+        )
+    await trusted_commands(state, repository, "setup", *([] if request.check else ["check"]))
     return draft.changed(
         step=TaskStep.START,
         branch=request.worktree,
         run=run,
         cwd=cwd,
-        repository=to_wire(main.path),
-        base=request.base,
+        repository=to_wire(repository.path),
+        base=start.base and to_wire(start.base),
         may_start=True,
     )
 
