@@ -28,9 +28,11 @@ __all__ = [
     "SessionUpdated",
     "Snapshot",
     "StateChanged",
+    "SummaryChanged",
     "TaskChanged",
     "TaskInfo",
     "TaskRemoved",
+    "TurnChanged",
     "Usage",
     "WorktreeChanged",
 ]
@@ -117,6 +119,9 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     resets_at: float | None = None
     exited_agent: str | None = None
     repository: str | None = None
+    lines_added: int | None = None
+    lines_removed: int | None = None
+    last_answer: str | None = None
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
@@ -343,6 +348,26 @@ class DialogAnswered(SessionEvent, frozen=True, kw_only=True):
     option: Option | None = None
 
 
+class TurnChanged(SessionEvent, frozen=True, kw_only=True):
+    """The agent's turn number `turn` has `ended`, was `undone`, or was `restored` after that, for `by`."""
+
+    turn: int
+    change: str
+    files_changed: int | None = None
+    by: str | None = None
+
+
+class SummaryChanged(SessionEvent, frozen=True, kw_only=True):
+    """The lines that `ccmux diff` counts, and the first line of the agent's latest answer.
+
+    They are found after each turn, undo and merge.
+    """
+
+    lines_added: int | None = None
+    lines_removed: int | None = None
+    last_answer: str | None = None
+
+
 EVENT_TYPES: tuple[type[Event], ...] = (
     Snapshot,
     Gap,
@@ -362,4 +387,6 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Alert,
     PromptSent,
     DialogAnswered,
+    TurnChanged,
+    SummaryChanged,
 )

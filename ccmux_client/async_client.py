@@ -61,6 +61,8 @@ class AsyncClient(trio.abc.AsyncResource):
     rename = _awaitable(Client.rename)
     kill = _awaitable(Client.kill)
     diff = _awaitable(Client.diff)
+    turns = _awaitable(Client.turns)
+    undo = _awaitable(Client.undo)
     merge = _awaitable(Client.merge)
     worktrees = _awaitable(Client.worktrees)
     remove_worktree = _awaitable(Client.remove_worktree)

@@ -18,8 +18,9 @@ from ccmux.terminal.colours import Colours
 from ccmux.wire.messages import driving, tasks
 from ccmux.wire.messages import sessions as wire
 from ccmux.wire.messages.driving import Answered, Turn
-from ccmux.wire.messages.git import merging, worktrees
+from ccmux.wire.messages.git import merging, turns, worktrees
 from ccmux.wire.messages.git.merging import Merged, RepositoryCommands
+from ccmux.wire.messages.git.turns import TurnInfo, Undone
 from ccmux.wire.messages.git.worktrees import Changes, WorktreeInfo, WorktreeRemoved
 from ccmux.wire.messages.history import DEFAULT_MATCHES, GetLog, Log, Search, SearchResult
 from ccmux.wire.messages.tasks import Task
@@ -195,10 +196,37 @@ class Client:
         """Ends and removes a session. Returns the shell command that resumes its conversation, if it had one."""
         return self._pool.request(wire.Kill(session=session)).sessions[0].resume
 
-    def diff(self, name: str, *, stat: bool = False, cwd: str | os.PathLike[str] | None = None) -> Changes:
-        """What a session or a worktree has changed, committed or not. With `stat`, there is no patch."""
+    def diff(
+        self, name: str, *, stat: bool = False, cwd: str | os.PathLike[str] | None = None, turn: int | None = None
+    ) -> Changes:
+        """What a session or a worktree has changed, committed or not. With `stat`, there is no patch.
+
+        With `turn`, only what that turn changed; -1 is the latest.
+        """
+        if turn is not None:
+            return self._pool.request(
+                turns.DiffTurn(session=to_wire(name), turn=turn, stat=stat, cwd=self._folder(cwd))
+            )
         request = worktrees.Diff(session=to_wire(name), stat=stat, cwd=self._folder(cwd), env=self._environment(None))
         return self._pool.request(request)
+
+    def turns(self, name: str, *, cwd: str | os.PathLike[str] | None = None) -> list[TurnInfo]:
+        """An agent's turns and what each changed, the oldest first. They outlast the session."""
+        return list(self._pool.request(turns.ListTurns(session=to_wire(name), cwd=self._folder(cwd))).turns)
+
+    def undo(
+        self,
+        name: str,
+        *,
+        turn: int | None = None,
+        restore: int | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Undone:
+        """Puts back the files that a turn changed, by default the latest that is not undone. Raises `AgentBusy`.
+
+        What it replaces is saved: give the result's `saved` as `restore` to take it back.
+        """
+        return self._pool.request(turns.Undo(session=to_wire(name), turn=turn, restore=restore, cwd=self._folder(cwd)))
 
     def merge(
         self,

@@ -17,6 +17,7 @@ from ccmux.events import (
     SessionUpdated,
     Snapshot,
     StateChanged,
+    SummaryChanged,
 )
 
 _COPIED_FIELDS: dict[type[SessionEvent], tuple[str, ...]] = {
@@ -33,6 +34,7 @@ _COPIED_FIELDS: dict[type[SessionEvent], tuple[str, ...]] = {
         "earlier_usage",
     ),
     SessionUpdated: ("cwd", "project", "branch", "unseen", "repository"),
+    SummaryChanged: ("lines_added", "lines_removed", "last_answer"),
     SessionExited: ("exit_code", "signal", "lost"),
 }
 

@@ -49,7 +49,7 @@ PUBLIC = {
     " MergeChanged Option"
     " ProjectChanged ProjectStatus PromptSent"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
-    " StateChanged TaskChanged TaskInfo TaskRemoved Usage WorktreeChanged",
+    " StateChanged SummaryChanged TaskChanged TaskInfo TaskRemoved TurnChanged Usage WorktreeChanged",
     "ccmux.states": "State TaskState",
     "ccmux_client": "Answered AsyncClient Client Log SearchResult Task Turn",
 }
