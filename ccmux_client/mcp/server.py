@@ -18,6 +18,7 @@ from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
 from ccmux_client.mcp.tasks import McpTaskTools
 from ccmux_client.mcp.tools import McpTools
+from ccmux_client.mcp.worktrees import McpWorktreeTools
 from ccmux_client.model.agents import known_agents
 
 _INSTRUCTIONS = (
@@ -48,6 +49,10 @@ async def serve(policy: Policy, host: str | None) -> None:
         tasks = McpTaskTools(client, policy)
         read_only += [tasks.wait_for_task, tasks.list_tasks]
         acting += [tasks.add_task, tasks.cancel_task]
+        worktrees = McpWorktreeTools(client, policy)
+        read_only += [worktrees.list_worktrees, worktrees.show_changes]
+        if policy.settings.any_command:
+            acting += [worktrees.merge_worktree]
         if policy.settings.answer_confirmations:
             acting += [tools.answer_confirmation, tools.press_keys]
         for tool in (*acting, *read_only):

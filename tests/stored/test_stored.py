@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ccmux.base.paths import make_private_folder
 from ccmux.config.settings import load_config
+from tests.support.repository import git, make_repository
 
 FORMAT_1 = Path(__file__).parent / "1"
 CONVERSATION = "bf19a94d-083c-4726-9d22-8289c2af66dd"
@@ -34,6 +35,16 @@ def test_format_1_state(mux):
         event = next(read)
         assert all(event[key] == value for key, value in stored.items() if not isinstance(value, dict))
     assert mux.client.kill("api").endswith(f"claude --resume {CONVERSATION} --model opus")
+
+
+def test_format_1_worktrees_and_trust(mux):
+    make_repository(mux.folder)
+    git(mux.folder, "worktree", "add", "-b", "feat/login", str(mux.root / "feat-login"))
+    (mux.folder / ".ccmux.yaml").write_text("check: make test\n")
+    make_private_folder(mux.paths.state)
+    Path(mux.paths.state, "git.json").write_text((FORMAT_1 / "git.json").read_text().replace("/home/dev", str(mux.root)))
+    assert [(one.branch, one.port) for one in mux.client.worktrees(all=True)] == [("feat/login", 20010)]
+    assert mux.client.repository_commands(name="login").trusted
 
 
 def test_format_1_config_and_rules(mux):

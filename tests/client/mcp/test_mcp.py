@@ -5,11 +5,13 @@ import importlib.util
 import itertools
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support import needs
 from tests.support.fake_agent import Fake
+from tests.support.repository import commit, git, make_repository
 from tests.support.tasks import reaches
 from tests.support.tty import PATIENCE
 
@@ -51,7 +53,7 @@ class Caller:
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)
-    assert len(caller.tools()) == 11
+    assert len(caller.tools()) == 13
     assert "any_command" in caller.refusal("start_agent", agent="sh")
     assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
     assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
@@ -126,6 +128,28 @@ def test_a_caller_queues_tasks_for_its_own_agents_but_gives_no_check_and_merges_
     assert caller.call("wait_for_task", id=asking, timeout_seconds=0.1)["reason"] == "session own asks: make"
     assert "answer_confirmations" in caller.refusal("cancel_task", id=asking)
     assert users.log == ["hold go"]
+
+
+@pytest.mark.slow
+def test_a_caller_reviews_its_own_worktrees_and_merges_only_if_the_user_allows_it(mux):
+    repository = make_repository(mux.folder)
+    mux.new("cat", worktree="users")
+    caller = Caller(mux)
+    caller.call("start_agent", agent="fake", worktree="own")
+    commit(Path(mux.info("own").worktree), "src/calc.py", "mine\n")
+    assert [(one["branch"], one["ahead"]) for one in caller.call("list_worktrees")["worktrees"]] == [("own", 1)]
+    assert "+mine" in caller.call("show_changes", session="own")["patch"]
+    assert "all_sessions" in caller.refusal("show_changes", session="users")
+    assert "merge_worktree" not in caller.tools()
+
+    mux.configure("mcp: {any_command: true, all_sessions: true}\n")
+    caller = Caller(mux)
+    mux.wait("own", "idle")
+    commit(repository, "src/calc.py", "theirs\n")
+    assert caller.call("merge_worktree", session="own")["prompt"].startswith("Rebase this branch on main")
+    git(repository, "reset", "--hard", "HEAD~")
+    assert caller.call("merge_worktree", session="own")["status"] == "merged"
+    assert (repository / "src/calc.py").read_text() == "mine\n"
 
 
 def test_missing_sdk_is_named(mux):

@@ -2,12 +2,13 @@
 
 import json
 import socket
+from pathlib import Path
 
 import pytest
 
 from tests.support.manual import blocks, run_block
 from tests.support.mux import CCMUX
-from tests.support.repository import make_repository
+from tests.support.repository import commit, make_repository
 from tests.support.sshd import Sshd
 
 
@@ -41,6 +42,12 @@ def test_commands_act_there_with_the_logins_environment(mux, sshd):
     mux.run("keys", "box:job", "typed", "Enter")
     far.expect("job", "typed\ntyped")
     assert "+far" in mux.run("diff", "box:job").stdout
+    commit(Path(far.info("job").worktree), "src/calc.py", "far\n")
+    (far.home / "repo/.ccmux.yaml").write_text('check: test "$WHERE" = far\n')
+    assert "ccmux trust" in mux.refusal("merge", "box:job")
+    mux.run("--host", "box", "trust", "repo")
+    assert "merged job into main: 1 commit," in mux.run("merge", "box:job").stdout
+    assert [one["merged"] for one in mux.json("--host", "box", "worktree", "ls")] == [True]
     mux.run("--host", "box", "server", "restart")
     assert "typed" in mux.run("read", "box:job").stdout
     assert "no session is named" in mux.refusal("read", "box:other")
