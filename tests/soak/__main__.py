@@ -4,11 +4,13 @@ import argparse
 import os
 import random
 
+from tests.soak.panes import panes_in_tmux
 from tests.soak.runs import churn, crashes
 from tests.soak.tasks import tasks_under_kills
 from tests.support.mux import Mux
+from tests.support.scoring import RECORDINGS
 
-parser = argparse.ArgumentParser(description="Kills the server under load and under tasks, and churns sessions.")
+parser = argparse.ArgumentParser(description="Kills the server under load, churns sessions, and checks panes.")
 parser.add_argument("--kills", type=int, default=100)
 parser.add_argument("--churn", type=int, default=1000)
 parser.add_argument("--tasks", type=int, default=200)
@@ -17,6 +19,7 @@ runs = {
     "crashes": lambda mux: crashes(mux, options.kills, options.seed),
     "churn": lambda mux: churn(mux, options.churn),
     "tasks": lambda mux: tasks_under_kills(mux, options.tasks, options.kills, options.seed),
+    "panes": lambda mux: panes_in_tmux(mux, sorted(RECORDINGS.glob("*/*.cast.gz")), options.seed),
 }
 parser.add_argument("--only", choices=runs)
 options = parser.parse_args()

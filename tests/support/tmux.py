@@ -32,6 +32,13 @@ class Pane:
     def text(self):
         return self._run("capture-pane", "-p")
 
+    def styled(self):
+        """Each row as text and SGR sequences. A row may start with the pen that the one before left."""
+        return self._run("capture-pane", "-p", "-e", "-N").removesuffix("\n").split("\n")
+
+    def title(self):
+        return self._run("display", "-p", "#{pane_title}").strip()
+
     def expect(self, pattern):
         return wait_for(lambda: re.search(pattern, self.text(), re.M), lambda: f"{pattern!r} in:\n{self.text()}")
 

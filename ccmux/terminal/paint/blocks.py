@@ -7,6 +7,7 @@ that it touches has been painted over it or taken away. So the cost follows what
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+from unicodedata import category
 
 from ccmux.terminal.grid.row import Row
 from ccmux.terminal.grid.style import PLAIN
@@ -17,6 +18,7 @@ Runs = tuple[tuple[int, str], ...]
 
 # Terminals agree that the characters from here to the emoji are wide.
 _FIRST_CJK, _FIRST_EMOJI = "\u2e80", "\U0001f000"
+_FIRST_VARIATION_SELECTOR = "\ufe00"
 
 
 class Rect(NamedTuple):
@@ -69,7 +71,7 @@ def paint_changes(before: Picture, now: Picture) -> bytes:
 
 
 def paint_blocks(before: Sequence[RowBlock], now: Sequence[RowBlock]) -> bytes:
-    """It needs a plain pen, and leaves the cursor anywhere."""
+    """It needs a plain pen, and leaves the cursor anywhere. A row that ends with an accent leaves autowrap off."""
     shown = dict(before)
     spoiled: dict[int, list[tuple[int, int]]] = defaultdict(list)
     """For each row of the terminal, the ranges of columns that no longer show what they did."""
@@ -90,10 +92,18 @@ def paint_blocks(before: Sequence[RowBlock], now: Sequence[RowBlock]) -> bytes:
                 continue
             out.append(f"\x1b[{y + 1};{area.x + 1}H\x1b[{area.cols}X")
             out += (f"\x1b[{area.x + x + 1}G{text}" if x else text for x, text in runs)
+            if runs and _ends_with_accent(runs[-1][1]):
+                out[-1] = f"\x1b[?7h{out[-1]}\x1b[?7l"
             # A character that the terminal draws wider than expected reaches into the border.
             overflow = area.cols > 1 and not all(text.isascii() for _, text in runs)
             spoiled[y].append((area.x, right + overflow))
     return "".join(out).encode()
+
+
+def _ends_with_accent(text: str) -> bool:
+    """In the last column, tmux and others put an accent on the letter before its own unless autowrap is on."""
+    last = text.removesuffix("\x1b]8;;\x1b\\").removesuffix("\x1b[0m")[-1:]
+    return "\x7f" < last < _FIRST_VARIATION_SELECTOR and category(last) == "Mn"
 
 
 def _row(rows: Sequence[Runs], index: int) -> Runs:
