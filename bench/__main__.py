@@ -9,13 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import measures, stalls
+from bench import measures, stalls, web
 from bench.subjects import Ccmux, Tmux
 
 WITH_TMUX = ("echo", "floods", "claudes", "mixed", "idle", "memory")
 MEASURES = {
     **{name: getattr(measures, name) for name in (*WITH_TMUX, "dialogs", "frames", "scale", "ls", "dashboard")},
     "stalls": stalls.stalls,
+    "web": web.web,
 }
 
 
@@ -54,6 +55,7 @@ ROWS = {
     "ls, config": ("The same with a config file", *at_most(8)),
     "dashboard": ("A change reaches the dashboard, 50 busy sessions, 95th percentile (ms)", *at_most(200)),
     "dashboard, CPU": ("The dashboard meanwhile (% of a core)", *at_most(15)),
+    "web": ("A dialog reaches the open web page, 50 busy sessions, 95th percentile (ms)", *at_most(200)),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

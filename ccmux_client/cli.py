@@ -27,6 +27,7 @@ _INDEX = {
     "git.trusting": "trust",
     "agents.detection": "explain replay rules",
     "system.server": "server",
+    "system.web": "web",
     "system.mcp": "mcp",
     "system.demo": "demo",
     "doctor.command": "doctor",

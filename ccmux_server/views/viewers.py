@@ -22,12 +22,21 @@ class Viewers:
         self.used_at = 0.0
         """When a terminal last attached or detached."""
         self._all: list[Viewer] = []
+        self._looks: dict[str, float] = {}
+        """Who looks at the session other than by its screen, as on the web page, and until when."""
         self._resize = resize
         self._mark_seen = mark_seen
 
     @property
     def watched(self) -> bool:
-        return any(viewer.watching for viewer in self._all)
+        looked_at = any(until > time.monotonic() for until in self._looks.values())
+        return looked_at or any(viewer.watching for viewer in self._all)
+
+    def note_look(self, who: str, seconds: float) -> None:
+        now = time.monotonic()
+        self._looks = {other: until for other, until in self._looks.items() if until > now} | {who: now + seconds}
+        if seconds:
+            self._mark_seen()
 
     @contextlib.contextmanager
     def including(self, viewer: Viewer) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from ccmux.base.message import Done, Message, Request
 
 MOST_PREVIEWS = 9
+MAX_LOOK_S = 60
 
 
 class Screen(Message, frozen=True, kw_only=True):
@@ -25,3 +26,15 @@ class MarkSeen(Request[Done], frozen=True, kw_only=True):
     """Says that the user has seen the session's finished turn, as attaching does."""
 
     session: str
+
+
+class Look(Request[Done], frozen=True, kw_only=True):
+    """Says that the user looks at the session for the next `seconds`, at most 60, so that it raises no alert.
+
+    It replaces the last `look` of the same `by`, so 0 says that they have left. Any more marks the session as seen.
+    """
+
+    repeatable = True
+
+    session: str
+    seconds: float

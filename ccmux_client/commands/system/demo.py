@@ -1,4 +1,4 @@
-"""`ccmux demo`: the dashboard or, with no terminal, the events."""
+"""`ccmux demo`: the dashboard, the web page or, with no terminal, the events."""
 
 import os
 import threading
@@ -11,13 +11,19 @@ from ccmux.states import State
 from ccmux_client.client import Client
 from ccmux_client.commands.common.parameters import chosen_host
 from ccmux_client.commands.common.printing import print_event, print_line
+from ccmux_client.commands.system.web import needing_web_extra, print_pairing_link
 
 _FOLLOWED_SESSION = "rounding"
 _EVENTS_TIMEOUT_S = 60.0
 
 
 @click.command()
-def demo() -> int:
+@click.option("--web", is_flag=True, help="Serve the page for a phone, in place of the dashboard.")
+@click.option(
+    "--listen", default="127.0.0.1:0", metavar="HOST:PORT", help="With --web: listen here, not on a free port."
+)
+@click.option("--url", metavar="URL", help="With --web: the address that the phone uses.")
+def demo(web: bool, listen: str, url: str | None) -> int:
     """Try the dashboard on recordings of agents.
 
     It needs no agent, uses a server of its own, and leaves nothing behind. With no terminal it prints events.
@@ -27,16 +33,28 @@ def demo() -> int:
     from ccmux_client.dashboard.run import has_terminal, run_dashboard
     from ccmux_client.demo.sandbox import demo_server
 
+    if web:
+        with needing_web_extra():
+            from ccmux_client.web.serve import serve_page
     with demo_server() as variables:
         for name in [name for name in os.environ if name.startswith("XDG_") or name == "CCMUX_SESSION"]:
             del os.environ[name]
         os.environ.update(variables)
-        if has_terminal():
+        code = 0
+        if web:
+            serve_page(None, listen, url, None, None, ready=_announce_page, demo=True)
+        elif has_terminal():
             code = run_dashboard(None, demo=True)
-            print_line("Those were recordings. To run an agent of your own: ccmux new claude")
-            return code
-        _print_events()
-    return 0
+        else:
+            _print_events()
+            return 0
+    print_line("Those were recordings. To run an agent of your own: ccmux new claude")
+    return code
+
+
+def _announce_page(address: str) -> None:
+    print_pairing_link(address)
+    print_line("Open it in a browser to answer recordings of agents. Ctrl-C ends the demo.")
 
 
 def _print_events() -> None:

@@ -7,7 +7,7 @@ from ccmux.base.message import Done
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError, NotFound, SessionEnded
 from ccmux.wire.messages.attach import Attach, Attached, AttachPane, Ended, Input, Resize, SetWatching
-from ccmux.wire.messages.preview import MOST_PREVIEWS, MarkSeen, Preview
+from ccmux.wire.messages.preview import MAX_LOOK_S, MOST_PREVIEWS, Look, MarkSeen, Preview
 from ccmux.wire.messages.server import Goodbye
 from ccmux_server.api.connection import ClientConnection, ClientGone
 from ccmux_server.api.dispatch import handles
@@ -29,6 +29,14 @@ async def not_attached(state: ServerState, client: ClientConnection, message: In
 @handles(MarkSeen, stored=True)
 async def mark_seen(state: ServerState, client: ClientConnection, request: MarkSeen) -> Done:
     state.sessions.find(request.session).mark_seen()
+    return Done()
+
+
+@handles(Look, stored=True)
+async def look(state: ServerState, client: ClientConnection, request: Look) -> Done:
+    if not 0 <= request.seconds <= MAX_LOOK_S:
+        raise CcmuxError(f"a look lasts from 0 to {MAX_LOOK_S} seconds; repeat it to go on")
+    state.sessions.find(request.session).viewers.note_look(client.who, request.seconds)
     return Done()
 
 

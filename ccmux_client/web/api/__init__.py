@@ -1,0 +1,1 @@
+"""The routes under `/api`, and the stream that keeps a page current."""

@@ -1,0 +1,48 @@
+"""Puts the guard, the routes and the page's files together."""
+
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from ccmux.base import limits
+from ccmux.errors import CcmuxError, NoServer, NotFound, TimedOut
+from ccmux_client.web.access.address import Site
+from ccmux_client.web.access.guard import PAIR_PATH, RequestGuard, refusal
+from ccmux_client.web.api import actions
+from ccmux_client.web.api.hub import Hub
+from ccmux_client.web.api.pairing import Pairing, own_device
+from ccmux_client.web.api.stream import stream
+
+MAX_BODY_BYTES = 2 * limits.MIB
+_MAX_PAIR_BODY_BYTES = 4096
+_STATUSES = {NotFound: 404, NoServer: 503, TimedOut: 504}
+"""Any other refusal is 409: the session is not as the request supposes."""
+
+DEVICE_ROUTES = [Route("/api/device", own_device), Route("/api/stream", stream), *actions.ROUTES]
+
+
+def make_app(site: Site, hub: Hub) -> ASGIApp:
+    routes: list[BaseRoute] = [
+        Route(PAIR_PATH, Pairing(hub.devices).pair, methods=["POST"], max_body_size=_MAX_PAIR_BODY_BYTES),
+        *DEVICE_ROUTES,
+        Mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True)),
+    ]
+    handlers = dict.fromkeys((CcmuxError, HTTPException, ClientDisconnect, OSError), _explain)
+    app = Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_BYTES)
+    app.state.hub = hub
+    return RequestGuard(app, site, hub.devices)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, "bad_request", error.detail)
+    if isinstance(error, CcmuxError):
+        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
+        return refusal(status, error.code, str(error))
+    return refusal(500, "failed", str(error))

@@ -1,0 +1,32 @@
+// Requests to `ccmux web`. The token is in a cookie that no script can read.
+
+import { sentence } from "./format.js";
+
+/** `code` is the server's, or `offline` where no answer came, and so the request may or may not have been served. */
+export class Refusal extends Error {
+  constructor(code, message) {
+    super(sentence(message));
+    this.code = code;
+  }
+}
+
+async function request(path, options) {
+  let response, body;
+  try {
+    response = await fetch(path, options);
+    body = response.status === 413 ? { code: "too_large", message: "the text is too long" } : await response.json();
+  } catch {
+    throw new Refusal("offline", "your computer cannot be reached");
+  }
+  if (!response.ok) throw new Refusal(body.code, body.message ?? `the answer had status ${response.status}`);
+  return body;
+}
+
+export const get = (path) => request(path);
+
+export function post(path, body = {}, options = {}) {
+  const headers = { "Content-Type": "application/json" };
+  return request(path, { method: "POST", headers, body: JSON.stringify(body), ...options });
+}
+
+export const sessionPath = (uid, name) => `/api/sessions/${uid}/${name}`;

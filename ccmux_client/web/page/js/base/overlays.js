@@ -1,0 +1,56 @@
+// What is shown over the page: a passing message, and a sheet with a form.
+
+import { h, setText } from "./dom.js";
+
+const TOAST_MS = 2500;
+const PROBLEM_TOAST_MS = 7000;
+let toastTimer = null;
+
+export function toast(text, { problem = false } = {}) {
+  const element = document.getElementById("toast");
+  setText(element, text);
+  element.classList.toggle("failed", problem);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => setText(element, ""), problem ? PROBLEM_TOAST_MS : TOAST_MS);
+}
+
+/** Waits for a request, and says how it went. */
+export async function report(request, done) {
+  try {
+    await request;
+    toast(done);
+  } catch (error) {
+    toast(error.message, { problem: true });
+  }
+}
+
+/** `submit` returns what to say once it is done. If it throws, the sheet stays open with all that was typed. */
+export function openSheet({ title, fields, verb, working, submit }) {
+  const problem = h("p", { class: "problem", role: "alert" });
+  const button = h("button", { class: "button primary" }, verb);
+  const cancel = h("button", { class: "button", type: "button", onclick: () => sheet.close() }, "Close");
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    button.disabled = true;
+    setText(button, working);
+    setText(problem, "");
+    try {
+      toast(await submit());
+      sheet.close();
+    } catch (error) {
+      if (sheet.open) setText(problem, error.message);
+      else toast(error.message, { problem: true });
+    }
+    button.disabled = false;
+    setText(button, verb);
+  }
+
+  const form = h("form", { onsubmit }, h("h2", {}, title), fields, problem, h("div", { class: "buttons" }, cancel, button));
+  const sheet = h("dialog", { class: "sheet", "aria-label": title, onclose: () => sheet.remove() }, form);
+  document.body.append(sheet);
+  sheet.showModal();
+}
+
+export const field = (label, control) => h("label", { class: "field" }, label, control);
+export const tickBox = (label, control) => h("label", { class: "tick" }, control, label);

@@ -1,0 +1,43 @@
+// One session in the inbox.
+
+import { fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
+import { duration } from "../base/format.js";
+import { serverNow, state } from "../base/live.js";
+import { requestCard, requestKey } from "./request.js";
+
+export function stateBadge({ word, busy, stale }) {
+  const tone = stale ? "" : busy ? "busy" : ({ waiting: "waiting", failed: "failed", done: "done" }[word] ?? "");
+  return h("span", { class: `badge ${tone}` }, stale ? "out of date" : word);
+}
+
+function summary({ info, request, resets }, requestShown) {
+  if (request) return requestShown ? "" : info.description || request.title;
+  const said = info.state === "idle" ? info.last_answer : "";
+  return [said || info.description, resets].filter(Boolean).join(" · ");
+}
+
+export function sessionRow(uid) {
+  const link = h("a", { class: "row", href: `#/session/${uid}` });
+  const element = h("li");
+  const cards = partsByKey(requestCard);
+  return {
+    element,
+    /** `urgent` rows stand outside their project, so they name it. Beside an open session, they are short. */
+    update({ urgent, openUid }) {
+      const view = state.sessions[uid];
+      const [card] = cards(urgent && view.request && !openUid ? [requestKey(uid)] : []);
+      const place = [urgent && view.project, view.info.branch, view.info.agent].filter(Boolean).join(" · ");
+      const texts = [view.name, duration(serverNow() - view.info.state_since), place, summary(view, card)];
+      fillIfChanged(link, [texts, view.word, view.stale], () => [
+        h("span", { class: "name" }, texts[0]),
+        h("span", { class: "status" }, stateBadge(view), h("span", { class: "age" }, texts[1])),
+        place && h("span", { class: "place" }, place),
+        texts[3] && h("span", { class: "summary" }, texts[3]),
+      ]);
+      link.setAttribute("aria-current", String(uid === openUid));
+      element.className = card ? "asking" : "";
+      fill(element, link, card?.element);
+      card?.update();
+    },
+  };
+}

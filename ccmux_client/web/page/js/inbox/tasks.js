@@ -1,0 +1,95 @@
+// Lists tasks, and adds one.
+
+import { post, sessionPath } from "../base/api.js";
+import { fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
+import { draftOf, saveDraft, startDraft } from "../base/drafts.js";
+import { canChange, state } from "../base/live.js";
+import { field, openSheet, report, tickBox } from "../base/overlays.js";
+
+const DRAFT = "new task";
+const TONES = { running: "busy", checking: "busy", needs_input: "waiting", failed: "failed", done: "done" };
+const AS_CODE = { autocapitalize: "none", autocomplete: "off", spellcheck: "false" };
+
+function taskButton(task) {
+  if (task.state === "done" || !canChange()) return null;
+  const again = task.state === "failed" || task.state === "cancelled";
+  const [route, label, done] = again ? ["retry", "Retry", "Queued again"] : ["cancel", "Cancel", "Cancelled"];
+  const path = `/api/tasks/${task.id}/${route}?${new URLSearchParams({ host: task.host ?? "" })}`;
+  const onclick = () => report(post(path), done);
+  return h("button", { class: "button quiet", "aria-label": `${label} task: ${task.title}`, onclick }, label);
+}
+
+function taskRow(task, linked) {
+  const attempt = task.attempts > 1 && `attempt ${task.attempts} of ${task.max_attempts}`;
+  const place = [linked && (task.session ?? task.branch), attempt, task.merge && "merges when done"];
+  const href = linked && task.uid in state.sessions && `#/session/${task.uid}`;
+  const row = h(
+    href ? "a" : "div",
+    { class: "row", href },
+    h("span", { class: "name" }, task.title),
+    h("span", { class: "place" }, h("span", { class: `badge ${TONES[task.state] ?? ""}` }, task.state.replace("_", " ")), " ", place.filter(Boolean).join(" · ")),
+    (task.reason ?? task.answer) && h("span", { class: "summary" }, task.reason ?? task.answer),
+  );
+  return [row, taskButton(task)];
+}
+
+export function taskList({ linked }) {
+  const element = h("ul", { class: "list tasks" });
+  const items = partsByKey(() => h("li"));
+  return {
+    element,
+    update(tasks) {
+      const shown = items(tasks.map((task) => `${task.host}:${task.id}`));
+      tasks.forEach((task, place) => fillIfChanged(shown[place], [task, task.uid in state.sessions], () => taskRow(task, linked)));
+      fill(element, shown);
+    },
+  };
+}
+
+/** A new worktree is named by a session in its repository, by preference one in the main checkout. */
+function targetChoices() {
+  const sessions = Object.values(state.sessions).filter((view) => !view.stale);
+  const inGit = sessions.filter((view) => view.info.branch).sort((a, b) => !a.info.worktree - !b.info.worktree);
+  const projects = [...new Map(inGit.map((view) => [view.project, view.info.uid]))];
+  const agents = sessions.filter((view) => view.info.state !== "exited");
+  return [
+    ["A new worktree", projects.map(([title, uid]) => h("option", { value: `worktree ${uid}` }, `New worktree of ${title}`))],
+    ["A session", agents.map((view) => h("option", { value: `session ${view.info.uid}` }, view.name))],
+  ].map(([label, options]) => options.length > 0 && h("optgroup", { label }, options));
+}
+
+export function openTaskSheet(uid) {
+  const text = h("textarea", { rows: 4, required: true });
+  const target = h("select", { required: true, onchange: showBranch }, targetChoices());
+  const branch = h("input", { ...AS_CODE, placeholder: "fix-login" });
+  const check = h("input", { ...AS_CODE, placeholder: "The project’s own, if it has one" });
+  const merge = h("input", { type: "checkbox" });
+  const branchField = field("Branch", branch);
+  text.value = draftOf(DRAFT).text;
+  if (uid) target.value = `session ${uid}`;
+  showBranch();
+
+  function showBranch() {
+    branch.required = target.value.startsWith("worktree");
+    branchField.hidden = !branch.required;
+  }
+
+  async function submit() {
+    const worktree = branch.required ? branch.value.trim() : null;
+    const body = { ...draftOf(DRAFT), worktree, check: check.value.trim(), merge: merge.checked };
+    await post(sessionPath(target.value.split(" ")[1], "tasks"), body);
+    saveDraft(DRAFT, { text: "" });
+    return "Task added";
+  }
+
+  const fields = h(
+    "div",
+    { class: "fields", oninput: () => startDraft(DRAFT, text.value) },
+    field("What is to be done", text),
+    field("Who does it", target),
+    branchField,
+    field("Command that checks it", check),
+    tickBox("Merge when it is done", merge),
+  );
+  openSheet({ title: "Add a task", fields, verb: "Add task", working: "Adding…", submit });
+}

@@ -1,0 +1,105 @@
+// What a session has changed, file by file, and the button that merges it.
+
+import { post, sessionPath } from "../base/api.js";
+import { emptyState, fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
+import { plural } from "../base/format.js";
+import { canChange, redraw } from "../base/live.js";
+import { field, openSheet, tickBox } from "../base/overlays.js";
+import { loader } from "./loader.js";
+
+// A file with more changed lines than this starts closed, and costs nothing until it is opened.
+const MAX_OPEN_LINES = 400;
+const MAX_OPEN_FILES = 20;
+const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+
+function counts(added, removed) {
+  return h("span", { class: "counts" }, h("span", { class: "plus" }, `+${added}`), " ", h("span", { class: "minus" }, `−${removed}`));
+}
+
+/** The patch's part for each file. A file that changed its type has two, with the same heading. */
+function splitPatch(patch) {
+  const parts = new Map();
+  for (const part of patch.split(/^(?=diff --git )/m)) {
+    const heading = part.split("\n", 1)[0];
+    parts.set(heading, (parts.get(heading) ?? "") + part);
+  }
+  return [...parts.values()];
+}
+
+function fileSection(key) {
+  const [{ path, added, removed }, patch, early] = JSON.parse(key);
+  const body = h("div", { class: "patch" });
+  const summary = h("summary", {}, h("span", { class: "path" }, path), added === null ? "binary" : counts(added, removed));
+  const element = h("details", { class: "file", open: early && added + removed <= MAX_OPEN_LINES, ontoggle: draw }, summary, body);
+
+  function draw() {
+    if (!element.open) return;
+    fillIfChanged(body, true, () => {
+      const lines = patch.replace(/\n$/, "").split(/\r?\n/);
+      const firstHunk = lines.findIndex((line) => line.startsWith("@@"));
+      if (firstHunk < 0) return lines.slice(1).map((line) => h("div", { class: "hunk" }, line));
+      const modes = lines.slice(0, firstHunk).filter((line) => /^(old mode|new mode|rename|deleted)/.test(line));
+      return [...modes, ...lines.slice(firstHunk)].map((line) => h("div", { class: LINE_KINDS[line[0]] }, line));
+    });
+  }
+
+  draw();
+  return element;
+}
+
+function openMergeSheet({ info, name }, merged) {
+  const message = h("input", { placeholder: "Needed if anything is not committed" });
+  const squash = h("input", { type: "checkbox" });
+  const note = h("p", { class: "note" }, `This rebases ${info.branch} on the branch that it came from, runs the project’s check, and merges if that passes.`);
+
+  async function submit() {
+    try {
+      await post(sessionPath(info.uid, "merge"), { message: message.value.trim(), squash: squash.checked });
+      return `Merged ${info.branch}`;
+    } finally {
+      merged();
+    }
+  }
+
+  const fields = h("div", { class: "fields" }, note, field("Commit message", message), tickBox("Squash into one commit", squash));
+  openSheet({ title: `Merge ${name}`, fields, verb: "Merge", working: "Checking…", submit });
+}
+
+export function changesTab(uid) {
+  const load = loader(sessionPath(uid, "diff"));
+  const [element, head, list] = [h("div"), h("div"), h("div")];
+  const files = partsByKey(fileSection);
+  let merges = 0;
+  let drawn = null;
+
+  function merged() {
+    merges += 1;
+    redraw();
+  }
+
+  function heading(view, { value, problem }) {
+    if (problem) return h("p", { class: "notice" }, problem);
+    if (!value) return h("p", { class: "activity" }, "Loading…");
+    if (!value.files.length) return emptyState("Nothing has changed", "What the agent edits will be here for you to review.");
+    const total = (name) => value.files.reduce((sum, file) => sum + file[name], 0);
+    const merge = h("button", { class: "button primary", onclick: () => openMergeSheet(view, merged) }, "Merge…");
+    return [
+      h("div", { class: "toolbar" }, h("span", {}, `${plural(value.files.length, "file")} `, counts(total("added"), total("removed"))), view.info.worktree && canChange() && merge),
+      !value.complete && h("p", { class: "notice" }, "This is only the start of a very large diff. `ccmux diff` prints it all."),
+    ];
+  }
+
+  function update(view) {
+    const { state, state_since, description, branch } = view.info;
+    const loaded = load([state, state_since, description, branch, merges]);
+    fill(element, head, list);
+    if (loaded === drawn) return;
+    drawn = loaded;
+    fill(head, heading(view, loaded));
+    const parts = splitPatch(loaded.value?.patch ?? "");
+    const keys = (loaded.value?.files ?? []).map((file, place) => JSON.stringify([file, parts[place] ?? "", place < MAX_OPEN_FILES]));
+    fill(list, files(keys));
+  }
+
+  return { element, update };
+}

@@ -1,0 +1,54 @@
+// Sends a session's draft, and sends it again with the same id until the server has answered.
+
+import { post, sessionPath } from "../base/api.js";
+import { draftKeys, draftOf, saveDraft, startDraft } from "../base/drafts.js";
+import { isLive, redraw } from "../base/live.js";
+import { toast } from "../base/overlays.js";
+
+const RETRY_MS = 1000;
+const ANSWER_TIMEOUT_MS = 30_000;
+// After this long the user has moved on, and would be surprised by the prompt.
+const GIVE_UP_MS = 10 * 60_000;
+
+const underWay = new Set();
+
+export const isUnderWay = (uid) => underWay.has(uid);
+
+/** `route` is `send`, or `tasks` to queue it. A draft that has been tried keeps its route, where its id is known. */
+export function submitDraft(uid, route) {
+  saveDraft(uid, { route, ...draftOf(uid), submittedAt: Date.now(), problem: null });
+  attempt(uid);
+}
+
+export function takeBack(uid, problem = null) {
+  saveDraft(uid, { ...draftOf(uid), submittedAt: null, problem });
+}
+
+async function attempt(uid) {
+  const { text, id, route, submittedAt } = draftOf(uid);
+  if (!submittedAt || underWay.has(uid)) return;
+  if (Date.now() - submittedAt > GIVE_UP_MS) {
+    takeBack(uid, "This may not have arrived. It is safe to send it again.");
+  } else if (isLive()) {
+    underWay.add(uid);
+    redraw();
+    try {
+      await post(sessionPath(uid, route), { text, id }, { signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) });
+      saveDraft(uid, { text: "" });
+      toast(route === "send" ? "Sent" : "Queued");
+    } catch (error) {
+      refused(uid, error);
+    }
+    underWay.delete(uid);
+  }
+  redraw();
+}
+
+function refused(uid, { code, message }) {
+  if (code === "offline" || code === "no_server") return;
+  if (code !== "timeout") startDraft(uid, draftOf(uid).text);
+  takeBack(uid, message);
+  if (!location.hash.includes(uid)) toast(`Your prompt was not sent. ${message}`, { problem: true });
+}
+
+setInterval(() => draftKeys().forEach(attempt), RETRY_MS);

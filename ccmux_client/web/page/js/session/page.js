@@ -1,0 +1,104 @@
+// A session's page: its facts, one of four tabs, its open request, and the prompt.
+
+import { emptyState, fill, fillIfChanged, h, icon, partsByKey, setText } from "../base/dom.js";
+import { canChange, state } from "../base/live.js";
+import { requestCard, requestKey } from "../inbox/request.js";
+import { stateBadge } from "../inbox/rows.js";
+import { openTaskSheet, taskList } from "../inbox/tasks.js";
+import { changesTab } from "./changes.js";
+import { composer } from "./composer.js";
+import { conversationTab } from "./conversation.js";
+import { screenTab } from "./screen.js";
+
+const NEAR_END_PX = 40;
+
+const TABS = {
+  chat: { label: "Chat", make: conversationTab, followsEnd: true },
+  screen: { label: "Screen", make: screenTab, followsEnd: true },
+  changes: { label: "Changes", make: changesTab },
+  tasks: { label: "Tasks", make: tasksTab },
+};
+
+function tasksTab(uid) {
+  const list = taskList({ linked: false });
+  const none = emptyState("No tasks", "A task is a prompt that waits its turn, and is done once its check passes.");
+  const add = h("button", { class: "button add-task", onclick: () => openTaskSheet(uid) }, "Add a task");
+  const element = h("div");
+  function update() {
+    const tasks = state.tasks.filter((task) => task.uid === uid);
+    fill(element, tasks.length ? list.element : none, canChange() && !state.server.demo && add);
+    list.update(tasks);
+  }
+  return { element, update };
+}
+
+function factsOf({ info, tokens, context }) {
+  const facts = { Context: context, Tokens: tokens, Cost: info.cost !== null && `$${info.cost.toFixed(2)}`, Model: info.model };
+  return Object.entries(facts).filter(([, value]) => value);
+}
+
+/** On a phone, Back should leave the session, and not go through every tab that was opened. */
+function withoutHistory(click) {
+  click.preventDefault();
+  location.replace(click.currentTarget.href);
+}
+
+export function sessionPage(uid) {
+  const [title, place, badge, facts] = [h("h1"), h("p"), h("span"), h("dl", { class: "facts" })];
+  const back = h("a", { class: "icon-button", href: "#/", "aria-label": "Back to the inbox" }, icon("back"));
+  const header = h("header", {}, back, h("div", { class: "titles" }, title, place), badge);
+  const links = Object.entries(TABS).map(([name, { label }]) => h("a", { href: `#/session/${uid}/${name}`, onclick: withoutHistory }, label));
+  const nav = h("nav", { class: "tabs", "aria-label": "Views of the session" }, links);
+  const [asks, asking] = [h("h2"), h("section", { class: "asking" })];
+  const elsewhere = h("a", { class: "notice waiting", href: `#/session/${uid}/chat`, onclick: withoutHistory });
+  const answered = h("p", { class: "notice" }, "The request that you were told about is no longer open.");
+  const gone = emptyState("This session is gone", "It has been removed, or its machine cannot be reached. ", h("a", { href: "#/" }, "Go to the inbox"), ".");
+  const content = h("div", { class: "scroller" });
+  const element = h("div", { class: "pane session" });
+  const tabs = partsByKey((name) => TABS[name].make(uid));
+  const cards = partsByKey(requestCard);
+  const prompt = composer(uid);
+  let shown = {};
+  let linkedRequestSeen = false;
+
+  function drawHeader(view, tabName) {
+    setText(title, view.name);
+    setText(place, [view.project, view.info.branch, view.info.agent].filter(Boolean).join(" · "));
+    fillIfChanged(badge, [view.word, view.stale], () => stateBadge(view));
+    fillIfChanged(facts, factsOf(view), () => factsOf(view).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+    Object.keys(TABS).forEach((name, index) => links[index].setAttribute("aria-current", String(name === tabName)));
+  }
+
+  function update(route) {
+    const view = state.sessions[uid];
+    if (!view) return fill(element, state.layout && gone);
+    const tabName = Object.hasOwn(TABS, route.tab) ? route.tab : "chat";
+    const [tab] = tabs([tabName]);
+    const [card] = cards(view.request && tabName === "chat" ? [requestKey(uid)] : []);
+    const wasAtEnd = content.scrollHeight - content.scrollTop - content.clientHeight < NEAR_END_PX;
+    linkedRequestSeen ||= route.request === view.request?.id;
+
+    drawHeader(view, tabName);
+    setText(asks, view.request?.title ?? "");
+    setText(elsewhere, view.request ? `${view.request.title}. Show it` : "");
+    fill(asking, asks, card?.element);
+    fill(content, tab.element, route.request && !linkedRequestSeen && answered, card && asking);
+    fill(element, header, facts, nav, content, view.request && !card && elsewhere, prompt.element);
+    const height = content.scrollHeight;
+    tab.update(view);
+    card?.update();
+    prompt.update(view);
+
+    const changed = tab !== shown.tab || card !== shown.card || content.scrollHeight !== height;
+    if (tab !== shown.tab) content.scrollTop = 0;
+    if (changed && TABS[tabName].followsEnd && (wasAtEnd || tab !== shown.tab || card)) scrollToEnd(card);
+    shown = { tab, card };
+  }
+
+  /** A request is read from its start, however long it is. */
+  function scrollToEnd(card) {
+    content.scrollTop = card ? asking.offsetTop - 12 : content.scrollHeight;
+  }
+
+  return { uid, element, update };
+}

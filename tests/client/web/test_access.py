@@ -1,0 +1,69 @@
+"""Addresses, and the file of devices."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from ccmux.errors import CcmuxError, NotFound
+from ccmux.formats.web_address import read_web_url
+from ccmux_client.web.access import devices
+from ccmux_client.web.access.address import open_site
+from ccmux_client.web.access.devices import DeviceStore
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize(
+    ("listen", "url", "cert", "cause"),
+    [
+        ("0.0.0.0:0", None, None, "needs --cert and --key"),
+        ("[::]:0", "https://desk.example.com", None, "needs --cert and --key"),
+        ("127.0.0.1:0", None, "cert.pem", "give both"),
+        ("8722", None, None, "not HOST:PORT"),
+        ("127.0.0.1:65536", None, None, "not HOST:PORT"),
+        ("127.0.0.1:0", "http://desk.example.com", None, "in the clear"),
+        ("127.0.0.1:0", "desk.example.com", None, "not an address"),
+        ("127.0.0.1:0", "https://desk.example.com/ccmux", None, "with no path"),
+        ("127.0.0.1:0", "https://desk.example.com:port", None, "not an address"),
+    ],
+)
+def test_an_unsafe_or_mistaken_address_is_refused(listen, url, cert, cause):
+    with pytest.raises(CcmuxError, match=cause):
+        open_site(listen, url, cert, None)
+
+
+def test_only_the_sites_own_names_are_hosts():
+    listener, site = open_site("127.0.0.1:0", "https://desk.example.com", None, None)
+    with listener:
+        port = listener.getsockname()[1]
+    assert all(map(site.has_host, ["DESK.example.com", "desk.example.com:443", f"localhost:{port}"]))
+    assert not any(map(site.has_host, ["", "localhost", "desk.example.com:80", "desk.example.com.evil.example"]))
+
+
+def test_a_code_runs_out_after_five_minutes(mux, monkeypatch):
+    store, began = DeviceStore(mux.paths), time.time()
+    early, late = store.new_code(read_only=False), store.new_code(read_only=False)
+    assert early not in Path(mux.paths.state, "web/devices.json").read_text()
+    monkeypatch.setattr(devices.time, "time", lambda: began + 299)
+    device, token = store.pair(early, "")
+    monkeypatch.setattr(devices.time, "time", lambda: began + 330)
+    with pytest.raises(NotFound):
+        store.pair(late, "")
+    assert DeviceStore(mux.paths).find(token) == device
+
+
+@pytest.mark.parametrize(("text", "cause"), [('{"format": 2}', "from a newer ccmux"), ("{", "pair again")])
+def test_a_file_that_cannot_be_read_is_left_alone(mux, text, cause):
+    (path := Path(mux.paths.state, "web/devices.json")).parent.mkdir(parents=True)
+    path.write_text(text)
+    with pytest.raises(CcmuxError, match=cause):
+        DeviceStore(mux.paths).new_code(read_only=False)
+    assert path.read_text() == text
+
+
+def test_format_1_opens_whole(mux):
+    shutil.copytree(ROOT / "tests/stored/1/state/web", Path(mux.paths.state, "web"))
+    device = DeviceStore(mux.paths).find("the token of the sample")
+    assert (device.id, device.name, device.read_only) == ("5f1c09ab", "Safari on iPhone", True)
+    assert read_web_url(mux.paths) == "https://desk.example.com"

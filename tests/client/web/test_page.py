@@ -1,0 +1,287 @@
+"""The page, in headless Chromium."""
+
+import re
+
+import pytest
+
+from ccmux.events import Alert
+from tests.support import needs
+from tests.support.asker import start_asker
+from tests.support.fake_agent import Fake
+from tests.support.mux import wait_for
+from tests.support.puppet import Puppet
+from tests.support.repository import git, make_repository
+from tests.support.web import DESKTOP, PHONE, Web, chromium, device, press, see
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium(needs.program("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def phone(browser):
+    with device(browser, PHONE) as page:
+        yield page
+
+
+def send(page, text, button="Send"):
+    page.get_by_label("Prompt", exact=True).fill(text)
+    press(page, button)
+
+
+def open_tab(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def fits(page):
+    """Nothing sticks out sideways, and whatever can be tapped has a name and is large enough for a thumb."""
+    assert page.evaluate("[...document.querySelectorAll('html, .scroller')].every(e => e.scrollWidth <= e.clientWidth)")
+    for control in page.locator("button, nav a, a.row, header a, summary, textarea").filter(visible=True).all():
+        box = control.bounding_box()
+        assert min(box["width"], box["height"]) >= 44, control.inner_text()
+        assert control.inner_text() or control.get_attribute("aria-label")
+
+
+@pytest.mark.parametrize("size", [PHONE, DESKTOP], ids=["phone", "desktop"])
+def test_a_device_pairs_answers_prompts_reviews_and_merges_across_a_restart(mux, browser, size):
+    make_repository(mux.folder)
+    for setting in (("user.name", "Test"), ("user.email", "test@example.com")):
+        git(mux.folder, "config", *setting)
+    (mux.folder / ".git/info/exclude").write_text("a.*\n")
+    web = Web(mux)
+    with device(browser, size) as page:
+        page.goto(web.link)
+        see(page, "No sessions yet")
+        assert "pair=" not in page.url
+
+        agent = Fake.start(mux, worktree="fix")
+        agent.folder = mux.root / mux.info("a").worktree
+        mux.client.send("a", "run build clean")
+        urgent = page.get_by_role("region", name="Needs you")
+        see(urgent, "build")
+        fits(page)
+        press(urgent, "Approve")
+        see(urgent, "clean")
+        mux.run("server", "restart")
+        press(urgent, "Deny")
+        see(urgent, "done")
+
+        urgent.get_by_role("link").click()
+        see(page, "Yes, No")
+        wait_for(lambda: not mux.info("a").unseen)
+        mux.crash_server()
+        send(page, "ask me")
+        press(page, "Red wine")
+        wait_for(lambda: len(agent.log) == 5)
+        assert agent.log == ["run build clean", "Run build? Yes", "Run clean? No", "ask me", "Which one? Red wine"]
+        open_tab(page, "Screen")
+        see(page.get_by_role("region", name="Screen"), "Red wine")
+
+        (agent.folder / "src/calc.py").write_text("fixed\n")
+        open_tab(page, "Changes")
+        see(page, "-original")
+        see(page, "+fixed")
+        fits(page)
+        press(page, "Merge…")
+        sheet = page.get_by_role("dialog")
+        press(sheet, "Merge")
+        see(sheet.get_by_role("alert"), "commit")
+        sheet.get_by_label("Commit message").fill("Fix the sum")
+        press(sheet, "Merge")
+        see(page, "Merged fix")
+        assert (mux.folder / "src/calc.py").read_text() == "fixed\n"
+        assert git(mux.folder, "log", "-1", "--format=%s") == "Fix the sum\n"
+
+
+def test_a_prompt_outlasts_a_lost_connection_and_is_sent_once(mux, phone):
+    agent, web = Fake.start(mux), Web(mux)
+    phone.goto(web.link)
+    phone.get_by_role("link").click()
+    prompt = phone.get_by_label("Prompt", exact=True)
+    prompt.fill("typed before")
+    wait_for(lambda: phone.evaluate("navigator.serviceWorker.ready.then(() => caches.match('/')).then(Boolean)"))
+    web.stop()
+    see(phone, "Offline, and trying again. This is how things stood at")
+    phone.reload()
+    see(phone, "Offline")
+    web.start_again()
+    assert prompt.input_value() == "typed before"
+
+    phone.context.set_offline(True)
+    see(phone, "Offline")
+    press(phone, "Send")
+    see(phone, "will be sent when the connection is back")
+    attempts = []
+
+    def lose_the_first_answer(route):
+        response = route.fetch()
+        attempts.append(response.status)
+        route.abort() if len(attempts) == 1 else route.fulfill(response=response)
+
+    phone.context.route("**/send", lose_the_first_answer)
+    phone.context.set_offline(False)
+    see(phone, re.compile("^Sent$"))
+    assert (attempts, agent.log, prompt.input_value()) == ([200, 200], ["typed before"], "")
+
+
+def test_a_busy_agent_is_given_a_queued_prompt_and_a_task_and_is_interrupted(mux, phone):
+    agent, web = Fake.start(mux), Web(mux)
+    mux.client.send("a", "hold go")
+    phone.goto(web.link)
+    phone.get_by_role("link").click()
+    send(phone, "queued one", "Queue")
+    open_tab(phone, "Tasks")
+    see(phone.get_by_role("listitem"), "queued one")
+    press(phone, "Add a task")
+    sheet = phone.get_by_role("dialog")
+    sheet.get_by_label("What is to be done").fill("not wanted")
+    press(sheet, "Add task")
+    press(phone, "Cancel task: not wanted")
+    see(phone.get_by_role("listitem"), "cancelled")
+    agent.let("go")
+    see(phone.get_by_role("listitem"), "done")
+    send(phone, "hold on")
+    press(phone, "Interrupt")
+    see(phone, "Interrupted")
+    assert (agent.log, mux.info("a").state) == (["hold go", "queued one", "hold on"], "idle")
+    assert {task.by for task in mux.client.tasks()} == {f"device:{mux.json('web', 'devices')[0]['id']}"}
+
+
+# Taps the button in the very moment that the page has changed so that `condition` holds.
+_TAP_WHEN = """([condition, name]) => {
+  window.tapped = new Promise((done) => {
+    const observer = new MutationObserver(() => {
+      const text = document.querySelector("main").textContent;
+      if (!new RegExp(condition).test(text)) return;
+      observer.disconnect();
+      [...document.querySelectorAll("button")].find((button) => button.textContent === name).click();
+      done(document.getElementById("toast").textContent);
+    });
+    observer.observe(document.body, { subtree: true, childList: true });
+  });
+}"""
+
+
+def test_a_request_that_is_new_has_moved_or_is_unread_is_not_approved(mux, phone):
+    start_asker(mux, "top", "first", "second")
+    start_asker(mux, "below", "other", "\n".join(f"line {number}" for number in range(90)), size=(80, 120))
+    phone.goto(Web(mux).link)
+    for condition, asking in (("second", "top"), ("^(?!.*second)", "top")):
+        phone.get_by_role("button", name="Approve").last.click(trial=True)
+        phone.evaluate(_TAP_WHEN, [condition, "Approve"])
+        mux.client.deny(asking)
+        assert "only just appeared or moved" in phone.evaluate("window.tapped")
+    assert mux.info("below").confirmation.subject == "other"
+
+    mux.client.deny("below")
+    see(phone, "line 89")
+    approve = phone.get_by_role("button", name="Approve")
+    phone.locator(".options[aria-disabled=false]").wait_for()
+    approve.dispatch_event("click")
+    see(phone, "Read the whole request first")
+    assert mux.info("below").confirmation.subject == "line 0"
+    approve.scroll_into_view_if_needed()
+    approve.click()
+    mux.expect("below", "line 0 got 1")
+    assert "first got 3\nsecond got 3" in mux.client.read("top")
+
+
+def test_markup_in_any_field_is_shown_as_text(mux, browser):
+    def markup(field):
+        return f"<img src=x onerror=alert('{field}')>"
+
+    folder = make_repository(mux.root / markup("project"))
+    git(folder, "checkout", "-b", "<b>branch<i>")
+    (folder / markup("file")).write_text(markup("diff") + "\n")
+    fake = Fake.start(mux, name="<i>name", cwd=folder)
+    mux.client.send(fake.name, "<u>answer ![](x)", wait=True)
+    mux.client.add_task(markup("task"), to=fake.name, after=mux.client.add_task("hold go", to=fake.name).id)
+    start_asker(mux, "asks", f"{markup('subject')}\n{markup('detail')}")
+    puppet = Puppet(mux, "says")
+    puppet.says("working", markup("description"))
+    puppet.prints(rf"\033[31m{markup('screen')}\033]8;;javascript:alert(1)\007link")
+    web = Web(mux)
+    with device(browser, DESKTOP) as page:
+        dialogs = []
+        page.on("dialog", dialogs.append)
+
+        def shows(*texts):
+            for text in texts:
+                see(page, text)
+            assert page.locator("body :is(img, b, i, u, script, a:not([href^='#/']))").count() == 0
+
+        page.goto(web.link)
+        shows("<i>name", "<b>branch<i>", *map(markup, ("project", "task", "subject", "detail", "description")))
+        press(page, "Add a task")
+        assert f"New worktree of {markup('project')}" in page.get_by_role("dialog").inner_text()
+        page.keyboard.press("Escape")
+        page.goto(f"{web.url}/#/session/{puppet.uid}/screen")
+        shows(markup("screen"))
+        assert page.get_by_text(markup("screen")).evaluate("span => span.style.color") == "rgb(244, 124, 124)"
+        page.goto(f"{web.url}/#/session/{mux.info(fake.name).uid}/changes")
+        shows(markup("file"), markup("diff"))
+        for task in reversed(mux.client.tasks()):
+            mux.client.cancel_task(task.id)
+        mux.client.send(fake.name, "<u>answer ![](x)", wait=True, replace=True)
+        open_tab(page, "Chat")
+        shows("<u>answer ![](x)")
+        with pytest.raises(Exception, match="TrustedHTML"):
+            page.evaluate("document.body.innerHTML = '<b>'")
+        assert dialogs == []
+
+
+def test_the_session_in_view_raises_no_alert_and_a_link_leads_to_its_request(mux, phone):
+    puppet, web = Puppet(mux, "api"), Web(mux)
+    phone.goto(web.link)
+    with phone.expect_response("**/look"):
+        phone.get_by_role("link").click()
+    puppet.says("blocked", "in view")
+    old = puppet.info.confirmation.id
+    with phone.expect_response(lambda response: response.request.post_data == '{"seconds":0}'):
+        phone.get_by_label("Back to the inbox").click()
+    puppet.says("working")
+    puppet.says("blocked", "out of view")
+    alerts = [event.text for event in mux.client.events(since=0, follow=False) if isinstance(event, Alert)]
+    assert alerts == ["needs input: out of view"]
+    phone.goto(f"{web.url}/#/session/{puppet.uid}?request={old}")
+    see(phone, "The request that you were told about is no longer open")
+    see(phone, "cannot read this dialog’s options")
+
+
+def test_a_read_only_device_can_only_look_and_a_revoked_one_is_asked_to_pair(mux, phone):
+    start_asker(mux, "api", "make test")
+    web = Web(mux)
+    phone.goto(f"{web.url}/#pair=wrong")
+    see(phone, "This code is wrong")
+    phone.get_by_label("Pairing link or code").fill(web.new_code(read_only=True).upper())
+    press(phone, "Pair")
+    phone.get_by_role("link").click()
+    see(phone, "This device is read-only")
+    assert phone.get_by_role("button", disabled=False).count() == phone.get_by_role("textbox").count() == 0
+
+    mux.run("server", "stop", "--force")
+    see(phone, "out of date")
+    start_asker(mux, "next", "make lint")
+    phone.go_back()
+    see(phone, "make lint")
+    assert phone.context.new_cdp_session(phone).send("Page.getAppManifest")["errors"] == []
+    mux.run("web", "revoke", mux.json("web", "devices")[0]["id"])
+    see(phone, "Pair this device")
+    assert "make lint" not in phone.content()
+
+
+def test_the_demo_shows_the_page_with_no_agent(mux, phone):
+    mux.env["TMPDIR"] = str(scratch := mux.root / "t")
+    scratch.mkdir()
+    web = Web(mux, command=("demo", "--web"))
+    phone.goto(web.link)
+    rounding = phone.get_by_role("listitem").filter(has_text="fix-rounding")
+    see(rounding, "return round(")
+    press(rounding, "Approve")
+    see(phone, "Approved: rounding")
+    web.stop()
+    assert list(scratch.iterdir()) == []

@@ -1,0 +1,170 @@
+"""Who may call what, over real HTTP."""
+
+import json
+import re
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+from http.client import HTTPSConnection
+from pathlib import Path
+
+import pytest
+
+from ccmux.events import DialogAnswered, PromptSent
+from ccmux_client.web.api.pairing import MAX_WRONG_CODES_A_MINUTE
+from ccmux_client.web.app import DEVICE_ROUTES, MAX_BODY_BYTES
+from tests.support import needs
+from tests.support.fake_agent import Fake
+from tests.support.mux import wait_for
+from tests.support.web import Web
+
+
+def told(mux, kind):
+    return [event for event in mux.client.events(since=0, follow=False) if isinstance(event, kind)]
+
+
+def next_message(stream):
+    line, _ = stream.readline(), stream.readline()
+    return json.loads(line.removeprefix(b"data: ")) if line else None
+
+
+def until_sent(stream, text):
+    while text not in json.dumps(message := next_message(stream)):
+        assert message
+
+
+def test_every_route_refuses_no_token_a_revoked_one_and_a_change_by_a_read_only_one(mux):
+    agent = Fake.start(mux)
+    mux.client.send("a", "run ls")
+    asking, web = mux.wait("a", "awaiting_confirmation"), Web(mux)
+    (full, _), (read_only, _), (revoked, revoked_id) = web.pair(), web.pair(read_only=True), web.pair()
+    mux.run("web", "revoke", revoked_id)
+    body = {"id": asking.confirmation.id, "option": 1, "text": "hello", "seconds": 5}
+    before, keys = mux.health().seq, agent.keys
+
+    assert len(DEVICE_ROUTES) >= 16
+    for route in DEVICE_ROUTES:
+        path = route.path.format(uid=asking.uid, id="1")
+        for method in ("GET", "POST", "PUT", "DELETE"):
+            for token in (None, "", "wrong", revoked):
+                assert web.call(method, path, body, token)[0] == 401, (method, path)
+            for headers in ({"Host": "evil.example"}, {"Origin": "http://evil.example"}, {"Origin": "null"}):
+                assert web.call(method, path, body, full, headers)[0] == 403, (method, path)
+            assert web.call(method, path, body, full, {"Sec-Fetch-Site": "same-site"})[0] == 403
+            if method != "GET":
+                assert web.call(method, path, body, read_only)[1]["code"] == "read_only", path
+        # 409 is for the diff, since the session is in no repository.
+        assert web.call("GET", path, None, read_only)[0] in ((200, 409) if "GET" in route.methods else (404, 405)), path
+    assert (mux.health().seq, agent.keys) == (before, keys)
+
+    assert web.call("GET", "/api/sessions", token=read_only) == (200, mux.json("ls"))
+    for path in ("/api/unknown", "/api", "/%61pi/sessions"):
+        assert web.call("GET", path)[0] == 401
+    for path in ("/../app.py", "/%2e%2e/app.py", "//api/sessions", "/js/"):
+        assert web.call("GET", path)[0] == 404
+    assert web.call("GET", "/", headers={"Host": "evil.example"})[0] == 403
+    with web.open("GET", "/") as response:
+        assert "default-src 'none'" in (policy := response.headers["Content-Security-Policy"])
+        assert "unsafe" not in policy
+    web.stop()
+
+
+def test_a_code_pairs_once_and_the_device_is_named_in_what_it_causes(mux):
+    agent, web = Fake.start(mux), Web(mux)
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+/#pair=\w{16}", web.link)
+    with web.open("POST", "/api/pair", {"code": web.code, "name": "my\x1b[2Jphone"}) as response:
+        token, cookie = json.load(response)["token"], response.headers["Set-Cookie"]
+    assert all(part in cookie for part in (f"={token};", "HttpOnly", "SameSite=strict"))
+    assert web.call("POST", "/api/pair", {"code": web.code})[0] == 401
+    (device,) = mux.json("web", "devices")
+    assert (device["name"], device["read_only"]) == ("my [2Jphone", False)
+    stored = Path(mux.paths.state, "web/devices.json")
+    assert (token in stored.read_text(), stored.stat().st_mode & 0o777) == (False, 0o600)
+
+    def post(name, body):
+        path = f"/api/sessions/{mux.info('a').uid}/{name}"
+        return web.call("POST", path, body, headers={"Cookie": cookie.partition(";")[0], "Origin": web.url})[0]
+
+    assert post("send", {"text": "run ls rm", "id": "p1"}) == post("send", {"text": "run ls rm", "id": "p1"}) == 200
+    first = mux.wait("a", "awaiting_confirmation").confirmation.id
+    for wrong in ({}, {"id": ""}, {"id": None}, {"id": 7}, b"{", b"\xff", b"[" * 100_000):
+        assert post("approve", wrong) == 400
+    assert post("approve", {"id": first}) == 200
+    second = wait_for(lambda: mux.info("a").confirmation).id
+    assert [post(name, {"id": first, "option": 1}) for name in ("approve", "deny", "answer")] == [409] * 3
+    assert post("deny", {"id": second}) == 200
+    assert agent.log == ["run ls rm", "Run ls? Yes", "Run rm? No"]
+    assert [event.by for event in told(mux, PromptSent | DialogAnswered)] == [f"device:{device['id']}"] * 3
+    assert web.call("POST", "/api/sessions/nobody/deny", {"id": second}, token)[0] == 404
+
+    too_long = {"Content-Length": str(MAX_BODY_BYTES + 1)}
+    assert web.call("POST", f"/api/sessions/{mux.info('a').uid}/send", b"", token, too_long)[0] == 413
+    assert web.call("POST", "/api/pair", {"code": "x" * 5000})[0] == 413
+    attempts = [web.call("POST", "/api/pair", {"code": "wrong"})[0] for _ in range(MAX_WRONG_CODES_A_MINUTE)]
+    assert attempts == [401] * (MAX_WRONG_CODES_A_MINUTE - 1) + [429]
+    assert web.call("POST", "/api/pair", {"code": web.new_code()})[0] == 429
+    web.stop()
+
+
+def test_revoking_a_device_ends_its_stream_and_takes_back_its_waiting_prompt(mux):
+    agent, web = Fake.start(mux), Web(mux)
+    mux.client.send("a", "hold go")
+    (token, id), uid = web.pair(), mux.info("a").uid
+    answers = []
+    with web.open("GET", f"/api/stream?screen={uid}", token=token) as stream:
+        until_sent(stream, "working")
+        clients = mux.health().clients
+        prompt = "POST", f"/api/sessions/{uid}/send", {"text": "never", "id": "p1"}, token
+        (sender := threading.Thread(target=lambda: answers.append(web.call(*prompt)[0]))).start()
+        wait_for(lambda: mux.health().clients > clients, "the prompt's connection")
+        assert id in mux.run("web", "revoke", id).stdout
+        mux.client.rename("a", "secret")
+        assert b"secret" not in stream.read()
+    sender.join()
+    agent.let("go")
+    mux.client.send("secret", "last", wait=True)
+    assert (agent.log, answers) == (["hold go", "last"], [503])
+    assert "no device has the id" in mux.refusal("web", "revoke", id)
+
+
+@pytest.mark.slow
+def test_behind_a_proxy_the_link_and_the_cookie_are_for_its_address(mux):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        listen = f"127.0.0.1:{taken.getsockname()[1]}"
+        assert "Address already in use" in mux.refusal("web", "--listen", listen)
+    assert "start `ccmux web` first" in mux.refusal("web", "pair")
+    web = Web(mux, "--url", "https://Desk.example.com:443/", listen=listen)
+    link = mux.run("web", "pair", "--read-only").stdout.splitlines()[0]
+    assert web.url == link.partition("/#")[0] == "https://desk.example.com"
+    proxied = {"Host": "desk.example.com", "Origin": web.url}
+    with web.open("POST", "/api/pair", {"code": link.partition("=")[2]}, headers=proxied) as response:
+        assert "Secure" in response.headers["Set-Cookie"]
+    assert "read-only" in mux.run("web", "devices").stdout
+    assert web.call("GET", "/", headers=proxied | {"Origin": "http://desk.example.com"})[0] == 403
+
+
+@pytest.mark.slow
+def test_with_a_certificate_it_serves_https(mux):
+    cert, key = mux.root / "cert.pem", mux.root / "key.pem"
+    make = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout {key} -out {cert}"
+    names = "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([needs.program("openssl"), *make.split(), *names], check=True, capture_output=True)
+    assert "not a certificate and its key" in mux.refusal("web", "--cert", key, "--key", key)
+    web = Web(mux, "--cert", cert, "--key", key)
+    assert web.url.startswith("https://127.0.0.1:")
+    connection = HTTPSConnection(web.address, context=ssl.create_default_context(cafile=cert))
+    connection.request("POST", "/api/pair", json.dumps({"code": web.code}))
+    assert "Secure" in connection.getresponse().headers["Set-Cookie"]
+    connection.close()
+    web.stop()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["web", "demo --web"])
+def test_without_the_extra_it_says_how_to_get_it(mux, command):
+    program = "import sys; sys.modules['hypercorn'] = None; from ccmux_client.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, *command.split()], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "pip install '.[web]'" in done.stderr

@@ -1,0 +1,87 @@
+"""Push notifications, against a stand-in for ntfy."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ccmux.config.settings import load_config
+from ccmux.errors import CcmuxError
+from ccmux.events import Alert
+from ccmux.formats.web_address import write_web_url
+from ccmux.wire.messages.preview import Look
+from tests.support.mux import wait_for
+from tests.support.ntfy import TOPIC, Ntfy
+from tests.support.puppet import Puppet
+
+
+def test_a_request_is_pushed_once_with_a_link_and_without_its_command(mux):
+    with Ntfy() as ntfy:
+        mux.configure(f"notify: {{urls: '{ntfy.url}'}}")
+        write_web_url(mux.paths, "https://desk.example.com")
+        puppet = Puppet(mux, "api")
+        puppet.says("blocked", "rm -r build")
+        link = f"https://desk.example.com/#/session/{puppet.uid}?request={puppet.info.confirmation.id}"
+        pushed = {"topic": TOPIC, "title": "ccmux: api", "message": f"needs input\n{link}", "click": link, "icon": None}
+        assert ntfy.wait(1) == pushed
+
+        mux.configure(f"notify: {{urls: ['{ntfy.url}'], details: true, web_url: 'https://other.example.com/'}}")
+        mux.crash_server()
+        puppet.says("error", "<b>no credit</b>")
+        assert ntfy.wait(2)["message"] == f"failed: <b>no credit</b>\nhttps://other.example.com/#/session/{puppet.uid}"
+        assert len(ntfy.published) == 2
+
+
+def test_a_look_holds_alerts_back_until_it_is_ended_or_runs_out(mux):
+    puppet = Puppet(mux, "api")
+    for request, looks in (("watched", [60]), ("left", [60, 0]), ("ran out", [1e-6])):
+        for seconds in looks:
+            mux.request(Look(session="api", seconds=seconds))
+        puppet.says("blocked", request)
+        puppet.says("working")
+    alerts = [event.text for event in mux.client.events(since=0, follow=False) if isinstance(event, Alert)]
+    assert alerts == ["needs input: left", "needs input: ran out"]
+    with pytest.raises(CcmuxError, match="from 0 to 60 seconds"):
+        mux.request(Look(session="api", seconds=61))
+
+
+@pytest.mark.slow
+def test_a_service_that_fails_or_hangs_delays_no_other_and_doctor_names_it_without_its_url(mux):
+    with Ntfy(None) as hanging, Ntfy(403) as refusing, Ntfy() as working:
+        urls = [f"{hanging.url}&rto=3", refusing.url, working.url, f"nonsense://{TOPIC}"]
+        mux.configure(f"notify: {{urls: {urls}}}")
+        puppet = Puppet(mux, "api")
+        puppet.says("blocked")
+        hanging.wait(1)
+        command_lines = [child.cmdline() for child in psutil.Process(mux.health().pid).children()]
+        assert working.wait(1)["message"] == "needs input"
+        wait_for(lambda: len(mux.health().problems) == 3, mux.health)
+        report = mux.run("doctor", code=1).stdout
+        assert "entry 1 of notify.urls (ntfy) exited with 1 (the service was not reached)" in report
+        assert "entry 2 of notify.urls (ntfy) exited with 1 (the service answered with status 403)" in report
+        assert "Apprise does not understand entry 4 of notify.urls (nonsense)" in report
+        stored = [path.read_text() for path in Path(mux.paths.state).rglob("*") if path.suffix in (".log", ".jsonl")]
+        assert "notify.urls" in "".join(stored)
+        assert TOPIC not in f"{report} {stored} {command_lines}"
+
+        mux.configure(f"notify: {{urls: ['{refusing.url}']}}")
+        wait_for(lambda: len(mux.health().problems) == 1, mux.health)
+        refusing.status = 200
+        puppet.says("error")
+        wait_for(lambda: not mux.health().problems, mux.health)
+
+
+@pytest.mark.parametrize(
+    "notify",
+    [
+        f"{{urls: ntfy.sh/{TOPIC}}}",
+        f"{{urls: 'ntfy://a ntfy://{TOPIC}'}}",
+        f"ntfy://{TOPIC}",
+        f"{{url: ntfy://{TOPIC}}}",
+    ],
+)
+def test_a_mistake_in_the_config_is_named_without_the_url(mux, notify):
+    mux.configure(f"notify: {notify}")
+    with pytest.raises(CcmuxError, match="line 1: notify") as error:
+        load_config(mux.paths)
+    assert TOPIC not in str(error.value)

@@ -1,0 +1,88 @@
+"""A running `ccmux web`, as a program and as a browser sees it."""
+
+import contextlib
+import http.client
+import json
+import subprocess
+from urllib.parse import urlsplit
+
+from ccmux_client.web.access.devices import DeviceStore
+from tests.support.tty import PATIENCE
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
+# So that Chromium does not look for its maker's services.
+_QUIET = "--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-gpu"
+
+
+class Web:
+    def __init__(self, mux, *flags, command=("web",), listen="127.0.0.1:0"):
+        self._mux, self._words = mux, (*command, *flags)
+        self._start(listen)
+
+    def _start(self, listen):
+        self.process = self._mux.background(*self._words, "--listen", listen, stderr=subprocess.PIPE, text=True)
+        self.link = self.process.stdout.readline().strip()
+        assert "#pair=" in self.link, self.process.stderr.read()
+        self.url, _, self.code = self.link.partition("/#pair=")
+        self.address = urlsplit(self.url).netloc if listen.endswith(":0") else listen
+
+    def stop(self):
+        self.process.terminate()
+        _, errors = self.process.communicate(timeout=PATIENCE)
+        assert (self.process.returncode, errors) == (0, ""), errors
+
+    def start_again(self):
+        self._start(self.address)
+
+    def new_code(self, read_only=False):
+        return DeviceStore(self._mux.paths).new_code(read_only=read_only)
+
+    def pair(self, read_only=False):
+        """A new device's token and id."""
+        status, paired = self.call("POST", "/api/pair", {"code": self.new_code(read_only)})
+        assert status == 200, paired
+        return paired["token"], paired["device"]["id"]
+
+    @contextlib.contextmanager
+    def open(self, method, path, body=None, token=None, headers=None):
+        headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=PATIENCE)) as connection:
+            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers)
+            yield connection.getresponse()
+
+    def call(self, method, path, body=None, token=None, headers=None):
+        """The status, and the body if it is JSON."""
+        with self.open(method, path, body, token, headers) as response:
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, json.load(response) if is_json else None
+
+
+@contextlib.contextmanager
+def chromium(path):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=_QUIET) as browser:
+        yield browser
+
+
+@contextlib.contextmanager
+def device(browser, size, **options):
+    """A page in a browser profile of its own. No script of it may fail, break the policy or reach another host."""
+    with browser.new_context(**size, **options) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: urlsplit(sent.url).hostname != "127.0.0.1" and faults.append(sent.url))
+        yield page
+        assert faults == []
+
+
+def press(within, name):
+    """Waits until the button may be pressed, as a person would."""
+    within.get_by_role("button", name=name).click()
+
+
+def see(within, text):
+    within.get_by_text(text).filter(visible=True).first.wait_for()
