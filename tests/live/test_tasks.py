@@ -1,13 +1,14 @@
 """The walk-through of `docs/tasks.md`, with the real Claude Code and a server that is killed twice."""
 
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from ccmux.events import TaskChanged
 from tests.support.manual import blocks, run_block
-from tests.support.mock_api import Hold, say, tool
+from tests.support.mock_api import Hold, fail, say, tool
 from tests.support.mux import wait_for
 from tests.support.repository import git
 from tests.support.tasks import ended, reaches
@@ -129,3 +130,29 @@ def test_after_a_reboot_a_task_resumes_its_agent_which_carries_on(mux, api, clau
     api.script["Write a changelog"] = [[say("It has one.")]]
     (mux.root / "example.py").write_text(*blocks("docs/tasks.md", "python"))
     assert run_block(mux, f"python {mux.root}/example.py", env=env, cwd=claude.project) == "done It has one.\n"
+
+
+def test_a_task_waits_out_a_real_usage_limit_within_its_one_attempt(mux, api, claude):
+    resets, asked_at = [], []
+
+    def limited(_):
+        """Claude Code may also go on by itself, and so ask for this prompt's reply again."""
+        resets.append(int(time.time()) + 6)
+        if len(resets) > 1:
+            return [say("Written.")]
+        fields = {"status": "rejected", "reset": resets[0], "representative-claim": "five_hour"}
+        return [fail(429, {f"anthropic-ratelimit-unified-{name}": value for name, value in fields.items()})]
+
+    def carried_on(_):
+        asked_at.append(time.time())
+        return [say("Written.")]
+
+    api.script.update({"Write a changelog": limited, "Carry on": carried_on})
+    claude.env["CLAUDE_CODE_OAUTH_TOKEN"] = claude.env.pop("ANTHROPIC_API_KEY")  # only a subscription has limits
+    mux.new("claude", name="a", env=claude.env | {"CLAUDE_CODE_MAX_RETRIES": "0"}, cwd=claude.project)
+    mux.client.wait_tasks(mux.client.add_task("Write a changelog", to="a", attempts=1).id, timeout=PATIENCE)
+    task = mux.client.task("1")
+    assert (task.state, task.attempts, task.answer) == ("done", 1, "Written."), mux.client.read("a")
+    assert [moment >= resets[0] for moment in asked_at] == [True]
+    changes = [event.task for event in mux.client.events(since=0, follow=False) if isinstance(event, TaskChanged)]
+    assert ("queued", resets[0]) in [(task.state, task.resets_at) for task in changes]
