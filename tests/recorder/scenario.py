@@ -155,8 +155,13 @@ class Scenario:
         if keys := self.setup.keys.get("menu"):
             self.take.label("idle", "TRAP: a menu that the user opened")
             self.take.press(keys)
-            time.sleep(2 * LOOK_S)
+            self.take.settle()
+            time.sleep(LOOK_S)
+            # An agent that is behind would read this Escape and the next letter as one key.
+            shown = self.take.text()
             self.take.send("\x1b")
+            self.take.until(lambda: self.take.text() != shown, "the menu to close")
+            self.take.settle()
             self.stay("idle", "menu closed")
 
     # What the parts are made of
@@ -172,6 +177,9 @@ class Scenario:
 
     def bottom(self):
         return "\n".join(self.take.text().splitlines()[-14:])
+
+    def looks_busy(self):
+        return self.setup.busy and re.search(self.setup.busy, self.take.text(), re.M)
 
     def other_size(self):
         return self.words.narrow() if self.take.size[0] >= 100 else self.words.wide()
@@ -189,6 +197,8 @@ class Scenario:
         self.api.script = {prompt: next_reply}
         self.take.label(" ".join(self.take.labels[-1][1]), "user typing")
         self.type(prompt)
+        # An agent that is behind would take the prompt and Enter for one paste.
+        self.take.expect(r"\W+".join(prompt.split()[-2:]))
         self.take.settle()
         self.take.changing_to("thinking")
         self.take.send("\r")
@@ -204,14 +214,19 @@ class Scenario:
         self.rest("turn finished")
 
     def rest(self, note):
-        if busy := self.setup.busy:
-            self.take.until(lambda: not re.search(busy, self.take.text(), re.M), "the end of the turn")
+        self.take.until(lambda: not self.looks_busy(), "the end of the turn")
         self.take.label("idle", note, self.take.settle())
         time.sleep(LOOK_S / 2)
 
     def stop(self, note):
         self.take.changing_to("idle thinking")
         self.take.press(self.setup.keys["interrupt"])
+        # On a loaded machine, an agent may read two Escapes at once and take them for another key.
+        for _ in range(3):
+            with self.take.changed:
+                if self.take.changed.wait_for(lambda: not self.looks_busy(), 5):
+                    break
+            self.take.press(self.setup.keys["interrupt"])
         self.rest(note)
         # Some agents put the prompt back in the box.
         self.take.send("\x15")
