@@ -80,6 +80,11 @@ class ConversationWatch:
         return self.snapshot.conversation
 
     @property
+    def has_unread(self) -> bool:
+        """The agent's files hold more than the last poll had time for."""
+        return (profile := self._profile) is not None and profile.behind
+
+    @property
     def usage_by_model(self) -> dict[str, Usage]:
         return dict(self.snapshot.usage.by_model)
 

@@ -85,6 +85,7 @@ class SessionControl:
     @property
     def caught_up(self) -> bool:
         """The program has been given all its input, and the detector has read all its output."""
+        self._program.read_waiting()
         return not (self._program.scheduler.behind or self._program.pty.unwritten)
 
     @property

@@ -61,6 +61,9 @@ class ScreenBackup:
         if self.deadline is not None and now >= self.deadline:
             self.deadline = None
             await self._review(terminal, now)
+        self.set_deadline(now)
+
+    def set_deadline(self, now: float) -> None:
         if self.deadline is None and (
             self._journal_incomplete or self._history_cut or self._journal_bytes > _CHECKPOINT_AT_BYTES
         ):

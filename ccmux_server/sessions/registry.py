@@ -26,6 +26,7 @@ from ccmux_server.sessions.running.rebuild import rebuild
 from ccmux_server.sessions.session import Phase, Session
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import HandoverState, SessionRecord, SessionStore
+from ccmux_server.system.beat import Beat
 from ccmux_server.system.health import COUNTERS, Problems, logging_faults
 from ccmux_server.system.processes import is_alive
 
@@ -57,6 +58,8 @@ class SessionRegistry:
         self._store = store
         self._problems = problems
         self._by_uid: dict[str, Session] = {}
+        self._beat = Beat()
+        nursery.start_soon(self._beat.run)
 
     def __iter__(self) -> Iterator[Session]:
         return iter(list(self._by_uid.values()))
@@ -167,6 +170,7 @@ class SessionRegistry:
                 session.viewers,
                 self._settings,
                 ScreenBackup(session.uid, self._keeper),
+                self._beat,
                 self._problems,
                 session.take_findings,
             )

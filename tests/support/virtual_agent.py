@@ -86,6 +86,9 @@ class _Session:
     async def wait_until_restored(self):
         pass
 
+    def read_waiting(self):
+        pass
+
     def send_to_keeper(self):
         pass
 

@@ -19,7 +19,7 @@ from ccmux_server.system.processes import ForegroundWatch
 from ccmux_server.system.timing import Signal
 
 _POLL_INTERVAL_S = 0.25
-_BUSY_POLL_INTERVAL_S = 0.5
+_BUSY_POLL_INTERVAL_S = 1.0
 """While an agent works nobody waits for a poll, and a change of state brings the next one forward."""
 _POLL_AFTER_ENTER_S = 0.75
 _ECHO_FIRST_S = 0.005
@@ -64,6 +64,8 @@ class ProcessPoller:
         """When to call `start_if_due`."""
         if self._wanted_at is None or self._due:
             return None
+        if self._conversation.has_unread:
+            return self._wanted_at
         working = self._detector.agent is not None and self._detector.reading.state.busy
         return max(self._wanted_at, self._polled_at + (_BUSY_POLL_INTERVAL_S if working else _POLL_INTERVAL_S))
 

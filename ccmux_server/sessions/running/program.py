@@ -1,12 +1,11 @@
 """The running program of a session: carries its output to the screen, the viewers and the detector.
 
-Its tasks read the PTY, write to it, release held input, poll, and sleep until the detector, the poller or the keeper's
-backup is due. An idle session has no timer.
+Its tasks read the PTY, write to it, release held input, poll, and keep the keeper's backup. The shared beat wakes the
+detector and the poller when they are due. An idle session has no timer.
 """
 
 import contextlib
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
@@ -29,6 +28,7 @@ from ccmux_server.sessions.running.recorder import SessionRecorder
 from ccmux_server.sessions.running.suspension import SuspensionWatch
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import HandoverState
+from ccmux_server.system.beat import Beat
 from ccmux_server.system.health import COUNTERS, Problems
 from ccmux_server.system.processes import ForegroundWatch
 from ccmux_server.system.pty import Pty
@@ -38,8 +38,6 @@ from ccmux_server.views.viewers import Viewers
 log = logging.getLogger(__name__)
 
 _MAX_POLL_DELAY_S = 0.2
-_TIMER_GRID_S = 1 / 64
-"""All sessions' timers are rounded up to this, so that one waking of the process serves several."""
 _LAST_POLL_TIMEOUT_S = 2.0
 _COSTLY_READING_S = 0.01
 _REST_AFTER_COSTLY_READING = 10
@@ -55,6 +53,7 @@ class Program:
         viewers: Viewers,
         settings: Settings,
         backup: ScreenBackup,
+        beat: Beat,
         problems: Problems,
         report: Callable[["Program"], None],
     ) -> None:
@@ -79,20 +78,26 @@ class Program:
         self._terminal = viewers.terminal
         self._viewers = viewers
         self._recorder = SessionRecorder(handover, problems)
-        self._reader = OutputReader(self.pty, self._terminal, self._parse, self._take_output)
+        self._reader = OutputReader(
+            self.pty, self._terminal, beat, lambda: bool(viewers.attached), self._parse, self._take_output
+        )
         self._suspension = SuspensionWatch(pid, self.pty)
         self._checkpointing = trio.CancelScope()
         self._report = report
-        self._alarm = Alarm()
+        self._beat = beat
+        self._slow_work = Alarm()
+        self._detecting = False
+        self._rest_until = 0.0
         self._exited = trio.Event()
         self._errors_counted = (0, 0)
 
     async def run(self) -> None:
         """Returns once the program has ended and all its output is on the screen."""
+        self._detecting = True
         async with trio.open_nursery() as nursery:
             for task in (
                 self._reader.keep_reading,
-                self._keep_detecting,
+                self._keep_doing_slow_work,
                 self._keep_polling,
                 self.pty.keep_writing,
                 self.gate.keep_releasing,
@@ -104,6 +109,7 @@ class Program:
                 async with self.poller.lock:  # a poll that is cancelled loses what it has read
                     nursery.cancel_scope.cancel()
             nursery.cancel_scope.cancel()
+        self._detecting = False
         with self._logging_errors():
             await self._reader.read_the_rest()
             self._deliver(self._terminal.release())
@@ -129,9 +135,9 @@ class Program:
         self._exited.set()
 
     def prepare_handover(self, *, with_screen: bool) -> None:
+        self.gate.flush()
         if with_screen:
             self.backup.checkpoint(self._terminal)
-        self.gate.flush()
         if self.pty.unwritten:
             self.backup.send("input", bytes(self.pty.unwritten))
         self._recorder.close()
@@ -143,6 +149,11 @@ class Program:
         if data:
             self._record_output(data, now)
         self._set_alarm()
+
+    def read_waiting(self) -> None:
+        """Reads the output that waits for the next beat. What happens next then comes after it, as it truly did."""
+        with self._logging_errors():
+            self._reader.read_waiting()
 
     def feed(self, data: bytes, *, answer_queries: bool = True, in_journal: bool = False) -> None:
         """Takes output that was read elsewhere than in the reading task."""
@@ -161,6 +172,7 @@ class Program:
         self._viewers.show(result)
         if result.answers and answer_queries and not self.pty.full:
             self.pty.write(result.answers)
+            self._reader.hurry()
         if result.reports:
             self.keeper_is_behind = True
 
@@ -179,6 +191,8 @@ class Program:
         self.gate.type(data)
 
     def _write_input(self, data: bytes) -> None:
+        self.read_waiting()
+        self._reader.hurry()
         self._suspension.note_input(data)
         self.pty.write(data)
         COUNTERS.bytes_in += len(data)
@@ -192,6 +206,7 @@ class Program:
         self._set_alarm()
 
     def resize(self, cols: int, rows: int) -> None:
+        self.read_waiting()
         now = time.monotonic()
         self._checkpointing.cancel()
         self.scheduler.resize(cols, rows, now)
@@ -208,12 +223,13 @@ class Program:
         self.poller.add_hook(payload, at)
 
     def observe(self, observation: Observation) -> None:
+        self.read_waiting()
         now = time.monotonic()
         with self._logging_errors():
             self.scheduler.observe(observation, now)
             self._recorder.observe(observation, now)
         self.keeper_is_behind = True
-        self._alarm.ring_by(0)
+        self._slow_work.ring_by(0)
 
     def use_settings(self, settings: Settings) -> list[SessionEvent]:
         """Takes new rules and prices. Returns the events that follow from them."""
@@ -232,7 +248,7 @@ class Program:
         # Waking costs as much as polling, so a poll waits for a reading of the screen that is due soon anyway.
         due = read if poll is None or (read is not None and read < poll + _MAX_POLL_DELAY_S) else poll
         if due is not None:
-            self._alarm.ring_by(math.ceil(due / _TIMER_GRID_S) * _TIMER_GRID_S)
+            self._beat.call_by(max(due, self._rest_until), self._on_beat)
 
     async def _keep_polling(self) -> None:
         while True:
@@ -243,28 +259,42 @@ class Program:
             self._report(self)
             self._set_alarm()
 
-    async def _keep_detecting(self) -> None:
+    def _on_beat(self) -> None:
+        if self._detecting:
+            if not self._reader.busy:
+                self._detect()
+            self._slow_work.ring_by(0 if self._reader.busy else self.backup.deadline)
+
+    async def _keep_doing_slow_work(self) -> None:
+        """What takes several turns of the loop: the rest of a long frame, and a checkpoint."""
         while True:
             await self._reader.catch_up()
-            now, cpu_before = time.monotonic(), time.thread_time()
-            self.poller.start_if_due(now)
-            with self._logging_errors():
-                if released := self.scheduler.wake(now):
-                    self._deliver(released)
-            cost_s = time.thread_time() - cpu_before
-            self._report(self)
+            self._detect()
             await self._reader.catch_up()
             with self._logging_errors(), trio.CancelScope() as self._checkpointing, self._reader.paused():
-                await self.backup.checkpoint_if_due(self._terminal, now)
-            if cost_s > _COSTLY_READING_S:
-                await trio.sleep(cost_s * _REST_AFTER_COSTLY_READING)
-            errors = self._terminal.parse_errors, self.detector.errors
-            COUNTERS.parse_errors += errors[0] - self._errors_counted[0]
-            COUNTERS.detector_errors += errors[1] - self._errors_counted[1]
-            self._errors_counted = errors
-            self._set_alarm()
-            self._alarm.ring_by(self.backup.deadline)
-            await self._alarm.wait()
+                await self.backup.checkpoint_if_due(self._terminal, time.monotonic())
+            self._slow_work.ring_by(self.backup.deadline)
+            await self._slow_work.wait()
+
+    def _detect(self) -> None:
+        now = time.monotonic()
+        if now >= self._rest_until:
+            cpu_before = time.thread_time()
+            self.poller.start_if_due(now)
+            try:
+                if released := self.scheduler.wake(now):
+                    self._deliver(released)
+            except Exception:
+                self._log_error()
+            if (cost_s := time.thread_time() - cpu_before) > _COSTLY_READING_S:
+                self._rest_until = time.monotonic() + cost_s * _REST_AFTER_COSTLY_READING
+        self._report(self)
+        errors = self._terminal.parse_errors, self.detector.errors
+        COUNTERS.parse_errors += errors[0] - self._errors_counted[0]
+        COUNTERS.detector_errors += errors[1] - self._errors_counted[1]
+        self._errors_counted = errors
+        self.backup.set_deadline(now)
+        self._set_alarm()
 
     @contextlib.contextmanager
     def _logging_errors(self) -> Iterator[None]:

@@ -2,6 +2,9 @@
 
 Some output costs a thousand times as much as other output of the same length. So each piece is timed, and the size of
 the next follows from that. A long mode 2026 frame is scanned in such pieces too, and nothing more is read meanwhile.
+
+Output is read as it comes while somebody waits for it: a user who looks or types, or a program that floods or asks the
+terminal something. At other times the PTY is left to the shared beat.
 """
 
 import contextlib
@@ -12,6 +15,7 @@ from functools import reduce
 import trio
 
 from ccmux.terminal.terminal import FeedResult, Terminal
+from ccmux_server.system.beat import BEAT_S, Beat
 from ccmux_server.system.pty import Pty
 from ccmux_server.system.timing import Signal
 
@@ -23,6 +27,9 @@ _MIN_PIECE_BYTES, _MAX_PIECE_BYTES = 32, 4096
 _FULL_READ_BYTES = 1024
 # A PTY holds some 64 kB. More after the program's end comes from a process that it left behind.
 _MAX_LAST_OUTPUT_BYTES = 256 * 1024
+_HURRY_S = 1.0
+_FLOOD_S = 1.5 * BEAT_S
+"""Two full reads within this time are a flood, which the beat would slow down."""
 
 
 class OutputReader:
@@ -30,17 +37,28 @@ class OutputReader:
         self,
         pty: Pty,
         terminal: Terminal,
+        beat: Beat,
+        is_attached: Callable[[], bool],
         parse: Callable[[bytes, float], FeedResult],
         deliver: Callable[[FeedResult, bytes, float], None],
     ) -> None:
         """`parse` feeds the terminal. `deliver` gets the result of several pieces, their bytes, and the time."""
         self._pty = pty
         self._terminal = terminal
+        self._beat = beat
+        self._is_attached = is_attached
         self._parse = parse
         self._deliver = deliver
         self._piece_bytes = _MAX_PIECE_BYTES
+        self._on_beat = False
+        self._hurry_until = self._full_read_at = 0.0
         self._paused = False
-        self._resumed = Signal()
+        self._changed = Signal()
+
+    @property
+    def busy(self) -> bool:
+        """The screen must be left alone for now."""
+        return self._paused or self._terminal.behind
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -50,15 +68,52 @@ class OutputReader:
             yield
         finally:
             self._paused = False
-            self._resumed.notify()
+            self._changed.notify()
+
+    def hurry(self) -> None:
+        """For the next second, reads output as it comes."""
+        self._hurry_until = time.monotonic() + _HURRY_S
+        self._leave_beat()
+
+    def read_waiting(self) -> None:
+        """Reads now what the next beat would."""
+        if not self._on_beat:
+            return
+        if self.busy or (count := self._read_briefly()) is None or self._is_awaited(count) or self.busy:
+            self._leave_beat()
+
+    def _is_awaited(self, count: int) -> bool:
+        now = time.monotonic()
+        if count >= _FULL_READ_BYTES:
+            if now < self._full_read_at + _FLOOD_S:
+                self._hurry_until = max(self._hurry_until, now + _FLOOD_S)
+            self._full_read_at = now
+        return now < self._hurry_until or self._is_attached()
+
+    def _leave_beat(self) -> None:
+        if self._on_beat:
+            self._on_beat = False
+            self._beat.remove_reader(self._pty.master)
+            self._changed.notify()
+
+    async def _stay_on_beat(self) -> None:
+        self._beat.add_reader(self._pty.master, self.read_waiting)
+        self._on_beat = True
+        try:
+            await self._changed.until(lambda: not self._on_beat)
+        finally:
+            self._leave_beat()
 
     async def keep_reading(self) -> None:
         while True:
             await trio.lowlevel.wait_readable(self._pty.master)
-            await self._resumed.until(lambda: not self._paused)
-            if self._read_briefly() is None:
+            await self._changed.until(lambda: not self._paused)
+            if (count := self._read_briefly()) is None:
                 # No process has the terminal open. Most likely the program is ending, but it may open it again.
                 await trio.sleep(0.25)
+            elif not self._is_awaited(count):
+                await self.catch_up()
+                await self._stay_on_beat()
             await self.catch_up()
 
     async def catch_up(self) -> None:

@@ -1,0 +1,90 @@
+"""Serves the output and the timers of many sessions in one waking of the event loop.
+
+A waking costs more than the spinner frame that caused it. So PTYs that nobody waits for are read together, on a beat
+that runs only while one of them has output or a timer is set.
+"""
+
+import logging
+import math
+import selectors
+import time
+from collections.abc import Callable
+
+import trio
+
+log = logging.getLogger(__name__)
+
+BEAT_S = 0.02
+_MAX_TURN_S = 0.0005
+"""How long the beat may work before other tasks, such as one that carries a key, get the loop."""
+
+Callback = Callable[[], None]
+
+
+class Beat:
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._readers: dict[int, Callback] = {}
+        self._timers: dict[Callback, float] = {}
+        self._resting: trio.CancelScope | None = None
+
+    def add_reader(self, fd: int, read: Callback) -> None:
+        self._selector.register(fd, selectors.EVENT_READ)
+        self._readers[fd] = read
+
+    def remove_reader(self, fd: int) -> None:
+        if self._readers.pop(fd, None):
+            self._selector.unregister(fd)
+
+    def call_by(self, when: float, callback: Callback) -> None:
+        """Calls back once, on the first beat after the earliest time that has been asked for."""
+        if when < self._timers.get(callback, math.inf):
+            self._timers[callback] = when
+            if self._resting:
+                self._resting.deadline = min(self._resting.deadline, _beat_after(when))
+
+    async def run(self) -> None:
+        while True:
+            began = time.monotonic()
+            if await self._serve():
+                await trio.sleep_until(_beat_after(began))
+            else:
+                await self._rest()
+
+    async def _rest(self) -> None:
+        due = _beat_after(min(self._timers.values())) if self._timers else math.inf
+        with trio.move_on_at(due) as self._resting:
+            await trio.lowlevel.wait_readable(self._selector.fileno())
+        self._resting = None
+
+    async def _serve(self) -> bool:
+        """Reads first, so that a timer sees the newest screen. Returns whether there was output."""
+        now = turn_began = time.monotonic()
+        ready = [key.fd for key, _ in self._selector.select(0)]
+        for fd in ready:
+            if read := self._readers.get(fd):
+                _call(read)
+            turn_began = await _take_turns(turn_began)
+        for callback in [callback for callback, when in self._timers.items() if when <= now]:
+            del self._timers[callback]
+            _call(callback)
+            turn_began = await _take_turns(turn_began)
+        return bool(ready)
+
+
+def _beat_after(when: float) -> float:
+    return (when // BEAT_S + 1) * BEAT_S
+
+
+async def _take_turns(turn_began: float) -> float:
+    if time.monotonic() < turn_began + _MAX_TURN_S:
+        return turn_began
+    await trio.lowlevel.checkpoint()
+    return time.monotonic()
+
+
+def _call(callback: Callback) -> None:
+    try:
+        callback()
+    except Exception:
+        log.exception("a session had a fault, and carries on")
