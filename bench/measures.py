@@ -10,7 +10,7 @@ import threading
 import time
 
 from bench import loads
-from bench.subjects import Ccmux, percent_of_a_core, resident_mib
+from bench.subjects import Zellij, percent_of_a_core, resident_mib
 from ccmux.detect.replay import replay
 from ccmux.events import StateChanged
 from tests.support.mux import CCMUX
@@ -39,20 +39,20 @@ def echo(subject):
     terminal = subject.attach("echo")
     terminal.until(b"ready")
     terminal.drain(1)
-    calm, quick = _echoes(terminal, 400), _echoes(terminal, 2000, pause=0)
+    calm, quick = _echoes(terminal, 200), _echoes(terminal, 500, pause=0)
     (path := subject.mux.root / "flood").write_bytes(loads.flood("coloured", 10))
     subject.new("flood", "sh", "-c", f"while :; do cat {path}; done")
     terminal.drain(1)
     return {
         "echo": statistics.median(calm),
         "echo, quick": statistics.median(quick),
-        "echo in a flood": percentile(_echoes(terminal, 600), 0.99),
+        "echo in a flood": percentile(_echoes(terminal, 400, pause=0.01), 0.99),
     }
 
 
 def floods(subject):
-    """The median of three runs. pyte gets a tenth of the bytes, which gives the same rate in a tenth of the time."""
-    megabytes = 5 if subject.mux.env.get("CCMUX_ENGINE") == "pyte" else 50
+    """pyte and zellij get fewer bytes, which gives the same rate in less time."""
+    megabytes = 5 if subject.mux.env.get("CCMUX_ENGINE") == "pyte" or isinstance(subject, Zellij) else 40
     path, go, done = (subject.mux.root / name for name in ("flood", "go", "done"))
     os.mkfifo(go)
     os.mkfifo(done)
@@ -63,16 +63,13 @@ def floods(subject):
         terminal = subject.attach("flood") if mode == "attached" else None
         for kind in ("plain", "coloured", "TUI"):
             path.write_bytes(data := loads.flood(kind, megabytes))
-            rates = []
-            for run in range(3):
-                terminal.drain(0.7) if terminal else time.sleep(0.3)
-                began = time.perf_counter()
-                go.write_text(f"{mode}{kind}{run}\n")
-                if terminal:
-                    terminal.until(f"end-{mode}{kind}{run}".encode())
-                done.read_text()
-                rates.append(len(data) / 1e6 / (time.perf_counter() - began))
-            figures[f"{kind} {mode}"] = statistics.median(rates)
+            terminal.drain(0.7) if terminal else time.sleep(0.3)
+            began = time.perf_counter()
+            go.write_text(f"{mode}{kind}\n")
+            if terminal:
+                terminal.until(f"end-{mode}{kind}".encode())
+            done.read_text()
+            figures[f"{kind} {mode}"] = len(data) / 1e6 / (time.perf_counter() - began)
     return figures
 
 
@@ -122,7 +119,7 @@ def _time_frames(monitor, times):
 def _replaying(subject, count, agents):
     loads.start_players(subject, count, agents)
     time.sleep(SETTLE)
-    return percent_of_a_core(subject.pids, 20) / count
+    return percent_of_a_core(subject.pids, 10) / count
 
 
 def claudes(subject):
@@ -137,7 +134,7 @@ def idle(subject):
     for number in range(50):
         subject.new(f"idle-{number}", "sh")
     time.sleep(2 * SETTLE)
-    return {"idle": percent_of_a_core(subject.pids, 15)}
+    return {"idle": percent_of_a_core(subject.pids, 10)}
 
 
 def memory(subject):
@@ -153,16 +150,10 @@ def memory(subject):
     return {"memory": base, "memory, a session": (resident_mib(subject.pids) - base) / 10}
 
 
-def scale(subject):
-    """Both fleets play the same twenty recordings from the same points."""
-    costs = []
-    for count in (20, 200):
-        with Ccmux(subject.mux.env["CCMUX_ENGINE"]) as fleet:
-            base = resident_mib(fleet.pids)
-            loads.start_players(fleet, count, ("claude",), kinds=20)
-            time.sleep(SETTLE)
-            costs.append((percent_of_a_core(fleet.pids, 20) / count, (resident_mib(fleet.pids) - base) / count))
-    return {"scale": costs[1][0] / costs[0][0], "scale, memory": costs[1][1] / costs[0][1]}
+def many(subject):
+    for number in range(450):
+        subject.new(f"idle-{number}", "sh")
+    return {"many": 50 * _replaying(subject, 50, loads.AGENTS)}
 
 
 def ls(subject):

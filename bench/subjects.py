@@ -1,11 +1,14 @@
-"""The two multiplexers behind one interface, each with its own socket and an environment built from nothing."""
+"""The multiplexers behind one interface, each with its own socket and an environment built from nothing."""
 
 import contextlib
+import json
 import os
 import select
+import shutil
 import subprocess
 import termios
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.support.mux import CCMUX, Mux
@@ -81,13 +84,13 @@ class Ccmux(Subject):
 
 
 class Tmux(Subject):
-    def __init__(self):
+    def __init__(self, program):
         super().__init__()
         config = self.mux.root / "tmux.conf"
         config.write_text(
             "set -g status off\nset -g history-limit 10000\nset -g escape-time 0\nset -g exit-empty off\n"
         )
-        self._tmux = ["tmux", "-u", "-f", config, "-S", self.mux.root / "tmux"]
+        self._tmux = [program, "-u", "-f", config, "-S", self.mux.root / "tmux"]
         self.pids = [int(self._run("start-server", ";", "display", "-p", "#{pid}"))]
 
     def _run(self, *words):
@@ -99,6 +102,42 @@ class Tmux(Subject):
 
     def attach(self, name):
         return self.terminal(*self._tmux, "attach", "-t", name)
+
+
+class Zellij(Subject):
+    """It has one server a session. Each shows one bare pane, with no plugin, and takes its size from a first client."""
+
+    def __init__(self, program):
+        super().__init__()
+        config = self.mux.root / "zellij.kdl"
+        config.write_text(
+            'pane_frames false\nshow_startup_tips false\nshow_release_notes false\ndefault_mode "locked"\n'
+            "scroll_buffer_size 10000\nsession_serialization false\ndisable_session_metadata true\n"
+        )
+        self.mux.env |= {"ZELLIJ_SOCKET_DIR": str(self.mux.root / "z"), "TMPDIR": str(self.mux.root)}
+        self._zellij = [program, "--config", config]
+        self.pids = []
+
+    def new(self, name, *command, size=SIZE, agent=None):
+        os.mkfifo(started := self.mux.root / f"{name}.started")
+        words = "-c", 'echo $PPID >"$0"; exec "$@"', started, *command
+        arguments = " ".join(json.dumps(str(word)) for word in words)
+        (layout := self.mux.root / f"{name}.kdl").write_text(f'layout {{ pane command="sh" {{ args {arguments}; }}; }}')
+        first = Keyboard([*self._zellij, "--session", name, "--new-session-with-layout", layout], self.mux.env, size)
+        self.pids.append(int(started.read_text()))
+        first.drain(0.1)
+        first.close()
+
+    def attach(self, name):
+        return self.terminal(*self._zellij, "attach", name)
+
+
+def peer(program):
+    """The name and version of a tmux or a zellij, and what starts it."""
+    if (path := shutil.which(program)) is None:
+        raise SystemExit(f"{program} is not a program")
+    version = subprocess.run([path, "-V"], capture_output=True, text=True, check=True).stdout.strip()
+    return version, partial(Zellij if version.startswith("zellij") else Tmux, os.path.abspath(path))
 
 
 def cpu_seconds(pids):

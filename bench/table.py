@@ -1,0 +1,92 @@
+"""The rows of the benchmark with their targets, and the table that shows several runs of them."""
+
+import statistics
+
+
+class AtMost:
+    def __init__(self, limit):
+        self.limit, self.text = limit, f"at most {limit}"
+
+    def holds(self, ours, ratios):
+        return ours <= self.limit
+
+
+class AtMostTmux:
+    def __init__(self, factor):
+        self.factor, self.text = factor, f"at most {factor} × tmux"
+
+    def holds(self, ours, ratios):
+        return max(ratios) <= self.factor
+
+
+class AtLeastTmux:
+    text = "at least tmux"
+
+    def holds(self, ours, ratios):
+        return min(ratios) >= 1
+
+
+ROWS = {
+    "echo": ("Key to echo, 50 keys a second, median (ms)", AtMostTmux(2)),
+    "echo, quick": ("Key to echo, keys back to back, median (ms)", AtMostTmux(2)),
+    "echo in a flood": ("Key to echo beside a flood, 99th percentile (ms)", AtMostTmux(1.5)),
+    **{
+        f"{kind} {mode}": (f"Flood, {kind}, {mode} (MB/s)", AtLeastTmux())
+        for mode in ("detached", "attached")
+        for kind in ("plain", "coloured", "TUI")
+    },
+    "dialog": ("Dialog to event, 20 busy agents, 95th percentile (ms)", AtMost(50)),
+    "frame": ("Detection for a frame of Claude, median (ms)", AtMost(1)),
+    "frame, all": ("The same over five agents (ms)", AtMost(1)),
+    "replaying": ("50 replaying Claudes (% of a core each)", AtMostTmux(1.5)),
+    "replaying, all": ("The same, ten each of five agents (% of a core each)", AtMostTmux(2)),
+    "many": ("500 sessions, 50 of them busy (% of a core in all)", AtMost(50)),
+    "idle": ("50 idle sessions (% of a core in all)", AtMost(0.1)),
+    "memory": ("Memory with one session (MiB)", AtMost(80)),
+    "memory, a session": ("Memory for a session with a full history (MiB)", AtMost(12)),
+    "stall, diff": ("Longest stall of the loop during a diff of 29 MB (ms)", AtMost(50)),
+    "stall, hook": ("The same during a git hook of 6 s (ms)", AtMost(50)),
+    "stall, transcript": ("The same while a transcript of 200 MB is read (ms)", AtMost(50)),
+    "ls": ("`ccmux ls` (bare Python starts)", AtMost(8)),
+    "ls, config": ("The same with a config file", AtMost(8)),
+    "dashboard": ("A change reaches the dashboard, 50 busy sessions, 95th percentile (ms)", AtMost(200)),
+    "dashboard, CPU": ("The dashboard meanwhile (% of a core)", AtMost(15)),
+    "web": ("A dialog reaches the open web page, 50 busy sessions, 95th percentile (ms)", AtMost(200)),
+}
+
+
+def _number(value):
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _range(values, show):
+    low, high = show(min(values)), show(max(values))
+    return low if low == high else f"{low} to {high}"
+
+
+def _line(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def tables(figures, ours):
+    """`figures[subject][row]` has a value for each run. A target is met if the median meets it, against each tmux."""
+    peers = [name for name in figures if name != ours]
+    beside = [_line("Beside others", "Target", ours, *peers, "Met"), _line(*["---"] * (len(peers) + 4))]
+    alone = [_line("Alone", "Target", ours, "Met"), _line(*["---"] * 4)]
+    for key, (label, target) in ROWS.items():
+        if not (own := figures[ours].get(key)):
+            continue
+        cells, to_tmux = [], []
+        for peer in peers:
+            theirs = figures[peer].get(key, [])
+            cells.append(_number(statistics.median(theirs)) if theirs else "")
+            if theirs and all(theirs):
+                ratios = [one / other for one, other in zip(own, theirs, strict=True)]
+                cells[-1] += f" ({_range(ratios, '{:.2g}'.format)})"
+                to_tmux += [statistics.median(ratios)] * peer.startswith("tmux")
+        met = "yes" if target.holds(statistics.median(own), to_tmux) else "**no**"
+        if any(cells):
+            beside.append(_line(label, target.text, _number(statistics.median(own)), *cells, met))
+        else:
+            alone.append(_line(label, target.text, _range(own, _number), met))
+    return ["\n".join(lines) for lines in (beside, alone) if len(lines) > 2]
