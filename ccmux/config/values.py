@@ -59,7 +59,8 @@ def _bad(cause: str, path: str, line: int | None) -> BadValue:
     return BadValue(f"{path}: {cause}" if path else cause, line)
 
 
-def _suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str]) -> str:
+    """What to write in place of an unknown `word`."""
     from difflib import get_close_matches
 
     names = list(known)
@@ -129,7 +130,7 @@ class _Converter:
             if (field := fields.get(fold(key))) is None:
                 if self._ignore_unknown:
                     continue
-                raise _bad(f"unknown key {key}; {_suggest(key, (f.encode_name for f in kind.fields))}", path, at)
+                raise _bad(f"unknown key {key}; {suggest(key, (f.encode_name for f in kind.fields))}", path, at)
             name = field.encode_name
             if name in seen:
                 raise _bad(f"the key {name} is repeated in another spelling; keep one", path, at)
@@ -185,7 +186,7 @@ def _scalar(value: Any, kind: inspect.Type, path: str, line: int | None) -> Any:
 
 def _choice(word: str, meanings: dict[str, Any], names: Iterable[str], path: str, line: int | None) -> Any:
     if fold(word) not in meanings:
-        raise _bad(f"unknown value {word}; {_suggest(word, names)}", path, line)
+        raise _bad(f"unknown value {word}; {suggest(word, names)}", path, line)
     return meanings[fold(word)]
 
 

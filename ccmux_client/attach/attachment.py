@@ -36,9 +36,10 @@ from ccmux_client.attach.workspace.saved import save_layout
 from ccmux_client.attach.workspace.state import Workspace
 from ccmux_client.model.hosts import with_host
 from ccmux_client.model.labels import full_name, name_of, request_title
-from ccmux_client.model.sessions import key_of
+from ccmux_client.model.sessions import SessionKey, key_of
 
 _REQUEST_NOTICE_S = 5.0
+_MAX_NOTICE_SUBJECT_COLS = 40
 
 
 class AttachResult(NamedTuple):
@@ -79,6 +80,8 @@ class Attachment:
         self._arrangement = workspace.arrange()
         self._unpainted = True
         self._saved = workspace.saved() if len(workspace.panes) == 1 else None
+        self._announced: tuple[SessionKey, str] | None = None
+        """The session and the text of the latest notice about a request."""
         self._result: AttachResult | None = None
 
     def run(self) -> AttachResult:
@@ -244,13 +247,24 @@ class Attachment:
         if isinstance(event, Alert):
             heading = full_name(event.host, event.session)
             self._terminal.write(notify.notification(self._config.notify.terminal, heading, event.text))
-        elif before and (info := model.get(before.uid, before.host)) and (request := info.confirmation):
-            is_new = before.confirmation is None or before.confirmation.id != request.id
-            if is_new and key_of(info) != self._workspace.focused.key:
-                title, hint = request_title(info, request), self._bindings.hint("request", "opens it")
-                room = max(8, self._workspace.size[0] - len(title + hint) - 4)
-                subject = f": {one_line(request.subject, room)}" if request.subject else ""
-                self._workspace.show_notice(title + subject + hint, _REQUEST_NOTICE_S)
+        elif before and (info := model.get(before.uid, before.host)):
+            self._announce_request(before, info)
+
+    def _announce_request(self, before: SessionInfo, info: SessionInfo) -> None:
+        """The notice follows the request's text as that is drawn, and goes when the request does."""
+        workspace, key, request = self._workspace, key_of(info), info.confirmation
+        announced = self._announced == (key, workspace.notice)
+        if request is None:
+            workspace.notice_until = 0.0 if announced else workspace.notice_until
+            return
+        # A pane's new size wraps a request anew, which can give it another id.
+        replaced = before.confirmation and before.confirmation.id != request.id and workspace.pane_showing(key) is None
+        if (announced or replaced or not before.confirmation) and key != workspace.focused.key:
+            title, hint = request_title(info, request), self._bindings.hint("request", "opens it")
+            room = min(max(8, workspace.size[0] - len(title + hint) - 4), _MAX_NOTICE_SUBJECT_COLS)
+            subject = f": {one_line(request.subject, room)}" if request.subject else ""
+            workspace.show_notice(title + subject + hint, _REQUEST_NOTICE_S)
+            self._announced = key, workspace.notice
 
     def _end_pane(self, pane: Pane, why: AttachResult | CcmuxError) -> None:
         """The last pane's end is the end of the attach."""

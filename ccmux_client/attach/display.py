@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ccmux.terminal.modes import Modes
-from ccmux.terminal.paint.blocks import RowBlock, Picture, paint_blocks, paint_changes
+from ccmux.terminal.paint.blocks import Picture, RowBlock, paint_blocks, paint_changes
 from ccmux.wire.messages.attach import Output
 from ccmux_client.attach import notify
 from ccmux_client.attach.terminal import UserTerminal

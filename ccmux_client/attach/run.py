@@ -77,7 +77,7 @@ def run_attached(
             if result.reason != "pager" or result.session is None:
                 return result
             start, history, problems = workspace.saved(), False, []
-            lines = session_history(hosts.client(result.session.host), result.session)
+            lines = session_history(hosts.client(result.session.host), result.session).lines
         _page("\n".join(lines))
 
 

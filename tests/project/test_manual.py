@@ -69,7 +69,7 @@ def test_the_examples_of_the_commands_page_run(mux):
 
 
 def test_the_configs_in_the_manual_load_and_show_the_defaults(mux):
-    for page in ("remote", "notifications", "usage", "status", "configuration"):
+    for page in ("attach", "remote", "notifications", "usage", "status", "configuration"):
         for block in blocks(f"docs/{page}.md", "yaml"):
             mux.configure(block)
             config = load_config(mux.paths)

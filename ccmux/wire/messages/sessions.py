@@ -56,10 +56,11 @@ class List(Request[SessionList], frozen=True, kw_only=True):
     session: str | None = None
 
 
-class Text(Message, frozen=True, kw_only=True):
-    """Rows, joined by line feeds."""
+class Text(Message, frozen=True, kw_only=True, omit_defaults=True):
+    """Rows, joined by line feeds. `alternate` says that they end with the alternate screen, which has no history."""
 
     text: str
+    alternate: bool = False
 
 
 class Read(Request[Text], frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from rich.style import Style
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.terminal.modes import APPLICATION_CURSOR, BRACKETED_PASTE, CURSOR_VISIBLE, FOCUS_EVENTS, Modes
-from ccmux.terminal.paint.blocks import RowBlock, Picture, Rect, Runs
+from ccmux.terminal.paint.blocks import Picture, Rect, RowBlock, Runs
 from ccmux.wire.messages.attach import PaneScreen
 from ccmux_client.attach.drawing.sidebar import draw_sidebar
 from ccmux_client.attach.keys.mouse import ALL_MOTION, DRAGS, SGR_ENCODING
@@ -38,7 +38,9 @@ def draw_panels(workspace: Workspace, arrangement: Arrangement, palette: Palette
     if workspace.overlay:
         panels.append(workspace.overlay.draw(palette))
     if workspace.notice:
-        panels.append(notice_panel(workspace.notice, workspace.size))
+        area, lines = notice_panel(workspace.notice, workspace.size)
+        in_the_way = arrangement.screens[workspace.focus].y + workspace.focused.screen.cursor[1] >= area.y
+        panels.append(Panel(area._replace(y=min(1, area.y)) if in_the_way else area, lines))
     return panels
 
 
@@ -104,7 +106,7 @@ def _title(info: SessionInfo | None, program_title: str, width: int, focused: bo
         return fit((), width, rule)
     mark, word, style = state_style(info, palette)
     name = Span(f" {clip(name_of(info), width - 3)} ", BOLD + _REVERSE if focused else PLAIN)
-    state = Span(f" {mark} {word} ", style)
+    state = Span(f" {mark} {word} " if cell_len(name.text + word) + 5 <= width else f" {mark} ", style)
     about = (Span(f" {one_line(program_title, 40)} ", DIM), rule) if program_title else ()
     return spread((rule, name, state), about, width, rule)
 

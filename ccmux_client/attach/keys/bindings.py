@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ccmux.config.values import fold, suggest
 from ccmux.errors import CcmuxError
 from ccmux_client.attach.keys.names import parse_key
 
@@ -50,16 +51,17 @@ class Bindings:
     def __init__(self, prefix: str, configured: Mapping[str, str | tuple[str, ...]]) -> None:
         """An action that is configured loses its default keys, and takes its new ones from any other."""
         self.prefix = prefix.replace("C-", "Ctrl-", 1)
+        named = _by_action(configured)
         chosen: dict[str, str] = {}
-        for action, written in configured.items():
-            if action not in ACTIONS:
-                raise CcmuxError(f"keys: there is no action {action!r}; use one of {', '.join(ACTIONS)}")
+        for action, written in named.items():
             for one in [written] if isinstance(written, str) else written:
-                if (key := parse_key(one)) is None:
-                    raise CcmuxError(f"keys: {one!r}, for {action}, is not a key; write one such as v, C-v or Left")
+                if (key := _key_for(action, one)) == parse_key(prefix):
+                    raise CcmuxError(f"keys: {one!r}, for {action}, is the prefix, which goes to the program")
                 if chosen.setdefault(key, action) != action:
                     raise CcmuxError(f"keys: {one!r} is given to both {chosen[key]} and {action}; keep one")
-        defaults = {key: action for action, (keys, _) in ACTIONS.items() if action not in configured for key in keys}
+        if "detach" not in named and (taker := chosen.get(ACTIONS["detach"].keys[0])):
+            raise CcmuxError(f"keys: {taker} takes the only key of detach; give detach another")
+        defaults = {key: action for action, (keys, _) in ACTIONS.items() if action not in named for key in keys}
         self.actions = defaults | chosen
         """By the name of the key."""
 
@@ -69,3 +71,26 @@ class Bindings:
     def hint(self, action: str, purpose: str) -> str:
         """Such as ` · Ctrl-\\ r answers`, to end a notice with. Empty if the action has no key."""
         return "".join(f" · {self.prefix} {key} {purpose}" for key in self.keys_for(action)[:1])
+
+
+def _by_action(configured: Mapping[str, str | tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
+    """An action may be spelled in as many ways as any other key of the config."""
+    named: dict[str, str | tuple[str, ...]] = {}
+    for written, keys in configured.items():
+        if (action := next((action for action in ACTIONS if fold(action) == fold(written)), None)) is None:
+            raise CcmuxError(f"keys: there is no action {written!r}; {suggest(written, ACTIONS)}")
+        if action in named:
+            raise CcmuxError(f"keys: {action} is repeated in another spelling; keep one")
+        named[action] = keys
+    return named
+
+
+def _key_for(action: str, written: str) -> str:
+    if not written:
+        raise CcmuxError(f"keys: {action} is empty; put a symbol in single quotes, or write [] for no key")
+    if (key := parse_key(written)) is None:
+        raise CcmuxError(
+            f"keys: {written!r}, for {action}, is not a key that every terminal sends;"
+            " write one such as v, C-v or Left, several as [v, w], or [] for none"
+        )
+    return key

@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+from ccmux.terminal.keys import encode_keys
+from ccmux.terminal.modes import Modes
+
 SHIFT, ALT, CONTROL = 1, 2, 4
 _LOCKS = 64 | 128
 _RELEASE = 3
@@ -12,13 +15,14 @@ SEQUENCE = re.compile(rb"\x1b\[M...|\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|\x1b?(?:[\xc0
 
 _KITTY = re.compile(rb"\x1b\[(\d{1,7})(?::(\d{0,7}))?(?::(\d{0,7}))?(?:;(\d{0,3})(?::(\d))?)?(?:;[\d:]*)?u")
 _XTERM = re.compile(rb"\x1b\[27;(\d{1,3});(\d{1,7})~")
-_FUNCTION = re.compile(r"\x1b[\[O](\d{0,2})(?:;(\d{1,3})(?::[12])?)?([A-DFHZ~])")
+_FUNCTION = re.compile(r"\x1b[\[O](\d{0,2})(?:;(\d{1,3})(?::[12])?)?([A-DFHP-SZ~])")
 _LETTERED = {"A": "up", "B": "down", "C": "right", "D": "left", "H": "home", "F": "end", "Z": "shift+tab"}
+_LETTERED |= {"P": "f1", "Q": "f2", "R": "f3", "S": "f4"}
 _NUMBERED = {"1": "home", "3": "delete", "4": "end", "5": "pageup", "6": "pagedown", "7": "home", "8": "end"}
+_NUMBERED |= {str(code): f"f{n}" for n, code in enumerate((11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24), 1)}
 _CONTROLS = {"\r": "enter", "\t": "tab", "\x1b": "esc", "\x7f": "backspace"}
-_ALIASES = {"space": " ", "escape": "esc", "return": "enter", "bspace": "backspace"}
-_WORDS = {*_LETTERED.values(), *_NUMBERED.values(), *_CONTROLS.values()}
-_WRITTEN = re.compile(r"(c-|ctrl[-+]|control[-+]|\^)?(m-|alt[-+]|meta[-+])?(.+)", re.I)
+_MODIFIER = re.compile(r"(?:(c|ctrl|control|m|alt|meta|s|shift) ?[-+] ?|\^)(?=.)", re.I)
+_MODIFIER_LETTERS = {"a": "m", "": "c"}
 # For a terminal that reports Shift and the key, but not what they type.
 _SHIFTED = dict(zip("`1234567890-=[]\\;',./", '~!@#$%^&*()_+{}|:"<>?', strict=True))
 
@@ -76,14 +80,17 @@ def key_name(sequence: bytes) -> str:
 
 
 def parse_key(written: str) -> str | None:
-    """The name of a key as a user writes it: `x`, `C-x`, `M-Left` or `Space`. None if it is no such key."""
-    if not (found := _WRITTEN.fullmatch(written)):
-        return None
-    key = found[3] if len(found[3]) == 1 and not found[1] else found[3].lower()
-    key = _ALIASES.get(key, key)
-    if key not in _WORDS and not (len(key) == 1 and key.isprintable()):
-        return None
-    return _with_modifiers(key, CONTROL * bool(found[1]) | ALT * bool(found[2]))
+    """The name of a key that is written as for `ccmux keys`, or with `Ctrl+`, `Alt+` and `Shift+`.
+
+    None if it is no key, or one that many terminals cannot tell from another, such as `C-i` from Tab.
+    """
+    held = ""
+    while found := _MODIFIER.match(written):
+        letter = (found[1] or "")[:1].lower()
+        held, written = held + _MODIFIER_LETTERS.get(letter, letter), written[found.end() :]
+    name = key_name(encode_keys(["".join(f"{letter}-" for letter in held) + written], Modes()))
+    lost = ("c" in held and "ctrl+" not in name) or ("s" in held and len(written) > 1 and "shift+" not in name)
+    return None if lost or not name or ("c" in held and written in "2345678/-?") else name
 
 
 def _with_modifiers(name: str, modifiers: int) -> str:

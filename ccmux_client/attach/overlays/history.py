@@ -1,7 +1,7 @@
 """Scrolls, searches and copies a session's history in its own pane. The text holds still meanwhile."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 
 from rich.cells import cell_len
@@ -12,6 +12,7 @@ from ccmux_client.attach.keys.mouse import MouseEvent
 from ccmux_client.attach.overlays.history_text import HistoryRow, HistoryText, TextPlace, search_pattern
 from ccmux_client.attach.overlays.popup import CLOSING_KEYS
 from ccmux_client.attach.workspace.state import Overlay, Panel, Workspace
+from ccmux_client.model.history import SessionHistory
 from ccmux_client.widgets.form import Field
 from ccmux_client.widgets.lines import BOLD, DIM, Line, Span, block, fit, hints, width_of
 from ccmux_client.widgets.palette import Palette
@@ -27,10 +28,10 @@ _HINTS = ("q", "back"), ("/", "search"), ("n", "older"), ("N", "newer"), ("v", "
 
 
 class HistoryView(Overlay):
-    def __init__(self, workspace: Workspace, pane: int, lines: Sequence[str], copy: Callable[[str], None]) -> None:
+    def __init__(self, workspace: Workspace, pane: int, history: SessionHistory, copy: Callable[[str], None]) -> None:
         self._workspace = workspace
         self._pane = pane
-        self._text = HistoryText(lines)
+        self._text = HistoryText(history)
         self._copy = copy
         self._has_status_row = True
         self._top = _FAR

@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from rich.cells import chop_cells
+
+from ccmux_client.model.history import SessionHistory
 
 _SGR = re.compile(r"\x1b\[[\d;:]*m")
 
@@ -24,20 +25,21 @@ class HistoryRow(NamedTuple):
 
 
 class HistoryText:
-    def __init__(self, styled: Sequence[str]) -> None:
-        self.styled = styled
-        self.plain = [_SGR.sub("", line) for line in styled]
+    def __init__(self, history: SessionHistory) -> None:
+        self.styled, self._from_transcript = history
+        self._exact = [_SGR.sub("", line) for line in self.styled]
+        self.plain = [line.replace("\t", " ") for line in self._exact]
         self.rows: list[HistoryRow] = []
         self._width = 0
 
     def wrap_to(self, width: int) -> None:
-        """As a terminal wraps, so that the last rows are those of the screen."""
+        """A conversation wraps at spaces. The rest wraps as a terminal does, so the last rows are the screen's."""
         if width != self._width:
             self._width = width
             self.rows = [
                 HistoryRow(number, start, end)
                 for number, line in enumerate(self.plain)
-                for start, end in pairwise(_breaks(line, width))
+                for start, end in pairwise((_word_breaks if number < self._from_transcript else _breaks)(line, width))
             ]
 
     def row_of(self, place: TextPlace) -> int:
@@ -63,7 +65,7 @@ class HistoryText:
 
     def between(self, first: TextPlace, last: TextPlace) -> str:
         """Both ends included, and with no spaces at the ends of lines."""
-        lines = self.plain[first.line : last.line + 1]
+        lines = self._exact[first.line : last.line + 1]
         lines[-1] = lines[-1][: last.offset + 1]
         lines[0] = lines[0][first.offset :]
         return "\n".join(line.rstrip(" ") for line in lines)
@@ -78,3 +80,10 @@ def _breaks(line: str, width: int) -> list[int]:
     if line.isascii():
         return [*range(0, len(line) or 1, width), len(line)]
     return [0, *accumulate(map(len, chop_cells(line, max(2, width))))]
+
+
+def _word_breaks(line: str, width: int) -> list[int]:
+    breaks = [0]
+    while (end := (start := breaks[-1]) + _breaks(line[start : start + 2 * width], width)[1]) < len(line):
+        breaks.append(line.rfind(" ", (start + end) // 2, end) + 1 or end)
+    return [*breaks, len(line)]

@@ -36,9 +36,13 @@ async def read(state: ServerState, client: ClientConnection, request: wire.Read)
     if not session.has_screen:
         raise SessionEnded(f"session {session.name} has ended, and screens are not stored; see `ccmux resume`")
     await session.wait_until_restored()
-    if request.styled:
-        return wire.Text(text="\n".join(session.terminal.styled(history=request.history, join=request.join)))
-    return wire.Text(text=session.terminal.text(history=request.history, join=request.join))
+    terminal, history, join = session.terminal, request.history, request.join
+    text = (
+        "\n".join(terminal.styled(history=history, join=join))
+        if request.styled
+        else terminal.text(history=history, join=join)
+    )
+    return wire.Text(text=text, alternate=terminal.modes.alternate)
 
 
 @handles(wire.Keys, stored=True)

@@ -8,7 +8,9 @@ import pytest
 from tests.client.attach.test_attach import PREFIX, attach, modes_after, modes_of
 from tests.client.attach.test_panes import drag, focus_is
 from tests.support.asker import start_asker
+from tests.support.mux import wait_for
 from tests.support.programs import Listener
+from tests.support.transcripts import TURN_END, append, reply, user
 
 
 def open_request(tty, text):
@@ -97,3 +99,38 @@ def test_the_history_is_searched_scrolled_and_copied_in_its_pane(mux):
     tty.send(drag((42, 2), (42, 3)))
     assert copied(tty, 3) == "80\n28"
     assert (mux.client.read("log").split()[-1], other.got()) == ("ready", b"")
+
+
+def test_an_agent_on_the_alternate_screen_has_its_conversation_for_a_history(mux):
+    answer = "The walrus\tis fixed, " + "and all is well " * 5 + "again."
+    append(mux.home / ".claude/projects/-demo/c1.jsonl", user("fix it"), reply("m1", answer), TURN_END)
+    registers = 'mkdir ~/.claude/sessions; echo \'{"sessionId": "c1", "cwd": "/demo"}\' > ~/.claude/sessions/$$.json'
+    script = rf"{registers}; printf '\033[?1049hready'; read x; printf '\033[?1049linline'; read x"
+    mux.new(mux.script("claude", script), name="a", agent="claude")
+    wait_for(lambda: mux.info("a").session_id)
+    mux.script("pager", f"cat > {mux.root}/draft; mv {mux.root}/draft {mux.root}/paged")
+    tty = attach(mux, env={"PAGER": "pager"})
+    tty.send(PREFIX + "/" + "walrus\r")
+    tty.expect(
+        r"> fix it\n\nThe walrus is fixed, and all .* and all is\nwell and all is well again\.\n\n The screen\nready"
+    )
+    tty.send("y")
+    assert copied(tty) == answer
+    tty.send(PREFIX + "[")
+    wait_for((mux.root / "paged").exists)
+    assert f"> fix it\n\n{answer}\n" in (mux.root / "paged").read_text()
+
+    mux.client.keys("a", "Enter")
+    tty.expect("inline")
+    tty.send(PREFIX + "/" + "walrus")
+    tty.expect("not found")
+
+
+def test_a_notice_keeps_off_the_cursors_row_and_goes_with_its_request(mux):
+    mux.patch_python("import ccmux_client.attach.attachment as it; it._REQUEST_NOTICE_S = 3600")
+    Listener(mux, "\n" * 40 + "\x1b[?25h")
+    tty = attach(mux, "--sidebar", expect="winch")
+    start_asker(mux, "api", "make")
+    tty.expect(r"\A.*\n.*api asks for permission: make")
+    mux.client.approve("api")
+    tty.until(lambda: "asks for" not in tty.screen.text())
