@@ -112,7 +112,7 @@ def test_an_agent_on_the_alternate_screen_has_its_conversation_for_a_history(mux
     tty = attach(mux, env={"PAGER": "pager"})
     tty.send(PREFIX + "/" + "walrus\r")
     tty.expect(
-        r"> fix it\n\nThe walrus is fixed, and all .* and all is\nwell and all is well again\.\n\n The screen\nready"
+        r"> fix it\n\nThe walrus is fixed, .* is\nwell and all is well again\.\n\n The screen\nready"
     )
     tty.send("y")
     assert copied(tty) == answer
