@@ -4,8 +4,10 @@ The rebase is tried in a scratch worktree, and only its result is checked out in
 touches the agent's files, and the check runs beside the dependencies that the set-up installed.
 """
 
+import contextlib
 import os
 import tempfile
+from collections.abc import AsyncIterator
 
 import trio
 
@@ -27,6 +29,7 @@ _IN_PROGRESS = {
 # The user's settings must not move other branches, reorder commits, or settle a conflict from memory.
 _PLAIN = ("rebase.updateRefs=false", "rebase.autoSquash=false", "rerere.enabled=false", "submodule.recurse=false")
 _PLAIN_OPTIONS = tuple(word for setting in _PLAIN for word in ("-c", setting))
+_SUBMODULE_MOVED = ":160000 160000"
 _MAX_NAMED_FILES = 5
 _MAX_PROMPT_FILES = 50
 
@@ -50,6 +53,8 @@ async def commit_all(git: Git, message: str | None) -> None:
     if message is None:
         amount = f"{counted(len(files), 'uncommitted file')} ({_named(files)})"
         raise CcmuxError(f"{where} has {amount}; commit there, or add -m MESSAGE")
+    if unresolved := await _unresolved(git):
+        raise CcmuxError(f"{where} has unresolved conflicts in {_named(unresolved)}; resolve them, and `git add` them")
     if nested := await nested_repositories(git):
         raise CcmuxError(f"{_named(nested)} in {where} is a repository of its own; ignore it, or make it a submodule")
     if not await _has_identity(git):
@@ -77,21 +82,51 @@ async def rebase(found: Repository, git: Git, scratch: str, branch: str, tip: st
     if await git.ask("merge-base", onto, tip) is None:
         raise CcmuxError(f"{branch} and {target} have no history in common")
     has_merges = await branches.count_commits(git, "--merges", f"{onto}..{tip}")
-    step = ("merge", "--no-ff", "-m", f"Merge {target} into {branch}", onto) if has_merges else ("rebase", onto)
+    # By default git skips a commit that looks like one of the target's, though that was reverted or indents otherwise.
+    step = ["rebase", "--reapply-cherry-picks", onto]
+    if has_merges:
+        step = ["merge", "--no-ff", "-m", f"Merge {target} into {branch}", onto]
     async with scratch_worktree(found._replace(git=await _as_someone(git)), scratch, tip) as trial:
         result = await trial.attempt(*_PLAIN_OPTIONS, *step)
-        if result.code and (files := await trial.names("diff", "--name-only", "--diff-filter=U", "-z")):
+        if result.code and (files := await _unresolved(trial)):
             raise _conflict(branch, target, step[0], files)
         if result.code:
             raise CcmuxError(f"git could not {step[0]} {branch}, and nothing was changed: {result.cause}")
         rebased = await trial.line("rev-parse", "HEAD")
     await check_unchanged(git, branch, tip, "the rebase")
-    with trio.CancelScope(shield=True):
-        # Unlike `reset`, this refuses to overwrite an ignored file. Its hooks ran for the rebase.
-        await git.run(
-            "-c", f"core.hooksPath={os.devnull}", "checkout", "-q", "--no-overwrite-ignore", "-B", branch, rebased
-        )
+    async with _moving_submodules(git, tip, rebased):
+        with trio.CancelScope(shield=True):
+            # Unlike `reset`, this refuses to overwrite an ignored file. Its hooks ran for the rebase.
+            options = (*_PLAIN_OPTIONS, "-c", f"core.hooksPath={os.devnull}")
+            await git.run(*options, "checkout", "-q", "--no-overwrite-ignore", "-B", branch, rebased)
     return rebased
+
+
+@contextlib.asynccontextmanager
+async def _moving_submodules(git: Git, old: str, new: str) -> AsyncIterator[None]:
+    """Takes the initialised submodules to their commits in `new`, and back if the block fails.
+
+    They move before the branch does. One that a crash had left behind would look like a change that takes it back.
+    """
+    fields = await git.names("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new)
+    moved = [path for modes, path in zip(fields[::2], fields[1::2], strict=True) if modes.startswith(_SUBMODULE_MOVED)]
+    paths = [f":(literal){path}" for path in moved if await trio.Path(git.folder, path, ".git").exists()]
+    update = ("submodule", "--quiet", "update", "--checkout", "--recursive", "--", *paths)
+    if not paths:
+        yield
+        return
+    try:
+        with tempfile.TemporaryDirectory(prefix="ccmux-") as scratch:
+            await git.run("read-tree", "--no-recurse-submodules", new, index=f"{scratch}/index")
+            result = await git.attempt(*update, index=f"{scratch}/index")
+        if result.code:
+            where = one_line(git.folder)
+            raise CcmuxError(f"the submodules of {where} cannot be updated, so nothing was changed: {result.cause}")
+        yield
+    except BaseException:
+        with trio.CancelScope(shield=True):
+            await git.attempt(*update)
+        raise
 
 
 async def check_unchanged(git: Git, branch: str, tip: str, during: str) -> None:
@@ -153,6 +188,10 @@ async def fast_forward(found: Repository, target: str, old: str, new: str) -> bo
         if checkout:  # git changes the files first, and a hook or a lock may then have kept it from the branch
             await checkout.attempt("read-tree", "-m", "-u", new, old)
     raise CcmuxError(f"git could not move {target}, so nothing was merged: {result.cause}")
+
+
+async def _unresolved(git: Git) -> list[str]:
+    return await git.names("diff", "--name-only", "--diff-filter=U", "-z")
 
 
 async def _has_identity(git: Git) -> bool:

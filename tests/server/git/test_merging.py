@@ -1,11 +1,13 @@
 import json
+import shutil
+import subprocess
 
 import pytest
 
 from ccmux.errors import AgentBusy, CcmuxError, CheckFailed, MergeConflict, NotTrusted
 from ccmux.events import MergeChanged
 from tests.support.mux import is_running, wait_for
-from tests.support.repository import commit, gate, git, hook, tip
+from tests.support.repository import commit, gate, git, hook, make_repository, tip
 
 
 def trusted(mux, repository, text):
@@ -191,3 +193,52 @@ def test_nothing_is_merged_while_the_agent_works_or_its_rebase_is_open(mux, repo
     git(tree, "-c", "sequence.editor=echo break >>", "rebase", "-i", "main")
     with pytest.raises(CcmuxError, match="in the middle of a rebase"):
         mux.client.merge("topic")
+
+
+@pytest.mark.slow
+def test_a_commit_that_only_resembles_one_of_the_targets_is_not_dropped(mux, repository, worktree):
+    commit(repository, "a.py", "")
+    worktree("again", {"b": "wanted\n"})
+    indented = worktree("indented", {"a.py": "  x\n"})
+    mine = tip(indented)
+    commit(repository, "a.py", "x\n")
+    git(repository, "cherry-pick", "again")
+    git(repository, "revert", "--no-edit", "HEAD")
+    with pytest.raises(MergeConflict, match=r"a\.py"):
+        mux.client.merge("indented")
+    assert tip(indented) == mine
+    assert mux.client.merge("again").commits == 1
+    assert (repository / "b").read_text() == "wanted\n"
+
+
+@pytest.mark.slow
+def test_a_submodule_that_the_target_has_moved_follows_before_the_check(mux, repository, worktree):
+    library, local = make_repository(mux.root / "library"), ("-c", "protocol.file.allow=always")
+    git(repository, *local, "submodule", "add", library, "lib")
+    git(repository, "commit", "-m", "Add a library")
+    tree = worktree("topic", {"a": "1"})
+    git(tree, *local, "submodule", "update", "--init")
+    mine, newer = tip(tree), commit(library, "newer", "")
+    git(repository, *local, "submodule", "update", "--remote")
+    git(repository, "commit", "-am", "Update it")
+
+    shutil.move(library, mux.root / "away")
+    with pytest.raises(CcmuxError, match=r"submodules .* nothing was changed"):
+        mux.client.merge("topic")
+    assert (tip(tree), git(tree, "status", "--porcelain")) == (mine, "")
+    shutil.move(mux.root / "away", library)
+    mux.client.merge("topic", check="test -e lib/newer")
+    assert tip(repository, "HEAD:lib") == newer
+    assert_at_rest(repository, tree)
+
+
+def test_a_message_never_commits_an_unresolved_conflict(mux, repository, worktree):
+    tree, before = worktree("topic"), tip(repository)
+    (tree / "src/calc.py").write_text("stashed\n")
+    git(tree, "stash")
+    commit(tree, "src/calc.py", "committed\n")
+    with pytest.raises(subprocess.CalledProcessError):
+        git(tree, "stash", "pop")
+    with pytest.raises(CcmuxError, match=r"unresolved conflicts in src/calc\.py"):
+        mux.client.merge("topic", message="All")
+    assert tip(repository) == before
