@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -44,6 +45,7 @@ class Connection:
         self.socket = sock
         self.unframer = framing.Unframer(limits.REPLY_BYTES, json=False)
         self.welcome: Welcome | None = None
+        self.host: str | None = None
         self._lost = lost
         self._release = release
 
@@ -98,7 +100,10 @@ class Connection:
             raise CcmuxError("the other end does not speak ccmux's protocol; run `ccmux doctor`") from None
         message = framing.decode(payload, known | {"failure": Failure}, json=False)
         if isinstance(message, Failure):
-            raise errors.from_code(message.code, message.message, not_typed=message.not_typed, detail=message.detail)
+            text = message.message
+            if self.host:  # the server does not know that its commands need `--host` here
+                text = text.replace("`ccmux ", f"`ccmux --host {shlex.quote(self.host)} ")
+            raise errors.from_code(message.code, text, not_typed=message.not_typed, detail=message.detail)
         return message
 
     def fill(self) -> None:

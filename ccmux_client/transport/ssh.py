@@ -72,6 +72,7 @@ def open_connection(paths: Paths, name: str, if_none: IfNoServer, *, attended: b
         connection = Connection(
             ours, lambda: HostUnreachable(f"the connection to {host.name} was lost"), resources.pop_all().close
         )
+        connection.host = host.name
         connection.unframer.feed(heard.partition(MARKER)[2])
         return connection
 

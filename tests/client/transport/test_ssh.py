@@ -44,7 +44,7 @@ def test_commands_act_there_with_the_logins_environment(mux, sshd):
     assert "+far" in mux.run("diff", "box:job").stdout
     commit(Path(far.info("job").worktree), "src/calc.py", "far\n")
     (far.home / "repo/.ccmux.yaml").write_text('check: test "$WHERE" = far\n')
-    assert "ccmux trust" in mux.refusal("merge", "box:job")
+    assert f"`ccmux --host box trust {far.home}/repo`" in mux.refusal("merge", "box:job")
     mux.run("--host", "box", "trust", "repo")
     assert "merged job into main: 1 commit," in mux.run("merge", "box:job").stdout
     assert [one["merged"] for one in mux.json("--host", "box", "worktree", "ls")] == [True]
