@@ -268,10 +268,19 @@ class Client:
         return list(self._pool.request(request).worktrees)
 
     def remove_worktree(
-        self, name: str, *, force: bool = False, teardown: bool = True, cwd: str | os.PathLike[str] | None = None
+        self,
+        name: str,
+        *,
+        force: bool = False,
+        teardown: bool = True,
+        kill: bool = False,
+        cwd: str | os.PathLike[str] | None = None,
     ) -> WorktreeRemoved:
-        """Refuses to lose work. `force` gives up uncommitted files, and keeps a branch that is not merged."""
-        request = worktrees.RemoveWorktree(
+        """Refuses to lose work. `force` gives up uncommitted files, and keeps a branch that is not merged.
+
+        With `kill`, its sessions go too, if they are at rest.
+        """
+        request = (worktrees.CleanUp if kill else worktrees.RemoveWorktree)(
             name=to_wire(name),
             cwd=self._folder(cwd),
             force=force,

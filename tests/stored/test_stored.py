@@ -42,7 +42,9 @@ def test_format_1_worktrees_and_trust(mux):
     git(mux.folder, "worktree", "add", "-b", "feat/login", str(mux.root / "feat-login"))
     (mux.folder / ".ccmux.yaml").write_text("check: make test\n")
     make_private_folder(mux.paths.state)
-    Path(mux.paths.state, "git.json").write_text((FORMAT_1 / "git.json").read_text().replace("/home/dev", str(mux.root)))
+    Path(mux.paths.state, "git.json").write_text(
+        (FORMAT_1 / "git.json").read_text().replace("/home/dev", str(mux.root))
+    )
     assert [(one.branch, one.port) for one in mux.client.worktrees(all=True)] == [("feat/login", 20010)]
     assert mux.client.repository_commands(name="login").trusted
 

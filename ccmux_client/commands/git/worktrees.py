@@ -83,12 +83,16 @@ def _standing(info: WorktreeInfo) -> str:
 @cwd_option
 @click.option("--force", is_flag=True, help="Lose uncommitted changes. A branch that is not merged is kept.")
 @click.option("--no-teardown", is_flag=True, help="Do not run the repository's teardown.")
-def remove(name: str, cwd: str, force: bool, no_teardown: bool) -> None:
+@click.option("--kill", is_flag=True, help="Kill its sessions too, if they are at rest.")
+def remove(name: str, cwd: str, force: bool, no_teardown: bool, kill: bool) -> None:
     """Remove the worktree of an ended session or of a branch, unless that would lose work."""
     pool, name = pool_for(name)
     client = PooledClient(pool)
     removed = asking_for_trust(
-        client, cwd, name, lambda: client.remove_worktree(name, cwd=cwd, force=force, teardown=not no_teardown)
+        client,
+        cwd,
+        name,
+        lambda: client.remove_worktree(name, cwd=cwd, force=force, teardown=not no_teardown, kill=kill),
     )
     branch = f"; branch {removed.branch} is {'kept' if removed.branch_kept else 'deleted'}" if removed.branch else ""
     print_line(one_line(f"removed {removed.path}{branch}"))

@@ -100,6 +100,8 @@ class _MergeRun:
             if await branches.is_merged(git, tip, old):
                 return replace(result, already=True)
             new = tip = await merging.rebase(repository, git, scratch, branch, tip, target, old)
+            if tip == old:
+                return replace(result, already=True)
             if self._request.squash:
                 new = await merging.squash(git, old, tip, message)
             await merging.check_room(repository, target, old, new)
@@ -133,7 +135,7 @@ class _MergeRun:
     def _check_agents_rest(self) -> None:
         """An agent may ask for its own merge, and waits for the answer."""
         for info in running_in(self._state, self._found.path):
-            if _is_working(info) and self._caller.who != f"session:{info.uid}":
+            if is_working(info) and self._caller.who != f"session:{info.uid}":
                 raise AgentBusy(
                     f"session {info.name} is still working there, so nothing was merged;"
                     f" `ccmux wait {info.name} --for idle` waits for it"
@@ -143,7 +145,7 @@ class _MergeRun:
         self._state.events.publish(replace(self._event, state=state, **facts))
 
 
-def _is_working(info: SessionInfo) -> bool:
+def is_working(info: SessionInfo) -> bool:
     if info.source == "setup":
         return True
     asks = info.confirmation is not None and info.confirmation.kind != "trust"

@@ -6,10 +6,11 @@ import os
 import trio
 
 from ccmux.base.text import one_line, to_wire
-from ccmux.errors import CcmuxError
+from ccmux.errors import AgentBusy, CcmuxError
 from ccmux.events import WorktreeChanged
 from ccmux.wire.messages.git.worktrees import (
     Changes,
+    CleanUp,
     Diff,
     ListWorktrees,
     RemoveWorktree,
@@ -22,8 +23,10 @@ from ccmux_server.git.worktrees import SCRATCH_PREFIX, Repository, open_reposito
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.git import records
 from ccmux_server.operations.git.finding import WORKTREE_LOCKS, FoundWorktree, find_worktree, git_in, running_in
+from ccmux_server.operations.git.merging import is_working
 from ccmux_server.operations.git.preparing import run_in
 from ccmux_server.operations.git.trust import trusted_commands
+from ccmux_server.operations.sessions import kill
 from ccmux_server.operations.state import ServerState
 
 
@@ -81,12 +84,41 @@ async def remove(state: ServerState, caller: Caller, request: RemoveWorktree) ->
     if WORKTREE_LOCKS.is_held(folder):
         raise CcmuxError(f"{one_line(folder)} is being merged or removed; try again afterwards")
     async with WORKTREE_LOCKS.holding(folder):
+        if isinstance(request, CleanUp):
+            await _kill_sessions(state, caller, request)
         _check_unused(state, folder, force=request.force)
         state.folders_being_removed.add(folder)
         try:
             return await _remove(state, caller, request)
         finally:
             state.folders_being_removed.remove(folder)
+
+
+async def _kill_sessions(state: ServerState, caller: Caller, request: CleanUp) -> None:
+    """Only if nothing is known that would then keep the worktree from being removed."""
+    found = await find_worktree(state, caller, request.name, request.cwd)
+    _check_finished(state, caller, found.path)
+    await removal.check_removal(*found, force=request.force)
+    if not request.no_teardown:
+        await trusted_commands(state, found.repository, "teardown")
+    _check_finished(state, caller, found.path)
+    for info in state.sessions.infos():
+        if info.worktree == found.path:
+            await kill(state, info.uid)
+
+
+def _check_finished(state: ServerState, caller: Caller, folder: str) -> None:
+    for info in running_in(state, folder):
+        if info.worktree != folder:
+            raise CcmuxError(f"session {info.name} is in that worktree too; `cd` out of it there, or kill that session")
+        if caller.who == f"session:{info.uid}":
+            raise CcmuxError(f"that would kill this very session, {info.name}; run it from another")
+        if is_working(info):
+            raise AgentBusy(f"session {info.name} is still working there; wait for it, or interrupt it")
+    own = {info.uid for info in state.sessions.infos() if info.worktree == folder}
+    for task in state.tasks.infos():
+        if task.uid in own and not task.state.ended:
+            raise AgentBusy(f"task {task.id} has yet to end there; wait for it, or cancel it")
 
 
 async def _remove(state: ServerState, caller: Caller, request: RemoveWorktree) -> WorktreeRemoved:

@@ -1,9 +1,13 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
-from ccmux.errors import CcmuxError
-from tests.support.repository import commit, git, make_repository, tip
+from ccmux.errors import AgentBusy, CcmuxError
+from tests.support.fake_agent import Fake
+from tests.support.mux import wait_for
+from tests.support.repository import commit, gate, git, make_repository, tip
+from tests.support.tasks import ended
 
 FILE_PROTOCOL = ("-c", "protocol.file.allow=always")
 
@@ -115,3 +119,32 @@ def test_a_sessions_name_and_its_branch_both_work_after_kill(mux, repository):
     with pytest.raises(CcmuxError, match="no session or branch"):
         mux.client.remove_worktree("feat/login", cwd=make_repository(mux.root / "other"))
     assert mux.client.remove_worktree("feat-login").branch == "feat/login"
+
+
+@pytest.mark.slow
+def test_with_kill_a_session_goes_too_but_only_if_its_worktree_does(mux, repository):
+    agent = Fake.start(mux, worktree="topic")
+    tree = agent.folder = Path(mux.info("a").worktree)
+    (repository / ".git/info/exclude").write_text("a.*\ngo\n")
+    mux.client.send("a", "hold go")
+    with pytest.raises(AgentBusy, match="session a is still working"):
+        mux.client.remove_worktree("a", kill=True, force=True)
+    agent.let("go")
+    mux.client.result("a")
+    waits, reached, opened = gate(mux.root)
+    task = mux.client.add_task("more", to="a", check=waits)
+    wait_for(reached.exists)
+    with pytest.raises(AgentBusy, match="task 1 has yet to end"):
+        mux.client.remove_worktree("a", kill=True)
+    opened.touch()
+    ended(mux, task.id)
+    commit(tree, "work", "")
+    assert "1 commit that is not merged" in mux.refusal("worktree", "remove", "a", "--kill")
+    mux.client.merge("a")
+    mux.new("cat", name="visitor", cwd=tree)
+    with pytest.raises(CcmuxError, match="session visitor is in that worktree too"):
+        mux.client.remove_worktree("a", kill=True)
+    mux.client.kill("visitor")
+    assert mux.info("a").state == "idle"
+    mux.run("worktree", "remove", "a", "--kill")
+    assert (mux.client.ls(), tree.exists(), git(repository, "branch")) == ([], False, "* main\n")

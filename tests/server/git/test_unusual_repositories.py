@@ -3,8 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import trio
+import trio.testing
 
 from ccmux.errors import CcmuxError
+from ccmux_server.git.command import Git
 from tests.support.mux import is_running, wait_for
 from tests.support.repository import commit, gate, git, hook, make_repository, tip
 
@@ -126,3 +129,22 @@ def test_names_that_are_not_text_survive(mux, repository, worktree):
     worktree("é", {name: "1"}, cwd=moved)
     mux.client.merge("é", cwd=moved)
     assert (moved / name).exists()
+
+
+def test_a_hook_that_never_ends_meets_the_deadline(repository):
+    waits, reached, _ = gate(repository.parent)
+    hook(repository, "post-checkout", waits)
+    clock = trio.testing.MockClock(rate=1)
+
+    async def check_out():
+        with pytest.raises(CcmuxError, match="git checkout did not finish in 600 s"):
+            await Git(str(repository)).run("checkout", "-b", "other")
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(check_out)
+            await trio.to_thread.run_sync(wait_for, lambda: reached.exists() and reached.read_text())
+            clock.jump(600)
+
+    trio.run(main, clock=clock)
+    wait_for(lambda: not is_running(int(reached.read_text())), "the hook's end")

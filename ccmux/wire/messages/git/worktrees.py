@@ -52,6 +52,10 @@ class RemoveWorktree(Request[WorktreeRemoved], frozen=True, kw_only=True):
     no_teardown: bool = False
 
 
+class CleanUp(RemoveWorktree, frozen=True, kw_only=True):
+    """A `remove_worktree` that kills the worktree's own sessions too, once it has seen that no work would be lost."""
+
+
 class NewFromBase(New, frozen=True, kw_only=True):
     """A `new` whose `worktree` names a new branch, which starts from the branch, tag or commit `base`."""
 

@@ -43,6 +43,11 @@ async def remove(state: ServerState, client: ClientConnection, request: wire.Rem
         return await worktrees.remove(state, _caller(client, request.env), request)
 
 
+@handles(wire.CleanUp, stored=True)
+async def clean_up(state: ServerState, client: ClientConnection, request: wire.CleanUp) -> wire.WorktreeRemoved:
+    return await remove(state, client, request)
+
+
 @handles(Merge)
 async def merge(state: ServerState, client: ClientConnection, request: Merge) -> Merged:
     async with client.while_connected():
