@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from bench import measures, stalls, table, web
+from bench import measures, panes, stalls, table, web
 from bench.subjects import Ccmux, peer
 
 BESIDE_PEERS = {
@@ -20,6 +20,8 @@ BESIDE_PEERS = {
     "mixed": measures.mixed,
     "idle": measures.idle,
     "memory": measures.memory,
+    "pane_echo": panes.pane_echo,
+    "pane_cpu": panes.pane_cpu,
 }
 ALONE = {
     "dialogs": measures.dialogs,

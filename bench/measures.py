@@ -22,7 +22,7 @@ def percentile(values, share):
     return sorted(values)[min(len(values) - 1, int(share * len(values)))]
 
 
-def _echoes(terminal, count, pause=0.02):
+def echoes(terminal, count, pause=0.02):
     times = []
     for number in range(count):
         key = b"#%&*+,"[number % 6 :][:1]  # none of them is in an escape sequence
@@ -39,14 +39,14 @@ def echo(subject):
     terminal = subject.attach("echo")
     terminal.until(b"ready")
     terminal.drain(1)
-    calm, quick = _echoes(terminal, 200), _echoes(terminal, 500, pause=0)
+    calm, quick = echoes(terminal, 200), echoes(terminal, 500, pause=0)
     (path := subject.mux.root / "flood").write_bytes(loads.flood("coloured", 10))
     subject.new("flood", "sh", "-c", f"while :; do cat {path}; done")
     terminal.drain(1)
     return {
         "echo": statistics.median(calm),
         "echo, quick": statistics.median(quick),
-        "echo in a flood": percentile(_echoes(terminal, 400, pause=0.01), 0.99),
+        "echo in a flood": percentile(echoes(terminal, 400, pause=0.01), 0.99),
     }
 
 

@@ -91,17 +91,17 @@ class Tmux(Subject):
             "set -g status off\nset -g history-limit 10000\nset -g escape-time 0\nset -g exit-empty off\n"
         )
         self._tmux = [program, "-u", "-f", config, "-S", self.mux.root / "tmux"]
-        self.pids = [int(self._run("start-server", ";", "display", "-p", "#{pid}"))]
+        self.pids = [int(self.run("start-server", ";", "display", "-p", "#{pid}"))]
 
-    def _run(self, *words):
+    def run(self, *words):
         command = [*self._tmux, *map(str, words)]
         return subprocess.run(command, env=self.mux.env, cwd=self.mux.folder, capture_output=True, check=True).stdout
 
     def new(self, name, *command, size=SIZE, agent=None):
-        self._run("new-session", "-d", "-s", name, "-x", size[0], "-y", size[1], *command)
+        self.run("new-session", "-d", "-s", name, "-x", size[0], "-y", size[1], *command)
 
-    def attach(self, name):
-        return self.terminal(*self._tmux, "attach", "-t", name)
+    def attach(self, name, size=SIZE):
+        return self.terminal(*self._tmux, "attach", "-t", name, size=size)
 
 
 class Zellij(Subject):

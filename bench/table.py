@@ -26,10 +26,21 @@ class AtLeastTmux:
         return min(ratios) >= 1
 
 
+class NoTarget:
+    text = "none"
+
+    def holds(self, ours, ratios):
+        return True
+
+
 ROWS = {
     "echo": ("Key to echo, 50 keys a second, median (ms)", AtMostTmux(2)),
     "echo, quick": ("Key to echo, keys back to back, median (ms)", AtMostTmux(2)),
     "echo in a flood": ("Key to echo beside a flood, 99th percentile (ms)", AtMostTmux(1.5)),
+    "pane echo": ("Key to echo in a pane, median (ms)", AtMost(5)),
+    "pane echo in a flood": ("The same next to a flooding pane, 99th percentile (ms)", AtMost(20)),
+    "panes, client": ("Four busy agents in panes, with the sidebar: the client (% of a core)", AtMost(8)),
+    "panes, all": ("The same, client and server together (% of a core)", NoTarget()),
     **{
         f"{kind} {mode}": (f"Flood, {kind}, {mode} (MB/s)", AtLeastTmux())
         for mode in ("detached", "attached")
