@@ -44,5 +44,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         return refusal(error.status_code, "bad_request", error.detail)
     if isinstance(error, CcmuxError):
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
-        return refusal(status, error.code, str(error))
+        return refusal(status, error.code, str(error), error.detail)
     return refusal(500, "failed", str(error))

@@ -75,7 +75,11 @@ def device(browser, size, **options):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         page.on("request", lambda sent: urlsplit(sent.url).hostname != "127.0.0.1" and faults.append(sent.url))
-        yield page
+        try:
+            yield page
+        except Exception as error:
+            error.add_note(f"{faults}\nThe page showed:\n{page.locator('body').aria_snapshot()}")
+            raise
         assert faults == []
 
 

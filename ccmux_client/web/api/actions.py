@@ -1,5 +1,6 @@
 """What a device can read of a session, and do to it. Each function is one route, and runs in a thread."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ccmux.errors import CcmuxError, NoServer, NotFound
+from ccmux.errors import CcmuxError, NotFound
 from ccmux.events import SessionInfo
-from ccmux.wire.messages.git.worktrees import Diff
+from ccmux.states import State
+from ccmux.wire.messages.history import LogEntry
 from ccmux.wire.messages.preview import Look
 from ccmux_client.client import PooledClient
 from ccmux_client.web.api import bodies
@@ -19,6 +21,7 @@ from ccmux_client.web.api.hub import Hub
 
 _SEND_TIMEOUT_S = 20.0
 _RESULT_TIMEOUT_S = 2.0
+_MAX_ENTRIES = 300
 _MAX_PATCH_CHARACTERS = 1_000_000
 _ONLY_RECORDINGS = "these are only recordings; for an agent of your own, run `ccmux new claude` and `ccmux web`"
 
@@ -69,7 +72,8 @@ def _send(client: PooledClient, info: SessionInfo, body: bodies.PromptBody) -> o
 
 @_route("POST", "tasks", bodies.TaskBody, in_demo=False)
 def _add_task(client: PooledClient, info: SessionInfo, body: bodies.TaskBody) -> object:
-    where: dict[str, Any] = {"worktree": body.worktree, "cwd": info.cwd} if body.worktree else {"to": info.uid}
+    folder = info.repository or info.cwd
+    where: dict[str, Any] = {"worktree": body.worktree, "cwd": folder} if body.worktree else {"to": info.uid}
     return client.add_task(body.text, check=body.check or None, merge=body.merge, key=body.id, **where)
 
 
@@ -85,7 +89,11 @@ def _resume(client: PooledClient, info: SessionInfo) -> None:
 
 @_route("POST", "merge", bodies.MergeBody, in_demo=False)
 def _merge(client: PooledClient, info: SessionInfo, body: bodies.MergeBody) -> object:
-    return client.merge(info.uid, message=body.message or None, squash=body.squash)
+    try:
+        return client.merge(info.uid, message=body.message or None, squash=body.squash)
+    except CcmuxError as error:
+        error.args = (str(error).replace("add -m MESSAGE", "enter a commit message"),)  # a phone has no flags
+        raise
 
 
 @_route("POST", "look", bodies.LookBody)
@@ -95,20 +103,22 @@ def _look(client: PooledClient, info: SessionInfo, body: bodies.LookBody) -> Non
 
 @_route("GET", "diff", in_demo=False)
 def _diff(client: PooledClient, info: SessionInfo) -> object:
-    changes = client.pool.request(Diff(session=info.uid))
+    changes = client.diff(info.uid)
     patch = changes.patch[:_MAX_PATCH_CHARACTERS]
     return {"files": changes.files, "patch": patch, "complete": patch == changes.patch}
 
 
 @_route("GET", "conversation")
 def _conversation(client: PooledClient, info: SessionInfo) -> object:
-    try:
-        answer = client.result(info.uid, timeout=_RESULT_TIMEOUT_S).answer
-    except NoServer:
-        raise
-    except CcmuxError:  # no turn has finished
-        answer = ""
-    return {"entries": [{"role": "assistant", "text": answer}] if answer else []}
+    log = client.log(info.uid, last=_MAX_ENTRIES)
+    if log.entries:
+        return {"entries": log.entries, "complete": log.complete}
+    # With no transcript, only the latest answer is known: whole while the agent rests, and else by its first line.
+    answer = info.last_answer
+    if info.state is State.IDLE:
+        with contextlib.suppress(CcmuxError):
+            answer = client.result(info.uid, timeout=_RESULT_TIMEOUT_S).answer or answer
+    return {"entries": [LogEntry(kind="answer", text=answer)] if answer else [], "complete": True}
 
 
 def _task_route(name: str, action: Callable[[PooledClient, str], object]) -> Route:

@@ -51,7 +51,9 @@ def test_a_device_pairs_answers_prompts_reviews_and_merges_across_a_restart(mux,
     make_repository(mux.folder)
     for setting in (("user.name", "Test"), ("user.email", "test@example.com")):
         git(mux.folder, "config", *setting)
-    (mux.folder / ".git/info/exclude").write_text("a.*\n")
+    (mux.folder / ".git/info/exclude").write_text("a.*\n.ccmux.yaml\n")
+    (mux.folder / ".ccmux.yaml").write_text(f"check: test -e {mux.root}/right || ! echo the sum is wrong\n")
+    mux.run("trust")
     web = Web(mux)
     with device(browser, size) as page:
         page.goto(web.link)
@@ -68,16 +70,18 @@ def test_a_device_pairs_answers_prompts_reviews_and_merges_across_a_restart(mux,
         see(urgent, "clean")
         mux.run("server", "restart")
         press(urgent, "Deny")
+        see(page, "Nothing needs you")
+        mux.client.send("a", "lines 2")
         see(urgent, "done")
 
         urgent.get_by_role("link").click()
-        see(page, "Yes, No")
+        see(page, "line 1")
         wait_for(lambda: not mux.info("a").unseen)
         mux.crash_server()
         send(page, "ask me")
         press(page, "Red wine")
-        wait_for(lambda: len(agent.log) == 5)
-        assert agent.log == ["run build clean", "Run build? Yes", "Run clean? No", "ask me", "Which one? Red wine"]
+        wait_for(lambda: len(agent.log) == 6)
+        assert agent.log[1:] == ["Run build? Yes", "Run clean? No", "lines 2", "ask me", "Which one? Red wine"]
         open_tab(page, "Screen")
         see(page.get_by_role("region", name="Screen"), "Red wine")
 
@@ -89,10 +93,20 @@ def test_a_device_pairs_answers_prompts_reviews_and_merges_across_a_restart(mux,
         press(page, "Merge…")
         sheet = page.get_by_role("dialog")
         press(sheet, "Merge")
-        see(sheet.get_by_role("alert"), "commit")
+        see(sheet.get_by_role("alert"), "enter a commit message")
         sheet.get_by_label("Commit message").fill("Fix the sum")
         press(sheet, "Merge")
-        see(page, "Merged fix")
+        see(sheet, "the sum is wrong")
+        assert (mux.folder / "src/calc.py").read_text() == "original\n"
+        press(sheet, "Ask the agent to fix it")
+        see(page, "Red wine")
+        assert page.get_by_label("Prompt", exact=True).input_value().endswith("\n\nthe sum is wrong")
+
+        (mux.root / "right").touch()
+        open_tab(page, "Changes")
+        press(page, "Merge…")
+        press(sheet, "Merge")
+        see(page, "Merged fix into main")
         assert (mux.folder / "src/calc.py").read_text() == "fixed\n"
         assert git(mux.folder, "log", "-1", "--format=%s") == "Fix the sum\n"
 

@@ -4,9 +4,10 @@ import { sentence } from "./format.js";
 
 /** `code` is the server's, or `offline` where no answer came, and so the request may or may not have been served. */
 export class Refusal extends Error {
-  constructor(code, message) {
+  constructor(code, message, detail = "") {
     super(sentence(message));
     this.code = code;
+    this.detail = detail;
   }
 }
 
@@ -18,7 +19,7 @@ async function request(path, options) {
   } catch {
     throw new Refusal("offline", "your computer cannot be reached");
   }
-  if (!response.ok) throw new Refusal(body.code, body.message ?? `the answer had status ${response.status}`);
+  if (!response.ok) throw new Refusal(body.code, body.message ?? `the answer had status ${response.status}`, body.detail);
   return body;
 }
 

@@ -1,6 +1,6 @@
 // What is shown over the page: a passing message, and a sheet with a form.
 
-import { h, setText } from "./dom.js";
+import { fill, h, setText } from "./dom.js";
 
 const TOAST_MS = 2500;
 const PROBLEM_TOAST_MS = 7000;
@@ -24,9 +24,13 @@ export async function report(request, done) {
   }
 }
 
-/** `submit` returns what to say once it is done. If it throws, the sheet stays open with all that was typed. */
-export function openSheet({ title, fields, verb, working, submit }) {
+/**
+ * `submit` returns what to say once it is done. If it throws, the sheet stays open with all that was typed,
+ * and shows the error, followed by whatever `explain(error, close)` returns.
+ */
+export function openSheet({ title, fields, verb, working, submit, explain = () => null }) {
   const problem = h("p", { class: "problem", role: "alert" });
+  const explanation = h("div", { class: "explanation" });
   const button = h("button", { class: "button primary" }, verb);
   const cancel = h("button", { class: "button", type: "button", onclick: () => sheet.close() }, "Close");
 
@@ -35,18 +39,20 @@ export function openSheet({ title, fields, verb, working, submit }) {
     button.disabled = true;
     setText(button, working);
     setText(problem, "");
+    fill(explanation);
     try {
       toast(await submit());
       sheet.close();
     } catch (error) {
-      if (sheet.open) setText(problem, error.message);
-      else toast(error.message, { problem: true });
+      if (!sheet.open) toast(error.message, { problem: true });
+      setText(problem, error.message);
+      fill(explanation, explain(error, () => sheet.close()));
     }
     button.disabled = false;
     setText(button, verb);
   }
 
-  const form = h("form", { onsubmit }, h("h2", {}, title), fields, problem, h("div", { class: "buttons" }, cancel, button));
+  const form = h("form", { onsubmit }, h("h2", {}, title), fields, problem, explanation, h("div", { class: "buttons" }, cancel, button));
   const sheet = h("dialog", { class: "sheet", "aria-label": title, onclose: () => sheet.remove() }, form);
   document.body.append(sheet);
   sheet.showModal();

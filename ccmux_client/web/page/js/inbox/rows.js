@@ -10,6 +10,10 @@ export function stateBadge({ word, busy, stale }) {
   return h("span", { class: `badge ${tone}` }, stale ? "out of date" : word);
 }
 
+export function lineCounts(added, removed) {
+  return h("span", { class: "counts" }, h("span", { class: "plus" }, `+${added}`), " ", h("span", { class: "minus" }, `−${removed}`));
+}
+
 function summary({ info, request, resets }, requestShown) {
   if (request) return requestShown ? "" : info.description || request.title;
   const said = info.state === "idle" ? info.last_answer : "";
@@ -28,10 +32,12 @@ export function sessionRow(uid) {
       const [card] = cards(urgent && view.request && !openUid ? [requestKey(uid)] : []);
       const place = [urgent && view.project, view.info.branch, view.info.agent].filter(Boolean).join(" · ");
       const texts = [view.name, duration(serverNow() - view.info.state_since), place, summary(view, card)];
-      fillIfChanged(link, [texts, view.word, view.stale], () => [
+      const lines = [view.info.lines_added, view.info.lines_removed];
+      fillIfChanged(link, [texts, lines, view.word, view.stale], () => [
         h("span", { class: "name" }, texts[0]),
         h("span", { class: "status" }, stateBadge(view), h("span", { class: "age" }, texts[1])),
-        place && h("span", { class: "place" }, place),
+        h("span", { class: "place" }, place),
+        lines.some(Boolean) && lineCounts(...lines),
         texts[3] && h("span", { class: "summary" }, texts[3]),
       ]);
       link.setAttribute("aria-current", String(uid === openUid));

@@ -2,19 +2,18 @@
 
 import { post, sessionPath } from "../base/api.js";
 import { emptyState, fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
+import { draftOf, startDraft } from "../base/drafts.js";
 import { plural } from "../base/format.js";
 import { canChange, redraw } from "../base/live.js";
 import { field, openSheet, tickBox } from "../base/overlays.js";
+import { lineCounts } from "../inbox/rows.js";
 import { loader } from "./loader.js";
 
 // A file with more changed lines than this starts closed, and costs nothing until it is opened.
 const MAX_OPEN_LINES = 400;
 const MAX_OPEN_FILES = 20;
+const MAX_OUTPUT_CHARACTERS = 4000;
 const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
-
-function counts(added, removed) {
-  return h("span", { class: "counts" }, h("span", { class: "plus" }, `+${added}`), " ", h("span", { class: "minus" }, `−${removed}`));
-}
 
 /** The patch's part for each file. A file that changed its type has two, with the same heading. */
 function splitPatch(patch) {
@@ -29,7 +28,7 @@ function splitPatch(patch) {
 function fileSection(key) {
   const [{ path, added, removed }, patch, early] = JSON.parse(key);
   const body = h("div", { class: "patch" });
-  const summary = h("summary", {}, h("span", { class: "path" }, path), added === null ? "binary" : counts(added, removed));
+  const summary = h("summary", {}, h("span", { class: "path" }, path), added === null ? "binary" : lineCounts(added, removed));
   const element = h("details", { class: "file", open: early && added + removed <= MAX_OPEN_LINES, ontoggle: draw }, summary, body);
 
   function draw() {
@@ -54,15 +53,31 @@ function openMergeSheet({ info, name }, merged) {
 
   async function submit() {
     try {
-      await post(sessionPath(info.uid, "merge"), { message: message.value.trim(), squash: squash.checked });
-      return `Merged ${info.branch}`;
+      const done = await post(sessionPath(info.uid, "merge"), { message: message.value.trim(), squash: squash.checked });
+      return done.already ? `${done.target} already has all of ${done.branch}` : `Merged ${done.branch} into ${done.target}`;
     } finally {
       merged();
     }
   }
 
+  function explain({ code, message, detail }, close) {
+    if (code !== "conflict" && code !== "check_failed") return null;
+    const output = code === "check_failed" && detail.slice(-MAX_OUTPUT_CHARACTERS).trimEnd();
+    const prompt = code === "conflict" ? detail : `${message} Fix the cause. Its output ends:\n\n${output}`;
+    function onclick() {
+      startDraft(info.uid, [draftOf(info.uid).text, prompt].filter(Boolean).join("\n\n"));
+      close();
+      location.replace(`#/session/${info.uid}/chat`);
+    }
+    return [
+      output && h("div", { class: "output", tabindex: 0 }, h("pre", {}, output)),
+      // A prompt that is on its way must not change.
+      !draftOf(info.uid).submittedAt && h("button", { class: "button", type: "button", onclick }, "Ask the agent to fix it"),
+    ];
+  }
+
   const fields = h("div", { class: "fields" }, note, field("Commit message", message), tickBox("Squash into one commit", squash));
-  openSheet({ title: `Merge ${name}`, fields, verb: "Merge", working: "Checking…", submit });
+  openSheet({ title: `Merge ${name}`, fields, verb: "Merge", working: "Checking…", submit, explain });
 }
 
 export function changesTab(uid) {
@@ -84,14 +99,14 @@ export function changesTab(uid) {
     const total = (name) => value.files.reduce((sum, file) => sum + file[name], 0);
     const merge = h("button", { class: "button primary", onclick: () => openMergeSheet(view, merged) }, "Merge…");
     return [
-      h("div", { class: "toolbar" }, h("span", {}, `${plural(value.files.length, "file")} `, counts(total("added"), total("removed"))), view.info.worktree && canChange() && merge),
+      h("div", { class: "toolbar" }, h("span", {}, `${plural(value.files.length, "file")} `, lineCounts(total("added"), total("removed"))), view.info.worktree && canChange() && merge),
       !value.complete && h("p", { class: "notice" }, "This is only the start of a very large diff. `ccmux diff` prints it all."),
     ];
   }
 
   function update(view) {
-    const { state, state_since, description, branch } = view.info;
-    const loaded = load([state, state_since, description, branch, merges]);
+    const { state, state_since, description, branch, lines_added, lines_removed } = view.info;
+    const loaded = load([state, state_since, description, branch, lines_added, lines_removed, merges]);
     fill(element, head, list);
     if (loaded === drawn) return;
     drawn = loaded;

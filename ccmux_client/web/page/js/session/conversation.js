@@ -1,8 +1,13 @@
-// What the user and the agent have said. Code and bold text are set apart; links, images and HTML stay as text.
+// What the user and the agent have said. Code, tables and bold text are set apart; links, images and HTML stay as text.
 
 import { sessionPath } from "../base/api.js";
 import { emptyState, fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
+import { plural } from "../base/format.js";
+import { state } from "../base/live.js";
 import { loader } from "./loader.js";
+
+const MAX_OPEN_CALLS = 4;
+const SPEAKERS = { prompt: "You: ", answer: "Agent: " };
 
 function inlineText(text) {
   return text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*|^#{1,4} .+)/m).map((part, index) => {
@@ -14,20 +19,56 @@ function inlineText(text) {
 
 function answerText(text) {
   const parts = text.split(/^ *```[\w+-]* *$/m).map((part) => part.replace(/^\n+|\s+$/g, ""));
-  return parts.map((part, index) => part && (index % 2 ? h("pre", { tabindex: 0 }, part) : h("p", {}, inlineText(part))));
+  return parts.map((part, index) => part && (index % 2 ? fixedWidth(part) : prose(part)));
 }
 
-function entryElement(key) {
-  const [, { role, text }] = JSON.parse(key);
-  const speaker = h("span", { class: "for-screen-readers" }, { user: "You: ", assistant: "Agent: " }[role]);
-  return h("div", { class: `entry ${role}` }, speaker, role === "assistant" ? answerText(text) : text);
+const fixedWidth = (text) => h("pre", { tabindex: 0 }, text);
+
+function prose(text) {
+  const parts = text.split(/((?:^\|.*\|(?:\n|$)){2,})/m).map((part) => part.replace(/^\n+|\s+$/g, ""));
+  return parts.map((part, index) => part && (index % 2 ? fixedWidth(part) : h("p", {}, inlineText(part))));
+}
+
+/** The entries as `[kind, …texts]`, with tool calls that follow each other as one. */
+function blocksOf(entries) {
+  const blocks = [];
+  for (const { kind, text } of entries) {
+    if (kind === "tool" && blocks.at(-1)?.[0] === "tool") blocks.at(-1).push(text);
+    else blocks.push([kind, text]);
+  }
+  return blocks;
+}
+
+function toolCalls(texts) {
+  const calls = texts.map((text) => h("div", {}, text));
+  if (calls.length <= MAX_OPEN_CALLS) return calls;
+  return [h("details", {}, h("summary", {}, plural(calls.length - 1, "earlier step")), calls.slice(0, -1)), calls.at(-1)];
+}
+
+function blockElement(key) {
+  const [, kind, ...texts] = JSON.parse(key);
+  const speaker = h("span", { class: "for-screen-readers" }, SPEAKERS[kind]);
+  const body = kind === "tool" ? toolCalls(texts) : kind === "answer" ? answerText(texts[0]) : texts[0];
+  return h("div", { class: `entry ${kind}` }, speaker, body, kind === "queued" && h("small", {}, "Queued"));
+}
+
+/** A block keeps its key, and so its element, as earlier ones drop out. Equal blocks are numbered. */
+function keysOf(blocks) {
+  const uses = new Map();
+  return blocks.map((block) => {
+    const text = JSON.stringify(block);
+    uses.set(text, (uses.get(text) ?? 0) + 1);
+    return JSON.stringify([uses.get(text), ...block]);
+  });
 }
 
 export function conversationTab(uid) {
   const element = h("div", { class: "conversation" });
+  const earlier = h("p", { class: "note" }, "This is the end of a long conversation. ", h("code", {}, "ccmux log"), " prints it all.");
   const foot = h("div");
-  const entries = partsByKey(entryElement);
+  const [said, waiting] = [partsByKey(blockElement), partsByKey(blockElement)];
   const load = loader(sessionPath(uid, "conversation"));
+  let drawn = { value: null, blocks: [] };
 
   function ending({ info, busy, request, resets }, { value, problem }) {
     if (problem) return h("p", { class: "notice" }, problem);
@@ -38,11 +79,13 @@ export function conversationTab(uid) {
   }
 
   function update(view) {
-    const { state, state_since, description, usage, session_id } = view.info;
-    const loaded = load([state, state_since, description, usage, session_id]);
-    const keys = (loaded.value?.entries ?? []).map((entry, place) => JSON.stringify([place, entry]));
-    fillIfChanged(foot, [state, description, view.resets, loaded.problem, loaded.value?.entries.length], () => ending(view, loaded));
-    fill(element, entries(keys), foot);
+    const { info } = view;
+    const loaded = load([info.state, info.state_since, info.description, info.usage, info.session_id, info.last_answer]);
+    const { value, problem } = loaded;
+    if (value !== drawn.value) drawn = { value, blocks: said(keysOf(blocksOf(value?.entries ?? []))) };
+    const queued = state.tasks.filter((task) => task.uid === uid && task.state === "queued");
+    fillIfChanged(foot, [info.state, info.description, view.resets, problem, value?.entries.length], () => ending(view, loaded));
+    fill(element, value?.complete === false && earlier, drawn.blocks, foot, waiting(keysOf(queued.map((task) => ["queued", task.title]))));
   }
 
   return { element, update };
