@@ -17,7 +17,7 @@ _MAX_UNSENT_BYTES = 8 << 20
 _REVIEW_INTERVAL_S = 0.8
 _OUTPUT_PAUSE_S = 0.1
 _HISTORY_ROWS_IN_A_FLOOD = 500
-_MAX_STEP_S = 0.0015
+_MAX_STEP_S = 0.0003
 
 
 def size_entry(cols: int, rows: int) -> bytes:

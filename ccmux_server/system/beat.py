@@ -15,8 +15,9 @@ import trio
 log = logging.getLogger(__name__)
 
 BEAT_S = 0.02
-_MAX_TURN_S = 0.0005
-"""How long the beat may work before other tasks, such as one that carries a key, get the loop."""
+TURN_S = 0.0015
+_TURN_WHILE_TYPING_S = 0.0001
+_TYPING_S = 1.0
 
 Callback = Callable[[], None]
 
@@ -27,6 +28,14 @@ class Beat:
         self._readers: dict[int, Callback] = {}
         self._timers: dict[Callback, float] = {}
         self._resting: trio.CancelScope | None = None
+        self._typing_until = 0.0
+
+    def note_key(self, now: float) -> None:
+        self._typing_until = now + _TYPING_S
+
+    def end_of_turn(self, began: float) -> float:
+        """When a task that has more to do must let the others run. A key waits for several turns, in and out."""
+        return began + (_TURN_WHILE_TYPING_S if began < self._typing_until else TURN_S)
 
     def add_reader(self, fd: int, read: Callback) -> None:
         self._selector.register(fd, selectors.EVENT_READ)
@@ -64,23 +73,23 @@ class Beat:
         for fd in ready:
             if read := self._readers.get(fd):
                 _call(read)
-            turn_began = await _take_turns(turn_began)
+            turn_began = await self.take_turns(turn_began)
         for callback in [callback for callback, when in self._timers.items() if when <= now]:
             del self._timers[callback]
             _call(callback)
-            turn_began = await _take_turns(turn_began)
+            turn_began = await self.take_turns(turn_began)
         return bool(ready)
+
+    async def take_turns(self, began: float) -> float:
+        """Lets other tasks run if the turn is over. Returns when the present turn began."""
+        if time.monotonic() < self.end_of_turn(began):
+            return began
+        await trio.lowlevel.checkpoint()
+        return time.monotonic()
 
 
 def _beat_after(when: float) -> float:
     return (when // BEAT_S + 1) * BEAT_S
-
-
-async def _take_turns(turn_began: float) -> float:
-    if time.monotonic() < turn_began + _MAX_TURN_S:
-        return turn_began
-    await trio.lowlevel.checkpoint()
-    return time.monotonic()
 
 
 def _call(callback: Callback) -> None:

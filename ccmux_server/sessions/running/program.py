@@ -197,6 +197,7 @@ class Program:
         self.pty.write(data)
         COUNTERS.bytes_in += len(data)
         now = time.monotonic()
+        self._beat.note_key(now)
         self._recorder.input(data, now, self.pty.takes_secret)
         self.poller.schedule_poll(now, after_enter=b"\r" in data)
         try:

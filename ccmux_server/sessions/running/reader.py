@@ -15,12 +15,10 @@ from functools import reduce
 import trio
 
 from ccmux.terminal.terminal import FeedResult, Terminal
-from ccmux_server.system.beat import BEAT_S, Beat
+from ccmux_server.system.beat import BEAT_S, TURN_S, Beat
 from ccmux_server.system.pty import Pty
 from ccmux_server.system.timing import Signal
 
-_MAX_READING_S = 0.0015
-"""How long one session may read before the others get the loop."""
 _MAX_PIECE_S = 0.004
 _MIN_PIECE_BYTES, _MAX_PIECE_BYTES = 32, 4096
 # The kernel hands out at most 4 kB a read. After a shorter one than this, another would only find nothing.
@@ -149,7 +147,7 @@ class OutputReader:
             results.append(self._parse(data, began))
             now = time.monotonic()
             self._suit_piece_size(len(data) or size, now - before)
-            if now > began + _MAX_READING_S or (len(data) < _FULL_READ_BYTES and not terminal.behind):
+            if now > self._beat.end_of_turn(began) or (len(data) < _FULL_READ_BYTES and not terminal.behind):
                 break
         if results:
             self._deliver(reduce(FeedResult.then, results), b"".join(pieces), began)
@@ -157,6 +155,6 @@ class OutputReader:
 
     def _suit_piece_size(self, size: int, took_s: float) -> None:
         if took_s > _MAX_PIECE_S:
-            self._piece_bytes = max(int(size * _MAX_READING_S / took_s), _MIN_PIECE_BYTES)
-        elif took_s < _MAX_READING_S / 2:
+            self._piece_bytes = max(int(size * TURN_S / took_s), _MIN_PIECE_BYTES)
+        elif took_s < TURN_S / 2:
             self._piece_bytes = min(2 * self._piece_bytes, _MAX_PIECE_BYTES)
