@@ -1,6 +1,7 @@
 """Finds the regions that an agent's rule file defines in one frame, and searches them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -242,6 +243,7 @@ def _right_of(frame: Frame, cols: int) -> Frame:
     )
 
 
+@lru_cache(maxsize=2048)
 def _cropped(line: str, cols: int) -> str:
     if line.isascii():
         return line[:cols].rstrip(" ")
