@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ccmux.detect.evidence.observations import HookCall
+from ccmux.formats.recording import read_recording
+from tests.support.scoring import RECORDINGS, truth_of
 from tests.support.virtual_session import CLAUDE_BUSY, VirtualSession
 
 # Each is one small change away from another.
@@ -191,3 +193,34 @@ def test_an_edit_that_a_hook_announced_by_its_whole_path_keeps_its_id(path, kept
     announced = session.info.confirmation.id
     session.show(dialog("the diff", 60, "edit"))
     assert (answerable(session) == announced, session.info.confirmation.subject) == (kept, "a.sh")
+
+
+def recorded_request(agent):
+    """A session that shows the first request in the agent's recordings whose subject is on one row."""
+    for path in sorted((RECORDINGS / agent).glob("*.cast.gz"), key=lambda path: path.stat().st_size):
+        asking = [span for span in truth_of(path)["intervals"] if "awaiting_confirmation" in span["accept"]]
+        recording = read_recording(str(path))
+        for span in asking:
+            before = [what for at, what in recording.events if at < (span["from"] + span["to"]) / 2]
+            session = VirtualSession(agent=agent, cols=recording.cols, rows=recording.rows)
+            session.terminal.feed(b"".join(what for what in before if isinstance(what, bytes)))
+            session.print("\x1b[m")
+            asked, lines = session.detector.confirmation, session.terminal.screen.lines()
+            if asked and asked.kind == "permission" and asked.subject and any(asked.subject in row for row in lines):
+                return session
+    return pytest.skip(f"{agent} asks for no permission")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", sorted(path.name for path in RECORDINGS.iterdir() if path.is_dir()))
+def test_every_agents_request_gets_another_id_when_one_character_of_its_subject_changes(agent):
+    session = recorded_request(agent)
+    ids = {answerable(session)}
+    for character in "Z ":
+        subject = session.detector.confirmation.subject
+        for y, row in enumerate(session.terminal.screen.lines(), 1):
+            if subject in row:
+                session.print(f"\x1b7\x1b[{y};{row.index(subject) + 2}H{character}\x1b8", then=0.0)
+        session.wait(0.3)
+        ids.add(answerable(session))
+    assert len(ids - {None}) == 3
