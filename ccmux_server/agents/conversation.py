@@ -67,6 +67,7 @@ class ConversationWatch:
         """Poll again shortly: more is left to read, or the agent has just stopped working and may still be writing."""
         self.keeps_transcript = False
         """Whether `turns` will tell when a turn of the running agent ends."""
+        self._agent_runs = False
         self._profile: AgentProfile | None = None
         self._followed_pid: int | None = None
         self._facts: Facts | None = None
@@ -101,7 +102,7 @@ class ConversationWatch:
 
     def follow(self, agent: str | None, pid: int | None) -> None:
         """When the agent is gone its conversation is kept, and its last lines are still read."""
-        self.keeps_transcript = keeps_transcript(agent or "")
+        self._agent_runs, self.keeps_transcript = agent is not None, keeps_transcript(agent or "")
         if agent is None:
             return
         profile, earlier, self._facts = self._profile, self.conversation, None
@@ -138,6 +139,7 @@ class ConversationWatch:
         if (profile := self._profile) is None:
             return None
         profile.poll()
+        self.keeps_transcript = self._agent_runs and profile.follows_turns
         # Any output may be a turn's last, with no hook to say so, and the agent's files follow a moment later.
         in_turn = bool(self.turns.recorded) and self.turns.recorded[-1].outcome is None
         again = profile.flushing or (in_turn and not self.behind)

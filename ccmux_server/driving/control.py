@@ -193,6 +193,10 @@ class SessionControl:
         self._session.send_to_keeper()
         self.wake_waiters()
 
+    def schedule_poll(self) -> None:
+        """Has the agent's files read again, although it has printed nothing."""
+        self._program.schedule_poll()
+
     def wake_waiters(self) -> None:
         self._session.changed.notify()
 

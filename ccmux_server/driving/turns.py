@@ -38,10 +38,12 @@ async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
     while True:
         turn = control.turns.since(receipt.mark)
         ended_s = ended.seconds_true(turn and turn.finished)
-        if turn and turn.finished and (control.resting or control.gone or ended_s >= _STATE_LAG_S):
+        if turn and turn.finished and (control.gone or _screen_agrees(control, turn, ended_s)):
             return _turn_from_transcript(control, receipt, turn)
         control.check_present()
         worked |= control.state.busy
+        if control.keeps_transcript and control.resting:
+            control.schedule_poll()  # An agent may write its last lines some time after its last output.
         pending = bool(turn and turn.subagents and not receipt.interrupted)
         needed = (
             _rest_needed(control, receipt, worked=worked, recorded=turn is not None)
@@ -66,6 +68,13 @@ async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
         if (unknown_s := unknown.seconds_true(turn is None and control.state is State.UNKNOWN)) >= _UNKNOWN_TIMEOUT_S:
             raise control.error(f"the state of session {control.name} has become unknown")
         await control.changed(_POLL_INTERVAL_S if max(ended_s, rested_s, unknown_s) >= 0 else None)
+
+
+def _screen_agrees(control: SessionControl, turn: RecordedTurn, ended_s: float) -> bool:
+    if not turn.provisional:
+        return control.resting or ended_s >= _STATE_LAG_S
+    # After an error, the reply to a second try may be on the screen and not yet in the transcript.
+    return control.resting and (turn.outcome != "error" or control.state is State.ERROR)
 
 
 def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, recorded: bool) -> float | None:

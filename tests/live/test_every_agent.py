@@ -3,15 +3,18 @@
 import json
 
 import pytest
+from msgspec.structs import asdict
 
 from ccmux.errors import NeedsConfirmation
+from ccmux_server.agents.conversation import keeps_transcript
 from tests.support import agents
 from tests.support.mux import wait_for
-from tests.support.script import Hold, say
+from tests.support.script import Hold, say, think
 from tests.support.setups import agent_names, setup_of
 
 pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.timeout(400)]
 PATIENCE = 120
+MARKDOWN = "**Bold**, and a list:\n\n- `one`\n- " + "two " * 60 + "three"
 
 
 @pytest.mark.parametrize("name", agent_names())
@@ -21,7 +24,7 @@ def test_the_agent_is_started_driven_and_resumed(name, mux, tmp_path):
         home = agents.agent_home(name, tmp_path / "home", api.url)
         mux.new(*agents.command_of(setup, tmp_path / "home", api.url), env=home.env, cwd=home.project, name="a")
         try:
-            for step in (start, send, approve, deny, interrupt, resume):
+            for step in (start, send, approve, deny, interrupt, resume, read_transcript):
                 step(mux, api, setup, home)
         finally:
             print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)
@@ -102,3 +105,20 @@ def resume(mux, api, setup, home):
     assert ask(mux, "once more").answer == "Still here."
     assert not setup.remembers or "The first answer." in json.dumps(api.requests[-1])
     assert before.session_id in (None, mux.info("a").session_id)
+
+
+def read_transcript(mux, api, setup, home):
+    if not keeps_transcript(setup.name):
+        return
+    api.script = {"in markdown": [[think("Not for the answer."), say(MARKDOWN)]]}
+    turn = ask(mux, "say it in markdown")
+    assert (turn.answer, asdict(turn.usage)) == (MARKDOWN, api.replies[-1])
+    assert asdict(mux.info("a").usage) == api.usage
+    assert mux.info("a").context_tokens in (turn.usage.total, turn.usage.total - turn.usage.output_tokens)
+
+    mux.run("server", "stop", "--force")
+    entries = mux.client.log("a").entries
+    prompts = [entry.text.split()[0] for entry in entries if entry.kind == "prompt"]
+    assert prompts == ["the", "run", *["make"] * ("asks" in setup.tools["shell"]), "take", "carry", "once", "say"]
+    assert [entry.kind for entry in entries[:4]] == ["prompt", "answer", "prompt", "tool"]
+    assert entries[3].text.endswith("sh wait.sh") and entries[-1].text == MARKDOWN

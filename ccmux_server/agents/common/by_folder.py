@@ -30,6 +30,8 @@ class FolderProfile(AgentProfile, ABC):
         super().__init__(agent, rules, turns)
         self._searches = Throttle(0.5)
         self._ambiguous_ids: set[str] = set()
+        self.is_ambiguous = False
+        """Whether the latest conversation in its folder may be another agent's."""
 
     @abstractmethod
     def _latest(self, process: AgentProcess, folder: str) -> StoredConversation | None: ...
@@ -45,10 +47,11 @@ class FolderProfile(AgentProfile, ABC):
             return
         named = [each.value for each in process.arguments if each.option in self.rules.conversation_options]
         if session_id in (self.session_id, *named) or not self._shares_folder(process, folder):
-            self.cwd = folder
+            self.cwd, self.is_ambiguous = folder, False
             self.open(session_id, found.transcript)
         else:
             self._ambiguous_ids.add(session_id)
+            self.is_ambiguous = True
 
     def _shares_folder(self, process: AgentProcess, folder: str) -> bool:
         group = processes.group_of(process.pid)

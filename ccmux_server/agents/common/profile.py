@@ -91,6 +91,11 @@ class AgentProfile:
         """The agent has come to rest, and its last lines may not have reached its files yet."""
         self._saved = Conversation(agent)
 
+    @property
+    def follows_turns(self) -> bool:
+        """Whether the next turn will be recorded."""
+        return self.keeps_transcript
+
     def restore(self, saved: Conversation) -> None:
         self._saved, self.model = saved, saved.model
         self.cwd = saved.cwd and from_wire(saved.cwd)

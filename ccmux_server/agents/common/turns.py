@@ -43,6 +43,8 @@ class RecordedTurn(Struct):
     """Background commands that it began and that still run. The turn does not wait for them: one may be a server."""
     sources: set[str] = set()
     """Where its prompt was seen: "hook", "transcript" or both."""
+    provisional: bool = False
+    """Whether the agent may yet go on after this outcome. Then it counts only while the screen agrees."""
 
     @property
     def finished(self) -> bool:

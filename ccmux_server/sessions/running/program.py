@@ -223,6 +223,10 @@ class Program:
     def hook(self, payload: dict[str, Any], at: float) -> None:
         self.poller.add_hook(payload, at)
 
+    def schedule_poll(self) -> None:
+        self.poller.schedule_poll(time.monotonic())
+        self._set_alarm()
+
     def observe(self, observation: Observation) -> None:
         self.read_waiting()
         now = time.monotonic()

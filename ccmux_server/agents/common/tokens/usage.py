@@ -49,10 +49,10 @@ class ConversationUsage:
         self._replies[reply_id] = batch, spent._replace(model=model)
         self._change(batch, spent.usage, spent.cached_for_an_hour)
 
-    def take_own_totals(self, totals: dict[str, tuple[Usage, float]]) -> None:
+    def take_own_totals(self, totals: dict[str, tuple[Usage, float]], *, new_period: bool = True) -> None:
         """What the agent itself has counted and charged for each model so far."""
         self._own_totals = totals
-        self._period += 1
+        self._period += new_period
 
     def _change(self, batch: _Batch, usage: Usage, cached_for_an_hour: int) -> None:
         model, before = batch.model, self._batches.get(batch) or MessageUsage(batch.model, Usage())

@@ -1,0 +1,1 @@
+"""Reads Qwen Code's files."""
