@@ -192,9 +192,9 @@ class SessionRegistry:
         if session.phase is Phase.REMOVED:
             return
         if program:
-            if session.phase is Phase.RESTORING:
+            if taken_over := session.phase is Phase.RESTORING:
                 session.enter(Phase.RUNNING)
-            await program.run()
+            await program.run(taken_over=taken_over)
             session.program = None
             self._keeper.withdraw(program.pty.master)
             self._keeper.send("close", uid=session.uid)

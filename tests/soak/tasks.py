@@ -25,7 +25,7 @@ def tasks_under_kills(mux, count, kills, seed):
     repository = make_repository(mux.root / "repository")
     git(repository, "config", "user.name", "Test")
     git(repository, "config", "user.email", "test@example.com")
-    agents = [Fake.start(mux, name=f"agent-{n}") for n in range(SESSIONS)]
+    agents = [Fake.start(mux, "repaints", name=f"agent-{n}") for n in range(SESSIONS)]
     logs, texts, second_attempts, under_way = {}, {}, set(), Counter()
 
     def add(n):
@@ -34,8 +34,8 @@ def tasks_under_kills(mux, count, kills, seed):
             agent = chance.choice(agents)
             log, options = agent.folder / f"{agent.name}.jsonl", {"to": agent.name}
         else:
-            log = repository / f"work-{n}.jsonl"
-            options = {"worktree": f"branch-{n}", "run": ["fake", f"log=work-{n}"], "cwd": repository, "merge": True}
+            log, run = repository / f"work-{n}.jsonl", ["fake", "repaints", f"log=work-{n}"]
+            options = {"worktree": f"branch-{n}", "run": run, "cwd": repository, "merge": True}
         if failing := chance.random() < 0.2:
             # It passes once the agent has been told of its failure, however often it runs.
             options["check"] = f"sleep 0.2; echo failure $((1000 + {n})); grep -q failure.$((1000 + {n})) {log.name}"
@@ -48,8 +48,12 @@ def tasks_under_kills(mux, count, kills, seed):
     def unfinished():
         return [task for task in mux.client.tasks() if not task.state.ended]
 
+    def stuck():
+        begun = [task for task in unfinished() if task.state != "queued"]
+        return "".join(f"\n{task}\n{mux.info(task.uid)}\n{mux.client.read(task.uid)}" for task in begun)
+
     for round in range(kills):
-        wait_for(lambda: len(unfinished()) <= MOST_UNFINISHED, lambda: f"progress of {unfinished()}", PATIENCE)
+        wait_for(lambda: len(unfinished()) <= MOST_UNFINISHED, stuck, PATIENCE)
         under_way.update(task.state.value for task in unfinished())
         pid = serving(mux)
         timer = threading.Timer(chance.uniform(0, 1.5), os.kill, [pid, signal.SIGKILL])  # it may hit an `add` too
@@ -59,7 +63,8 @@ def tasks_under_kills(mux, count, kills, seed):
         timer.join()
         wait_for(lambda: not is_running(pid))  # noqa: B023
 
-    tasks = mux.client.wait_tasks(texts, timeout=PATIENCE)
+    wait_for(lambda: not unfinished(), stuck, PATIENCE)
+    tasks = mux.client.wait_tasks(texts)
     assert [task for task in tasks if task.state != "done"] == []
     assert [task.id for task in mux.client.tasks()] == list(texts), "a task was lost, or added twice"
     for task in tasks:

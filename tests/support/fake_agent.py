@@ -3,13 +3,14 @@
 A prompt's first word says what it does; `turn` has the list. It writes each prompt and pick to `NAME.jsonl`, and each
 byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
 `deaf` loses the first Enter after each paste, and blinks; `nagging` opens a dialog at each paste; `instant` never
-looks busy; `fullscreen` uses the alternate screen.
+looks busy; `fullscreen` uses the alternate screen; `repaints` draws its box again when it is resized.
 """
 
 import json
 import os
 import re
 import select
+import signal
 import sys
 import time
 import tty
@@ -93,7 +94,7 @@ class Agent:
     def __init__(self, flags):
         self.flags = flags
         self.name = next((flag[4:] for flag in flags if flag.startswith("log=")), "fake")
-        self.draft, self.unread, self.rows = "", b"", 0
+        self.draft, self.unread, self.rows, self.bottom = "", b"", 0, ""
 
     def write(self, text):
         sys.stdout.write(text)
@@ -107,7 +108,10 @@ class Agent:
         return os.path.exists(file)
 
     async def read(self, timeout):
-        if not select.select([0], [], [], timeout)[0]:
+        while (ready := select.select([0, resized], [], [], timeout)[0]) == [resized]:
+            os.read(resized, 64)
+            self.show(self.bottom)
+        if not ready:
             return None
         data = os.read(0, 1 << 16) or sys.exit()
         with open(f"{self.name}.keys", "ab") as file:
@@ -119,7 +123,7 @@ class Agent:
 
     def show(self, bottom, printed=""):
         erase = "\r" + "\x1b[A" * self.rows + "\x1b[J"
-        self.rows = bottom.count("\n")
+        self.rows, self.bottom = bottom.count("\n"), bottom
         self.write(f"\x1b[?2026h{erase}{printed}{bottom}\x1b[?2026l".replace("\n", "\r\n"))
 
     def box(self, footer="", printed=""):
@@ -223,5 +227,10 @@ class Agent:
 
 
 if __name__ == "__main__":
+    resized, on_signal = os.pipe()
+    if "repaints" in sys.argv:
+        os.set_blocking(on_signal, False)
+        signal.set_wakeup_fd(on_signal)
+        signal.signal(signal.SIGWINCH, lambda *_: None)
     tty.setraw(0)
     next(Agent(sys.argv[1:]).run().__await__(), None)  # as a script it blocks, and so needs no event loop

@@ -17,6 +17,7 @@ from ccmux.detect.evidence.observations import Observation, Typed
 from ccmux.detect.scheduler import FrameScheduler
 from ccmux.errors import CcmuxError
 from ccmux.events import SessionEvent
+from ccmux.states import State
 from ccmux.terminal.terminal import FeedResult
 from ccmux_server.agents.conversation import ConversationWatch
 from ccmux_server.keeper.backup import ScreenBackup
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 
 _MAX_POLL_DELAY_S = 0.2
 _LAST_POLL_TIMEOUT_S = 2.0
+_SILENCE_BEFORE_REPAINT_S = 2.0
+_REPAINT_S = 0.5
 _COSTLY_READING_S = 0.01
 _REST_AFTER_COSTLY_READING = 10
 """In multiples of its cost. A screen that is slow to read, as one full of combining marks, is read less often."""
@@ -88,10 +91,11 @@ class Program:
         self._slow_work = Alarm()
         self._detecting = False
         self._rest_until = 0.0
+        self._output_at = now
         self._exited = trio.Event()
         self._errors_counted = (0, 0)
 
-    async def run(self) -> None:
+    async def run(self, *, taken_over: bool) -> None:
         """Returns once the program has ended and all its output is on the screen."""
         self._detecting = True
         async with trio.open_nursery() as nursery:
@@ -104,6 +108,8 @@ class Program:
                 self._suspension.keep_continuing,
             ):
                 nursery.start_soon(self._restart_on_error, task)
+            if taken_over:
+                nursery.start_soon(self._repaint_if_unfinished)
             await self._exited.wait()
             with trio.move_on_after(_LAST_POLL_TIMEOUT_S):
                 async with self.poller.lock:  # a poll that is cancelled loses what it has read
@@ -129,6 +135,22 @@ class Program:
             with self._logging_errors():
                 await task()
             await trio.sleep(1)
+
+    async def _repaint_if_unfinished(self) -> None:
+        """A killed server may have read an agent's last frame and not lived to tell the keeper. The agent would then
+        look busy for ever. Agents repaint only for a real change of size, so SIGWINCH alone is not enough.
+        """
+        await trio.sleep(_SILENCE_BEFORE_REPAINT_S)
+        while (left := self._output_at + _SILENCE_BEFORE_REPAINT_S - time.monotonic()) > 0:
+            await trio.sleep(left)
+        reading = self.detector.reading
+        waits = reading.state in (State.IDLE, State.ERROR, State.AWAITING_CONFIRMATION) and not reading.draft
+        if self.detector.agent is not None and not waits:
+            self.pty.resize(max(self._terminal.cols - 1, 1), self._terminal.rows)
+            try:
+                await trio.sleep(_REPAINT_S)
+            finally:
+                self.pty.resize(self._terminal.cols, self._terminal.rows)
 
     def set_exited(self, status: ExitStatus) -> None:
         self.exit = status
@@ -178,6 +200,7 @@ class Program:
 
     def _record_output(self, data: bytes, now: float, in_journal: bool = False) -> None:
         COUNTERS.bytes_out += len(data)
+        self._output_at = now
         if not in_journal:
             self.backup.output(data, now)
         self._recorder.output(data, now)

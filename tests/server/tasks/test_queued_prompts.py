@@ -1,8 +1,10 @@
 """Tasks for a session that exists, through a real server."""
 
 import json
+import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from ccmux.errors import CcmuxError
@@ -142,3 +144,21 @@ def test_a_turn_that_meets_a_usage_limit_is_carried_on(mux):
     task = ended(mux, mux.client.add_task("fail over quota", to="a", attempts=1).id)
     assert (task.state, task.attempts, len(agent.log)) == ("done", 1, 2)
     assert "waits for the usage limit to end" in mux.run("events", "--since", "0", "--no-follow").stdout
+
+
+@pytest.mark.slow
+def test_a_task_goes_on_when_its_agents_last_frame_is_lost_with_the_server(mux):
+    mux.patch_server(
+        "import os\n"
+        "from ccmux_server.sessions.running.program import Program\n"
+        "parse = Program._parse\n"
+        "Program._parse = lambda self, data, at: os.kill(os.getpid(), 9) if b'got ' in data else parse(self, data, at)"
+    )
+    agent = Fake.start(mux, "repaints")
+    stty = ["stty", "-F", psutil.Process(mux.info("a").pid).terminal(), "size"]
+    id, size = mux.client.add_task("hold go", to="a").id, subprocess.check_output(stty)
+    mux.wait("a", "thinking")
+    agent.let("go")
+    assert (ended(mux, id).state, agent.log) == ("done", ["hold go"])
+    assert "got " not in mux.client.read("a")
+    wait_for(lambda: subprocess.check_output(stty) == size, "the size to be put back")
