@@ -4,7 +4,8 @@
 | --- | --- | --- |
 | passthrough | The program | The program, untouched |
 | panes | The focused pane's program | A border, the sidebar, or the pane under it |
-| overlay | The overlay | The overlay |
+| a pop-up | The pop-up | The pop-up |
+| a pane's history | The history, while its pane has the focus | The history, over its pane; else as for panes |
 """
 
 import re
@@ -45,7 +46,7 @@ class InputRouter:
             workspace.overlay, workspace.terminal_has_focus = None, True
             self._commands.run(typed)
             self._changed()
-        elif workspace.overlay:
+        elif workspace.overlay and workspace.keys_go_to_overlay:
             self._to_overlay(workspace.overlay, typed)
         elif isinstance(typed, Pasted) or not (
             display.composing or time.monotonic() < display.composed_at + _LATE_REPORTS_S
@@ -61,12 +62,12 @@ class InputRouter:
         else:
             for found in SEQUENCE.finditer(typed):
                 if event := parse_mouse(found[0]):
-                    self._commands.guarded(partial(overlay.point, event))
+                    self._point(event)
                 elif found[0] in _FOCUS_REPORTS:
                     self._workspace.terminal_has_focus = _FOCUS_REPORTS[found[0]]
                 elif name := key_name(found[0]):
                     self._commands.guarded(partial(overlay.press, name))
-                if overlay.closed:
+                if overlay.closed or overlay is not self._workspace.overlay or not overlay.takes_keys():
                     rest = typed[found.end() :]
                     break
         self._changed()
@@ -75,7 +76,7 @@ class InputRouter:
 
     def _to_panes(self, typed: bytes) -> None:
         for piece in filter(None, _REPORT.split(typed)):
-            if self._workspace.overlay:
+            if self._workspace.keys_go_to_overlay:
                 self.route(piece)
             elif piece in _FOCUS_REPORTS:
                 self._set_terminal_focus(_FOCUS_REPORTS[piece])
@@ -91,13 +92,19 @@ class InputRouter:
             self._changed()
 
     def _point(self, event: MouseEvent) -> None:
-        if event.action == "press":
+        overlay, action = self._workspace.overlay, event.action
+        if self._grab and action in ("drag", "release"):
+            grab, self._grab = self._grab, self._grab if action == "drag" else None
+            grab(event)
+        elif overlay and overlay.takes_pointer(event):
+            self._commands.guarded(partial(overlay.point, event))
+            self._changed()
+        elif action == "press":
             self._grab = self._press(event)
             self._changed()
-        if event.action in ("press", "drag", "release"):
             if self._grab:
                 self._grab(event)
-        else:
+        elif action not in ("drag", "release"):
             screens = self._workspace.arrange().screens
             for number in (number for number, area in screens.items() if area.contains(event.x, event.y)):
                 self._hover(number, event)

@@ -97,11 +97,17 @@ class PaneViewer(AttachedViewer):
         self._sent_state: PaneScreen | None = None
         self._effects = b""
         self._quick_paints = 0
+        self._waits_for_frame = False
+        self._interval_s = PAINT_INTERVAL_S
 
     def show(self, result: FeedResult) -> None:
         if result.effects and len(self._effects) < limits.CLIENT_BACKLOG_BYTES:
             self._effects += result.effects
-        self.wake()
+        # Not in the next turn of the loop: by then a flood may have had its turn, or another frame may have begun.
+        if (self._quick_paints or self._waits_for_frame) and not self._client.backlog:
+            self._paint()
+        else:
+            self.wake()
 
     def show_resize(self) -> None:
         self._viewport = Viewport(self._terminal.screen, *self.size)
@@ -109,9 +115,11 @@ class PaneViewer(AttachedViewer):
 
     def note_input(self) -> None:
         self._quick_paints = _PAINTS_AFTER_INPUT
-        self._pause.ring_by(0)
 
     def _paint(self) -> float:
+        self._waits_for_frame = self._terminal.behind
+        if self._waits_for_frame:
+            return self._interval_s
         began, modes = time.thread_time(), self._terminal.modes
         rows, cursor = self._viewport.read(modes.cursor_visible)
         state = PaneScreen(
@@ -130,10 +138,9 @@ class PaneViewer(AttachedViewer):
             self._client.push(replace(state, rows=tuple(map(changes.get, range(len(rows)))), effects=self._effects))
             self._sent_rows, self._sent_state, self._effects = rows, state, b""
         self.show_title()
-        if self._quick_paints:
-            self._quick_paints -= 1
-            return 0.0
-        return max(PAINT_INTERVAL_S, (time.thread_time() - began) / _MAX_PANE_LOAD)
+        self._quick_paints = max(0, self._quick_paints - 1)
+        self._interval_s = max(PAINT_INTERVAL_S, (time.thread_time() - began) / _MAX_PANE_LOAD)
+        return self._interval_s
 
 
 def viewer_for(terminal: Terminal, client: Outbox, request: Attach) -> AttachedViewer:

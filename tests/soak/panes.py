@@ -25,6 +25,7 @@ if 'attach' in sys.orig_argv:
 """
 _STYLES = ["1", "2", "3", "4", "4:3", "7", "9", "31", "92", "44", "38;5;200", "48;2;1;2;3", "0"]
 _TEXTS = "日本語", "😀", "e\u0301", "✳ ", "─" * 9, "a word ", "x" * 33, "\r\n", "\t", "\x1b[K", "\x1b[2@", "\x1b[3P"
+_BORDER_NAME = r"[━─] (s\d) "
 _NAMES = "s1", "s2", "s3", "s4"
 
 
@@ -68,7 +69,7 @@ def _places(shown, title):
     """Each pane's top left corner, and the one that has the focus."""
     places, focused = {}, title.rpartition("] ")[2].partition(":")[0]
     for y, row in enumerate(shown):
-        for found in re.finditer(r"[━─] (s\d) ", "".join(cell[:1] or "\0" for cell in row.cells)):
+        for found in re.finditer(_BORDER_NAME, "".join(cell[:1] or "\0" for cell in row.cells)):
             places[found[1]] = found.start(), y + 1
     return places or {focused: (0, 0)}, focused
 
@@ -102,6 +103,12 @@ def _scribble(chance):
     return "".join(pieces).encode() + b"\x1b[m"
 
 
+def _open_and_close_a_popup(tmux):
+    tmux.keys("C-\\", "?")
+    tmux.expect("Press")
+    tmux.keys("q")
+
+
 def _change_layout(tmux, chance, size):
     """Returns what it did, and the terminal's size."""
     step = chance.choice(["split", "split", "resize", "resize", "z", "z", "b", "x", "o", "n", "border", "overlay"])
@@ -113,9 +120,7 @@ def _change_layout(tmux, chance, size):
     elif step == "border":
         tmux.keys("C-\\", chance.choice("HJKL"))
     elif step == "overlay":
-        tmux.keys("C-\\", "?")
-        tmux.expect("Press")
-        tmux.keys("q")
+        _open_and_close_a_popup(tmux)
     else:
         tmux.keys("C-\\", step)
     return step, size
@@ -135,17 +140,22 @@ def panes_in_tmux(mux, recordings, seed, parts=3):
             lambda: f"equal cells after {steps[-9:]}: {_difference(tmux, players, size)}\n{tmux.text()}",
         )
 
+    def play(player, data):
+        player.play(data)
+        # In passthrough tmux reads the program's own bytes, and terminals differ on output made for another size.
+        if not re.search(_BORDER_NAME, tmux.text()):
+            _open_and_close_a_popup(tmux)
+        check()
+
     tmux.expect("ready")
     for path in recordings:
         writes = [what for _, what in read_recording(str(path)).events if isinstance(what, bytes)]
         player = players[chance.choice(sorted(_places(_cells(tmux.styled(), size[0]), tmux.title())[0]))]
-        player.play(b"\x1bc" + _scribble(chance))
+        play(player, b"\x1bc" + _scribble(chance))
         for part in range(parts):
-            check()
-            player.play(b"".join(writes[len(writes) * part // parts : len(writes) * (part + 1) // parts]))
             steps.append(f"{path.name} in {player.name}")
-            check()
+            play(player, b"".join(writes[len(writes) * part // parts : len(writes) * (part + 1) // parts]))
             step, size = _change_layout(tmux, chance, size)
             steps.append(step)
-    check()
+            check()
     return f"{len(recordings)} recordings and {len(steps) // 2} changes of the layout: every pane equal to its session"

@@ -63,7 +63,7 @@ def compose(workspace: Workspace, arrangement: Arrangement, panels: list[RowBloc
     ]
     area, screen = arrangement.screens[workspace.focus], workspace.focused.screen
     cursor = area.x + min(screen.cursor[0], area.cols - 1), area.y + min(screen.cursor[1], area.rows - 1)
-    modes = Modes(private=_ALWAYS_ON | {BRACKETED_PASTE}) if workspace.overlay else _modes_for(screen)
+    modes = Modes(private=_ALWAYS_ON | {BRACKETED_PASTE}) if workspace.keys_go_to_overlay else _modes_for(screen)
     return Picture(blocks + panels, cursor, modes)
 
 

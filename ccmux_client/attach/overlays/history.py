@@ -31,6 +31,8 @@ class HistoryView(Overlay):
     def __init__(self, workspace: Workspace, pane: int, history: SessionHistory, copy: Callable[[str], None]) -> None:
         self._workspace = workspace
         self._pane = pane
+        self._session = workspace.panes[pane].key
+        self._dragging = False
         self._text = HistoryText(history)
         self._copy = copy
         self._has_status_row = True
@@ -63,6 +65,13 @@ class HistoryView(Overlay):
         self.point(pressed)
         self.point(dragged)
 
+    def takes_keys(self) -> bool:
+        """So one pane can stay scrolled back while the user types in another."""
+        return self._pane == self._workspace.focus
+
+    def takes_pointer(self, event: MouseEvent) -> bool:
+        return self._dragging or self._area().contains(event.x, event.y)
+
     def press(self, key: str) -> None:
         self._fit()
         if self._prompt and self._edit_search(self._prompt, key):
@@ -80,12 +89,14 @@ class HistoryView(Overlay):
 
     def point(self, event: MouseEvent) -> None:
         area, action = self._fit(), event.action
+        self._dragging = action in ("press", "drag")
         if action in ("wheel up", "wheel down"):
             at_end = self._top + area.rows >= len(self._text.rows)
             self.closed = action == "wheel down" and at_end and not self._anchor
             self._prompt = None
             self._scroll(_WHEEL_ROWS if action == "wheel down" else -_WHEEL_ROWS)
         elif event.left_button and action == "press":
+            self._workspace.move_focus(self._pane)
             self._prompt, self._anchor, self._whole_lines = None, None, False
             self._go(self._place_at(self._top + min(max(event.y - area.y, 0), area.rows - 1), event.x - area.x))
         elif event.left_button and action == "drag":
@@ -104,7 +115,7 @@ class HistoryView(Overlay):
 
     def _area(self) -> Rect:
         screens = self._workspace.arrange().screens
-        self.closed |= self._pane not in screens
+        self.closed |= self._pane not in screens or self._workspace.panes[self._pane].key != self._session
         return screens.get(self._pane, Rect(0, 0, *self._workspace.size))
 
     def _fit(self) -> Rect:
@@ -220,7 +231,7 @@ class HistoryView(Overlay):
             marks.append(
                 (first.offset * (number == first.line), last.offset + 1 if number == last.line else _FAR, _SELECTED)
             )
-        if number == self._cursor.line:
+        if number == self._cursor.line and self.takes_keys():
             marks.append((self._cursor.offset, self._cursor.offset + 1, _CURSOR))
         spans, end = spans_of(self._text.styled[number], True) or [Span(" ")], max(end, 1)
         edges = sorted({start, end, *(edge for mark in marks for edge in mark[:2] if start < edge < end)})
@@ -234,6 +245,11 @@ class HistoryView(Overlay):
         where = f" {self._text.row_of(self._cursor) + 1}/{len(self._text.rows)} "
         right = (Span(where, DIM) if self._found else Span(" not found ", palette.failed),)
         room = max(0, area.cols - width_of(right))
-        left = (Span("/", BOLD), *self._prompt.draw(room - 1, True)[-1]) if self._prompt else hints(_HINTS, room)
+        if not self.takes_keys():
+            left: Line = (Span(" scrolled back", DIM),)
+        elif self._prompt:
+            left = Span("/", BOLD), *self._prompt.draw(room - 1, True)[-1]
+        else:
+            left = hints(_HINTS, room)
         line = fit((*fit(left, room), *right), area.cols)
         return tuple(span._replace(style=palette.selected + span.style) for span in line)

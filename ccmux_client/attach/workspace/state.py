@@ -36,11 +36,17 @@ class Panel(NamedTuple):
 
 
 class Overlay:
-    """Covers some of the panes, and takes every key and click until it has closed."""
+    """Covers some of the panes, until it has closed. Unless it says otherwise, it takes every key and click."""
 
     closed = False
     deadline = math.inf
     """When it is to be drawn again, even if nothing has happened."""
+
+    def takes_keys(self) -> bool:
+        return True
+
+    def takes_pointer(self, event: MouseEvent) -> bool:
+        return True
 
     def draw(self, palette: "Palette") -> Panel:
         raise NotImplementedError
@@ -83,6 +89,10 @@ class Workspace:
     @property
     def focused(self) -> Pane:
         return self.panes[self.focus]
+
+    @property
+    def keys_go_to_overlay(self) -> bool:
+        return self.overlay is not None and self.overlay.takes_keys()
 
     def info(self, pane: Pane) -> SessionInfo | None:
         return self.model.get(pane.key.uid, pane.host) or pane.info

@@ -6,7 +6,7 @@ from base64 import b64decode
 import pytest
 
 from tests.client.attach.test_attach import PREFIX, attach, modes_after, modes_of
-from tests.client.attach.test_panes import drag, focus_is
+from tests.client.attach.test_panes import click, drag, focus_is
 from tests.support.asker import start_asker
 from tests.support.mux import wait_for
 from tests.support.programs import Listener
@@ -98,7 +98,11 @@ def test_the_history_is_searched_scrolled_and_copied_in_its_pane(mux):
     tty.expect(r"\A.*\n.*│280$")
     tty.send(drag((42, 2), (42, 3)))
     assert copied(tty, 3) == "80\n28"
-    assert (mux.client.read("log").split()[-1], other.got()) == ("ready", b"")
+
+    tty.send(PREFIX + "/" + "needle\r" + click(5, 5) + "q")
+    tty.expect(r"(?s)│the needle.*scrolled back")
+    tty.send(click(45, 5) + "q" + click(5, 5) + "\x1b[<64;50;5M" + "y")
+    assert (mux.client.read("log").split()[-1], other.up_to(b"y")) == ("ready", b"qy")
 
 
 def test_an_agent_on_the_alternate_screen_has_its_conversation_for_a_history(mux):
@@ -111,9 +115,7 @@ def test_an_agent_on_the_alternate_screen_has_its_conversation_for_a_history(mux
     mux.script("pager", f"cat > {mux.root}/draft; mv {mux.root}/draft {mux.root}/paged")
     tty = attach(mux, env={"PAGER": "pager"})
     tty.send(PREFIX + "/" + "walrus\r")
-    tty.expect(
-        r"> fix it\n\nThe walrus is fixed, .* is\nwell and all is well again\.\n\n The screen\nready"
-    )
+    tty.expect(r"> fix it\n\nThe walrus is fixed, .* is\nwell and all is well again\.\n\n The screen\nready")
     tty.send("y")
     assert copied(tty) == answer
     tty.send(PREFIX + "[")
