@@ -77,7 +77,7 @@ class NotTrusted(CcmuxError):
 
 
 class AgentBusy(CcmuxError):
-    """Nothing was merged, because an agent is at work in that worktree."""
+    """Nothing was merged or undone, because an agent is at work in that folder."""
 
     code = "agent_busy"
 

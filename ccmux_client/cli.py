@@ -23,6 +23,7 @@ _INDEX = {
     "status.command": "status",
     "agents.usage": "usage",
     "git.worktrees": "diff worktree",
+    "git.turns": "turns undo",
     "git.merging": "merge",
     "git.trusting": "trust",
     "agents.detection": "explain replay rules",

@@ -102,6 +102,7 @@ class Config(Struct, frozen=True, kw_only=True):
     keys: dict[str, str | tuple[str, ...]] = {}
     sidebar: bool = False
     history: Annotated[int, Meta(ge=0, le=1_000_000)] = 10_000
+    snapshots: bool = True
     status_file: str | None = None
     hosts: tuple[Host, ...] = ()
     notify: Notify = Notify()

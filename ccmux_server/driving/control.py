@@ -86,7 +86,7 @@ class SessionControl:
     def caught_up(self) -> bool:
         """The program has been given all its input, and the detector has read all its output."""
         self._program.read_waiting()
-        return not (self._program.scheduler.behind or self._program.pty.unwritten)
+        return not (self._program.scheduler.behind or self._program.pty.unwritten or self._program.gate.holds_input)
 
     @property
     def seconds_since_key(self) -> float:
@@ -220,11 +220,14 @@ class SessionControl:
     def last_line(self) -> str:
         return self._session.terminal.text(join=True).rpartition("\n")[2]
 
-    def lines_above_input(self) -> list[str]:
-        """The history and the screen, down to an agent's input box or a program's prompt."""
+    def lines_above_input(self, history_rows: int | None = None) -> list[str]:
+        """The history, or its last rows, and the screen, down to an agent's input box or a program's prompt."""
         terminal, rules = self._session.terminal, self.rules
         frame = terminal.frame()
-        lines = terminal.text(history=not frame.alternate, join=True).split("\n")
+        if history_rows is None or frame.alternate:
+            lines = terminal.text(history=not frame.alternate, join=True).split("\n")
+        else:
+            lines = "\n".join(terminal.joined_lines(history_rows)).rstrip("\n").split("\n")
         top = used = max((row + 1 for row, line in enumerate(frame.lines) if line), default=0)
         if rules and rules.draft and (box := ScreenRegions(frame, rules.regions).rows(rules.draft.within)) is not None:
             top = box.start
@@ -235,6 +238,11 @@ class SessionControl:
         while lines and not lines[-1]:
             lines.pop()
         return lines
+
+    def submitting(self, text: str | None) -> contextlib.AbstractAsyncContextManager[None]:
+        """Entering it waits for the snapshot that a turn begins with."""
+        watcher = self._program.gate.watcher
+        return watcher.submitting(text) if watcher else contextlib.nullcontext()
 
     def paste(self, text: str) -> None:
         self.check_can_type()

@@ -1,5 +1,6 @@
 """Serves a session's senders one at a time, and interrupts turns. A pasted prompt is followed by a task of its own."""
 
+import contextlib
 import logging
 from collections import deque
 
@@ -183,7 +184,9 @@ class Driver:
     async def _submit_and_follow(self, control: SessionControl, delivery: Delivery) -> None:
         try:
             with delivery.scope:
-                await submit(control, delivery, lambda: self.save_receipts(control))
+                is_new = delivery.receipt.stage == "pasted"
+                async with control.submitting(delivery.text) if is_new else contextlib.nullcontext():
+                    await submit(control, delivery, lambda: self.save_receipts(control))
                 delivery.outcome = await follow_turn(control, delivery)
         except CcmuxError as error:
             delivery.outcome = type(error)(str(error))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from typing import IO, cast
 
 import trio
@@ -37,12 +38,14 @@ async def since_base(git: Git, *, patch: bool) -> Changes:
     return Changes(base=base, files=files, patch=found.patch)
 
 
-async def compare(git: Git, old: str, new: str | None = None, *, patch: bool, index: str | None = None) -> Changes:
+async def compare(
+    git: Git, old: str, new: str | None = None, *, patch: bool, index: str | None = None, paths: Sequence[str] = ()
+) -> Changes:
     """`old` and `new` are commits or trees. With no `new`, the files themselves are compared.
 
     The patch is a `LongText`, which is only good for a reply.
     """
-    sides = [old, *([new] if new else []), "--"]
+    sides = [old, *([new] if new else []), "--", *paths]
     counts = await git.run("diff", "--numstat", "--no-renames", "-z", *sides, index=index)
     with tempfile.TemporaryFile() as text:
         if patch and (result := await git.write_to(text, "diff", *_PLAIN_DIFF, *sides, index=index)).code:

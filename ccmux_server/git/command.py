@@ -39,8 +39,12 @@ class GitResult(NamedTuple):
 
 
 class Git:
-    def __init__(self, folder: str, env: Mapping[str, str] = os.environ) -> None:
+    def __init__(
+        self, folder: str, env: Mapping[str, str] = os.environ, forced: Mapping[str, str] | None = None
+    ) -> None:
+        """The variables in `forced` come last, and may name another git folder."""
         self.folder = folder
+        self._forced = dict(forced or {})
         self.user_env = {name: value for name, value in env.items() if name not in _REPOSITORY_VARIABLES}
 
     @classmethod
@@ -102,6 +106,7 @@ class Git:
     ) -> GitResult:
         """Output goes to files, since a hook may leave a background job that would hold a pipe open."""
         env = self.user_env | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_EDITOR": ":"}
+        env |= self._forced
         with tempfile.TemporaryFile() as stderr:
             try:
                 with trio.fail_after(_TIMEOUT_S):

@@ -9,7 +9,7 @@ from ccmux.wire.messages.driving import NOT_TYPED, Answer, Answered, Approve, De
 from ccmux_server.driving import dialogs
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.driver import Driver, interrupt_turn, wait_until_begun, wait_until_finished
-from ccmux_server.driving.prompts import AgentHasLeft, clean_text, wait_until_ready
+from ccmux_server.driving.prompts import AgentHasLeft, Delivery, clean_text, wait_until_ready
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.starting import resume_line
 from ccmux_server.operations.state import ServerState
@@ -44,8 +44,9 @@ async def _submit(state: ServerState, caller: Caller, request: Send | Steer) -> 
         except AgentHasLeft as error:
             line = await resume_line(state, state.sessions.find(control.uid).record)
             raise SessionEnded(f"{error}, such as the line that resumes it: {line}" if line else str(error)) from None
-        waits = isinstance(request, Send) and request.wait
-        return await (wait_until_finished if waits else wait_until_begun)(control, delivery)
+        if isinstance(request, Send) and request.wait:
+            return await _finished_turn(state, control, delivery)
+        return await wait_until_begun(control, delivery)
     if delivery is None:
         raise NotReadyInTime(f"session {control.name} was not ready in time (it is {control.state}); {NOT_TYPED}")
     raise TimedOut(f"the prompt was typed, and {_unfinished(control.name)}")
@@ -68,7 +69,7 @@ async def result(state: ServerState, caller: Caller, request: Result) -> Turn:
     timeout = timeout_seconds(request.timeout)
     control, driver = await _take_control(state, caller, request.session)
     with trio.move_on_after(timeout):
-        return await wait_until_finished(control, await driver.latest_turn(control))
+        return await _finished_turn(state, control, await driver.latest_turn(control))
     raise TimedOut(_unfinished(control.name))
 
 
@@ -102,6 +103,13 @@ async def _answer(
     id = dialogs.current_dialog(control, request.id).id
     async with driver.keyboard:
         return await dialogs.answer_dialog(control, id, choose)
+
+
+async def _finished_turn(state: ServerState, control: SessionControl, delivery: Delivery) -> Turn:
+    turn = await wait_until_finished(control, delivery)
+    with trio.CancelScope(shield=True):  # the turn has finished in time, and this wait has its own limit
+        await state.turns.wait_for_last_snapshot(control.uid, turn_is_over=True)
+    return turn
 
 
 async def _take_control(state: ServerState, caller: Caller, name: str) -> tuple[SessionControl, Driver]:

@@ -56,6 +56,7 @@ async def wait(state: ServerState, name: str, states: Collection[str], timeout: 
     with state.events.listening(check), trio.move_on_after(timeout_seconds(timeout)):
         await session.changed.until(lambda: reached or session.has_ended)
     if reached:
+        await state.turns.wait_for_last_snapshot(session.uid)
         return reached[0]
     wanted = " or ".join(states)
     if session.has_ended:

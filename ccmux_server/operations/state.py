@@ -25,6 +25,7 @@ from ccmux_server.tasks.environments import TaskEnvironments
 from ccmux_server.tasks.queue import TaskQueue
 from ccmux_server.tasks.scheduler import TaskScheduler
 from ccmux_server.tasks.store import TaskStore
+from ccmux_server.turns.recorder import TurnRecorder
 from ccmux_server.usage.recorder import UsageRecorder
 
 
@@ -50,6 +51,7 @@ class ServerState:
         self.task_scheduler: TaskScheduler
         self.logs = ConversationLogs()
         self.search_slots = trio.Semaphore(2)
+        self.turns = TurnRecorder(nursery, self.settings, self.sessions, problems)
         self.session_locks = KeyedLocks()
         """By uid. Held to start, end or rename that session."""
         self.folders_being_removed: set[str] = set()
@@ -85,6 +87,8 @@ class ServerState:
         if not self.once:
             self.nursery.start_soon(_restart_on_error, self.task_scheduler.run)
             self._alerts.sync_sessions()
+            self.turns.start()
+            self.events.listeners.append(self.turns.handle_event)
             for job in (self.projects.run, self._status_file.run, self._notifier.run, self.usage.run):
                 self.nursery.start_soon(_restart_on_error, job)
 
@@ -94,6 +98,7 @@ class ServerState:
         self.projects.tick()
         self._status_file.tick()
         self._notifier.tick()
+        self.turns.tick()
 
     def refresh_settings(self) -> None:
         if self.settings.refresh():

@@ -175,6 +175,8 @@ class Agent:
         elif verb == "run":
             picks = [await self.dialog(f"Run {one}?", ["Yes, always", "No", "Yes"]) for one in rest.split()]
             return ", ".join(picks), ""
+        elif verb == "sh":
+            return f"status {os.system(rest)}\nThat is all.", ""
         elif verb == "ask":
             return await self.dialog("Which one?", ["Yes", "Red", "Red wine", "7"]), ""
         elif verb == "lines":

@@ -11,6 +11,7 @@ import tempfile
 import time
 from types import SimpleNamespace
 from unittest import mock
+from unittest.mock import AsyncMock
 
 import trio
 import trio.testing
@@ -29,6 +30,7 @@ from ccmux.wire.session_table import after
 from ccmux_server.agents.conversation import ConversationWatch
 from ccmux_server.operations import driving
 from ccmux_server.operations.caller import Caller
+from ccmux_server.sessions.running.input_gate import InputGate
 from ccmux_server.system.timing import Alarm, Signal
 from tests.support.fake_agent import RULES, Agent
 from tests.support.virtual_session import chain
@@ -76,6 +78,7 @@ class _Session:
         self.pty = SimpleNamespace(master=_not_a_terminal(), unwritten=b"")
         self.handover = SimpleNamespace(sent=b"")
         self.record = SimpleNamespace(sent_ids={})
+        self.gate = InputGate(self.type)
         self.program = self
         self._on_input, self._alarm = on_input, Alarm()
         self.scheduler.observe(chain("fake"), trio.current_time())
@@ -133,7 +136,8 @@ class VirtualAgent(Agent):
         self._to_agent, self._input = trio.open_memory_channel(math.inf)
         self.session = _Session(size, self._to_agent.send_nowait)
         sessions = SimpleNamespace(find=lambda name: self.session)
-        self._state = SimpleNamespace(sessions=sessions, nursery=nursery, paths=SimpleNamespace(log="server.log"))
+        paths, turns = SimpleNamespace(log="server.log"), SimpleNamespace(wait_for_last_snapshot=AsyncMock())
+        self._state = SimpleNamespace(sessions=sessions, nursery=nursery, paths=paths, turns=turns)
         nursery.start_soon(self.session.detect)
         nursery.start_soon(self.run)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from ccmux import events
-from ccmux.base.text import one_line
+from ccmux.base.text import counted, one_line
 from ccmux.events import Event
 from ccmux.states import State
 from ccmux_client.model.labels import count, full_name, state_name
@@ -109,6 +109,9 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
         case events.MergeChanged():
             colour = State.ERROR if event.reason else plain
             return [(event.branch, f"merge: {event.state}", colour, event.reason or f"into {event.target}")]
+        case events.TurnChanged():
+            files = "" if event.files_changed is None else counted(event.files_changed, "file")
+            return [(event.session, f"turn {event.turn} {event.change}", plain, files)]
         case events.SessionRenamed():
             return [(event.session, "renamed", plain, f"was {event.previous}")]
         case events.SessionRemoved():

@@ -30,3 +30,16 @@ class WorktreeName(SessionName):
             wanted = sorted(name for name in branches - {item.value for item in items} if name.startswith(incomplete))
             items += [CompletionItem(name, help="worktree") for name in wanted]
         return items
+
+
+class TurnNumber(click.types.IntParamType):
+    """Completes the turns of the session that the command names."""
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        host, _, name = (ctx.params.get("name") or next(iter(ctx.args), "")).rpartition(":")
+        with contextlib.suppress(CcmuxError), Client(host=host or ctx.find_root().params.get("host")) as client:
+            found = [turn for turn in client.turns(name) if str(turn.number).startswith(incomplete)]
+            return [CompletionItem(str(turn.number), help=turn.prompt) for turn in found]
+        return []

@@ -11,7 +11,7 @@ from ccmux.wire.messages.git.worktrees import WorktreeInfo
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import json_option, pool_for, server_pool
 from ccmux_client.commands.common.printing import in_colour, print_json, print_line, print_table
-from ccmux_client.commands.git.parameters import WorktreeName, cwd_option
+from ccmux_client.commands.git.parameters import TurnNumber, WorktreeName, cwd_option
 from ccmux_client.commands.git.trusting import asking_for_trust
 
 _LINE_COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
@@ -20,14 +20,15 @@ _LINE_COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
 @click.command()
 @click.argument("name", metavar="NAME|BRANCH", type=WorktreeName())
 @click.option("--stat", is_flag=True, help="List the files, with their numbers of lines.")
+@click.option("--turn", type=TurnNumber(), metavar="N", help="Only what this turn changed; -1 is the latest.")
 @cwd_option
-def diff(name: str, stat: bool, cwd: str) -> None:
+def diff(name: str, stat: bool, turn: int | None, cwd: str) -> None:
     """Show what a session has changed, committed or not.
 
     In a worktree that is all since it branched off; elsewhere, all since the last commit.
     """
     pool, name = pool_for(name)
-    changes = PooledClient(pool).diff(name, stat=stat, cwd=cwd)
+    changes = PooledClient(pool).diff(name, stat=stat, cwd=cwd, turn=turn)
     if stat and changes.files:
         rows = [["-" if n is None else str(n) for n in (one.added, one.removed)] + [one.path] for one in changes.files]
         print_table(("ADDED", "REMOVED", "FILE"), rows)

@@ -1,3 +1,3 @@
 """Requests about worktrees, changes and merges."""
 
-from ccmux_server.api.handlers.git import worktrees  # noqa: F401
+from ccmux_server.api.handlers.git import turns, worktrees  # noqa: F401

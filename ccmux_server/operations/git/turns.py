@@ -1,0 +1,205 @@
+"""Lists an agent's turns, shows what one changed, and undoes it."""
+
+from typing import NamedTuple
+
+import trio
+
+from ccmux.base.text import from_wire, one_line, to_wire
+from ccmux.errors import AgentBusy, CcmuxError, NotFound
+from ccmux.events import TurnChanged
+from ccmux.formats import repository
+from ccmux.wire.messages.git.turns import DiffTurn, ListTurns, TurnList, Undo, Undone
+from ccmux.wire.messages.git.worktrees import Changes
+from ccmux_server.git import merging
+from ccmux_server.git.command import Git
+from ccmux_server.operations.caller import Caller
+from ccmux_server.operations.git.finding import WORKTREE_LOCKS, running_in
+from ccmux_server.operations.state import ServerState
+from ccmux_server.turns import restoring
+from ccmux_server.turns.history import SessionTurns, TurnRecord
+from ccmux_server.turns.snapshots import FileSnapshot
+from ccmux_server.turns.tracker import is_working
+
+
+class _Reversal(NamedTuple):
+    """Puts the files of `target` back, at the paths that differ `between` two snapshots. `expected` is there now."""
+
+    turn: int
+    folder: str
+    target: FileSnapshot
+    expected: str
+    between: tuple[str, str]
+    branch: str | None
+    undone: bool
+    """What the turn is afterwards."""
+    notes: tuple[str, ...] = ()
+
+
+async def list_turns(state: ServerState, caller: Caller, request: ListTurns) -> TurnList:
+    history, _ = await _find_history(state, caller, request.session, request.cwd)
+    return TurnList(turns=tuple(turn.info for turn in history.stored.turns))
+
+
+async def diff_turn(state: ServerState, caller: Caller, request: DiffTurn) -> Changes:
+    history, name = await _find_history(state, caller, request.session, request.cwd)
+    turn = _numbered(history, name, request.turn)
+    snapshots = history.snapshots(turn.info.folder)
+    async with history.lock:
+        after = await snapshots.take() if turn.before and turn.info.ended_at is None else turn.after
+    if not (turn.before and after):
+        raise _unknown_changes(turn)
+    return await snapshots.compare(turn.before.id, after.id, patch=not request.stat)
+
+
+async def undo(state: ServerState, caller: Caller, request: Undo) -> Undone:
+    if request.turn is not None and request.restore is not None:
+        raise CcmuxError("give a turn to undo or saved files to restore, not both")
+    history, name = await _find_history(state, caller, request.session, request.cwd)
+    async with history.lock:
+        if history.open_turn:
+            raise _busy(name)
+        if request.restore is None:
+            reversal = _of_turn(history, name, request.turn)
+        else:
+            reversal = _of_saved(history, name, request.restore)
+        if WORKTREE_LOCKS.is_held(reversal.folder):
+            raise CcmuxError(f"{one_line(reversal.folder)} is being merged or removed; try again afterwards")
+        async with WORKTREE_LOCKS.holding(reversal.folder):
+            undone = await _reverse(state, history, name, reversal)
+    if session := state.sessions.get(history.uid):
+        change = "undone" if reversal.undone else "restored"
+        session.publish(TurnChanged(turn=undone.turn, change=change, files_changed=len(undone.files), by=caller.who))
+        await state.turns.count_lines(session)
+    return undone
+
+
+def _of_turn(history: SessionTurns, name: str, number: int | None) -> _Reversal:
+    if number is None:
+        left = [turn.info.number for turn in history.stored.turns if not turn.info.undone]
+        if history.stored.turns and not left:
+            raise CcmuxError(f"each turn of session {name} is undone already; `ccmux turns {name}` lists them")
+        number = left[-1] if left else -1
+    turn = _numbered(history, name, number)
+    info, before, after = turn.info, turn.before, turn.after
+    if info.undone:
+        raise CcmuxError(f"turn {info.number} is undone already; `ccmux turns {name}` lists the others")
+    if not (before and after):
+        raise _unknown_changes(turn)
+    notes = [info.note] if info.note else []
+    if before.head != after.head:
+        start = f", and HEAD was {before.head[:7]} before it" if before.head else ""
+        notes.append(f"the turn committed or checked out{start}; only files are put back, and the commits stay")
+    return _Reversal(info.number, info.folder, before, after.id, (before.id, after.id), after.branch, True, (*notes,))
+
+
+def _of_saved(history: SessionTurns, name: str, id: int) -> _Reversal:
+    if (saved := next((one for one in history.stored.saved if one.id == id), None)) is None:
+        kept = ", ".join(str(one.id) for one in history.stored.saved[-10:]) or "none"
+        raise NotFound(f"no undo of session {name} has saved files with the number {id}; the latest are: {kept}")
+    files = saved.files
+    return _Reversal(saved.turn, saved.folder, files, saved.replaced_by, saved.between, files.branch, saved.was_undone)
+
+
+async def _reverse(state: ServerState, history: SessionTurns, name: str, reversal: _Reversal) -> Undone:
+    """What it is about to replace is on disk first. If it is cut short, the same request finishes it."""
+    snapshots, checkout, target = history.snapshots(reversal.folder), from_wire(reversal.folder), reversal.target.id
+    _check_agents_rest(state, reversal.folder)
+    if not await trio.Path(checkout).is_dir():
+        raise CcmuxError(f"{one_line(checkout)} is gone, so there are no files to put back")
+    await merging.check_not_in_progress(Git(checkout))
+    of_turn = await snapshots.differences(*reversal.between)
+    paths = of_turn.keys() & await snapshots.differences(target, reversal.expected)
+    now = await snapshots.take([path for path in paths if of_turn[path].kept], synced=True)
+    if paths and now.branch != reversal.branch:
+        raise CcmuxError(
+            f"that was on {reversal.branch}, and {one_line(checkout)} is now on {now.branch}; switch back first"
+        )
+    differing = await snapshots.differences(now.id, target)
+    changes = {path: one for path, one in differing.items() if path in paths and one.kept and of_turn[path].kept}
+    skipped = [path for path in paths if path not in changes and (path in differing or not of_turn[path].kept)]
+    edited = changes.keys() & await snapshots.differences(reversal.expected, now.id)
+    extracted = await restoring.extract(snapshots, target, changes)
+    _check_agents_rest(state, reversal.folder)
+    turn = next((one.info for one in history.stored.turns if one.info.number == reversal.turn), None)
+    saved = None
+    with trio.CancelScope(shield=True):
+        if changes:
+            saved = history.add_saved(
+                reversal.turn, reversal.folder, now, target, reversal.between, bool(turn and turn.undone)
+            )
+            await history.save(synced=True)
+        try:
+            in_use = {from_wire(info.cwd) for info in running_in(state, reversal.folder)}
+            blocked = await restoring.put_back(checkout, extracted, changes, in_use)
+        except CcmuxError as error:
+            raise CcmuxError(
+                f"{error}; fix that and undo again, or go back with `ccmux undo {name} --restore {saved}`"
+            ) from None
+        finally:
+            for info in running_in(state, reversal.folder):
+                if tracker := state.turns.tracker(info.uid):
+                    tracker.forget_snapshots()
+        if turn:
+            turn.undone, turn.saved = reversal.undone, saved if reversal.undone else None
+        await history.save(synced=True)
+    return Undone(
+        session=name,
+        turn=reversal.turn,
+        files=_listed(changes.keys() - blocked),
+        edited=_listed(edited.difference(blocked)),
+        skipped=_listed({*skipped, *blocked}),
+        saved=saved,
+        notes=reversal.notes,
+    )
+
+
+def _listed(paths: set[str]) -> tuple[str, ...]:
+    return tuple(map(to_wire, sorted(paths)))
+
+
+def _check_agents_rest(state: ServerState, checkout: str) -> None:
+    for info in running_in(state, checkout):
+        if is_working(info) or ((tracker := state.turns.tracker(info.uid)) and tracker.is_busy):
+            raise _busy(info.name)
+
+
+def _busy(name: str) -> AgentBusy:
+    return AgentBusy(f"session {name} is still working, so nothing was undone; wait, or `ccmux interrupt {name}`")
+
+
+def _unknown_changes(turn: TurnRecord) -> CcmuxError:
+    return CcmuxError(f"what turn {turn.info.number} changed is not known ({turn.info.note or 'no snapshot'})")
+
+
+def _numbered(history: SessionTurns, name: str, number: int) -> TurnRecord:
+    if not (turns := history.stored.turns):
+        raise NotFound(f"session {name} has no turns; they are recorded while an agent runs in it")
+    if -len(turns) <= number < 0:
+        return turns[number]
+    if found := next((turn for turn in turns if turn.info.number == number), None):
+        return found
+    first, last = turns[0].info.number, turns[-1].info.number
+    raise NotFound(f"session {name} has no turn {number}; give one from {first} to {last}, or -1 for the latest")
+
+
+async def _find_history(state: ServerState, caller: Caller, name: str, cwd: str | None) -> tuple[SessionTurns, str]:
+    """A listed session comes first. Then the latest with that name or branch: in the repository at `cwd`, or any."""
+    if session := state.sessions.get(name):
+        uid = session.uid
+    else:
+        project, _ = await trio.to_thread.run_sync(repository.locate, from_wire(caller.absolute(cwd)))
+        here = to_wire(await trio.to_thread.run_sync(repository.repository_of, project))
+        stored = {uid: one for uid, one in (await state.turns.stored()).items() if one.used_at}
+        found = {uid: one for uid, one in stored.items() if name in (uid, one.session, one.branch)}
+        if not found:
+            raise NotFound(f"no session or branch {one_line(name, 80)!r} has turns; `ccmux ls` lists the sessions")
+        near = [uid for uid, one in found.items() if one.repository == here]
+        if not near and len(holders := {one.repository or "" for one in found.values()}) > 1:
+            places = " and ".join(map(one_line, sorted(holders)))
+            raise CcmuxError(f"{places} each have turns of {one_line(name, 80)}; choose with --cwd")
+        uid = (near or list(found))[0]
+    history = await state.turns.history(uid)
+    await state.turns.settle(history)
+    # A removed session's name may be another's by now.
+    session, last_name = state.sessions.get(uid), history.stored.session
+    return history, session.name if session else uid if state.sessions.get(last_name) else last_name

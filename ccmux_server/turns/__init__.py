@@ -1,0 +1,1 @@
+"""What each of an agent's turns changed, and undoing it."""

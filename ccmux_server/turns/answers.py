@@ -1,0 +1,74 @@
+"""Finds a turn's prompt and answer: in the agent's transcript if it has one, else on the screen."""
+
+import contextlib
+import re
+
+import trio
+
+from ccmux.base.text import one_line
+from ccmux.rules.pattern import PatternTimeout
+from ccmux.wire.messages.driving import is_command
+from ccmux_server.agents.common.turns import RecordedTurn
+from ccmux_server.driving.control import SessionControl
+from ccmux_server.driving.screen_answer import find_answer
+
+_MAX_LINE_CHARACTERS = 200
+_HISTORY_ROWS = 300
+_TRANSCRIPT_LAG_S = 2.0
+_FIRST_LINE = re.compile(r"^(?!\s*```).*\w.*", re.MULTILINE)
+
+
+def first_line(text: str | None) -> str | None:
+    """The first with a word in it."""
+    found = _FIRST_LINE.search((text or "")[:4000])
+    return one_line(found[0], _MAX_LINE_CHARACTERS) if found else None
+
+
+class AnswerFinder:
+    """Made as a turn begins. `text` is None if no Enter began it, and empty if what was submitted is not known."""
+
+    def __init__(self, control: SessionControl, text: str | None, since: float) -> None:
+        self.is_for_a_prompt = text is not None and not is_command(text)
+        self._control = control
+        self._text = text or ""
+        self._since = since
+        self._before = None if control.keeps_transcript else control.lines_above_input(_HISTORY_ROWS)
+        self._after: list[str] = []
+        self.had_subagents = False
+
+    @property
+    def _recorded(self) -> list[RecordedTurn]:
+        return [turn for turn in self._control.turns.latest if turn.at >= self._since]
+
+    @property
+    def prompt(self) -> str | None:
+        """An input box shows a long paste only as its size."""
+        return next((first_line(turn.prompt) for turn in self._recorded if turn.prompt), None)
+
+    @property
+    def awaits_subagents(self) -> bool:
+        waits = any(turn.outcome == "done" and not turn.finished for turn in self._recorded[-1:])
+        return waits and not self._control.gone
+
+    def read_screen(self) -> None:
+        """At the end of the turn."""
+        self._after = [] if self._control.keeps_transcript else self._control.lines_above_input(_HISTORY_ROWS)
+
+    async def find(self) -> str | None:
+        """The answer's first line. None if the turn failed, or the answer's start cannot be told."""
+        control = self._control
+        if control.keeps_transcript:
+            await control.wait_for(
+                lambda: control.gone or any(one.outcome for one in self._recorded[-1:]), _TRANSCRIPT_LAG_S
+            )
+        self.had_subagents = self.awaits_subagents
+        if recorded := self._recorded:
+            return first_line(recorded[-1].answer) if recorded[-1].outcome == "done" else None
+        if self._after and control.state != "error":
+            rules, history = control.driving_rules, not control.frame().alternate
+            with contextlib.suppress(PatternTimeout):
+                answer, sure = await trio.to_thread.run_sync(
+                    lambda: find_answer(self._before, self._after, self._text, "", rules, history=history)
+                )
+                return first_line(answer) if sure else None
+        return None

@@ -1,0 +1,182 @@
+"""One session's turns, and what `undo` has saved: `turns/UID/turns.json`, beside a git folder for each checkout."""
+
+import contextlib
+import os
+import shutil
+import time
+
+import msgspec
+import trio
+from msgspec import Struct
+
+from ccmux.base import limits, machine
+from ccmux.base.files import write_atomically
+from ccmux.base.text import from_wire
+from ccmux.errors import CcmuxError
+from ccmux.formats.stored import Versioned, newer_format
+from ccmux.wire.messages.git.turns import TurnInfo
+from ccmux_server.turns.snapshots import FileSnapshot, SnapshotRepository
+
+_FORMAT = 1
+_MAX_LISTED_FILES = 200
+_DROPPED_AT_ONCE = 10
+"""Freeing the room of old turns reads every snapshot, so it is not done for each turn."""
+
+
+class TurnRecord(Struct, kw_only=True):
+    """It is `confirmed` once the agent is known to have had a prompt. Else it may be a stray Enter, or a start-up."""
+
+    info: TurnInfo
+    before: FileSnapshot | None = None
+    after: FileSnapshot | None = None
+    confirmed: bool = False
+
+    def add_note(self, note: str) -> None:
+        if note not in (self.info.note or ""):
+            self.info.note = f"{self.info.note}; {note}" if self.info.note else note
+
+
+class SavedFiles(Struct):
+    """The `files` as they were before an undo or a restore put those of `replaced_by` in their place.
+
+    It did so only for the paths that differ `between` the two snapshots of the turn.
+    """
+
+    id: int
+    at: float
+    turn: int
+    folder: str
+    files: FileSnapshot
+    replaced_by: str
+    between: tuple[str, str]
+    was_undone: bool
+
+
+class StoredTurns(Versioned, kw_only=True):
+    """The names find it once its session has been removed."""
+
+    format: int = _FORMAT
+    session: str = ""
+    branch: str | None = None
+    repository: str | None = None
+    last_number: int = 0
+    last_saved: int = 0
+    turns: list[TurnRecord] = msgspec.field(default_factory=list)
+    saved: list[SavedFiles] = msgspec.field(default_factory=list)
+
+    @property
+    def used_at(self) -> float:
+        return max([0, *(turn.info.started_at for turn in self.turns), *(one.at for one in self.saved)])
+
+
+def read_turns(folder: str) -> StoredTurns:
+    path = f"{folder}/turns.json"
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        if (found := msgspec.json.decode(data, type=Versioned).format) > _FORMAT:
+            raise CcmuxError(newer_format(path, found))
+        return msgspec.json.decode(data, type=StoredTurns)
+    except FileNotFoundError:
+        return StoredTurns()
+    except (OSError, msgspec.DecodeError, UnicodeError) as error:
+        raise CcmuxError(f"{path} cannot be read ({error}); fix or remove it") from None
+
+
+def bytes_in(folder: str) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += os.lstat(f"{parent}/{name}").st_blocks * 512
+    return total
+
+
+class SessionTurns:
+    """Hold `lock` to take a snapshot, or to change what is stored."""
+
+    def __init__(self, uid: str, folder: str, stored: StoredTurns) -> None:
+        self.uid = uid
+        self.folder = folder
+        self.stored = stored
+        self.lock = trio.StrictFIFOLock()
+        self._repositories: dict[str, SnapshotRepository] = {}
+
+    @property
+    def open_turn(self) -> TurnRecord | None:
+        return next((turn for turn in self.stored.turns[-1:] if turn.info.ended_at is None), None)
+
+    def snapshots(self, checkout: str) -> SnapshotRepository:
+        """`checkout` is in wire form."""
+        if checkout not in self._repositories:
+            self._repositories[checkout] = SnapshotRepository(self._git_folder(checkout), from_wire(checkout))
+        return self._repositories[checkout]
+
+    def _git_folder(self, checkout: str) -> str:
+        return f"{self.folder}/{machine.short_hash(checkout)}.git"
+
+    def add(self, turn: TurnRecord) -> None:
+        turn.info.number = self.stored.last_number = self.stored.last_number + 1
+        self.stored.turns.append(turn)
+
+    def withdraw_latest(self) -> None:
+        self.stored.last_number = self.stored.turns.pop().info.number - 1
+
+    def add_saved(
+        self, turn: int, folder: str, files: FileSnapshot, replaced_by: str, between: tuple[str, str], was_undone: bool
+    ) -> int:
+        id = self.stored.last_saved = self.stored.last_saved + 1
+        self.stored.saved.append(SavedFiles(id, time.time(), turn, folder, files, replaced_by, between, was_undone))
+        return id
+
+    async def finish(self, turn: TurnRecord, after: FileSnapshot | None) -> None:
+        """Ends a turn, and counts what it changed."""
+        info, turn.after = turn.info, after
+        info.files, info.files_changed, info.added, info.removed = (), None, None, None
+        try:
+            if turn.before and after:
+                same = turn.before.id == after.id
+                snapshots = self.snapshots(info.folder)
+                files = () if same else (await snapshots.compare(turn.before.id, after.id, patch=False)).files
+                info.files, info.files_changed = files[:_MAX_LISTED_FILES], len(files)
+                info.added, info.removed = sum(one.added or 0 for one in files), sum(one.removed or 0 for one in files)
+        except CcmuxError as error:
+            turn.add_note(str(error))
+        info.ended_at = time.time()
+
+    async def save(self, *, synced: bool = False) -> None:
+        data = msgspec.json.encode(self.stored)
+        await trio.to_thread.run_sync(lambda: write_atomically(f"{self.folder}/turns.json", data, sync=synced))
+
+    async def trim(self, *, in_use: str | None) -> None:
+        """Drops what is too old, and the oldest of what is too much. `in_use` is the checkout that an agent is in."""
+        stored, oldest = self.stored, time.time() - limits.TURN_DAYS * 86_400
+        before = len(stored.turns), len(stored.saved)
+        if len(stored.turns) >= limits.KEPT_TURNS + _DROPPED_AT_ONCE:
+            del stored.turns[: -limits.KEPT_TURNS]
+        stored.turns = [turn for turn in stored.turns if (turn.info.ended_at or time.time()) > oldest]
+        stored.saved = [one for one in stored.saved[-limits.KEPT_TURNS :] if one.at > oldest]
+        if before != (len(stored.turns), len(stored.saved)):
+            await self._free_the_rest(in_use)
+        while await trio.to_thread.run_sync(bytes_in, self.folder) > limits.SESSION_SNAPSHOT_BYTES:
+            # What an undo saved may be the user's own edits, so it goes last.
+            dropped = stored.turns if len(stored.turns) > 1 else stored.saved
+            del dropped[: len(dropped) // 2]
+            await self._free_the_rest(in_use)
+            if len(stored.turns) <= 1 and len(stored.saved) <= 1:
+                return
+
+    async def _free_the_rest(self, in_use: str | None) -> None:
+        await self.save(synced=True)
+        needed: dict[str, set[str]] = {in_use: set()} if in_use else {}
+        for turn in self.stored.turns:
+            needed.setdefault(turn.info.folder, set()).update(one.id for one in (turn.before, turn.after) if one)
+        for one in self.stored.saved:
+            needed.setdefault(one.folder, set()).update((one.files.id, one.replaced_by, *one.between))
+        checkouts = {self._git_folder(checkout): checkout for checkout in needed}
+        self._repositories = {checkout: one for checkout, one in self._repositories.items() if checkout in needed}
+        for folder in map(str, await trio.Path(self.folder).glob("*.git")):
+            if folder in checkouts:
+                await self.snapshots(checkouts[folder]).prune(needed[checkouts[folder]])
+            else:
+                await trio.to_thread.run_sync(shutil.rmtree, folder, True)

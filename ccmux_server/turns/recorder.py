@@ -1,0 +1,225 @@
+"""Gives each running agent a `TurnTracker`, tells of the turns that end, and removes what is too old or too much."""
+
+import contextlib
+import os
+import shutil
+import time
+from weakref import WeakValueDictionary
+
+import trio
+from msgspec.structs import replace
+
+from ccmux.base import limits
+from ccmux.base.text import from_wire, one_line
+from ccmux.errors import CcmuxError
+from ccmux.events import Event, MergeChanged, SessionEvent, SessionRemoved, SessionRenamed, SummaryChanged, TurnChanged
+from ccmux_server.git import changes
+from ccmux_server.git.command import Git
+from ccmux_server.sessions.registry import SessionRegistry
+from ccmux_server.sessions.session import Phase, Session
+from ccmux_server.sessions.settings import Settings
+from ccmux_server.system.health import Problems, logging_faults
+from ccmux_server.system.timing import KeyedLocks
+from ccmux_server.turns.answers import AnswerFinder
+from ccmux_server.turns.history import SessionTurns, StoredTurns, TurnRecord, bytes_in, read_turns
+from ccmux_server.turns.tracker import TurnTracker
+
+_SWEEP_INTERVAL_S = 3600.0
+_COUNT_TIMEOUT_S = 30.0
+_LAST_SNAPSHOT_TIMEOUT_S = 5.0
+_SETTLE_TIMEOUT_S = 30.0
+
+
+class TurnRecorder:
+    def __init__(
+        self, nursery: trio.Nursery, settings: Settings, sessions: SessionRegistry, problems: Problems
+    ) -> None:
+        self._nursery = nursery
+        self._settings = settings
+        self._sessions = sessions
+        self._problems = problems
+        self._folder = settings.paths.turns
+        self._trackers: dict[str, TurnTracker] = {}
+        self._histories: WeakValueDictionary[str, SessionTurns] = WeakValueDictionary()
+        self._summary_locks = KeyedLocks()
+        self._sweep_at = 0.0
+
+    def start(self) -> None:
+        for session in self._sessions:
+            self._track(session)
+
+    def tick(self) -> None:
+        if time.time() >= self._sweep_at:
+            self._sweep_at = time.time() + _SWEEP_INTERVAL_S
+            self._nursery.start_soon(self._sweep)
+
+    def handle_event(self, event: Event) -> None:
+        if isinstance(event, MergeChanged) and event.state == "merged":
+            self.count_lines_again(event.path)
+        elif isinstance(event, SessionRenamed | SessionRemoved):
+            self._nursery.start_soon(self._note_name, event)
+        elif isinstance(event, SessionEvent) and (session := self._sessions.get(event.uid)):
+            self._track(session)
+
+    def tracker(self, uid: str) -> TurnTracker | None:
+        return self._trackers.get(uid)
+
+    async def history(self, uid: str) -> SessionTurns:
+        if (found := self._histories.get(uid)) is None:
+            folder = f"{self._folder}/{uid}"
+            stored = await trio.to_thread.run_sync(read_turns, folder)
+            found = self._histories.setdefault(uid, SessionTurns(uid, folder, stored))
+        return found
+
+    async def stored(self) -> dict[str, StoredTurns]:
+        """All that can be read, by uid, the latest used first."""
+        return await trio.to_thread.run_sync(_read_all, self._folder)
+
+    async def settle(self, history: SessionTurns) -> None:
+        """Returns once a turn that is over has been recorded whole."""
+        if tracker := self._trackers.get(history.uid):
+            with trio.move_on_after(_SETTLE_TIMEOUT_S):
+                await tracker.changed.until(lambda: tracker.is_settled and not tracker.unsummarized)
+        else:
+            await self._end_abandoned_turn(history)
+
+    async def wait_for_last_snapshot(self, uid: str, *, turn_is_over: bool = False) -> None:
+        """For whoever is about to be told that an agent rests, and may then change files."""
+        if tracker := self._trackers.get(uid):
+            if turn_is_over:
+                tracker.end_now()
+            with trio.move_on_after(_LAST_SNAPSHOT_TIMEOUT_S):
+                await tracker.changed.until(lambda: not tracker.is_ending)
+
+    def count_lines_again(self, checkout: str) -> None:
+        for session in self._sessions:
+            if session.info.lines_added is not None and checkout == _checkout_of(session):
+                self._nursery.start_soon(self.count_lines, session)
+
+    async def count_lines(self, session: Session, **answer: str | None) -> None:
+        async with self._summary_locks.holding(session.uid):
+            added = removed = None
+            with contextlib.suppress(CcmuxError, OSError), trio.move_on_after(_COUNT_TIMEOUT_S):
+                if not self._refusal(checkout := _checkout_of(session)):
+                    files = (await changes.since_base(Git(from_wire(checkout)), patch=False)).files
+                    added, removed = sum(one.added or 0 for one in files), sum(one.removed or 0 for one in files)
+            info = session.info
+            was = SummaryChanged(
+                lines_added=info.lines_added, lines_removed=info.lines_removed, last_answer=info.last_answer
+            )
+            now = replace(was, lines_added=added, lines_removed=removed, **answer)
+            if now != was and session.phase is not Phase.REMOVED:
+                session.publish(now)
+
+    def _refusal(self, checkout: str) -> str | None:
+        if not self._settings.config.snapshots:
+            return "`snapshots` is false in the config"
+        if from_wire(checkout) in (self._settings.paths.home, "/"):
+            return f"{one_line(checkout)} holds far more than a project"
+        return None
+
+    def _track(self, session: Session) -> None:
+        tracker, program = self._trackers.get(session.uid), session.program
+        if tracker:
+            tracker.note_state()
+        if program and session.info.agent and not (tracker and tracker.program is program):
+            tracker = self._trackers[session.uid] = program.gate.watcher = TurnTracker(
+                session, program, self._refusal, lambda *ended: self._turn_ended(session, *ended)
+            )
+            self._nursery.start_soon(self._run, session, tracker, session.phase is Phase.RESTORING)
+
+    async def _run(self, session: Session, tracker: TurnTracker, taken_over: bool) -> None:
+        with logging_faults(f"recording the turns of session {session.name}"):
+            try:
+                history = await self.history(session.uid)
+                await session.wait_until_restored()
+                if not taken_over:
+                    await self._end_abandoned_turn(history)
+                await tracker.run(history, taken_over=taken_over)
+            except CcmuxError as error:
+                self._problems.set(f"turns {session.uid}", str(error))
+            finally:
+                tracker.stop()
+                if self._trackers.get(session.uid) is tracker:
+                    del self._trackers[session.uid]
+
+    async def _end_abandoned_turn(self, history: SessionTurns) -> None:
+        async with history.lock:
+            if turn := history.open_turn:
+                after = None
+                turn.add_note("its end was not seen, so later edits count as its own")
+                with contextlib.suppress(CcmuxError, OSError):
+                    after = turn.before and await history.snapshots(turn.info.folder).take()
+                await history.finish(turn, after)
+                with contextlib.suppress(OSError):
+                    await history.save()
+
+    def _turn_ended(self, session: Session, tracker: TurnTracker, turn: TurnRecord, answer: AnswerFinder) -> None:
+        for uid, other in self._trackers.items():
+            if (
+                other is not tracker
+                and turn.info.files_changed
+                and other.history
+                and (named := self._sessions.get(uid))
+            ):
+                latest = (one.info for one in other.history.stored.turns[-1:])
+                if any(
+                    one.folder == turn.info.folder and (one.ended_at or time.time()) > turn.info.started_at
+                    for one in latest
+                ):
+                    turn.add_note(f"session {named.name} worked there too, and its changes are included")
+        tracker.unsummarized += 1
+        self._nursery.start_soon(self._summarize, session, tracker, turn, answer)
+
+    async def _summarize(self, session: Session, tracker: TurnTracker, turn: TurnRecord, answer: AnswerFinder) -> None:
+        info, history = turn.info, await self.history(session.uid)
+        with logging_faults(f"summing up a turn of session {session.name}"):
+            info.answer = await answer.find()
+            info.prompt = answer.prompt or info.prompt
+            await self.count_lines(session, last_answer=info.answer)
+            if session.phase is not Phase.REMOVED and info.ended_at is not None:
+                session.publish(TurnChanged(turn=info.number, change="ended", files_changed=info.files_changed))
+            async with history.lock:
+                with contextlib.suppress(CcmuxError, OSError):
+                    await history.save()
+                    await history.trim(in_use=session.info.project)
+        tracker.unsummarized -= 1
+        tracker.changed.notify()
+
+    async def _note_name(self, event: SessionRenamed | SessionRemoved) -> None:
+        self._problems.clear(f"turns {event.uid}")
+        with contextlib.suppress(CcmuxError, OSError):
+            history = await self.history(event.uid)
+            async with history.lock:
+                if history.stored.turns or history.stored.saved:
+                    history.stored.session = event.session
+                    await history.save()
+                elif isinstance(event, SessionRemoved):
+                    await trio.to_thread.run_sync(shutil.rmtree, history.folder, True)
+
+    async def _sweep(self) -> None:
+        total = 0
+        for uid in await self.stored():
+            with logging_faults("removing old turns"), contextlib.suppress(CcmuxError, OSError):
+                history = await self.history(uid)
+                async with history.lock:
+                    session = self._sessions.get(uid)
+                    running = session if session and session.program else None
+                    await history.trim(in_use=running.info.project if running else None)
+                    total += await trio.to_thread.run_sync(bytes_in, history.folder)
+                    if not running and (total > limits.ALL_SNAPSHOTS_BYTES or not history.stored.used_at):
+                        history.stored = StoredTurns()
+                        await trio.to_thread.run_sync(shutil.rmtree, history.folder, True)
+
+
+def _checkout_of(session: Session) -> str:
+    return session.info.worktree or session.info.project
+
+
+def _read_all(folder: str) -> dict[str, StoredTurns]:
+    found = {}
+    with contextlib.suppress(OSError):
+        for uid in os.listdir(folder):
+            with contextlib.suppress(CcmuxError):
+                found[uid] = read_turns(f"{folder}/{uid}")
+    return dict(sorted(found.items(), key=lambda item: -item[1].used_at))

@@ -1,0 +1,297 @@
+"""Takes snapshots of a checkout's files, in a git folder of ccmux's own.
+
+That folder has its own index, objects and settings, so the user's repository gains nothing and none of its hooks or
+filters run: a snapshot holds each file's exact bytes. Only the first snapshot reads every file. It borrows the contents
+that the repository has committed, and so takes little room. Later ones store all that they need, which `git gc` there
+cannot take away.
+
+A snapshot is a commit with no parent, whose message lists what git ignored at the time. A file that is not kept, as one
+that is too large, is a placeholder: an entry of a submodule's kind, whose id is made from the file's size and time.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import trio
+from msgspec import Struct
+
+from ccmux.base import limits
+from ccmux.base.files import write_atomically
+from ccmux.base.paths import make_private_folder
+from ccmux.base.text import one_line, to_wire
+from ccmux.errors import CcmuxError
+from ccmux.formats import repository
+from ccmux.wire.messages.git.worktrees import Changes, FileChange
+from ccmux_server.git import changes
+from ccmux_server.git.command import Git
+
+_PLACEHOLDER_MODE, _ABSENT_MODE = "160000", "000000"
+_RAW_BYTES = b"* -text -filter -ident -working-tree-encoding\n"
+_COPIED_SETTINGS = r"^core\.(excludesfile|ignorecase|precomposeunicode|filemode|symlinks)$"
+_OWN_SETTINGS = "[user]\nname = ccmux\nemail = ccmux\n[core]\ncompression = 1\nlogAllRefUpdates = false\n"
+_STATUS = "status --porcelain=v2 -z --no-renames -uall --ignored=matching --ignore-submodules=dirty".split()  # noqa: SIM905
+_MAX_EXCLUDED_PATHS = 1000
+
+
+class FileSnapshot(Struct, frozen=True):
+    """`head` and `branch` are those of the user's checkout at the time."""
+
+    id: str
+    head: str | None = None
+    branch: str | None = None
+
+
+class PathChange(NamedTuple):
+    """`kept` says that both versions are known. `exists` is about the newer one."""
+
+    kept: bool
+    exists: bool
+
+
+class _Status(NamedTuple):
+    """`changed` gives each path's id in the index, if it has one. `stale` says that HEAD is not the index."""
+
+    changed: dict[str, str | None]
+    deleted: list[str]
+    ignored: list[str]
+    stale: bool
+
+
+class SnapshotRepository:
+    """One call at a time may take a snapshot or prune."""
+
+    def __init__(self, folder: str, checkout: str) -> None:
+        self.folder = folder
+        self.checkout = checkout
+        self._user_git = Git(checkout)
+        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        own = {"GIT_DIR": folder, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        borrowed = folder.replace("\\", "\\\\").replace('"', '\\"')
+        borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}/borrowed"'}
+        in_checkout = own | {"GIT_WORK_TREE": checkout, "GIT_OPTIONAL_LOCKS": "1"}
+        self._storing = Git(checkout, env, in_checkout)
+        self._borrowing = Git(checkout, env, in_checkout | borrowing)
+        self._pruning = Git(folder, env, own)
+        self._reading = Git(folder, env, own | borrowing)
+        self._id_length = 0
+        """Of an object's id, in this repository. Zero until the folder is known to be ready."""
+        self._latest: tuple[str, list[str]] | None = None
+
+    async def take(self, also: Collection[str] = (), *, synced: bool = False) -> FileSnapshot:
+        """It includes the paths `also`, even if git ignores them. If `synced`, new contents outlast a power cut."""
+        if not await trio.Path(self.checkout, ".git").exists():
+            raise CcmuxError(f"{one_line(self.checkout)} is not the top of a git repository")
+        try:
+            return await self._take(also, synced)
+        except BaseException:
+            self._id_length, self._latest = 0, None
+            raise
+
+    async def _take(self, also: Collection[str], synced: bool) -> FileSnapshot:
+        git = self._storing
+        if not self._id_length:
+            await self._open()
+        status = await trio.to_thread.run_sync(_parse_status, await git.run(*_STATUS))
+        if status.ignored:
+            tracked = await self._user_git.names("-c", "core.fsmonitor=false", "ls-files", "-zci", "--exclude-standard")
+            wanted = await trio.to_thread.run_sync(_among, [*tracked, *also], status.ignored)
+            status.changed.update(dict.fromkeys(wanted))
+        if len(status.changed) > limits.SNAPSHOT_CHANGED_FILES:
+            raise CcmuxError(f"over {limits.SNAPSHOT_CHANGED_FILES:,} files are new or changed; have git ignore some")
+        changed = await self._update(git, status.changed, status.deleted, limits.SNAPSHOT_BYTES, synced=synced)
+        if changed or status.stale or self._latest is None or self._latest[1] != status.ignored:
+            self._latest = await self._commit(status.ignored, synced=synced), status.ignored
+        _, branch = await trio.to_thread.run_sync(repository.locate, self.checkout)
+        return FileSnapshot(self._latest[0], await self._user_git.commit_of("HEAD"), branch)
+
+    async def _open(self) -> None:
+        """Makes the folder, or its index again if a crash has broken that. Earlier snapshots stay."""
+        user = self._user_git
+        shared, algorithm = await user.shared_folder(), await user.line("rev-parse", "--show-object-format")
+        copied = (await user.attempt("config", "-z", "--get-regexp", _COPIED_SETTINGS)).output
+        await trio.to_thread.run_sync(self._write_settings, shared, algorithm, copied)
+        self._id_length = hashlib.new(algorithm).digest_size * 2
+        if not (await self._storing.attempt("diff-index", "--cached", "--quiet", "HEAD", "--")).code:
+            return
+        await trio.Path(self.folder, "index").unlink(missing_ok=True)
+        await trio.Path(self.folder, "HEAD").write_text("ref: refs/heads/none\n")
+        # The repository need not keep what is only staged, and does not hold a filtered file's own bytes.
+        staged = await user.names("-c", "core.fsmonitor=false", "diff", "--cached", "--name-only", "--no-renames", "-z")
+        tracked = await user.names("-c", "core.fsmonitor=false", "ls-files", "-z", ":(attr:!filter)")
+        if len(tracked) > limits.SNAPSHOT_TRACKED_FILES:
+            raise CcmuxError(f"the repository has over {limits.SNAPSHOT_TRACKED_FILES:,} files")
+        committed = await trio.to_thread.run_sync(lambda: dict.fromkeys(sorted(set(tracked) - set(staged))))
+        await self._update(self._borrowing, committed, (), None)
+        await self._commit([])
+
+    def _write_settings(self, shared: str, algorithm: str, copied: str) -> None:
+        for name in ("objects", "refs", "info"):
+            make_private_folder(f"{self.folder}/{name}")
+        lines = [f"[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = {algorithm}\n{_OWN_SETTINGS}"]
+        for name, is_given, value in (entry.partition("\n") for entry in copied.split("\0")[:-1]):
+            quoted = json.dumps(value if is_given else "true", ensure_ascii=False)
+            lines.append(f"{name.removeprefix('core.')} = {quoted}\n")
+        write_atomically(f"{self.folder}/config", os.fsencode("".join(lines)))
+        write_atomically(f"{self.folder}/info/attributes", _RAW_BYTES)
+        with open(f"{self.folder}/HEAD", "a") as head:
+            if not head.tell():
+                head.write("ref: refs/heads/none\n")
+        for name, target in (("borrowed", "objects"), ("info/exclude", "info/exclude"), ("index.lock", None)):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{self.folder}/{name}")
+            if target:
+                os.symlink(f"{shared}/{target}", f"{self.folder}/{name}")
+
+    async def _update(
+        self,
+        git: Git,
+        changed: Mapping[str, str | None],
+        deleted: Collection[str],
+        room: int | None,
+        *,
+        synced: bool = False,
+    ) -> bool:
+        """Whether the index has changed."""
+        entries, files = await trio.to_thread.run_sync(self._sort_out, changed, deleted, room)
+        if entries:
+            await git.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
+        if files:
+            await git.run(
+                *_syncing(synced), "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files
+            )
+        return bool(entries or files)
+
+    def _sort_out(self, changed: Mapping[str, str | None], deleted: Iterable[str], room: int | None) -> tuple[str, str]:
+        """The index entries for what is gone or is not kept, and the files to read: the smallest that fit in `room`."""
+        gone, placeholders, sized = list(deleted), {}, []
+        folders = RealFolders(self.checkout)
+        for listed, known_id in changed.items():
+            path = listed.removesuffix("/")
+            whole = f"{self.checkout}/{path}"
+            try:
+                found = os.lstat(whole) if folders.lead_to(path) else None
+            except (FileNotFoundError, NotADirectoryError):
+                found = None
+            is_folder = found is not None and stat.S_ISDIR(found.st_mode)
+            if found is None or (is_folder and not os.path.lexists(f"{whole}/.git")):
+                gone += [path] if known_id else []
+                continue
+            stamp = b"" if is_folder else b"%d %d" % (found.st_size, found.st_mtime_ns)
+            if (id := hashlib.sha256(stamp).hexdigest()[: self._id_length]) == known_id:
+                continue
+            readable = stat.S_ISLNK(found.st_mode) or (stat.S_ISREG(found.st_mode) and os.access(whole, os.R_OK))
+            if readable and found.st_size <= limits.SNAPSHOT_FILE_BYTES:
+                sized.append((found.st_size, path, id))
+            else:
+                placeholders[path] = id
+        if room is not None:
+            for size, path, id in sorted(sized):
+                if (room := room - size) < 0:
+                    placeholders[path] = id
+        entries = [f"0 {'0' * self._id_length}\t{path}\0" for path in gone]
+        entries += (f"{_PLACEHOLDER_MODE} {id}\t{path}\0" for path, id in placeholders.items())
+        return "".join(entries), "".join(f"{path}\0" for _, path, _ in sized if path not in placeholders)
+
+    async def _commit(self, ignored: list[str], *, synced: bool = False) -> str:
+        tree = await self._storing.line(*_syncing(synced), "write-tree", "--missing-ok")
+        id = await self._storing.line(*_syncing(synced), "commit-tree", tree, stdin=json.dumps(ignored))
+        await trio.to_thread.run_sync(write_atomically, f"{self.folder}/HEAD", f"{id}\n".encode())
+        return id
+
+    async def differences(self, old: str, new: str) -> dict[str, PathChange]:
+        if old == new:
+            return {}
+        raw = await self._reading.run("diff-tree", "-r", "-z", "--no-renames", old, new)
+        ignored = (await self._reading.run("cat-file", "commit", old)).partition("\n\n")[2]
+        return await trio.to_thread.run_sync(_parse_differences, raw, ignored)
+
+    async def compare(self, old: str, new: str, *, patch: bool) -> Changes:
+        """A file that is not kept is listed with no numbers, and is not in the patch."""
+        unkept = [path for path, change in (await self.differences(old, new)).items() if not change.kept]
+        excluded = [f":(top,exclude,literal){path}" for path in unkept[:_MAX_EXCLUDED_PATHS]]
+        found = await changes.compare(self._reading, old, new, patch=patch, paths=excluded)
+        unknown = (FileChange(to_wire(path), None, None) for path in unkept[:_MAX_EXCLUDED_PATHS])
+        return Changes(base=old, files=(*found.files, *unknown), patch=found.patch)
+
+    async def extract(self, id: str, paths: Iterable[str]) -> str:
+        """Writes these files of a snapshot to a folder that the caller removes."""
+        scratch = f"{self.folder}/extracted"
+        await trio.to_thread.run_sync(shutil.rmtree, scratch, True)
+        await trio.Path(scratch, "files").mkdir(parents=True)
+        git, index = self._borrowing, f"{scratch}/index"
+        await git.run("read-tree", id, index=index)
+        wanted = "".join(f"{path}\0" for path in paths)
+        await git.run("checkout-index", f"--prefix={scratch}/files/", "-z", "--stdin", index=index, stdin=wanted)
+        return scratch
+
+    async def prune(self, keep: Iterable[str]) -> None:
+        """Frees what only other snapshots than these and the latest hold."""
+        await self._pruning.run("prune", "--expire=now", "--", *keep)
+
+
+class RealFolders:
+    """Tells whether a path lies in the checkout itself, and not beyond a symbolic link or a file."""
+
+    def __init__(self, checkout: str) -> None:
+        self._checkout = checkout
+        self._known = {"": True}
+
+    def lead_to(self, path: str) -> bool:
+        """A folder that is missing counts, since it can be made."""
+        folder = os.path.dirname(path)
+        if folder not in self._known:
+            try:
+                real = self.lead_to(folder) and stat.S_ISDIR(os.lstat(f"{self._checkout}/{folder}").st_mode)
+            except FileNotFoundError:
+                real = True
+            self._known[folder] = real
+        return self._known[folder]
+
+
+def _syncing(synced: bool) -> tuple[str, ...]:
+    return ("-c", "core.fsync=loose-object") if synced else ()
+
+
+def _parse_status(output: str) -> _Status:
+    changed: dict[str, str | None] = {}
+    deleted, ignored, stale = [], [], False
+    for entry in output.split("\0")[:-1]:
+        if entry[0] == "?":
+            changed[entry[2:]] = None
+        elif entry[0] == "!":
+            ignored.append(entry[2:])
+        else:
+            _, (in_index, in_checkout), *_, id, path = entry.split(" ", 8)  # type: ignore[str-unpack]
+            stale |= in_index != "."
+            if in_checkout == "D":
+                deleted.append(path)
+            elif in_checkout != ".":
+                changed[path] = id
+    return _Status(changed, deleted, ignored, stale)
+
+
+def _parse_differences(raw: str, ignored_before: str) -> dict[str, PathChange]:
+    words = raw.split("\0")[:-1]
+    modes = {path: line[1:].split(" ")[:2] for line, path in zip(words[::2], words[1::2], strict=True)}
+    # Such a file only seems new: it was there, or may have been, and git has since been told to look at it.
+    unseen = set(_among((path for path, (old, _) in modes.items() if old == _ABSENT_MODE), json.loads(ignored_before)))
+    return {
+        path: PathChange(kept=_PLACEHOLDER_MODE not in (old, new) and path not in unseen, exists=new != _ABSENT_MODE)
+        for path, (old, new) in modes.items()
+    }
+
+
+def _among(paths: Iterable[str], ignored: Iterable[str]) -> list[str]:
+    """The paths that are listed, or that lie in a listed folder."""
+    listed = {entry.removesuffix("/") for entry in ignored}
+
+    def is_listed(path: str) -> bool:
+        return bool(path) and (path in listed or is_listed(os.path.dirname(path)))
+
+    return [path for path in paths if is_listed(path)]
