@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from bench import measures, panes, stalls, table, web
+from bench import measures, panes, snapshots, stalls, table, web
 from bench.subjects import Ccmux, peer
 
 BESIDE_PEERS = {
@@ -30,6 +30,7 @@ ALONE = {
     "ls": measures.ls,
     "dashboard": measures.dashboard,
     "stalls": stalls.stalls,
+    "snapshots": snapshots.snapshots,
     "web": web.web,
 }
 MEASURES = BESIDE_PEERS | ALONE

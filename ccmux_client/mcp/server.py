@@ -50,9 +50,9 @@ async def serve(policy: Policy, host: str | None) -> None:
         read_only += [tasks.wait_for_task, tasks.list_tasks]
         acting += [tasks.add_task, tasks.cancel_task]
         worktrees = McpWorktreeTools(client, policy)
-        read_only += [worktrees.list_worktrees, worktrees.show_changes]
+        read_only += [worktrees.list_worktrees, worktrees.list_turns, worktrees.show_changes]
         if policy.settings.any_command:
-            acting += [worktrees.merge_worktree]
+            acting += [worktrees.merge_worktree, worktrees.undo_turn]
         if policy.settings.answer_confirmations:
             acting += [tools.answer_confirmation, tools.press_keys]
         for tool in (*acting, *read_only):

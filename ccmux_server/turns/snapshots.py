@@ -78,7 +78,7 @@ class SnapshotRepository:
         self._storing = Git(checkout, env, in_checkout)
         self._borrowing = Git(checkout, env, in_checkout | borrowing)
         self._pruning = Git(folder, env, own)
-        self._reading = Git(folder, env, own | borrowing)
+        self._reading = Git(folder, env, own | borrowing | {"GIT_INDEX_FILE": f"{folder}/no-index"})
         self._id_length = 0
         """Of an object's id, in this repository. Zero until the folder is known to be ready."""
         self._latest: tuple[str, list[str]] | None = None
@@ -87,11 +87,14 @@ class SnapshotRepository:
         """It includes the paths `also`, even if git ignores them. If `synced`, new contents outlast a power cut."""
         if not await trio.Path(self.checkout, ".git").exists():
             raise CcmuxError(f"{one_line(self.checkout)} is not the top of a git repository")
-        try:
-            return await self._take(also, synced)
-        except BaseException:
-            self._id_length, self._latest = 0, None
-            raise
+        while True:
+            was_open = bool(self._id_length)
+            try:
+                return await self._take(also, synced)
+            except BaseException as error:
+                self._id_length, self._latest = 0, None
+                if not (was_open and isinstance(error, CcmuxError)):  # else opening it again may repair it
+                    raise
 
     async def _take(self, also: Collection[str], synced: bool) -> FileSnapshot:
         git = self._storing

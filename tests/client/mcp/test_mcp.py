@@ -53,7 +53,7 @@ class Caller:
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)
-    assert len(caller.tools()) == 13
+    assert len(caller.tools()) == 14
     assert "any_command" in caller.refusal("start_agent", agent="sh")
     assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
     assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
@@ -150,6 +150,23 @@ def test_a_caller_reviews_its_own_worktrees_and_merges_only_if_the_user_allows_i
     git(repository, "reset", "--hard", "HEAD~")
     assert caller.call("merge_worktree", session="own")["status"] == "merged"
     assert (repository / "src/calc.py").read_text() == "mine\n"
+
+
+@pytest.mark.slow
+def test_a_caller_reads_its_own_agents_turns_and_undoes_one_only_if_the_user_allows_it(mux):
+    repository = make_repository(mux.folder)
+    mux.new("cat", name="users")
+    caller = Caller(mux)
+    caller.call("start_agent", agent="fake", name="own")
+    caller.call("send_prompt", session="own", prompt="sh echo mine >src/calc.py")
+    assert caller.call("list_turns", session="own")["turns"][0]["answer"] == "status 0"
+    assert "+mine" in caller.call("show_changes", session="own", turn=-1)["patch"]
+    assert "all_sessions" in caller.refusal("list_turns", session="users")
+    assert "undo_turn" not in caller.tools()
+
+    mux.configure("mcp: {any_command: true, all_sessions: true}\n")
+    assert "src/calc.py" in Caller(mux).call("undo_turn", session="own")["files"]
+    assert (repository / "src/calc.py").read_text() == "original\n"
 
 
 def test_missing_sdk_is_named(mux):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fake_agent import Fake
 from tests.support.manual import blocks, run_block
 from tests.support.mux import CCMUX
 from tests.support.repository import commit, make_repository
@@ -105,6 +106,17 @@ def test_a_silent_host_is_waited_for_only_once(mux, sshd):
         mux.configure("hosts: silent")
         assert "timed out" in mux.run("ls").stdout
         assert "no answer" in mux.run("ls").stdout
+
+
+@pytest.mark.slow
+def test_a_turn_on_another_machine_is_undone_and_the_hint_names_that_machine(mux, sshd):
+    far = sshd.far
+    calc = make_repository(far.folder) / "src/calc.py"
+    Fake.start(far)
+    far.client.send("a", "sh echo far >src/calc.py", wait=True)
+    assert "+far" in mux.run("diff", "box:a", "--turn", "-1").stdout
+    assert mux.run("--host", "box", "undo", "a").stdout.endswith("ccmux undo box:a --restore 1\n")
+    assert (calc.read_text(), mux.json("turns", "box:a")[0]["undone"]) == ("original\n", True)
 
 
 def test_bad_hosts_say_what_to_do(mux, sshd):

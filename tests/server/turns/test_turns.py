@@ -39,6 +39,8 @@ def test_each_turn_has_its_own_changes_and_none_of_the_users(mux, repository, tu
     assert "give one from 1 to 2, or -1" in mux.refusal("diff", "a", "--turn", "0")
     info = mux.info("a")
     assert (info.lines_added, info.lines_removed, info.last_answer) == (4, 1, "status 0")
+    completed = mux.run("completion", "zsh", "--line", "ccmux undo a --turn ").stdout
+    assert completed.startswith("plain\t1\tsh echo one >>src/calc.py\n")
     mux.client.undo("a")
     events = list(mux.client.events(since=0, follow=False))
     told = [(one.turn, one.change, one.files_changed) for one in events if isinstance(one, TurnChanged)]
