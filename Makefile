@@ -42,8 +42,9 @@ fuzz: $(VENV)/.fuzz ## Fuzz the wire decoder, the scanner and the loaders of use
 protocol: $(VENV)/.base ## Generate protocol/schema.json from the structs
 	$(BIN)/python scripts/make_schema.py protocol/schema.json
 
-picture: $(VENV)/.test ## Make the README's picture of the dashboard
+picture: $(VENV)/.test ## Make the pictures of the dashboard and of the web page
 	$(BIN)/python scripts/make_picture.py
+	$(BIN)/python scripts/make_web_picture.py
 
 clean:
 	rm -rf $(VENV) .agents .recordings dist

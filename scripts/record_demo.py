@@ -11,11 +11,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from ccmux.detect.evidence.observations import Facts, Typed
 from ccmux.formats.recording import RecordingWriter, read_recording
 from ccmux_client.demo.sessions import DIALOG_OPEN_S, RECORDINGS, SIZE
+from ccmux_client.demo.stories import STORIES_FILE, RecordedStories, RecordedStory
 from tests.support import agents
 from tests.support.mock_api import MockApi
 from tests.support.mock_openai import MockOpenAi, codex_asks_to_run
@@ -202,7 +205,29 @@ def trim(recording, agent, tape):
                 recorder.input(what.data, at)
 
 
+def content_of(replies):
+    def block(step):
+        if step.kind == "text":
+            return {"type": "text", "text": step.text}
+        return {"type": "tool_use", "name": step.text, "input": step.arguments}
+
+    return [[block(step) for step in reply if getattr(step, "kind", None) in ("text", "tool_use")] for reply in replies]
+
+
+def write_stories():
+    stories = {
+        name: RecordedStory(
+            story.prompt,
+            content_of(story.replies),
+            {take: content_of(replies) for take, (_, replies) in story.takes.items()},
+        )
+        for name, story in STORIES.items()
+    }
+    STORIES_FILE.write_bytes(msgspec.json.encode(RecordedStories(FILES, stories)) + b"\n")
+
+
 if __name__ == "__main__":
+    write_stories()
     for name in sys.argv[1:] or STORIES:
         for take, (key, replies) in (STORIES[name].takes or {"yes": ("", [])}).items():
             record(STORIES[name], key, replies, Path(RECORDINGS, f"{name}.{take}.cast.gz"))

@@ -1,6 +1,5 @@
 """Plays a recording of an agent on this terminal, over and over, and waits at its dialog for an answer."""
 
-import json
 import math
 import os
 import re
@@ -8,39 +7,13 @@ import select
 import sys
 import time
 import tty
-import uuid
 from collections.abc import Iterable
-from pathlib import Path
-
-import msgspec
 
 from ccmux.detect.evidence.observations import Facts, Typed
 from ccmux.detect.replay import RecordedEvent
-from ccmux.events import Usage
 from ccmux.formats.recording import read_recording
 from ccmux_client.demo.sessions import DEMO_SESSIONS, DIALOG_OPEN_S, RECORDINGS, TRANSCRIPT_FOLDERS, DemoSession
-
-
-class DemoTranscript:
-    """Writes a recording's token counts where its agent would, for the server to find."""
-
-    def __init__(self, agent_folder: str) -> None:
-        session_id, folder = str(uuid.uuid4()), Path(os.environ["HOME"], agent_folder)
-        self._file = folder / "projects" / "demo" / f"{session_id}.jsonl"
-        self._written = Usage()
-        registration = folder / "sessions" / f"{os.getpid()}.json"
-        for path, text in ((self._file, ""), (registration, json.dumps({"sessionId": session_id}))):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-
-    def write_usage(self, facts: Facts) -> None:
-        if facts.usage and facts.usage.total > self._written.total:
-            usage = {name: max(0, n) for name, n in msgspec.structs.asdict(facts.usage - self._written).items()}
-            message = {"id": uuid.uuid4().hex, "model": facts.model or "", "usage": usage}
-            self._written = facts.usage
-            with self._file.open("a") as file:
-                print(json.dumps({"type": "assistant", "message": message}), file=file)
-
+from ccmux_client.demo.stories import DemoTranscript, load_stories
 
 _ANSWER_TIMEOUT_S, _REPLAY_DELAY_S = 90.0, 40.0
 _ESC = "\x1b"
@@ -81,7 +54,7 @@ def _play(events: list[RecordedEvent], transcript: DemoTranscript | None) -> Non
             sys.stdout.buffer.write(what)
             sys.stdout.buffer.flush()
         elif isinstance(what, Facts) and transcript:
-            transcript.write_usage(what)
+            transcript.write_reply(what)
 
 
 def _answer(session: DemoSession) -> str:
@@ -99,9 +72,15 @@ def main() -> None:
     session = DEMO_SESSIONS[sys.argv[1]]
     tty.setraw(0)
     opening, has_dialog = _load_recording(session, "yes")
+    story, folder = load_stories().stories[session.recording], TRANSCRIPT_FOLDERS.get(session.agent)
     while True:
-        transcript = DemoTranscript(folder) if (folder := TRANSCRIPT_FOLDERS.get(session.agent)) else None
+        transcript = DemoTranscript(folder, story) if folder else None
         _play([(0.0, b"\x1bc"), *opening], transcript)
         if has_dialog:
-            _play(_load_recording(session, _answer(session))[1], transcript)
+            take = _answer(session)
+            if transcript:
+                transcript.follow(take)
+            _play(_load_recording(session, take)[1], transcript)
         _wait(time.monotonic() + _REPLAY_DELAY_S)
+        if transcript:
+            transcript.undo_edits()

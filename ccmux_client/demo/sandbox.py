@@ -23,11 +23,13 @@ from ccmux.errors import CcmuxError
 from ccmux.wire.messages.server import Stop
 from ccmux_client.client import Client, PooledClient
 from ccmux_client.demo.sessions import DEMO_SESSIONS, SIZE, DemoSession
+from ccmux_client.demo.stories import load_stories
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 
 _INHERITED = "LANG", "LC_ALL", "PYTHONPATH", "PYTHONHOME", "CCMUX_ENGINE"
 _CONFIG = "notify: {terminal: 'off', desktop: false}\n"
+_COMMIT_ALL = "git init && git add . && git -c user.name=demo -c user.email=demo@localhost commit -m Start"
 _PLAYER = "from ccmux_client.demo.player import main\n\nmain()\n"
 
 
@@ -50,12 +52,17 @@ def demo_server() -> Iterator[dict[str, str]]:
 
 
 def _folder(root: Path, session: DemoSession) -> Path:
-    """It has just enough of a repository to show a branch, and any but `main` lies where a worktree would."""
+    """Any branch but `main` lies where a worktree would. With no git it still shows its branch, but no diff."""
     folder = root / session.project
     if session.branch != "main":
         folder = Path(Paths().worktrees, f"{session.project}-{zlib.crc32(bytes(folder)):08x}", session.branch)
-    (folder / ".git").mkdir(parents=True, exist_ok=True)
+    if folder.exists():
+        return folder
+    (folder / ".git").mkdir(parents=True)
     (folder / ".git/HEAD").write_text(f"ref: refs/heads/{session.branch}\n")
+    for name, text in load_stories().files.items():
+        (folder / name).write_text(text)
+    subprocess.run(_COMMIT_ALL, shell=True, cwd=folder, capture_output=True)
     return folder
 
 

@@ -65,3 +65,7 @@ def test_an_install_runs_claude_from_another_folder(mux, clone, source):
         assert all(agent in ccmux("rules", "list") for agent in ("claude", "codex", "aider", "gemini", "opencode"))
         assert list(venv.glob("lib/*/site-packages/ccmux_client/demo/**/*.cast.gz"))
         assert list(venv.glob("lib/*/site-packages/ccmux_client/py.typed"))
+        (installed,), page = venv.glob("lib/*/site-packages"), ROOT / "ccmux_client/web/page"
+        assert [path for path in page.rglob("*") if not (installed / path.relative_to(ROOT)).exists()] == []
+        refused = subprocess.run([venv / "bin/ccmux", "web"], env=env, capture_output=True, text=True)
+        assert (refused.returncode, "`web` extra" in refused.stderr) == (1, True)

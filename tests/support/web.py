@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import subprocess
 from urllib.parse import urlsplit
 
@@ -85,7 +86,11 @@ def device(browser, size, **options):
 
 def press(within, name):
     """Waits until the button may be pressed, as a person would."""
-    within.get_by_role("button", name=name).click()
+    within.get_by_role("button", name=re.compile(f"^{re.escape(name)}".replace("/", r"\/"))).click()
+
+
+def open_tab(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
 
 
 def see(within, text):

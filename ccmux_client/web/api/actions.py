@@ -101,7 +101,7 @@ def _look(client: PooledClient, info: SessionInfo, body: bodies.LookBody) -> Non
     client.pool.request(Look(session=info.uid, seconds=body.seconds))
 
 
-@_route("GET", "diff", in_demo=False)
+@_route("GET", "diff")
 def _diff(client: PooledClient, info: SessionInfo) -> object:
     changes = client.diff(info.uid)
     patch = changes.patch[:_MAX_PATCH_CHARACTERS]
@@ -113,11 +113,10 @@ def _conversation(client: PooledClient, info: SessionInfo) -> object:
     log = client.log(info.uid, last=_MAX_ENTRIES)
     if log.entries:
         return {"entries": log.entries, "complete": log.complete}
-    # With no transcript, only the latest answer is known: whole while the agent rests, and else by its first line.
-    answer = info.last_answer
+    answer = ""  # With no transcript, the most that is known is the answer to the latest prompt that ccmux sent.
     if info.state is State.IDLE:
         with contextlib.suppress(CcmuxError):
-            answer = client.result(info.uid, timeout=_RESULT_TIMEOUT_S).answer or answer
+            answer = client.result(info.uid, timeout=_RESULT_TIMEOUT_S).answer
     return {"entries": [LogEntry(kind="answer", text=answer)] if answer else [], "complete": True}
 
 

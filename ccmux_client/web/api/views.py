@@ -6,11 +6,11 @@ from typing import Any
 
 from rich.terminal_theme import TerminalTheme
 
-from ccmux.events import SessionInfo
+from ccmux.events import Confirmation, SessionInfo
 from ccmux.states import State
 from ccmux.wire.messages.driving import can_approve
 from ccmux_client.model import labels
-from ccmux_client.model.answers import request_lines
+from ccmux_client.model.answers import RequestLine, request_lines
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionModel
 from ccmux_client.widgets.screens import spans_of
@@ -71,11 +71,18 @@ def _session_view(info: SessionInfo, project: str, stale: bool) -> Json:
             "id": request.id,
             "kind": request.kind,
             "title": labels.request_title(info, request),
-            "lines": request_lines(request),
+            "lines": [(line.text, _line_kind(line, request)) for line in request_lines(request)],
             "options": request.options,
             "can_approve": can_approve(request),
         }
     return view
+
+
+def _line_kind(line: RequestLine, request: Confirmation) -> str:
+    """At a glance the command must stand out, even behind a prompt sign, and not the agent's stock question."""
+    if line.kind in ("main", "plain") and request.subject and line.text.strip().removeprefix("$ ") == request.subject:
+        return "subject"
+    return line.kind
 
 
 @lru_cache(maxsize=2048)

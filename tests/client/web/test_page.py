@@ -11,7 +11,8 @@ from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
 from tests.support.puppet import Puppet
 from tests.support.repository import git, make_repository
-from tests.support.web import DESKTOP, PHONE, Web, chromium, device, press, see
+from tests.support.transcripts import TURN_END, append, reply, user
+from tests.support.web import DESKTOP, PHONE, Web, chromium, device, open_tab, press, see
 
 pytestmark = pytest.mark.slow
 
@@ -31,10 +32,6 @@ def phone(browser):
 def send(page, text, button="Send"):
     page.get_by_label("Prompt", exact=True).fill(text)
     press(page, button)
-
-
-def open_tab(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
 
 
 def fits(page):
@@ -148,6 +145,8 @@ def test_a_busy_agent_is_given_a_queued_prompt_and_a_task_and_is_interrupted(mux
     phone.goto(web.link)
     phone.get_by_role("link").click()
     send(phone, "queued one", "Queue")
+    see(phone.locator(".entry.queued"), "queued one")
+    see(phone.get_by_role("region", name="Screen"), "working")
     open_tab(phone, "Tasks")
     see(phone.get_by_role("listitem"), "queued one")
     press(phone, "Add a task")
@@ -204,6 +203,11 @@ def test_a_request_that_is_new_has_moved_or_is_unread_is_not_approved(mux, phone
     assert "first got 3\nsecond got 3" in mux.client.read("top")
 
 
+_KEEPS_A_TRANSCRIPT = """mkdir -p ~/.claude/sessions
+printf '{"sessionId": "c1", "cwd": "/demo"}' > ~/.claude/sessions/$$.json
+echo ready; read line"""
+
+
 def test_markup_in_any_field_is_shown_as_text(mux, browser):
     def markup(field):
         return f"<img src=x onerror=alert('{field}')>"
@@ -211,13 +215,19 @@ def test_markup_in_any_field_is_shown_as_text(mux, browser):
     folder = make_repository(mux.root / markup("project"))
     git(folder, "checkout", "-b", "<b>branch<i>")
     (folder / markup("file")).write_text(markup("diff") + "\n")
+    start_asker(mux, "asks", f"{markup('subject')}\n{markup('detail')}")
     fake = Fake.start(mux, name="<i>name", cwd=folder)
     mux.client.send(fake.name, "<u>answer ![](x)", wait=True)
     mux.client.add_task(markup("task"), to=fake.name, after=mux.client.add_task("hold go", to=fake.name).id)
-    start_asker(mux, "asks", f"{markup('subject')}\n{markup('detail')}")
     puppet = Puppet(mux, "says")
     puppet.says("working", markup("description"))
     puppet.prints(rf"\033[31m{markup('screen')}\033]8;;javascript:alert(1)\007link")
+    said = f"**{markup('bold')}** `{markup('code')}` [a](javascript:alert(1))\n```\n{markup('block')}\n```"
+    call = reply("call", model=markup("model"))
+    call["message"]["content"] = [{"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": markup("tool")}}]
+    lines = user(markup("prompt")), call, reply("answer", said, model=markup("model")), TURN_END
+    append(mux.home / ".claude/projects/-demo/c1.jsonl", *lines)
+    mux.new(str(mux.script("claude", _KEEPS_A_TRANSCRIPT)), name="talks", agent="claude")
     web = Web(mux)
     with device(browser, DESKTOP) as page:
         dialogs = []
@@ -238,10 +248,12 @@ def test_markup_in_any_field_is_shown_as_text(mux, browser):
         assert page.get_by_text(markup("screen")).evaluate("span => span.style.color") == "rgb(244, 124, 124)"
         page.goto(f"{web.url}/#/session/{mux.info(fake.name).uid}/changes")
         shows(markup("file"), markup("diff"))
+        page.goto(f"{web.url}/#/session/{mux.info('talks').uid}")
+        shows("[a](javascript:alert(1))", *map(markup, ("prompt", "tool", "bold", "code", "block", "model")))
         for task in reversed(mux.client.tasks()):
             mux.client.cancel_task(task.id)
         mux.client.send(fake.name, "<u>answer ![](x)", wait=True, replace=True)
-        open_tab(page, "Chat")
+        page.goto(f"{web.url}/#/session/{mux.info(fake.name).uid}")
         shows("<u>answer ![](x)")
         with pytest.raises(Exception, match="TrustedHTML"):
             page.evaluate("document.body.innerHTML = '<b>'")
@@ -297,5 +309,10 @@ def test_the_demo_shows_the_page_with_no_agent(mux, phone):
     see(rounding, "return round(")
     press(rounding, "Approve")
     see(phone, "Approved: rounding")
+    rounding.get_by_role("link").click()
+    see(phone, "Totals are a cent short")
+    see(phone, "Bash: sh test.sh")
+    open_tab(phone, "Changes")
+    see(phone.locator(".patch .added"), "return round(")
     web.stop()
     assert list(scratch.iterdir()) == []

@@ -1,5 +1,6 @@
 """Who may call what, over real HTTP."""
 
+import contextlib
 import json
 import re
 import socket
@@ -16,8 +17,11 @@ from ccmux.events import DialogAnswered, PromptSent
 from ccmux_client.web.api.pairing import MAX_WRONG_CODES_A_MINUTE
 from ccmux_client.web.app import DEVICE_ROUTES, MAX_BODY_BYTES
 from tests.support import needs
+from tests.support.asker import start_asker
 from tests.support.fake_agent import Fake
+from tests.support.manual import blocks, run_block
 from tests.support.mux import wait_for
+from tests.support.sshd import Sshd
 from tests.support.web import Web
 
 
@@ -127,6 +131,38 @@ def test_revoking_a_device_ends_its_stream_and_takes_back_its_waiting_prompt(mux
     mux.client.send("secret", "last", wait=True)
     assert (agent.log, answers) == (["hold go", "last"], [503])
     assert "no device has the id" in mux.refusal("web", "revoke", id)
+
+
+@pytest.mark.slow
+def test_a_request_on_another_host_is_answered_and_a_lost_host_is_out_of_date(mux):
+    with contextlib.closing(Sshd(mux)) as sshd:
+        sshd.start()
+        asking = start_asker(sshd.far, "there", "make test")
+        mux.configure("hosts: box")
+        web = Web(mux)
+        token, id = web.pair()
+        with web.open("GET", "/api/stream", token=token) as stream:
+            until_sent(stream, "box:there asks for permission")
+            assert web.call("GET", "/api/sessions", token=token) == (200, mux.json("ls"))
+            path = f"/api/sessions/{asking.uid}/approve"
+            assert web.call("POST", path, {"id": asking.confirmation.id}, token)[0] == 200
+            assert [event.by for event in told(sshd.far, DialogAnswered)] == [f"device:{id}"]
+            with web.open("GET", f"/api/stream?screen={asking.uid}", token=token) as with_screen:
+                until_sent(with_screen, "make test got 1")
+            sshd.kill()
+            until_sent(stream, '"stale": true')
+        assert web.call("POST", path, {"id": "any"}, token)[0] == 503
+        web.stop()
+
+
+@pytest.mark.slow
+def test_the_manuals_example_lists_the_sessions(mux):
+    mux.new("cat", name="api")
+    (mux.bin / "curl").symlink_to(needs.program("curl"))
+    web = Web(mux)
+    (example,) = blocks("docs/web.md", "sh")
+    assert run_block(mux, example) == "api\n"
+    web.stop()
 
 
 @pytest.mark.slow

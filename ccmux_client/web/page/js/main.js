@@ -41,7 +41,7 @@ function draw() {
   main.classList.toggle("with-session", Boolean(session));
   inbox.update(route.uid);
   session?.update(route);
-  showScreenOf(route.tab === "screen" ? route.uid : null);
+  if (!session) showScreenOf(null);
   setLookingAt(route.uid);
   const urgent = state.layout?.urgent.length ?? 0;
   document.title = urgent ? `(${urgent}) ccmux` : "ccmux";

@@ -61,7 +61,7 @@ export function requestCard(key) {
 
   const advice = request.options.length
     ? !mayAnswer && "This device is read-only."
-    : ["ccmux cannot read this dialog’s options. ", h("a", { href: `#/session/${uid}/screen` }, "See its screen"), ", and answer it at the terminal."];
+    : ["ccmux cannot read this dialog’s options, so answer it at the terminal. ", h("a", { href: `#/session/${uid}/screen` }, "See its screen"), "."];
   return {
     element: h("div", { class: "request" }, lines.length > 0 && text, buttons, advice && h("p", { class: "note" }, advice)),
     update() {

@@ -47,7 +47,8 @@ export function composer(uid) {
   let fitted = null;
 
   function update(view) {
-    element.hidden = !canChange() || state.server.demo;
+    element.hidden = !canChange();
+    input.disabled = state.server.demo;
     if (view.info.state === "exited") return fill(element, resume);
     fill(element, status, row);
     const { text, submittedAt, problem } = draftOf(uid);
@@ -56,11 +57,11 @@ export function composer(uid) {
     if (fitted !== text) fitToText();
     fitted = text;
     input.readOnly = Boolean(submittedAt);
-    input.placeholder = mustQueue() ? "Queue a prompt" : "Send a prompt";
+    input.placeholder = input.disabled ? "A recording takes no prompts" : mustQueue() ? "Queue a prompt" : "Send a prompt";
     send.title = mustQueue() ? "Queue" : "Send";
     send.setAttribute("aria-label", send.title);
     send.disabled = !text.trim() || Boolean(submittedAt);
-    stop.hidden = !view.busy;
+    stop.hidden = !view.busy || input.disabled;
     edit.hidden = !waits;
     setText(message, waits ? "This will be sent when the connection is back." : submittedAt ? "Sending…" : (problem ?? ""));
     message.className = problem ? "problem" : "";

@@ -1,10 +1,12 @@
 // What the user and the agent have said. Code, tables and bold text are set apart; links, images and HTML stay as text.
+// Where nothing that was said is known, the screen stands in for it.
 
 import { sessionPath } from "../base/api.js";
-import { emptyState, fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
+import { fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
 import { plural } from "../base/format.js";
 import { state } from "../base/live.js";
 import { loader } from "./loader.js";
+import { screenTab } from "./screen.js";
 
 const MAX_OPEN_CALLS = 4;
 const SPEAKERS = { prompt: "You: ", answer: "Agent: " };
@@ -66,26 +68,27 @@ export function conversationTab(uid) {
   const element = h("div", { class: "conversation" });
   const earlier = h("p", { class: "note" }, "This is the end of a long conversation. ", h("code", {}, "ccmux log"), " prints it all.");
   const foot = h("div");
+  const screen = screenTab();
   const [said, waiting] = [partsByKey(blockElement), partsByKey(blockElement)];
   const load = loader(sessionPath(uid, "conversation"));
   let drawn = { value: null, blocks: [] };
 
-  function ending({ info, busy, request, resets }, { value, problem }) {
+  function ending({ info, busy, resets }, problem) {
     if (problem) return h("p", { class: "notice" }, problem);
     if (busy) return h("p", { class: "activity" }, info.description || "Working…");
     if (info.state === "error") return h("p", { class: "notice failed" }, [info.description || "The turn failed.", resets].filter(Boolean).join(" · "));
-    if (request || value?.entries.length !== 0) return null;
-    return emptyState("No conversation to show", "See what the session shows on ", h("a", { href: `#/session/${uid}/screen` }, "its screen"), ".");
+    return null;
   }
 
   function update(view) {
     const { info } = view;
-    const loaded = load([info.state, info.state_since, info.description, info.usage, info.session_id, info.last_answer]);
-    const { value, problem } = loaded;
+    const { value, problem } = load([info.state, info.state_since, info.description, info.usage, info.session_id, info.last_answer]);
     if (value !== drawn.value) drawn = { value, blocks: said(keysOf(blocksOf(value?.entries ?? []))) };
     const queued = state.tasks.filter((task) => task.uid === uid && task.state === "queued");
-    fillIfChanged(foot, [info.state, info.description, view.resets, problem, value?.entries.length], () => ending(view, loaded));
-    fill(element, value?.complete === false && earlier, drawn.blocks, foot, waiting(keysOf(queued.map((task) => ["queued", task.title]))));
+    fillIfChanged(foot, [info.state, info.description, view.resets, problem], () => ending(view, problem));
+    const instead = value?.entries.length === 0 && !view.request?.options.length;
+    if (instead) screen.update();
+    fill(element, value?.complete === false && earlier, drawn.blocks, instead && screen.element, foot, waiting(keysOf(queued.map((task) => ["queued", task.title]))));
   }
 
   return { element, update };

@@ -1,7 +1,7 @@
 // A session's page: its facts, one of four tabs, its open request, and the prompt.
 
 import { emptyState, fill, fillIfChanged, h, icon, partsByKey, setText } from "../base/dom.js";
-import { canChange, state } from "../base/live.js";
+import { canChange, showScreenOf, state } from "../base/live.js";
 import { requestCard, requestKey } from "../inbox/request.js";
 import { stateBadge } from "../inbox/rows.js";
 import { openTaskSheet, taskList } from "../inbox/tasks.js";
@@ -86,6 +86,7 @@ export function sessionPage(uid) {
     fill(element, header, facts, nav, content, view.request && !card && elsewhere, prompt.element);
     const height = content.scrollHeight;
     tab.update(view);
+    showScreenOf(content.querySelector(".live-screen") ? uid : null);
     card?.update();
     prompt.update(view);
 

@@ -26,7 +26,7 @@ export function screenTab() {
   const wrap = h("input", { type: "checkbox", checked: true, onchange: () => screen.classList.toggle("wrapped") });
   const choice = tickBox("Wrap long rows", wrap);
   const blank = emptyState("The screen is blank", "It appears here as soon as the session prints something.");
-  const element = h("div");
+  const element = h("div", { class: "live-screen" });
   const lines = partsByKey(() => h("div"));
 
   function update() {
