@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -10,7 +11,6 @@ from ccmux.errors import AgentBusy, CcmuxError
 from ccmux.events import WorktreeChanged
 from ccmux.wire.messages.git.worktrees import (
     Changes,
-    CleanUp,
     Diff,
     ListWorktrees,
     RemoveWorktree,
@@ -26,8 +26,9 @@ from ccmux_server.operations.git.finding import WORKTREE_LOCKS, FoundWorktree, f
 from ccmux_server.operations.git.merging import is_working
 from ccmux_server.operations.git.preparing import run_in
 from ccmux_server.operations.git.trust import trusted_commands
-from ccmux_server.operations.sessions import kill
 from ccmux_server.operations.state import ServerState
+
+KillSession = Callable[[ServerState, str], Awaitable[object]]
 
 
 async def list_worktrees(state: ServerState, caller: Caller, request: ListWorktrees) -> WorktreeList:
@@ -79,13 +80,16 @@ async def diff(state: ServerState, caller: Caller, request: Diff) -> Changes:
     return await changes.since_base(await git_in(caller, folder), patch=not request.stat)
 
 
-async def remove(state: ServerState, caller: Caller, request: RemoveWorktree) -> WorktreeRemoved:
+async def remove(
+    state: ServerState, caller: Caller, request: RemoveWorktree, kill: KillSession | None = None
+) -> WorktreeRemoved:
+    """With `kill`, the worktree's own sessions go too."""
     folder = (await find_worktree(state, caller, request.name, request.cwd)).path
     if WORKTREE_LOCKS.is_held(folder):
         raise CcmuxError(f"{one_line(folder)} is being merged or removed; try again afterwards")
     async with WORKTREE_LOCKS.holding(folder):
-        if isinstance(request, CleanUp):
-            await _kill_sessions(state, caller, request)
+        if kill:
+            await _kill_sessions(state, caller, request, kill)
         _check_unused(state, folder, force=request.force)
         state.folders_being_removed.add(folder)
         try:
@@ -94,7 +98,7 @@ async def remove(state: ServerState, caller: Caller, request: RemoveWorktree) ->
             state.folders_being_removed.remove(folder)
 
 
-async def _kill_sessions(state: ServerState, caller: Caller, request: CleanUp) -> None:
+async def _kill_sessions(state: ServerState, caller: Caller, request: RemoveWorktree, kill: KillSession) -> None:
     """Only if nothing is known that would then keep the worktree from being removed."""
     found = await find_worktree(state, caller, request.name, request.cwd)
     _check_finished(state, caller, found.path)

@@ -6,7 +6,7 @@ from ccmux.wire.messages.git.merging import GetCommands, Merge, Merged, Reposito
 from ccmux.wire.messages.sessions import SessionReply
 from ccmux_server.api.connection import ClientConnection
 from ccmux_server.api.dispatch import handles
-from ccmux_server.operations import starting
+from ccmux_server.operations import sessions, starting
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.git import merging, trust, worktrees
 from ccmux_server.operations.state import ServerState
@@ -45,7 +45,8 @@ async def remove(state: ServerState, client: ClientConnection, request: wire.Rem
 
 @handles(wire.CleanUp, stored=True)
 async def clean_up(state: ServerState, client: ClientConnection, request: wire.CleanUp) -> wire.WorktreeRemoved:
-    return await remove(state, client, request)
+    async with client.while_connected():
+        return await worktrees.remove(state, _caller(client, request.env), request, sessions.kill)
 
 
 @handles(Merge)
