@@ -43,3 +43,8 @@ def from_wire(text: str) -> str:
 
 def wire_environment(env: Mapping[str, str] | None = None) -> dict[str, str]:
     return {to_wire(name): to_wire(value) for name, value in (os.environ if env is None else env).items()}
+
+
+def without_colours(output: str) -> str:
+    """For what a check has printed. Other control characters stay."""
+    return re.sub(r"\x1b\[[0-9;]*[mK]", "", output)

@@ -21,8 +21,11 @@ from ccmux.states import State
 from ccmux.terminal.colours import Colours
 from ccmux_client.attach import notify
 from ccmux_client.attach.run import run_attached
-from ccmux_client.dashboard.actions import Actions
-from ccmux_client.dashboard.controls import Controls
+from ccmux_client.dashboard.actions.requests import RequestRunner
+from ccmux_client.dashboard.actions.review import ReviewActions
+from ccmux_client.dashboard.actions.sessions import SessionActions
+from ccmux_client.dashboard.actions.tasks import TaskActions
+from ccmux_client.dashboard.controls import Actions, Controls
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.hosts import HostGroup
@@ -73,7 +76,11 @@ class Dashboard(App[None], inherit_bindings=False):
         self._config = config
         self._page = Page(self.state)
         self._canvas = Canvas()
-        actions = Actions(self.state, hosts, colours, self._later)
+        requests = RequestRunner(self.state, hosts, self._later)
+        sessions = SessionActions(self.state, requests, colours)
+        actions = Actions(
+            sessions, ReviewActions(self.state, requests, sessions.send), TaskActions(self.state, requests)
+        )
         self._controls = Controls(self.state, self._page, actions, self._open_session, self.exit)
         self._event_loop: asyncio.AbstractEventLoop | None = None
         self._woken = False
@@ -179,6 +186,7 @@ class Dashboard(App[None], inherit_bindings=False):
             self.state.show_message(f"{name_of(info)} has ended; R starts it again")
             return
         self.state.previews.want(())
+        self.feed.work.mark_seen(info)
         first, result = key_of(info) not in self._attached_before, None
         self._attached_before.add(key_of(info))
         with self.suspend():

@@ -2,23 +2,34 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from ccmux.events import SessionInfo
-from ccmux_client.dashboard.actions import Actions
+from ccmux.states import State, TaskState
+from ccmux_client.dashboard.actions.review import ReviewActions
+from ccmux_client.dashboard.actions.sessions import SessionActions
+from ccmux_client.dashboard.actions.tasks import TaskActions
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.panes import request_body
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.answers import ShownRequest
-from ccmux_client.model.labels import name_of, request_title
-from ccmux_client.model.sessions import SessionKey
+from ccmux_client.model.labels import WORK_FAILED, name_of, request_title
+from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.model.task_list import TaskKey, task_key
 from ccmux_client.widgets.form import Field, Form
 from ccmux_client.widgets.lines import Line
 from ccmux_client.widgets.pager import Pager
 from ccmux_client.widgets.request import ANSWER_KEYS, TOO_SOON, request_options
 
-_CLOSE_PAGER = "esc", "q", "enter", "ctrl+c", "?", "v", "d"
-_NOT_IN_DEMO = frozenset("csid")
+_CLOSE_PAGER = "esc", "q", "enter", "ctrl+c", "?", "v", "d", "D"
+_NOT_IN_DEMO = frozenset("csidaADuUMX")
+
+
+class Actions(NamedTuple):
+    sessions: SessionActions
+    review: ReviewActions
+    tasks: TaskActions
 
 
 class Controls:
@@ -35,10 +46,15 @@ class Controls:
         self._actions = actions
         self._leave = leave
         self._general_keys: dict[str, Callable[[], None]] = {
-            "tab": state.listing.select_next_urgent,
-            "c": lambda: actions.start(state.listing.current),
+            "tab": self._select_next_urgent,
+            "c": lambda: actions.sessions.start(state.current),
+            "A": lambda: actions.tasks.queue_in_worktree(state.current or state.listing.current),
+            "t": self._switch_list,
+            "v": self._view,
+            "R": self._start_again,
+            "x": self._end,
             "/": self._filter,
-            "esc": self._clear_filter,
+            "esc": self._go_back,
             "g": self._switch_view,
             "?": self._list_keys,
             "q": self._quit,
@@ -46,18 +62,21 @@ class Controls:
         }
         self._session_keys: dict[str, Callable[[SessionInfo], None]] = {
             "enter": attach,
-            "v": self._view_request,
-            "s": actions.send,
-            "i": actions.interrupt,
-            "m": actions.mark_seen,
-            "d": actions.diff,
-            "r": actions.rename,
-            "R": actions.resume,
-            "x": actions.kill,
+            "s": actions.sessions.send,
+            "a": actions.tasks.queue_for,
+            "i": actions.sessions.interrupt,
+            "m": actions.sessions.mark_seen,
+            "r": actions.sessions.rename,
+            "d": actions.review.diff,
+            "D": actions.review.turn,
+            "u": actions.review.undo,
+            "U": actions.review.restore,
+            "M": actions.review.merge,
+            "X": actions.review.clean_up,
         }
 
     def press(self, key: str) -> None:
-        state, info = self._state, self._state.listing.current
+        state, info = self._state, self._state.current
         state.notice = None
         if form := state.form:
             if closing := form.press(key):
@@ -65,10 +84,15 @@ class Controls:
                 closing()
         elif key in ANSWER_KEYS and info and (not state.pager or state.pager.about):
             self._answer(info, key)
-        elif state.pager:
-            if not state.pager.scroll("space" if key == " " else key) and key in _CLOSE_PAGER:
+        elif pager := state.pager:
+            if key in pager.keys:
+                pager.keys[key][1]()
+            elif not pager.scroll("space" if key == " " else key) and key in _CLOSE_PAGER:
                 state.pager = None
-        elif steps := self._steps(key):
+                pager.closed()
+        elif (steps := self._steps(key)) and state.showing_tasks:
+            state.tasks.move(steps)
+        elif steps:
             state.listing.move(steps, self._page.order)
         elif state.demo and key in _NOT_IN_DEMO:
             state.show_message("These are only recordings. For an agent of your own, quit and run: ccmux new claude")
@@ -76,6 +100,8 @@ class Controls:
             self._general_keys[key]()
         elif key in self._session_keys and info:
             self._session_keys[key](info)
+        elif key in self._session_keys and state.task:
+            state.show_message("That task has no session")
 
     def paste(self, text: str) -> None:
         if self._state.form:
@@ -88,14 +114,20 @@ class Controls:
                 self.press("enter")
             else:
                 state.listing.selected = target
+        elif isinstance(target, TaskKey) and not state.form:
+            if again and state.showing_tasks and target == state.tasks.selected:
+                self.press("enter")
+            else:
+                state.tasks.selected, state.showing_tasks = target, True
         elif isinstance(target, str) and not again:
             self.press(target)
 
     def _steps(self, key: str) -> int:
         row, screenful, all_of_them = self._page.across, self._page.screenful, len(self._page.order)
+        all_of_them += len(self._state.tasks.order)
         forward = {"down": row, "j": row, "wheel down": 1, "pagedown": screenful, "end": all_of_them}
         back = {"up": row, "k": row, "wheel up": 1, "pageup": screenful, "home": all_of_them}
-        if self._state.grid:
+        if self._state.grid and not self._state.showing_tasks:
             forward, back = forward | {"right": 1, "l": 1}, back | {"left": 1, "h": 1}
         return forward.get(key, 0) - back.get(key, 0)
 
@@ -103,13 +135,59 @@ class Controls:
         state, choice = self._state, ANSWER_KEYS[key]
         match state.guard.check(choice, seen_in_full=self._page.request_in_full):
             case ShownRequest() as shown:
-                self._actions.answer(info, shown, choice)
+                self._actions.sessions.answer(info, shown, choice)
             case "too soon":
                 state.show_message(TOO_SOON)
             case "unread" if state.pager:
                 state.pager.scroll("pagedown")
             case _:
                 self._view_request(info)
+
+    def _view(self) -> None:
+        """The request if there is one, and else why the merge failed, or the task."""
+        state, info = self._state, self._state.current
+        failure = info and info.source == WORK_FAILED and state.merge_failures.get(key_of(info))
+        if info and failure and failure.output is not None and not state.showing_tasks:
+            keys = {"s": ("send it", partial(self._actions.sessions.send, info))}
+            text = partial(texts.output_text, failure.output)
+            state.pager = Pager(f"The check of {name_of(info)}", text, keys=keys)
+            state.pager.scroll("end")
+        elif state.task and not state.guard.shown:
+            self._actions.tasks.view(state.task)
+        elif info:
+            self._view_request(info)
+
+    def _start_again(self) -> None:
+        info, task = self._state.current, self._state.task
+        ended = info and info.state is State.EXITED
+        if task and task.state in (TaskState.FAILED, TaskState.CANCELLED) and (self._state.showing_tasks or not ended):
+            self._actions.tasks.retry(task)
+        elif info:
+            self._actions.sessions.resume(info)
+
+    def _end(self) -> None:
+        if self._state.showing_tasks and (task := self._state.task):
+            self._actions.tasks.cancel(task)
+        elif info := self._state.current:
+            self._actions.sessions.kill(info)
+
+    def _select_next_urgent(self) -> None:
+        self._state.showing_tasks = False
+        self._state.listing.select_next_urgent()
+
+    def _switch_list(self) -> None:
+        """The selection goes along: from a session to its task, and back."""
+        state = self._state
+        if state.showing_tasks and (info := state.current):
+            state.listing.selected = key_of(info)
+        elif not state.showing_tasks and (task := state.task):
+            state.tasks.selected = task_key(task)
+        state.showing_tasks = not state.showing_tasks
+
+    def _go_back(self) -> None:
+        if self._state.showing_tasks and not self._state.listing.filter:
+            self._switch_list()
+        self._clear_filter()
 
     def _view_request(self, info: SessionInfo) -> None:
         state = self._state
@@ -137,14 +215,17 @@ class Controls:
         self._state.listing.filter = ""
 
     def _switch_view(self) -> None:
-        self._state.grid = not self._state.grid
+        self._state.grid = self._state.showing_tasks or not self._state.grid
+        self._state.showing_tasks = False
 
     def _list_keys(self) -> None:
         self._state.pager = Pager("Keys", partial(texts.key_list, self._state.prefix))
 
     def _quit(self) -> None:
-        if self._actions.unsent:
-            title = f"{self._actions.unsent[0]} has yet to take your prompt. Quit, and drop it?"
-            self._state.form = Form(title, "quit", self._leave)
+        state = self._state
+        if names := [name_of(info) for info in state.listing.all if key_of(info) in dict(state.unsent)]:
+            state.form = Form(f"{names[0]} has yet to take your prompt. Quit, and drop it?", "quit", self._leave)
+        elif state.unfinished:
+            state.form = Form(f"{state.unfinished[0]}. Quit, and stop that?", "quit", self._leave)
         else:
             self._leave()

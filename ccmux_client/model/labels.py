@@ -6,6 +6,9 @@ from ccmux.base.text import one_line
 from ccmux.events import Confirmation, SessionInfo, TaskInfo
 from ccmux.states import State
 
+CHECKING, MERGING, WORK_FAILED = "checking", "merging", "work failed"
+"""The `source` of a state that is that of a session's work, and not of its agent. See `work.py`."""
+
 
 def duration(seconds: float) -> str:
     whole = max(0, int(seconds))
@@ -65,6 +68,8 @@ def request_title(info: SessionInfo, request: Confirmation) -> str:
 
 def state_word(info: SessionInfo) -> str:
     """The state for a list that people read. Scripts get `state_name`."""
+    if info.source in (CHECKING, MERGING):
+        return info.source
     if info.state is State.IDLE and info.unseen:
         return "done"
     return {State.AWAITING_CONFIRMATION: "waiting", State.ERROR: "failed"}.get(info.state) or state_name(info).replace(

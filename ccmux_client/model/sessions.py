@@ -10,6 +10,7 @@ from ccmux.formats.projects import urgency
 from ccmux.states import State
 from ccmux.wire.session_table import SessionTable
 from ccmux_client.model.tasks import TaskTable
+from ccmux_client.model.work import WorkTable
 
 
 class SessionKey(NamedTuple):
@@ -41,12 +42,14 @@ class SessionModel(SessionTable):
         self.down: dict[str | None, str] = {}
         """The hosts that cannot be reached, each with the reason. It is replaced, never changed."""
         self.tasks = TaskTable()
+        self.work = WorkTable()
         self._lock = threading.Lock()
 
     def apply(self, event: Event) -> None:
         with self._lock:
             super().apply(event)
         self.tasks.apply(event)
+        self.work.apply(event)
         if isinstance(event, HostStatus):
             others = {host: reason for host, reason in self.down.items() if host != event.host}
             self.down = others if event.up else others | {event.host: event.reason}

@@ -33,6 +33,13 @@ class Field:
         text = _CONTROL.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
         self._before += text if self._multiline else text.strip("\n").replace("\n", " ")
 
+    def kept_with(self, later: "Field | None") -> "Field":
+        """One field with the text of both, for a draft that comes back after another was begun."""
+        if later is None or later is self:
+            return self
+        later.insert("\n" * bool(later.text) + self.text)
+        return later
+
     def press(self, key: str) -> None:
         before, after = self._before, self._after
         match key:
@@ -78,6 +85,21 @@ class Field:
         return lines[max(0, cursor_row + 1 - _MAX_ROWS) :][:_MAX_ROWS]
 
 
+class Switch(Field):
+    """A yes or a no, which the space bar changes."""
+
+    def __init__(self, label: str, meaning: str, *, on: bool = False) -> None:
+        super().__init__(label, placeholder=meaning)
+        self.on = on
+
+    def press(self, key: str) -> None:
+        self.on = {" ": not self.on, "space": not self.on, "y": True, "n": False}.get(key, self.on)
+
+    def draw(self, width: int, focused: bool) -> list[Line]:
+        mark = Span("x" if self.on else " ", _CURSOR if focused else BOLD)
+        return [(Span("["), mark, Span("] "), Span(self.placeholder, PLAIN if self.on else DIM))]
+
+
 def _visible(text: str) -> str:
     return one_line("|" + text.replace("\n", "↵") + "|")[1:-1]
 
@@ -94,6 +116,7 @@ class Form:
     cancel: Callable[[], None] = lambda: None
     problem: str = ""
     focus: int = 0
+    declining: str = "cancel"
 
     def press(self, key: str) -> Callable[[], None] | None:
         """Returns what is to be done, if the key closes the form."""
@@ -105,6 +128,8 @@ class Form:
             self.focus = (self.focus + step) % len(self.fields)
         elif key.startswith("field "):
             self.focus = int(key.removeprefix("field "))
+            if isinstance(clicked := self.fields[self.focus], Switch):
+                clicked.press(" ")
         else:
             self.fields[self.focus].press(key)
             self.edited()
@@ -124,5 +149,7 @@ class Form:
                 lines.append(tuple(span._replace(target=f"field {index}") for span in (label, *row)))
         if self.problem:
             lines += [(Span(f" {row}", palette.failed),) for row in wrap(self.problem, width - 2)]
-        keys = [("enter" if self.fields else "y", self.verb), ("esc", "cancel")]
-        return [*lines, hints(keys + [("tab", "next field")] * (len(self.fields) > 1), width)]
+        keys = [("enter" if self.fields else "y", self.verb), ("esc", self.declining)]
+        keys += [("tab", "next field")] * (len(self.fields) > 1)
+        keys += [("space", "change")] * bool(self.fields and isinstance(self.fields[self.focus], Switch))
+        return [*lines, hints(keys, width)]

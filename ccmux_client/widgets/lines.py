@@ -9,12 +9,13 @@ from rich.style import Style
 
 from ccmux.base.text import one_line
 from ccmux_client.model.sessions import SessionKey
+from ccmux_client.model.task_list import TaskKey
 
 PLAIN, BOLD, DIM = Style(), Style(bold=True), Style(dim=True)
 
 
-Target = SessionKey | str | None
-"""What a click does: selects a session, or presses a key."""
+Target = SessionKey | TaskKey | str | None
+"""What a click does: selects a session or a task, or presses a key."""
 
 
 class Span(NamedTuple):

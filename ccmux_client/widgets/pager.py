@@ -1,7 +1,7 @@
 """A page of text that covers the list, and scrolls: the keys, a diff, or a whole request."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ccmux.base.text import one_line
 from ccmux_client.model.sessions import SessionKey
@@ -15,6 +15,9 @@ class Pager:
     """The lines, for a width."""
     about: tuple[SessionKey, str] | None = None
     """The session and id of the request that it shows. It closes when that request does."""
+    keys: Mapping[str, tuple[str, Callable[[], None]]] = field(default_factory=dict)
+    """Its own keys, each with what it does."""
+    closed: Callable[[], None] = lambda: None
     at_end: bool = False
     _top: int = 0
     _height: int = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ccmux.base.text import counted, one_line
+from ccmux.base.text import counted, one_line, without_colours
 from ccmux.errors import CcmuxError, CheckFailed, MergeConflict
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import json_option, pool_for
@@ -16,7 +16,6 @@ from ccmux_client.commands.git.parameters import WorktreeName, cwd_option
 from ccmux_client.commands.git.trusting import asking_for_trust, at_terminal
 from ccmux_client.model.labels import full_name
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -41,7 +40,7 @@ def merge(name: str, cwd: str, as_json: bool, **options: Any) -> None:
     try:
         merged = asking_for_trust(client, cwd, name, lambda: client.merge(name, cwd=cwd, **options))
     except CheckFailed as error:
-        if output := _CONTROL.sub(" ", _COLOUR.sub("", error.detail)).rstrip():
+        if output := _CONTROL.sub(" ", without_colours(error.detail)).rstrip():
             click.echo(output, err=True)
         raise
     except MergeConflict as error:

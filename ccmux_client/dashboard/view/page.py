@@ -4,11 +4,12 @@ import time
 
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
-from ccmux.states import State
+from ccmux.states import State, TaskState
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.panes import TileGrid, card_height, draw_grid, draw_pane
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.table import SessionTableView
+from ccmux_client.dashboard.view.tasks import TaskTableView, unstarted_lines
 from ccmux_client.model.labels import count
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.widgets.lines import (
@@ -17,6 +18,7 @@ from ccmux_client.widgets.lines import (
     PLAIN,
     Line,
     Span,
+    Target,
     beside,
     block,
     centred,
@@ -36,6 +38,12 @@ _MIN_BODY_ROWS = 3
 _MIN_SIZE = 24, 7
 
 
+def _rows_needed(state: DashboardState) -> int:
+    """With room for every heading, the pane stays where it is when a session begins to wait."""
+    listing = state.listing
+    return len(listing.order) + len({listing.project_of(one) for one in listing.order}) + 2
+
+
 class Page:
     """Remembers what it last drew, since that is what keys and clicks refer to."""
 
@@ -48,6 +56,7 @@ class Page:
         self.request_in_full = False
         self._state = state
         self._table = SessionTableView(state.palette)
+        self._task_table = TaskTableView()
 
     def draw(self, width: int, height: int) -> None:
         state = self._state
@@ -60,7 +69,7 @@ class Page:
         body = self._body(width, height - len(top) - len(bottom))
         self.lines = [*top, *body, *(fit(line, width) for line in bottom)]
 
-    def target(self, x: int, y: int) -> SessionKey | str | None:
+    def target(self, x: int, y: int) -> Target:
         if y >= len(self.lines):
             return None
         # A screen's own text has no target, but the edge of its tile has.
@@ -69,22 +78,27 @@ class Page:
         )
 
     def _body(self, width: int, height: int) -> list[Line]:
-        state, listing = self._state, self._state.listing
+        state = self._state
         if state.pager:
             self.previewed = [state.pager.about[0]] if state.pager.about else []
             lines = state.pager.draw(width, height)
             self.request_in_full = bool(state.pager.about) and state.pager.at_end
             return lines
-        if (info := listing.current) is None:
-            return centred(texts.nothing_listed(state), width, height)
-        if state.grid:
+        info = state.current
+        if not (state.task or info):
+            below = [] if state.showing_tasks else unstarted_lines(state, time.time(), width, height // 2)
+            return centred(texts.nothing_listed(state), width, height - len(below)) + below
+        if info and state.grid and not state.showing_tasks:
             return self._grid(info, width, height)
         if width >= _SIDE_BY_SIDE_COLS:
             left = min(width - 83, max(112, min(width - 123, 140)))
             table = self._list(left, height)
             return beside(table, [(Span(" │ ", DIM),)] * height, self._pane(info, width - left - 3, height))
-        # With room for every heading, the pane stays where it is when a session begins to wait.
-        wanted = len(listing.order) + len({listing.project_of(one) for one in listing.order}) + 2
+        wanted = _rows_needed(state)
+        if state.showing_tasks:
+            wanted = len(state.tasks.order) + 1
+        elif unstarted := len(state.tasks.without_session):
+            wanted += unstarted + 1
         tall = min(wanted, height // 2) if height >= 2 * _MIN_PANE_ROWS else height
         if (spare := height - card_height(state, width)) >= _MIN_LIST_ROWS and tall < height:
             tall = min(tall, spare)
@@ -92,10 +106,14 @@ class Page:
 
     def _list(self, width: int, height: int) -> list[Line]:
         self.screenful = max(1, height - 4)
-        return self._table.draw(self._state.listing, self._state.feed.down, time.time(), width, height)
+        state, now = self._state, time.time()
+        if state.showing_tasks:
+            return self._task_table.draw(state, now, width, height)
+        unstarted = unstarted_lines(state, now, width, max(height // 3, height - _rows_needed(state)))
+        return self._table.draw(state, now, width, height, unstarted)
 
-    def _pane(self, info: SessionInfo, width: int, height: int) -> list[Line]:
-        self.previewed = [key_of(info)]
+    def _pane(self, info: SessionInfo | None, width: int, height: int) -> list[Line]:
+        self.previewed = [key_of(info)] if info else []
         self.request_in_full = card_height(self._state, width) <= height
         return draw_pane(self._state, info, width, height)
 
@@ -115,12 +133,17 @@ class Page:
             ("✗", sum(info.state is State.ERROR for info in known), "failed", palette.failed),
             ("✓", sum(info.state is State.IDLE and info.unseen for info in known), "done", palette.done + BOLD),
             ("●", sum(info.state.busy for info in known), "working", palette.busy),
+            ("·", sum(task.state is TaskState.QUEUED for task in state.tasks.all), "queued", PLAIN),
             ("○", sum(info.state is State.IDLE and not info.unseen for info in known), "idle", DIM),
             ("■", sum(info.state is State.EXITED for info in known), "ended", DIM),
         ]
         name = (Span(" ccmux", BOLD), Span(" demo: recordings" if state.demo else "", PLAIN))
         for words in (True, False):
-            parts = [Span(f"  {mark} {n}{f' {word}' * words}", style, "tab") for mark, n, word, style in counts if n]
+            parts = [
+                Span(f"  {mark} {n}{f' {word}' * words}", style, "t" if word == "queued" else "tab")
+                for mark, n, word, style in counts
+                if n
+            ]
             if width_of(left := (*name, *parts)) < width:
                 break
         tokens = sum(info.usage.total for info in state.listing.all if info.usage)

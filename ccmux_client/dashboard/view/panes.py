@@ -1,6 +1,7 @@
 """Draws sessions' screens: the selected one with what it asks, or a grid of several."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.wire.messages.preview import MOST_PREVIEWS
 from ccmux_client.dashboard.view.state import DashboardState
-from ccmux_client.dashboard.view.table import facts_of
+from ccmux_client.dashboard.view.table import facts_of, lines_of
+from ccmux_client.dashboard.view.tasks import work_lines
 from ccmux_client.model.answers import ShownRequest
 from ccmux_client.model.labels import duration, name_of, request_title
 from ccmux_client.model.sessions import key_of, needs_user
@@ -28,7 +30,12 @@ def request_body(state: DashboardState, shown: ShownRequest, width: int) -> list
 
 def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
     branch, model, context, tokens, cost = facts_of(info)
-    counts = [context and f"context {context}", tokens and f"{tokens} tokens", cost]
+    counts = [
+        " ".join(filter(None, lines_of(info))),
+        context and f"context {context}",
+        tokens and f"{tokens} tokens",
+        cost,
+    ]
     facts = [info.agent if model != info.agent else None, model, branch, *counts]
     about = one_line(" · ".join(filter(None, facts)) if info.agent else " ".join(info.command), 200)
     return spread((rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} ", DIM), rule), width, rule)
@@ -42,13 +49,20 @@ def card_height(state: DashboardState, width: int) -> int:
     return len(request_body(state, shown, width - 4)) + len(options) + 2
 
 
-def draw_pane(state: DashboardState, info: SessionInfo, width: int, height: int) -> list[Line]:
+def draw_pane(state: DashboardState, info: SessionInfo | None, width: int, height: int) -> list[Line]:
+    """With no session, it is that of a task which has none."""
+    if info is None:
+        rule = Span("─", DIM)
+        title = fit([rule, Span(" no session ", DIM)], width, rule)
+        return block([title, *work_lines(state, None, time.time(), width, height)], width, height)
     rows = state.previews.rows(key_of(info))
     if state.guard.shown:
         top = _card(state, info, state.guard.shown, width, height)
         rows = rows if height - len(top) >= _MIN_SCREEN_ROWS else ()
     else:
         top = [_title(info, Span(f" {name_of(info)} ", BOLD), Span("─", DIM), width)]
+        if work := work_lines(state, info, time.time(), width, (height - 1) // 2):
+            top += [*work, (Span("─" * width, DIM),)][: height - 1]
     return top + draw_screen(rows, width, height - len(top), state.palette.coloured)
 
 

@@ -1,6 +1,6 @@
 """Draws the list: those that need the user stay at the top, and the projects scroll below them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ from rich.style import Style
 
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
-from ccmux.states import State
+from ccmux.states import State, TaskState
+from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.labels import context_gauge, count, doing, duration
-from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import key_of, needs_user
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
 from ccmux_client.widgets.palette import Palette, StateStyle, state_style
@@ -29,13 +29,15 @@ class OptionalColumn(NamedTuple):
 
 
 _FACTS = (
+    OptionalColumn("queued", 6, right=True),
+    OptionalColumn("lines", 13),
     OptionalColumn("branch", 18),
     OptionalColumn("model", 14),
     OptionalColumn("context", 7, right=True),
     OptionalColumn("tokens", 6, right=True),
     OptionalColumn("cost", 6, right=True),
 )
-_COLUMN_PRIORITY = 4, 2, 0, 3, 1
+_COLUMN_PRIORITY = 1, 0, 6, 4, 2, 5, 3
 
 
 class Columns(NamedTuple):
@@ -62,41 +64,64 @@ def facts_of(info: SessionInfo) -> tuple[str, str, str, str, str]:
     )
 
 
+def lines_of(info: SessionInfo) -> tuple[str, str]:
+    """Added and removed, as `+12` and `-3`. Both are empty if it has changed none."""
+    added, removed = info.lines_added or 0, info.lines_removed or 0
+    return (f"+{count(added)}", f"-{count(removed)}") if added or removed else ("", "")
+
+
+def _row_facts(state: DashboardState, info: SessionInfo) -> tuple[str, ...]:
+    queued = sum(task.state is TaskState.QUEUED for task in state.tasks.of_session(info))
+    queued += sum(key == key_of(info) and info.state.busy for key, _ in state.unsent)
+    return str(queued or ""), " ".join(lines_of(info)).strip(), *facts_of(info)
+
+
 def _dollars(cost: float, *, partial: bool) -> str:
     """At most six characters. A plus says that some model's price is not in it."""
     return f"${cost:.{2 if cost < (9.99 if partial else 99.99) else 0}f}{'+' * partial}"
 
 
-def _columns(sessions: Sequence[SessionInfo], names: Sequence[str], width: int) -> Columns:
+def _columns(facts: Sequence[Sequence[str]], names: Sequence[str], width: int, *, agents: bool) -> Columns:
     name = min(max(7, *map(cell_len, names)), max(12, width // 4))
     room = width - _MARGIN - name - _STATE - _AGE - 2 * _GAP - 1
-    texts, widths = list(zip(*map(facts_of, sessions), strict=True)), [0] * len(_FACTS)
+    texts, widths = list(zip(*facts, strict=True)), [0] * len(_FACTS)
     for index in _COLUMN_PRIORITY:
         fact, longest = _FACTS[index], max(map(cell_len, texts[index]))
-        wanted = fact.widest if fact.right else min(max(longest, len(fact.title)), fact.widest, width // 8)
+        wanted = fact.widest if fact.right else min(max(longest, len(fact.title)), fact.widest, max(width // 8, 13))
         # A rough count comes and goes with each turn, and its column must not.
-        needed = longest or (fact.title == "tokens" and any(info.agent for info in sessions))
+        needed = longest or (fact.title == "tokens" and agents)
         if needed and room - wanted - _GAP >= _MIN_DESCRIPTION_COLS:
             widths[index] = wanted
             room -= wanted + _GAP
     return Columns(name, max(0, room), tuple(widths))
 
 
-def _cells(texts: Sequence[str], columns: Columns) -> str:
+def _cells(texts: Sequence[str], columns: Columns) -> list[str]:
     shown = zip(texts, _FACTS, columns.facts, strict=True)
-    return "".join(" " * _GAP + cell(text, width, right=fact.right) for text, fact, width in shown if width)
+    return [" " * _GAP + cell(text, width, right=fact.right) if width else "" for text, fact, width in shown]
 
 
 def _titles(columns: Columns) -> Line:
     start = f"{'':{_MARGIN}}{'session':{columns.name + _GAP}}{'state':{_STATE}}{'for':>{_AGE}}{'':{_GAP}}"
-    return (Span(start + cell("doing", columns.description) + _cells([f.title for f in _FACTS], columns), DIM),)
+    titles = _cells([fact.title for fact in _FACTS], columns)
+    return (Span("".join([start, cell("doing", columns.description), *titles]), DIM),)
 
 
 @lru_cache(maxsize=512)
 def _row(
-    info: SessionInfo, name: str, look: StateStyle, age: str, description: str, columns: Columns, selected: Style | None
+    info: SessionInfo,
+    name: str,
+    look: StateStyle,
+    age: str,
+    description: str,
+    facts: tuple[str, ...],
+    columns: Columns,
+    palette: Palette,
+    selected: Style | None,
 ) -> Line:
     quiet = info.state is State.EXITED
+    queued, lines, *others = _cells(facts, columns)
+    added, minus, removed = lines.partition("-")
     spans = [
         ("▌ " if selected else "  ", PLAIN),
         (f"{look.mark} ", look.style),
@@ -104,7 +129,10 @@ def _row(
         (cell(look.word, _STATE), look.style),
         (f"{age:>{_AGE}}{'':{_GAP}}", DIM),
         (cell(description, columns.description), DIM if quiet else PLAIN),
-        (_cells(facts_of(info), columns) + " ", DIM),
+        (queued, PLAIN),
+        (added, palette.added),
+        (minus + removed, palette.removed),
+        ("".join(others) + " ", DIM),
     ]
     if selected and selected.reverse:  # colours in reverse would be a patchwork
         spans = [(text, PLAIN) for text, _ in spans]
@@ -130,12 +158,14 @@ class SessionTableView:
         self._palette = palette
         self._windows = _ScrollWindow(), _ScrollWindow()
 
-    def draw(
-        self, listing: SessionListing, down: Collection[str | None], now: float, width: int, height: int
-    ) -> list[Line]:
+    def draw(self, state: DashboardState, now: float, width: int, height: int, below: list[Line]) -> list[Line]:
+        """The lines `below` follow the sessions, and stay in view."""
+        listing, down, height = state.listing, state.feed.down, height - len(below)
+        facts = {key_of(info): _row_facts(state, info) for info in listing.order}
         # Every name is measured in its longer form, so that the columns stay as they are when a session waits.
         labels = {key_of(info): _label(info, listing.project_of(info)) for info in listing.order}
-        columns, selected = _columns(listing.order, list(labels.values()), width), listing.current
+        agents, selected = any(info.agent for info in listing.order), listing.current
+        columns = _columns(list(facts.values()), list(labels.values()), width, agents=agents)
 
         def line_of(entry: SessionInfo | Line, pinned: bool) -> Line:
             if not isinstance(entry, SessionInfo):
@@ -145,7 +175,10 @@ class SessionTableView:
             look = StateStyle("?", "host down", DIM) if entry.host in down else state_style(entry, self._palette)
             highlight = self._palette.selected if entry is selected else None
             age = duration(now - entry.state_since)
-            return _row(entry, name, look, age if len(age) <= _AGE else age[:-3], doing(entry, now), columns, highlight)
+            age = age if len(age) <= _AGE else age[:-3]
+            return _row(
+                entry, name, look, age, doing(entry, now), facts[key_of(entry)], columns, self._palette, highlight
+            )
 
         pinned: list[SessionInfo | Line] = list(listing.urgent)
         rest: list[SessionInfo | Line] = []
@@ -166,7 +199,8 @@ class SessionTableView:
             if size > 2 and shown.stop < len(entries):
                 part[-1] = _more("↓", entries[shown.stop - 1 :], "pagedown")
             lines += part
-        return block(lines, width, height)
+        gap: list[Line] = [()] * (spaced and len(lines) < height)
+        return block([*lines, *gap, *below], width, height + len(below))
 
 
 def _label(info: SessionInfo, project: str) -> str:

@@ -1,13 +1,17 @@
-"""The text of the key list, the key hints, the empty list and a diff."""
+"""The text of the key list, the key hints, the empty list, and the pages for review."""
 
 from functools import lru_cache
 
 from rich.cells import cell_len, chop_cells
 
-from ccmux.base.text import one_line
-from ccmux.states import State
+from ccmux.base.text import counted, one_line, without_colours
+from ccmux.events import SessionInfo, TaskInfo
+from ccmux.states import State, TaskState
+from ccmux.wire.messages.git.merging import Merged, RepositoryCommands
+from ccmux.wire.messages.git.turns import TurnInfo
 from ccmux.wire.messages.git.worktrees import Changes
 from ccmux_client.dashboard.view.state import DashboardState
+from ccmux_client.model.labels import CHECKING, MERGING, WORK_FAILED
 from ccmux_client.model.sessions import key_of
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, printable, wrap
 from ccmux_client.widgets.palette import Palette
@@ -16,21 +20,24 @@ KEYS = (
     ("↑ ↓ j k", "Select a session; also PgUp, PgDn, Home, End, a click, the wheel"),
     ("tab", "Select the next session that needs you"),
     ("enter", "Attach, as a double click does; {prefix} d comes back"),
-    ("y n", "Approve or deny the request"),
-    ("1-9", "Choose one of the request's options"),
-    ("v", "View the whole request"),
+    ("y n 1-9", "Approve the request; deny it; choose one of its options"),
+    ("v", "View the whole request; with none, the task or a failed check"),
     ("s", "Send a prompt; Ctrl-J starts a new line in it"),
+    ("a A", "Queue a task for the session; queue one in a new worktree"),
+    ("t", "Switch between the sessions and the tasks"),
     ("i", "Interrupt the turn"),
     ("m", "Mark a finished turn as seen"),
-    ("d", "Show what the session has changed"),
+    ("d D", "Show all that the session has changed; show it turn by turn"),
+    ("u U", "Undo the latest turn; take that back"),
+    ("M", "Merge its worktree, if the check passes"),
+    ("X", "Remove it and its worktree, if no work is lost"),
     ("c", "Start a session, in a worktree if you name a branch"),
     ("r", "Rename"),
-    ("R", "Resume a session that has ended"),
-    ("x", "Kill, or remove a session that has ended"),
+    ("R", "Resume a session that has ended, or retry a task"),
+    ("x", "Kill, or remove a session that has ended; cancel a task"),
     ("/", "Filter by name, project, branch, model or state; esc clears it"),
     ("g", "Switch between the list and a grid of up to nine screens"),
-    ("?", "List the keys"),
-    ("q", "Quit; the sessions keep running"),
+    ("? q", "List the keys. Quit; the sessions and tasks keep running"),
 )
 _MAX_DIFF_LINES = 20_000
 
@@ -49,33 +56,62 @@ def key_list(prefix: str, width: int) -> list[Line]:
 
 def relevant_keys(state: DashboardState) -> list[tuple[str, str]]:
     """The keys that suit what is selected, the most useful first."""
-    listing, info = state.listing, state.listing.current
-    if state.pager:
-        return [("space", "more")] if not state.pager.at_end else []
+    listing, info, task = state.listing, state.current, state.task
+    if pager := state.pager:
+        return [("space", "more")] * (not pager.at_end) + [(key, meaning) for key, (meaning, _) in pager.keys.items()]
     keys = [("esc", f"clear filter: {one_line(listing.filter, 20)}")] if listing.filter else []
+    if state.showing_tasks:
+        keys += [("t", "sessions"), *_task_keys(task), *([("enter", "attach"), ("d", "diff")] if info else [])]
+        return [*keys, ("A", "new task"), ("/", "filter")]
+    tasks = [("t", "tasks")] if state.tasks.all else []
     if info is None:
-        return [*keys, ("c", "new")]
+        return [*keys, ("c", "new"), ("A", "new task"), *tasks]
     if any(key_of(other) != listing.selected for other in listing.urgent):
         keys.append(("tab", "who’s next"))
-    if info.state is State.EXITED:
-        keys += [("R", "resume"), ("x", "remove")]
-    else:
-        keys.append(("enter", "attach"))
-    if info.agent and info.state in (State.IDLE, State.ERROR):
-        keys.append(("s", "send"))
-    if info.unseen:
-        keys.append(("m", "seen"))
-    if info.agent and info.state.busy:
-        keys.append(("i", "interrupt"))
-    if info.worktree:
-        keys.append(("d", "diff"))
+    keys += [*_session_keys(state, info), *tasks, ("A", "new task")]
     return [*keys, ("g", "list" if state.grid else "grid"), ("c", "new"), ("/", "filter")]
 
 
+def _task_keys(task: TaskInfo | None) -> list[tuple[str, str]]:
+    if task is None:
+        return []
+    if task.state in (TaskState.FAILED, TaskState.CANCELLED):
+        return [("v", "view"), ("R", "retry")]
+    return [("v", "view"), *([] if task.state.ended else [("x", "cancel")])]
+
+
+def _session_keys(state: DashboardState, info: SessionInfo) -> list[tuple[str, str]]:
+    keys = [("R", "resume"), ("x", "remove")] if info.state is State.EXITED else [("enter", "attach")]
+    changed, resting = bool(info.lines_added or info.lines_removed), info.state in (State.IDLE, State.ERROR)
+    if info.source == WORK_FAILED and (failure := state.merge_failures.get(key_of(info))):
+        keys += [("s", "have it fixed"), *([("v", "output")] if failure.output is not None else [])]
+    elif info.source == WORK_FAILED and state.task and state.task.reason == info.description:
+        keys += [*_task_keys(state.task), ("s", "send")]
+    elif info.agent and resting:
+        keys.append(("s", "send"))
+    elif info.agent and info.state.busy:
+        keys += [("a", "queue"), *([] if info.source in (CHECKING, MERGING) else [("i", "interrupt")])]
+    if changed or (info.worktree and info.lines_added is None):
+        keys.append(("d", "diff"))
+    if info.worktree and (resting or info.state is State.EXITED):
+        keys.append(("M", "merge") if changed or info.lines_added is None else ("X", "clean up"))
+    if info.unseen:
+        keys.append(("m", "seen"))
+    return keys + [("u", "undo")] * (changed and resting)
+
+
 def nothing_listed(state: DashboardState) -> list[Line]:
+    if state.showing_tasks:
+        matching = f"No task matches “{one_line(state.listing.filter, 40)}”."
+        return [(Span(matching if state.tasks.all else "No tasks yet. A queues one in a new worktree."),)]
     if state.listing.all:
         return [(Span(f"No session matches “{one_line(state.listing.filter, 40)}”."),)]
-    ways = ("c", "start one here"), ("ccmux new claude", "start one from any shell"), ("ccmux demo", "take a tour")
+    ways = (
+        ("c", "start one here"),
+        ("A", "queue a task in a new worktree"),
+        ("ccmux new claude", "start one from any shell"),
+        ("ccmux demo", "take a tour"),
+    )
     rows = [(Span(f"{way:19}", BOLD), Span(meaning, DIM)) for way, meaning in ways]
     return [(Span("No sessions yet."),), (), tuple(span._replace(target="c") for span in rows[0]), *rows[1:]]
 
@@ -100,3 +136,35 @@ def changes_text(changes: Changes, palette: Palette, width: int) -> list[Line]:
     if len(patch) > _MAX_DIFF_LINES:
         lines.append((Span(f"… {len(patch) - _MAX_DIFF_LINES} more lines; `ccmux diff` prints them all", BOLD),))
     return lines
+
+
+@lru_cache(maxsize=1)
+def turn_text(turn: TurnInfo, changes: Changes | str, palette: Palette, width: int) -> list[Line]:
+    """In place of the `changes` there may be the reason why they are not known."""
+    said = (("› ", turn.prompt, BOLD), ("  ", turn.answer, PLAIN), ("  ", turn.note, DIM))
+    lines: list[Line] = [(Span(row, style),) for mark, text, style in said if text for row in wrap(mark + text, width)]
+    if isinstance(changes, Changes) and changes.files:
+        return [*lines, (), *changes_text(changes, palette, width)]
+    why = changes if isinstance(changes, str) else "It changed no files."
+    return [*lines, (), *((Span(row, DIM),) for row in wrap(why, width))]
+
+
+@lru_cache(maxsize=1)
+def output_text(output: str, width: int) -> list[Line]:
+    return [(Span(row),) for row in wrap(without_colours(output).rstrip() or "It printed nothing.", width)]
+
+
+def commands_text(found: RepositoryCommands, width: int) -> list[Line]:
+    intro = f"{found.repository}/.ccmux.yaml is new or has changed. These would run with all your rights:"
+    return [(Span(row),) for row in [*wrap(intro, width), ""]] + [
+        (Span(f"{'' if y else name:10}", DIM), Span(row, BOLD))
+        for name, script in found.commands.items()
+        for y, row in enumerate(wrap(script, width - 10))
+    ]
+
+
+def merge_result(merged: Merged) -> str:
+    if merged.already:
+        return f"{merged.target} has all the work of {merged.branch} already"
+    checked = "the check passed" if merged.check else "there is no check"
+    return f"Merged {merged.branch} into {merged.target}: {counted(merged.commits, 'commit')}; {checked}"

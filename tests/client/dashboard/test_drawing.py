@@ -17,6 +17,7 @@ from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.texts import KEYS
 from ccmux_client.model import answers
+from ccmux_client.model.sessions import SessionModel
 from ccmux_client.widgets.form import Field, Form
 from ccmux_client.widgets.lines import width_of, wrap
 from ccmux_client.widgets.palette import palette_for
@@ -39,8 +40,9 @@ def asking(name, detail="make", id="1", **fields):
 
 class DashboardDriver:
     def __init__(self, sessions, size=(80, 24), rows=()):
-        self.sessions, self.size, self.actions = sessions, size, Mock(unsent=[])
-        feed = SimpleNamespace(sessions=lambda: self.sessions, down={})
+        self.sessions, self.size, self.actions = sessions, size, Mock()
+        feed = SessionModel()
+        feed.sessions = lambda: self.sessions
         self.state = DashboardState(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
         self.page = Page(self.state)
         self.controls = Controls(self.state, self.page, self.actions, Mock(), Mock())
@@ -59,7 +61,7 @@ class DashboardDriver:
 
     @property
     def answered(self):
-        return [(shown.key.uid, shown.request.id) for (_, shown, _), _ in self.actions.answer.call_args_list]
+        return [(shown.key.uid, shown.request.id) for (_, shown, _), _ in self.actions.sessions.answer.call_args_list]
 
 
 @pytest.fixture
