@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ccmux.detect.identify.loading import read_rules
+from ccmux.detect.identify.loading import built_in_registry, read_rules
 from ccmux.detect.screen_rules.regions import ScreenRegions, main_pane
 from ccmux.detect.sources.self_reports import status_reading
 from ccmux.errors import CcmuxError
@@ -63,6 +63,10 @@ def test_a_region_follows_its_anchors(load, region, text):
         (f"regions: {{a: {{in: title}}}}\n{ANY_RULE}", "not a region of rows"),
         (f"regions: {{title: {{last: 1}}}}\n{ANY_RULE}", "built in"),
         (f"menus: {{m: {{in: screen, option: x}}}}\n{ANY_RULE}", "group named text"),
+        ("extends: ../patterns/claude", "line 2: extends: expected the name of a built-in agent, one of aider"),
+        ("extends: [claude]", "name of a built-in agent"),
+        ("extends: claude\nrules: [{name: [a]}]", "line 3"),
+        ("extends: claude\nregions: x", "line 3"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(load, text, cause):
@@ -147,3 +151,26 @@ def test_any_agent_may_have_hooks_and_its_own_names_for_their_events(load):
     kind = load("rules: [{name: a, state: idle, when: {screen: ready}}]\nhooks: {event_names: {Begin: PreToolUse}}")
     reading = Watcher(kind.tracker()).hook("Begin", tool_name="Shell")
     assert (reading.state, reading.source) == (State.TOOL_USE, "hook")
+
+
+def test_a_file_that_extends_an_agent_changes_only_what_it_names(load):
+    base = built_in_registry().require("opencode").rules
+    rules = load("""name: opencode
+extends: opencode
+regions: {last_rows: {last: 9}}
+Driving: {repeat-enter: false}
+rules:
+  - {name: prompt, state: idle, when: {footer: mine}}
+  - {name: added, state: error, when: {box: broken}}
+""").rules
+    assert [rule.name for rule in rules.rules] == ["added", *(rule.name for rule in base.rules)]
+    assert [list(rule.when) for rule in rules.rules if rule.name == "prompt"] == [["footer"]]
+    assert (rules.regions.keys(), rules.regions["last_rows"].last) == (base.regions.keys(), 9)
+    assert (rules.driving.repeat_enter, rules.driving.interrupt) == (False, base.driving.interrupt)
+    assert (rules.process_names, rules.launch.program) == (base.process_names, base.launch.program)
+
+
+def test_a_fork_is_not_recognised_as_the_agent_that_it_extends(load):
+    rules = load("extends: kilo").rules
+    assert rules.name == "test" and rules.rules and rules.launch.resume
+    assert not (rules.process_names or rules.command_regex or rules.recognise or rules.launch.program)
