@@ -21,6 +21,7 @@ TEXT_REGIONS = TIMED_REGIONS | {
     "draft",
     "opened_with",
     "opened_by_paste",
+    "just_counted",
     "said",
     "was",
 }

@@ -100,6 +100,10 @@ def resume(mux, api, setup, home):
     assert before.model
     mux.run("server", "stop", "--force")
     assert mux.run("resume", env=home.env).stdout == "a\n"
+    # The narrowest yes may have trusted the folder for one run only.
+    if becomes(mux, "idle", "awaiting_confirmation").state != "idle":
+        assert mux.info("a").confirmation.kind == "trust"
+        mux.run("approve", "a", timeout=PATIENCE)
     becomes(mux, "idle")
     api.script = {"once more": [[say("Still here.")]]}
     assert ask(mux, "once more").answer == "Still here."

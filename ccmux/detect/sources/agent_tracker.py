@@ -26,6 +26,7 @@ _MAX_TYPED_BYTES = 256
 
 _NOT_TEXT = re.compile(rb"\x1b(?:\[[\d;:]*.|O?.)|[\x00-\x1f\x7f]")
 _PASTE_START = b"\x1b[200~"
+_ESCAPE = re.compile(rb"\x1b(?:\[27(?:;1)?u)?")
 _ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
 
 
@@ -122,7 +123,8 @@ class AgentTracker:
         self._searches = SearchCache()
         self._lines: tuple[str, ...] = ()
         self._changed_at = 0.0
-        self._dialog_due = -inf
+        self._count = ""
+        self._dialog_due = self._counted_at = self._escaped_at = -inf
 
     def observe(self, observation: Observation, now: float) -> None:
         self._expire_matches(now)
@@ -173,6 +175,10 @@ class AgentTracker:
         view = ScreenRegions(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
         self._input_box.shown(matching.read_draft(view, self._rules.draft), now)
         view.define(was=was.state.value if was else None, said=memory.said, **self._input_box.regions(now))
+        if count := view.extract(self._rules.facts.context_tokens).strip():
+            self._counted_at = now if self._count not in ("", count) else self._counted_at
+            self._count = count
+        view.define(just_counted="" if now - self._counted_at < _RECENT_S else None)
         match = self._activities.refine(matching.match_rules(view, self._rules), view, now)
         self._set_match(match and self._with_expiry(match, view, now))
         memory.facts = matching.read_facts(view, self._rules.facts, memory.facts)
@@ -181,7 +187,8 @@ class AgentTracker:
         rule = match.rule
         if rule.lasts is not None:
             at_rest = ScreenMatch(rule, State.IDLE, "", f"rule {rule.name!r} ran out", sure=False)
-            return replace(match, until=self._changed_at + rule.lasts, then=at_rest)
+            lasts = min(rule.lasts, _KEY_REDRAW_S) if now - self._escaped_at < _RECENT_S else rule.lasts
+            return replace(match, until=self._changed_at + lasts, then=at_rest)
         if rule.when.keys() & TIMED_REGIONS:
             view.define(**dict.fromkeys(TIMED_REGIONS))
             then = self._activities.refine(matching.match_rules(view, self._rules), view, now)
@@ -227,6 +234,11 @@ class AgentTracker:
 
     def _note_key(self, data: bytes, now: float) -> None:
         submits = self._input_box.typed(data, now)
+        if _ESCAPE.fullmatch(data):
+            # The interrupt of a turn that the screen does not show may change nothing on it.
+            self._escaped_at = now
+            if self._match and self._match.rule.lasts is not None and self._match.then:
+                self._match = replace(self._match, until=min(self._match.until, now + _KEY_REDRAW_S))
         if (verdict := self._verdict(now)) and verdict.state is State.ERROR:
             # The next turn may fail before any frame shows it busy.
             self._memory.error_seen_until = now + _KEY_REDRAW_S if submits else inf

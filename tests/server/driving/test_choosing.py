@@ -10,6 +10,8 @@ from tests.support.scoring import events_of, name_of, recordings, truth_of
 # Model-labelled, from the recordings' screens.
 NARROW = {
     "Allow once",
+    "Approve",
+    "Trust (this session only)",
     "Trust and continue",
     "Trust folder (demo)",
     "Use this MCP server",
@@ -23,7 +25,7 @@ NARROW = {
     "Yes, manually approve edits",
     "Yes, proceed",
 }
-REFUSES = re.compile(r"No\b|Don't trust|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude")
+REFUSES = re.compile(r"No\b|Don't trust|Do not trust|Deny|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude")
 WITH_DIALOGS = [
     path
     for path in recordings()

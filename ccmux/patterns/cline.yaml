@@ -1,0 +1,167 @@
+# Cline's CLI. docs/agent-rules.md describes the format.
+#
+# From the top, the interface is a transcript with a scrollbar, an input box between two rules, and a footer. A dialog
+# takes the box's place, and a menu floats over everything. Each entry of the transcript has a mark in column 1, which is
+# a spinner while it is under way. Its text is indented further, so a quotation matches nothing.
+name: cline
+process_names: [cline, .cline]
+command_regex: '/node_modules/cline/|@cline/cli(?:-[\w-]+)?/|^cline@'
+tested_versions: [3.0.76]
+
+regions:
+  # Until the first prompt, it is in the middle of the window.
+  box: {match: '^ *─{8,}\n *❯(?: .*)?\n(?:(?:  .*)?\n)*? *─{8,}$'}
+  input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
+  last_rows: {last: 4}
+  footer: {below: box, otherwise: last_rows}
+  transcript: {above: box}
+  turn: {in: transcript, from: '^ ❯ |\A'}
+  latest: {in: turn, from: '^ \S|\A'}
+
+  dialog: {from: '^ Cline (?:needs permission|is asking a question)$', before: '^ \S.* \([\d,]+\).*(?:\n.+){0,3}\Z'}
+  buttons: {in: dialog, match: '^  \[y\] Approve .*'}
+  options: {in: dialog, match: '(?:^  [> ] .*\n?)+\Z'}
+  request: {in: dialog, above: buttons}
+
+recognise:
+  - {modes: alternate, title: '\ACline\Z'}
+  - {modes: alternate, last_rows: '^ +Auto-approve all .*\(Shift\+Tab\)|[○●] Plan [○●] Act \(Tab\)'}
+
+draft:
+  in: input
+  remove: '\A *❯'
+  unless: {screen: &menu '(?P<faint>Esc (?:to )?(?:close|cancel|go back))', dialog: ''}
+
+menus:
+  buttons:
+    in: buttons
+    option: '\[(?P<key>[yn])\] (?P<text>\w+)'
+    choices: [{match: Approve, role: yes}, {match: Deny, role: no}]
+  answers:
+    in: options
+    option: '^  (?:(?P<selected>>)| ) (?P<text>\S.*?)(?: +[█▀▄])?$'
+    choices: [{match: '^Type a response|\|$', takes_text: true}]
+
+rules:
+  - name: shell permission
+    state: awaiting_confirmation
+    when: {request: '^ run_commands$'}
+    description: 'Shell: {subject}'
+    dialog:
+      kind: permission
+      menus: [buttons]
+      question: &question [{in: request, match: '^ (?P<text>Approve .*\?)'}, {in: dialog, match: '\A.*'}]
+      # A request that does not fit loses its empty rows, and then whole commands with no sign of it.
+      subject: [{in: request, match: '\?\n\n run_commands\n\n   \$ (?P<text>[\s\S]*)', remove: '^   \$'}]
+      margin: 1
+      breaks_after: './-'
+      detail: &detail [{in: request}]
+  - name: edit permission
+    state: awaiting_confirmation
+    when: {request: '^ (?:editor|apply_patch)$'}
+    description: 'Edit: {subject}'
+    dialog:
+      kind: permission
+      menus: [buttons]
+      question: *question
+      subject: [{in: request, match: '^ (?:editor|apply_patch)\n+(?P<text>[\s\S]*)'}]
+      margin: 1
+      breaks_after: './-'
+      detail: *detail
+  - name: tool permission
+    state: awaiting_confirmation
+    when: {dialog: '\A Cline needs permission'}
+    description: '{subject}'
+    dialog:
+      kind: permission
+      menus: [buttons]
+      question: *question
+      subject: [{in: request, match: '\?\n+(?P<text>[\s\S]*)'}]
+      detail: *detail
+  - name: question
+    state: awaiting_confirmation
+    when: {dialog: ''}
+    description: '{question}'
+    dialog:
+      kind: question
+      menus: [answers]
+      question: [{in: dialog, match: '\A.*\n+(?P<text>(?: \S.*\n?)+)', remove: '[█▀▄]$'}, {in: dialog, match: '\A.*'}]
+      detail: [{in: dialog, remove: '^  >|[█▀▄]$'}]
+  - name: notice at start-up
+    state: awaiting_confirmation
+    when: {title: '\ACline\Z', screen: 'Press Enter to open, any other key to close'}
+    description: Close this notice?
+    dialog: {question: [{in: screen, match: 'Press Enter to open, any other key to close'}]}
+
+  - name: spinner
+    state: thinking
+    when: {turn: '^ [\u2801-\u28ff] '}
+  - name: menu in mid-turn
+    when: {screen: *menu, was: &busy 'thinking|coding|tool_use'}
+  # Nothing else on the screen shows that Cline is at work, but the footer's count changes when a reply ends.
+  - name: spinner out of sight
+    state: thinking
+    when: {was: *busy, transcript: '\A(?:(?:  .*)?\n)*+(?:  .*)?\Z|[█▀]\n(?:.*\n)*.*(?<![█▀▄╯])\Z'}
+    unless: {just_counted: ''}
+    lasts: 30
+    weak: true
+  - name: error
+    state: error
+    when:
+      latest: '\A \* (?P<coloured>Error): (?P<error>.*?) *[█▀▄]?$'
+      was: error|thinking|coding|tool_use
+    description: '{error}'
+  - name: prompt
+    state: idle
+    when: {box: ''}
+  - name: menu over the box in mid-turn
+    when: {modes: alternate, opened_with: '', was: *busy}
+  - name: menu that the user opened
+    state: idle
+    when: {modes: alternate, opened_with: ''}
+
+activities:
+  - name: shell command
+    state: tool_use
+    when: {turn: '^ [\u2801-\u28ff] (?P<coloured>run_commands)\((?P<command>.*?)\)? *[█▀▄]?$'}
+    description: 'Shell: {command}'
+  - name: edit
+    state: coding
+    when: {turn: '^ [*\u2801-\u28ff] (?P<coloured>editor|apply_patch)\((?P<file>.*?)\)? *[█▀▄]?$(?:\n(?:  .*| \S Thinking\.\.\. \(.*)?)*\Z'}
+    description: 'Edit: {file}'
+  - name: running tool
+    state: tool_use
+    when: {turn: '^ [\u2801-\u28ff] (?P<coloured>\w+)\((?P<subject>.*?)\)? *[█▀▄]?$'}
+    description: '{coloured}: {subject}'
+  - name: reasoning
+    state: thinking
+    when: {latest: '\A \S Thinking\.\.\. *[█▀▄]?$'}
+    description: Reasoning
+
+facts:
+  model: [{in: footer, match: '^ +(?P<text>\S.*?)(?: \([a-z]+\))?(?: [█░]+)? \([\d,]+\)', unless: {screen: *menu}}]
+  context_tokens: [{in: footer, match: '^ +\S.* \((?P<text>[\d,]+)\)'}]
+  session_id:
+    - {in: screen, match: '^  Continue  cline --id\s+(?P<text>\d+_\w+)$', unless: {modes: alternate}}
+
+driving:
+  echo: '^ ❯ .*(?:\n   .*\w.*)*'
+  not_answer: '\A[\s\S]*^ \*|[█▀▄]$|^─{8}.*'
+
+launch:
+  program: '(.*/)?\.?cline|cline@.+'
+  switches: [-p, --plan, --act, -y, --yolo, -i, --tui, --worktree, -v, --verbose]
+  one_shot_options: [--json, -z, --zen, --acp, --update, --kanban, -h, --help, -V, --version]
+  one_shot_subcommands: [auth, config, plugin, skill, connect, mcp, doctor, history, h, hook, schedule, hub, update,
+    version, kanban]
+  conversation_options: [--id]
+  folder_options: [-c, --cwd, --worktree]
+  config_variable: CLINE_DIR
+  files:
+    folder: .cline
+    named_in: 'data/sessions/*/*_?????.json'
+    id: '"session_id": ?"(?P<text>\w+)"'
+    transcript: 'data/sessions/{id}/{id}.messages.json'
+  resume:
+    arguments: [--id, '{id}']
+    if_transcript_has: '"role": ?"user"'
