@@ -27,9 +27,10 @@ regions:
   options: {in: panel, from: '^  ┃  1\. '}
   question: {in: panel, above: options, otherwise: panel}
 
+# Kilo, a fork, differs in its title and its logo.
 recognise:
-  - {modes: alternate, box: '', footer: 'ctrl\+p|esc interrupt'}
-  - {modes: alternate, screen: '^  ┃  △ Permission required', buttons: ''}
+  - {modes: alternate, title: &not_kilo '\A(?!Kilo CLI)', box: '', footer: 'ctrl\+p|esc interrupt', screen: '\A[^🬺]*+\Z'}
+  - {modes: alternate, title: *not_kilo, screen: '^  ┃  △ Permission required', buttons: ''}
 
 draft:
   in: input

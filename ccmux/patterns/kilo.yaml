@@ -1,0 +1,40 @@
+# Kilo Code's CLI, a fork of opencode with the same interface. docs/agent-rules.md describes the format.
+name: kilo
+extends: opencode
+process_names: [kilo, kilocode, .kilo]
+command_regex: '@kilocode/cli(?:-(?:linux|darwin)-[\w-]+)?(?:/|@|$)'
+tested_versions: [7.7.7]
+
+aside: '(?<=.{60})  • Kilo \S+\s*\Z|(?<=.{30} )(?=[^╹]*+╹)(?![\s\S]*🬺)[█▄▀]$'
+
+recognise:
+  - {modes: alternate, title: '\AKilo CLI'}
+  - {modes: alternate, screen: '██🬺🬏', box: ''}
+
+# Escape only opens a field for the reason of a refusal.
+menus:
+  buttons:
+    in: buttons
+    option: '(?<=┃   |[a-z]   )(?P<text>[A-Z][a-z]+(?: [a-z]+)?)'
+    previous: Left
+    next: Right
+    choices:
+      - {match: '^Allow once', role: yes}
+      - {match: '^(?:Allow|Confirm)', role: always}
+      - {match: '^Reject', role: no, keys: [Escape, Enter]}
+      - {match: '^Cancel', role: no, keys: [Escape]}
+
+facts:
+  session_id:
+    - in: screen
+      match: '^  ████🬺🬏.*  kilo -s\s+(?P<text>(?:s\n?e\n?s\n?_)(?:\n?[0-9A-Za-z]){26})'
+      unless: {modes: alternate}
+
+launch:
+  program: '(.*/)?\.?kilo(code)?|@kilocode/cli(@.+)?'
+  switches: [--print-logs, --pure, --mdns, -c, --continue, --fork, --cloud-fork, --auto, --mini, --no-replay]
+  one_shot_subcommands: [completion, acp, mcp, attach, run, debug, providers, auth, agent, upgrade, uninstall, serve,
+    models, stats, export, import, github, pr, session, plugin, plug, db, console, cloud, roll-call, profile, remote,
+    daemon, config, worktree, help]
+  conversation_options: [-c, --continue, -s, --session, --fork, --cloud-fork]
+  folder_options: [--worktree]
