@@ -42,6 +42,8 @@ class AsyncClient(trio.abc.AsyncResource):
         self._closed = False
         self.problems: tuple[str, ...] = ()
         """What the server wants its user told, such as a full disk, as of the last `new`, `resume` or `ls`."""
+        self.notes: tuple[str, ...] = ()
+        """What the last `resume` left lost, and what has changed for the sessions that it started."""
 
     new = _awaitable(Client.new)
     resume = _awaitable(Client.resume)
@@ -90,6 +92,7 @@ class AsyncClient(trio.abc.AsyncResource):
     async def _run(self, call: Callable[[Client], _Returned]) -> _Returned:
         client = self._take()
         client.problems = known = self.problems
+        client.notes = notes = self.notes
         try:
             returned = await _in_thread(lambda: call(client))
         except BaseException:
@@ -97,6 +100,8 @@ class AsyncClient(trio.abc.AsyncResource):
             raise
         if client.problems is not known:
             self.problems = client.problems
+        if client.notes is not notes:
+            self.notes = client.notes
         if self._idle:
             self._drop(self._idle)
         self._idle = client

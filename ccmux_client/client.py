@@ -39,6 +39,8 @@ class Client:
         self._pool = ConnectionPool(None if home is None else os.fspath(home), host)
         self.problems: tuple[str, ...] = ()
         """What the server wants its user told, such as a full disk, as of the last `new`, `resume` or `ls`."""
+        self.notes: tuple[str, ...] = ()
+        """What the last `resume` left lost, and what has changed for the sessions that it started."""
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +88,7 @@ class Client:
         """Starts an ended session again, or every lost agent, each with its conversation."""
         request = wire.Resume(session=session, env=self._environment(None), umask=_umask())
         resumed = self._pool.request(request, IfNoServer.START)
-        self.problems = resumed.problems
+        self.problems, self.notes = resumed.problems, resumed.notes
         return list(resumed.sessions)
 
     def ls(self) -> list[SessionInfo]:

@@ -470,10 +470,13 @@ launch:
     --bare, --brief, --chrome, --no-chrome, -c, --continue, --dangerously-skip-permissions, --desktop, --mcp-debug,
     --disable-slash-commands, --exclude-dynamic-system-prompt-sections, --fork-session, --forward-subagent-text, --ide,
     --include-hook-events, --include-partial-messages, --no-session-persistence, -p, --print, --restricted,
-    --replay-user-messages, --safe-mode, --strict-mcp-config, --tmux, --verbose, -h, --help, -v, --version]
+    --replay-user-messages, --safe-mode, --strict-mcp-config, --tmux, --verbose, -h, --help, -v, --version, --init,
+    --init-only, --maintenance, --enable-auto-mode]
   lists: [--add-dir, --allowedTools, --allowed-tools, --betas, --disallowedTools, --disallowed-tools, --file,
-    --mcp-config, --tools]
-  one_shot_options: [-p, --print, -h, --help, -v, --version, --bg, --background]
+    --mcp-config, --tools, --channels, --dangerously-load-development-channels]
+  # The last three start a session in the cloud, whose task is their value or the prompt.
+  one_shot_options: [-p, --print, -h, --help, -v, --version, --bg, --background, --init-only, --desktop, --cloud,
+    --remote, --environment]
   one_shot_subcommands: [accept-program, agents, attach, auth, auto-mode, config, daemon, doctor, gateway, import,
     install, kill, logs, mcp, migrate-installer, plugin, plugins, purge, rc, remote-control, respawn, rm, setup-token,
     stop, ultrareview, update, upgrade]

@@ -278,7 +278,7 @@ launch:
   program: '(.*/)?codex(\.js)?|@openai/codex(@.+)?'
   switches: [--strict-config, --cloud, --oss, --approve-for-me, --dangerously-bypass-approvals-and-sandbox, --yolo,
     --dangerously-bypass-hook-trust, --worktree, --search, --no-alt-screen, --no-daemon, --full-auto, --last, --all,
-    --include-non-interactive]
+    --include-non-interactive, --not-so-yolo]
   lists: [-i, --image]
   prompt_options: [-i, --image]
   one_shot_options: [-h, --help, -V, --version]

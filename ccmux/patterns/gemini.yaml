@@ -258,7 +258,8 @@ launch:
   switches: [-d, --debug, --skip-trust, -s, --sandbox, -y, --yolo, --screen-reader, --raw-output,
     --accept-raw-output-risk]
   prompt_options: [-i, --prompt-interactive]
-  one_shot_options: [-p, --prompt, -h, --help, -v, --version]
+  one_shot_options: [-p, --prompt, -h, --help, -v, --version, --acp, --experimental-acp, -l, --list-extensions,
+    --list-models, --list-sessions, --delete-session]
   one_shot_subcommands: [mcp, extensions, extension, skills, skill, hooks, hook, gemma, models]
   conversation_options: [-r, --resume, --session-id, --session-file, -w, --worktree]
   new_id_options: [--session-id]

@@ -118,7 +118,7 @@ class ConversationWatch:
         ):
             profile = self._begin(agent)  # A new run: neither process is the other's launcher.
             if earlier.session_id and earlier.session_id in (word.rpartition("=")[2] for word in process.argv):
-                profile.restore(Conversation(agent, earlier.session_id, earlier.transcript))
+                profile.restore(Conversation(agent, earlier.session_id, earlier.transcript, begun=earlier.begun))
         if process and (profile.process is None or not descends_from(profile.process.pid, process.pid)):
             profile.attach(process)
         self._publish(profile)
@@ -140,6 +140,7 @@ class ConversationWatch:
             return None
         profile.poll()
         self.keeps_transcript = self._agent_runs and profile.follows_turns
+        profile.note_beginning()
         # Any output may be a turn's last, with no hook to say so, and the agent's files follow a moment later.
         in_turn = bool(self.turns.recorded) and self.turns.recorded[-1].outcome is None
         again = profile.flushing or (in_turn and not self.behind)

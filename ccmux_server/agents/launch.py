@@ -14,18 +14,24 @@ from msgspec.structs import replace
 from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
 from ccmux.config.userfiles import read_text
+from ccmux.detect.evidence.commands import command_of
+from ccmux.detect.evidence.observations import Process
 from ccmux.detect.identify.loading import built_in_registry
 from ccmux.detect.identify.registry import AgentKind, Registry
 from ccmux.rules.launch import HookSetup, LaunchRules
-from ccmux_server.agents.common.arguments import has_one_shot_subcommand, parse, value_of
+from ccmux_server.agents.common.arguments import Argument, has_one_shot_subcommand, parse, value_of
 from ccmux_server.agents.common.files import read_part
+
+_OWN_SETTINGS = re.compile(r".*/scratch/[a-z0-9]+/settings\.json")
+_LIKE_A_SUBCOMMAND = re.compile(r"[a-z]+(-[a-z]+)*")
 
 
 def launch_rules(registry: Registry) -> dict[str, LaunchRules]:
     """By the agent's name in lower case. What replaces a built-in agent and has no `launch` keeps the built-in one."""
     found = {}
     for kind in (*built_in_registry(), *registry):
-        if isinstance(kind, AgentKind) and (rules := kind.rules.launch):
+        if isinstance(kind, AgentKind) and (kind.rules.launch or kind.name.casefold() not in found):
+            rules = kind.rules.launch or LaunchRules()
             names = "|".join(map(re.escape, (kind.name, *kind.rules.process_names)))
             found[kind.name.casefold()] = rules if rules.program else replace(rules, program=f"(.*/)?({names})")
     return found
@@ -38,9 +44,17 @@ def prepare(
     agents = launch_rules(registry)
     nesting = {name for rules in agents.values() for name in rules.nesting_variables}
     env = {name: value for name, value in env.items() if name not in nesting}
-    if command and (rules := agents.get(os.path.basename(command[0]))):
-        command = _with_hooks(rules, command, env, cwd, uid, paths)
+    # An agent that is a script is resumed by its process's command line, which begins with the interpreter.
+    parsed = command_of(Process(0, 0, "", tuple(command)))
+    at = len(command) - len(parsed.arguments) - 1 if parsed.launcher == "interpreter" and parsed.head else 0
+    if command and (rules := agents.get(os.path.basename(command[at]))):
+        command = [*command[:at], *_with_hooks(rules, command[at:], env, cwd, uid, paths)]
     return list(command), env
+
+
+def is_own_settings(argument: Argument) -> bool:
+    """Whether `prepare` added it. Its file lasts only as long as the session."""
+    return argument.option is not None and bool(_OWN_SETTINGS.fullmatch(argument.value or ""))
 
 
 def _with_hooks(
@@ -50,6 +64,8 @@ def _with_hooks(
     arguments = parse(rules, command[1:])
     if rules.hooks is None or has_one_shot_subcommand(rules, arguments):
         return command
+    if command[1:] and _LIKE_A_SUBCOMMAND.fullmatch(command[1]):
+        return command  # It may be a prompt of one word. But a newer subcommand works only as the first word.
     option = rules.hooks.option
     # The agent reads only the last such option, so the user's and ours must become one.
     theirs = [argument for argument in arguments if argument.option == option]

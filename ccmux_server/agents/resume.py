@@ -1,65 +1,139 @@
-"""Builds the command that continues a conversation, by the agent's `launch` rules."""
+"""Decides how a session starts again: the command that continues its conversation, by the agent's `launch` rules."""
 
 import os
-import shutil
+import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ccmux.base.text import from_wire
+from ccmux.base.text import from_wire, one_line
 from ccmux.detect.identify.registry import Registry
 from ccmux.rules.launch import LaunchRules, ResumeRules
-from ccmux_server.agents.common.arguments import Argument, has_one_shot_subcommand, parse, positionals, split_program
-from ccmux_server.agents.common.files import read_part
-from ccmux_server.agents.common.profile import Conversation
-from ccmux_server.agents.launch import launch_rules
+from ccmux_server.agents import launchers
+from ccmux_server.agents.common.arguments import Argument, is_one_shot, positionals, split_program
+from ccmux_server.agents.common.profile import Conversation, has_begun
+from ccmux_server.agents.common.variables import VariableSummary
+from ccmux_server.agents.launch import is_own_settings, launch_rules
+from ccmux_server.agents.launchers import Launch
 
-_TRANSCRIPT_HEAD_BYTES = 1 << 20
+
+class ResumePlan(NamedTuple):
+    command: list[str]
+    variables: dict[str, str | None]
+    """What to change in the caller's environment. None removes a variable."""
+    folder: str
+    repeats: bool = False
+    """The command is the old one, so it may do its work a second time."""
+    continues: bool = False
+    """The command brings the conversation back."""
+    obstacle: str | None = None
+    """Why it cannot, although it should."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told once it has started."""
+    had_variables: VariableSummary | None = None
+    """What the command was run with, if that was not the session's own environment."""
+
+    @property
+    def shell_line(self) -> str:
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items() if value]
+        return " ".join(["cd", shlex.quote(self.folder), "&&", *settings, shlex.join(self.command)])
 
 
 def resume_command(
-    registry: Registry, agent: str | None, command: Sequence[str], conversation: Conversation | None
-) -> tuple[list[str], dict[str, str]]:
-    """The command, and the variables to add to the caller's. Run it in `conversation.cwd`, if known. It blocks."""
+    registry: Registry,
+    agent: str | None,
+    command: Sequence[str],
+    conversation: Conversation | None,
+    *,
+    folder: str = "/",
+    program: str | None = None,
+    even_one_shot: bool = False,
+) -> ResumePlan:
+    """`command` ran the file `program` in `folder`. It blocks.
+
+    A run that held no interactive conversation is run again, unless `even_one_shot`.
+    """
     agents = launch_rules(registry)
     agent = agent or next((name for name, rules in agents.items() if split_program(rules, command[:1])), "")
+    unchanged = ResumePlan(list(command), {}, folder, repeats=True)
     if (rules := agents.get(agent.casefold())) is None:
-        return list(command), {}
+        return unchanged
     if conversation is None or conversation.agent.casefold() != agent.casefold():
         conversation = Conversation(agent)
-    variable, config_dir = rules.config_variable, conversation.config_dir
-    env = {variable: from_wire(config_dir)} if variable and config_dir else {}
-    found = _program(rules, command, conversation)
-    if rules.resume is None or found is None or has_one_shot_subcommand(rules, found[1]):
-        return list(command), env
-    if any(argument.option in rules.one_shot_options for argument in found[1]):
-        return list(command), env
-    return [*found[0], *_arguments(rules, rules.resume, found[1], conversation)], env
+    variables = _config_variable(rules, conversation)
+    own = launchers.direct(rules, [from_wire(word) for word in conversation.argv])
+    launch = Launch(command, folder, program)
+    found = launchers.through(rules, agent, launch, own)
+    is_sessions_command = found is not None
+    if found is None and (typed := conversation.launcher):
+        launch = Launch([from_wire(word) for word in typed.argv], from_wire(typed.cwd))
+        found = launchers.through(rules, agent, launch, own)
+    notes = []
+    if found is None and own and conversation.launcher and not launch.is_interactive_shell:
+        shown = one_line(shlex.join(launch.words), 80)
+        notes.append(f"{agent} now runs without `{shown}`, through which it could not be given its conversation")
+    if (invocation := found or own) is None:
+        return unchanged._replace(variables=variables)
+    if rules.resume is None:
+        has_no_work = is_sessions_command and not invocation.arguments
+        return unchanged._replace(variables=variables, repeats=not has_no_work, notes=(_starts_afresh(agent),))
+    if any(each and is_one_shot(rules, each.arguments) for each in (found, own)):
+        if not (even_one_shot and own):
+            return unchanged._replace(variables=variables)
+        found, invocation = None, own._replace(arguments=[])  # Its options may work only in such a run.
+    begun, obstacle = _check_transcript(rules, conversation)
+    continues = begun and bool(conversation.session_id or not _needs_id(rules.resume))
+    if not continues and (conversation.session_id or not _chooses_conversation(rules, invocation.arguments)):
+        notes.append(_starts_afresh(agent, "no conversation of it is known" if begun else "nothing was said in it"))
+    place = launch.folder if invocation.changes_folder or not conversation.cwd else from_wire(conversation.cwd)
+    if found and place != launch.folder:
+        invocation = invocation._replace(program=[_from_anywhere(word, launch.folder) for word in found.program])
+    words = invocation.command(_arguments(rules, rules.resume, invocation.arguments, conversation, begun))
+    had = None if is_sessions_command else conversation.variables
+    return ResumePlan(words, variables, place, False, continues, obstacle, tuple(notes), had)
 
 
-def _program(
-    rules: LaunchRules, command: Sequence[str], conversation: Conversation
-) -> tuple[list[str], list[Argument]] | None:
-    argv = [from_wire(word) for word in conversation.argv]
-    if found := split_program(rules, command):
-        return found
-    # A wrapper may set up keys and addresses that the agent cannot do without.
-    if command and _passes_arguments_on(command, argv, from_wire(conversation.cwd or "/")):
-        return [command[0]], parse(rules, command[1:])
-    return split_program(rules, argv) or (([argv[0]], parse(rules, argv[1:])) if argv else None)
+def _starts_afresh(agent: str, reason: str = "its rule file has no `launch.resume`") -> str:
+    return f"{agent} starts afresh, since {reason}"
 
 
-def _passes_arguments_on(command: Sequence[str], argv: Sequence[str], cwd: str) -> bool:
-    script = os.path.join(cwd, command[0]) if "/" in command[0] else shutil.which(command[0])
-    text = read_part(script, 1 << 16) if script else b""
-    return text.startswith(b"#!") and b'"$@"' in text and all(word in argv for word in command[1:])
+def _config_variable(rules: LaunchRules, conversation: Conversation) -> dict[str, str | None]:
+    """A conversation is only in the config folder that it began in, also if that was the default one."""
+    if rules.config_variable is None or not (conversation.config_dir or conversation.argv):
+        return {}
+    return {rules.config_variable: conversation.config_dir and from_wire(conversation.config_dir)}
+
+
+def _check_transcript(rules: LaunchRules, conversation: Conversation) -> tuple[bool, str | None]:
+    """Whether anything was said, for an agent refuses to resume nothing; and what is wrong if that has gone."""
+    if conversation.transcript is None or has_begun(rules, path := from_wire(conversation.transcript)):
+        return True, None
+    if not conversation.begun:
+        return False, None
+    return True, f"the transcript of its conversation, {one_line(path)}, is gone or empty"
+
+
+def _from_anywhere(word: str, folder: str) -> str:
+    path = os.path.normpath(os.path.join(folder, word))
+    return path if ("/" in word or "." in word) and os.path.isfile(path) else word
+
+
+def _chooses_conversation(rules: LaunchRules, arguments: Sequence[Argument]) -> bool:
+    options = {each.option for each in arguments} - {*rules.new_id_options}
+    subcommand = "".join(positionals(arguments)[:1])
+    return subcommand in rules.conversation_subcommands or not options.isdisjoint(rules.conversation_options)
+
+
+def _needs_id(resume: ResumeRules) -> bool:
+    return any("{id}" in word for word in resume.arguments)
 
 
 def _arguments(
-    rules: LaunchRules, resume: ResumeRules, arguments: Sequence[Argument], conversation: Conversation
+    rules: LaunchRules, resume: ResumeRules, arguments: Sequence[Argument], conversation: Conversation, begun: bool
 ) -> list[str]:
     session_id = conversation.session_id or ""
     dropped = rules.prompt_options + rules.new_id_options
-    if session_id or not any("{id}" in word for word in resume.arguments):
-        added = [word.replace("{id}", session_id) for word in resume.arguments if _has_begun(resume, conversation)]
+    if session_id or not _needs_id(resume):
+        added = [word.replace("{id}", session_id) for word in resume.arguments if begun]
         # It is resumed in the folder that these named, from which a relative path leads elsewhere.
         dropped += rules.conversation_options + (rules.folder_options if conversation.cwd else ())
     else:
@@ -68,13 +142,11 @@ def _arguments(
         takes_latest = any(each.option in rules.latest_options for each in arguments)
         added = words[: 1 if takes_latest else 2] if words and words[0] in rules.conversation_subcommands else []
     keeps_positionals = rules.positionals == "files" or (rules.positionals == "folder" and not session_id)
-    kept = (each for each in arguments if (each.option not in dropped if each.option else keeps_positionals))
-    return [*added, *(word for argument in kept for word in argument.words)]
-
-
-def _has_begun(resume: ResumeRules, conversation: Conversation) -> bool:
-    """An agent refuses to resume a conversation in which nothing was said."""
-    if conversation.transcript is None or resume.if_transcript_has is None:
-        return True
-    data = read_part(from_wire(conversation.transcript), _TRANSCRIPT_HEAD_BYTES)
-    return len(data) == _TRANSCRIPT_HEAD_BYTES or bool(resume.if_transcript_has.search(data.decode(errors="replace")))
+    kept = [each for each in arguments if (each.option not in dropped if each.option else keeps_positionals)]
+    # An option that the rules do not know looks as if the prompt were its value.
+    prompt = from_wire(conversation.prompt_argument or "")
+    hides_prompt = prompt and prompt not in (each.value for each in arguments if each.option is None)
+    for each in kept:
+        if not is_own_settings(each):
+            added += each.words[:-1] if hides_prompt and each.words[1:][-1:] == (prompt,) else each.words
+    return added

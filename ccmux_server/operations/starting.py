@@ -1,6 +1,7 @@
 """Starts programs: `new` and `resume`."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -15,7 +16,8 @@ from ccmux.events import SessionInfo
 from ccmux.formats import repository
 from ccmux.wire.messages.git.worktrees import NewFromBase
 from ccmux.wire.messages.sessions import New, SessionList, SessionReply
-from ccmux_server.agents.resume import resume_command
+from ccmux_server.agents.common.variables import describe_changes
+from ccmux_server.agents.resume import ResumePlan
 from ccmux_server.keeper.client import SessionHandover
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.git import preparing
@@ -81,44 +83,71 @@ async def _start_new(
 
 
 async def resume(state: ServerState, caller: Caller, name: str | None) -> SessionList:
-    """Starts the named session again or, with no name, every lost agent."""
-    started, problems = [], []
-    if name is not None:
-        started.append(await _start_again(state, caller, state.sessions.find(name).uid))
-    for session in state.sessions if name is None else ():
-        if session.info.lost and session.info.agent:
-            try:
-                started.append(await _start_again(state, caller, session.uid))
-            except CcmuxError as error:
-                problems.append(f"{session.name}: {error}")
+    """Starts the named session again or, with no name, every lost agent that would repeat no work."""
+    started, problems, notes = [], [], []
+    for ended in [one for one in state.sessions if one.info.lost] if name is None else [state.sessions.find(name)]:
+        try:
+            session, said = await _start_again(state, caller, ended.uid, by_name=name is not None)
+        except CcmuxError as error:
+            if name is not None:
+                raise
+            problems.append(f"{ended.name}: {error}")
+            continue
+        started += [session] if session else []
+        notes += (f"{ended.name}: {line}" for line in said)
     await state.store.flush()
-    return SessionList(sessions=tuple(session.info for session in started), problems=tuple(problems))
+    return SessionList(sessions=tuple(one.info for one in started), problems=tuple(problems), notes=tuple(notes))
 
 
 async def resume_line(state: ServerState, record: SessionRecord) -> str | None:
     """The shell command that continues a session's conversation without ccmux."""
-    return await trio.to_thread.run_sync(record.resume_line, state.settings.registry)
+    line = await trio.to_thread.run_sync(record.resume_line, state.settings.registry)
+    return line and to_wire(line)
 
 
-async def _start_again(state: ServerState, caller: Caller, uid: str) -> Session:
+async def _start_again(
+    state: ServerState, caller: Caller, uid: str, *, by_name: bool
+) -> tuple[Session | None, list[str]]:
+    """The new session, unless it stays lost, and what the user should know."""
     async with state.session_locks.holding(uid):
         ended = state.sessions.find(uid)
-        old = ended.record
+        old, quoted_name = ended.record, shlex.quote(ended.name)
         if not ended.has_ended:
-            raise CcmuxError(f"session {ended.name} is still running; `ccmux attach {ended.name}` opens it")
-        command, variables = await trio.to_thread.run_sync(
-            resume_command, state.settings.registry, old.info.agent, old.info.command, old.conversation
-        )
-        info = await _fresh_info(uid, old.info.command, old.resume_folder, old.info.worktree)
-        state.sessions.check_name(state.sessions.find(uid).name)  # `new` may have taken the name meanwhile
-        info = replace(info, name=ended.name)
-        handover = HandoverState(
-            record=replace(old, info=info, seq=state.events.seq, over=False, folder=old.resume_folder)
-        )
-        with _starting(state, info):
-            env = {**caller.env, **variables}
-            spawned = await _spawn(state, caller, handover, command, env)
-            return state.sessions.add(handover, spawned)
+            raise CcmuxError(f"session {ended.name} is still running; `ccmux attach {quoted_name}` opens it")
+        plan = await trio.to_thread.run_sync(old.resume_plan, state.settings.registry)
+        line = None if plan.continues else await resume_line(state, old)
+        left = [f"to resume the conversation that ran in it: {line}"] if line else []
+        if not by_name and (plan.repeats or old.info.agent is None):
+            does = f"runs `{one_line(shlex.join(plan.command), 60)}`{' again' if plan.repeats else ''}"
+            return None, [f"stays lost; `ccmux resume {quoted_name}` {does}", *left]
+        if plan.obstacle:
+            raise CcmuxError(f"{plan.obstacle}; put it back, or start afresh with `ccmux new -n {quoted_name} …`")
+        session = await _run_plan(state, caller, ended, plan)
+        return session, [*_resume_notes(old, session.record, plan), *left]
+
+
+async def _run_plan(state: ServerState, caller: Caller, ended: Session, plan: ResumePlan) -> Session:
+    old, folder, command = ended.record, to_wire(plan.folder), tuple(map(to_wire, plan.command))
+    info = await _fresh_info(ended.uid, old.info.command, folder, old.info.worktree)
+    state.sessions.check_name(state.sessions.find(ended.uid).name)  # `new` may have taken the name meanwhile
+    info = replace(info, name=ended.name)
+    record = replace(
+        old, info=info, seq=state.events.seq, over=False, folder=folder, resumed_command=command, turn_was_cut=False
+    )
+    handover = HandoverState(record=record)
+    env = {name: value for name, value in caller.env.items() if name not in plan.variables}
+    env |= {name: to_wire(value) for name, value in plan.variables.items() if value}
+    with _starting(state, info):
+        return state.sessions.add(handover, await _spawn(state, caller, handover, command, env))
+
+
+def _resume_notes(old: SessionRecord, new: SessionRecord, plan: ResumePlan) -> Iterator[str]:
+    if old.turn_was_cut and plan.continues:
+        yield f"its turn was cut short; `ccmux send {shlex.quote(new.info.name)} continue` has it go on"
+    yield from plan.notes
+    had = plan.had_variables or old.variables
+    if had and not plan.repeats and (changes := describe_changes(had, new.variables or {})):
+        yield f"it now runs {changes}, so perhaps on another account"
 
 
 async def _spawn(

@@ -126,6 +126,7 @@ class Session:
 
     def set_ending(self, reason: str | None) -> None:
         self.handover.ending = reason
+        self.record.turn_was_cut = bool(reason) and _is_in_a_turn(self.info)  # it may come to rest before it exits
         self.send_to_keeper()
 
     def set_colours(self, colours: Colours) -> None:
@@ -151,6 +152,8 @@ class Session:
         self.changed.notify()
 
     def apply(self, event: SessionEvent) -> None:
+        if isinstance(event, StateChanged) and event.state is State.EXITED:
+            self.record.turn_was_cut |= _is_in_a_turn(self.info)
         self.record.info, self.record.seq = session_table.after(self.info, event), event.seq
         self.record.over |= isinstance(event, SessionExited)
         if isinstance(event, PromptSent) and event.id is not None:
@@ -220,6 +223,11 @@ class Session:
         if self.program:
             self.handover.detector = self.program.detector.save()
         return msgspec.msgpack.encode(self.handover)
+
+
+def _is_in_a_turn(info: SessionInfo) -> bool:
+    asks = info.confirmation is not None and info.confirmation.kind in ("permission", "question", "plan")
+    return info.agent is not None and (info.state.busy or asks)
 
 
 def _describe_exit(code: int | None, number: int | None) -> str:

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import trio
 
-from ccmux.base.text import from_wire, one_line
+from ccmux.base.text import from_wire, one_line, to_wire
 from ccmux.errors import CcmuxError
 from ccmux_server.agents import launch
+from ccmux_server.agents.common.variables import summarise
 from ccmux_server.keeper.backup import ScreenBackup
 from ccmux_server.keeper.client import KeeperClient, SessionHandover
 from ccmux_server.sessions import environment
@@ -75,6 +76,7 @@ async def spawn(
     argv, env = await trio.to_thread.run_sync(
         launch.prepare, settings.registry, words, env, folder, uid, settings.paths
     )
+    handover.record.program, handover.record.variables = to_wire(program), summarise(env)
     cols, rows = handover.record.size
     try:
         spawned = await keeper.spawn(

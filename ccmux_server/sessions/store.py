@@ -2,20 +2,23 @@
 
 import contextlib
 import os
-import shlex
 import shutil
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from ccmux.base import limits
 from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
+from ccmux.base.text import from_wire
 from ccmux.detect.identify.registry import Registry
 from ccmux.formats.stored import FORMAT, StoredSession, read_sessions
 from ccmux.terminal.colours import Colours
+from ccmux_server.agents.common.variables import VariableSummary
 from ccmux_server.agents.conversation import Conversation
-from ccmux_server.agents.resume import resume_command
+from ccmux_server.agents.launchers import Launch
+from ccmux_server.agents.resume import ResumePlan, resume_command
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
 
@@ -36,20 +39,48 @@ class SessionRecord(StoredSession, kw_only=True):
     conversation: Conversation | None = None
     sent_ids: dict[str, bool] = msgspec.field(default_factory=dict)
     """The ids of the latest prompts that were typed, oldest first, and whether each is known to have been taken."""
+    resumed_command: tuple[str, ...] | None = None
+    """What `resume` last ran in place of `info.command`."""
+    program: str | None = None
+    """The file that was run."""
+    variables: VariableSummary | None = None
+    turn_was_cut: bool = False
+    """Whether its agent was in a turn when the program ended."""
 
-    @property
-    def resume_folder(self) -> str:
-        """An agent that was typed into a shell may have been started elsewhere than the shell."""
-        return (self.info.agent and self.conversation and self.conversation.cwd) or self.folder
+    def resume_plan(self, registry: Registry) -> ResumePlan:
+        """How `resume` starts it again. It reads files."""
+        # A shell that an agent has left is worth having back. A launcher is there only for its agent.
+        was_launcher = not Launch(self._command).is_interactive_shell
+        return self._plan(registry, self.info.agent or (self._conversations_agent if was_launcher else None))
 
     def resume_line(self, registry: Registry) -> str | None:
         """The shell command that continues the agent's conversation. It reads files."""
-        agent = self.info.agent or self.info.exited_agent
-        if not (agent and self.conversation and self.conversation.session_id):
+        if self._conversations_agent is None:
             return None
-        command, variables = resume_command(registry, agent, self.info.command, self.conversation)
-        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
-        return " ".join(["cd", shlex.quote(self.conversation.cwd or self.folder), "&&", *settings, shlex.join(command)])
+        plan = self._plan(registry, self._conversations_agent, even_one_shot=True)
+        return plan.shell_line if plan.continues else None
+
+    @property
+    def _command(self) -> tuple[str, ...]:
+        return self.resumed_command or self.info.command
+
+    @property
+    def _conversations_agent(self) -> str | None:
+        return self.conversation.agent if self.conversation and self.conversation.session_id else None
+
+    def _plan(self, registry: Registry, agent: str | None, *, even_one_shot: bool = False) -> ResumePlan:
+        conversation, usage = self.conversation, self.info.usage
+        if conversation and conversation.variables is None and usage and usage.total:
+            conversation = replace(conversation, begun=True)  # The first release stored neither field.
+        return resume_command(
+            registry,
+            agent,
+            [from_wire(word) for word in self._command],
+            conversation,
+            folder=from_wire(self.folder),
+            program=self.program and from_wire(self.program),
+            even_one_shot=even_one_shot,
+        )
 
 
 class HandoverState(msgspec.Struct, kw_only=True):

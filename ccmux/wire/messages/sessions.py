@@ -15,10 +15,11 @@ class SessionReply(Message, tag="session", frozen=True, kw_only=True):
 
 
 class SessionList(Message, tag="sessions", frozen=True, kw_only=True):
-    """Several sessions."""
+    """Several sessions. `notes` say what `resume` left lost, and what has changed for those that it started."""
 
     sessions: tuple[SessionInfo, ...]
     problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class New(Request[SessionReply], frozen=True, kw_only=True):

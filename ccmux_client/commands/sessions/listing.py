@@ -1,6 +1,7 @@
 """The commands that show all sessions: as they are now, and as they change."""
 
 import contextlib
+import shlex
 import time
 
 import click
@@ -11,7 +12,7 @@ from ccmux_client.client import PooledClient
 from ccmux_client.commands.common.parameters import SessionName, chosen_host, json_option, pool_for
 from ccmux_client.commands.common.printing import Cell, print_event, print_json, print_table, warn
 from ccmux_client.model.hosts import HostGroup, with_host
-from ccmux_client.model.labels import context_gauge, count, doing, duration, full_name, state_name
+from ccmux_client.model.labels import context_gauge, count, doing, duration, full_name, name_of, state_name
 
 
 @click.command()
@@ -45,7 +46,7 @@ def _row(info: SessionInfo) -> list[Cell]:
         info.model or "-",
         count(info.usage.total) if info.usage else "-",
         context_gauge(info) or "-",
-        "`ccmux resume` starts it again" if info.lost and info.agent else doing(info, time.time()),
+        f"`ccmux resume {shlex.quote(name_of(info))}` starts it again" if info.lost else doing(info, time.time()),
     ]
 
 

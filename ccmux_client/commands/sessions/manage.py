@@ -43,7 +43,10 @@ def resume(name: str | None) -> int:
     resumed = client.resume(session)
     for info in resumed:
         print_line(info.name)
-    warn(client.problems or ([] if resumed else ["no agent is lost; `ccmux resume NAME` starts any ended session"]))
+    warn(
+        [*client.problems, *client.notes]
+        or ([] if resumed else ["no agent is lost; `ccmux resume NAME` starts any ended session"])
+    )
     return 1 if client.problems else 0
 
 

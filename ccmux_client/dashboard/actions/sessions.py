@@ -39,7 +39,14 @@ class SessionActions:
         self._requests.run(info.host, lambda client: client.pool.request(MarkSeen(session=info.uid)))
 
     def resume(self, info: SessionInfo) -> None:
-        self._do(info, lambda client: client.resume(info.uid), "Resumed")
+        def request(client: PooledClient) -> str:
+            client.resume(info.uid)
+            return ". ".join(client.notes)
+
+        def resumed(notes: str) -> None:
+            self._state.show_message(f"Resumed {notes or name_of(info)}", seconds=60 if notes else 1.0)
+
+        self._run(info.host, request, resumed)
 
     def send(self, info: SessionInfo) -> None:
         """What was typed is kept until the agent has taken it, whatever goes wrong."""

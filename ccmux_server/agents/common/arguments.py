@@ -39,6 +39,8 @@ def parse(rules: LaunchRules, words: Sequence[str]) -> list[Argument]:
         taken = [word]
         if option in rules.switches and len(option) == 2 and word[2:3].isalpha():
             taken, rest = [option], [f"-{word[2:]}", *rest]
+        elif option == word and option in rules.switches and rest[:1] in (["true"], ["false"]):
+            taken.append(rest.pop(0))  # Without its `false`, a switch such as --yolo would be on.
         elif option == word and option not in rules.switches:
             while rest and not _is_option(rest[0]) and (len(taken) == 1 or option in rules.lists):
                 taken.append(rest.pop(0))
@@ -56,6 +58,10 @@ def positionals(arguments: Sequence[Argument]) -> list[str]:
 
 def has_one_shot_subcommand(rules: LaunchRules, arguments: Sequence[Argument]) -> bool:
     return any(word in rules.one_shot_subcommands for word in positionals(arguments)[:1])
+
+
+def is_one_shot(rules: LaunchRules, arguments: Sequence[Argument]) -> bool:
+    return has_one_shot_subcommand(rules, arguments) or any(each.option in rules.one_shot_options for each in arguments)
 
 
 def split_program(rules: LaunchRules, command: Sequence[str]) -> tuple[list[str], list[Argument]] | None:

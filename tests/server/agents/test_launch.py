@@ -66,6 +66,7 @@ def test_the_users_settings_are_merged_into_a_private_file(tmp_path, paths, laun
         ["bash", "-c", "claude"],
         ["claude", "mcp", "list"],
         ["claude", "--verbose", "doctor"],
+        ["claude", "future-command", "start"],
         ["claude", "--settings", "missing.json"],
         ["claude", "--settings", "{broken"],
         ["claude", "--settings", '{"hooks": []}'],
@@ -80,7 +81,7 @@ def test_a_command_that_cannot_take_hooks_is_unchanged(launch, command):
 def test_claude_still_starts_when_the_settings_cannot_be_written(paths, launch):
     Path(paths.state).mkdir(parents=True)
     Path(paths.state, "scratch").touch()
-    assert launch("claude", "hi") == ["claude", "hi"]
+    assert launch("claude", "fix it") == ["claude", "fix it"]
 
 
 @pytest.mark.parametrize(

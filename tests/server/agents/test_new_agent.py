@@ -74,7 +74,7 @@ def test_a_file_that_replaces_a_built_in_agent_keeps_its_hooks_and_resume(tmp_pa
     files = RuleFiles(paths)
     assert files.problems == [] and files.registry.get("claude") is files.loaded[-1].kind
     assert prepare(files.registry, ["claude"], {"PATH": ""}, "/", "u1", paths)[0][1] == "--settings"
-    command, _ = resume_command(files.registry, "claude", ["claude", "hi"], Conversation("claude", "ID"))
+    command, *_ = resume_command(files.registry, "claude", ["claude", "hi"], Conversation("claude", "ID"))
     assert command == ["claude", "--resume", "ID"]
 
 
