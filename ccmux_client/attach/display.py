@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ccmux_client.widgets.palette import Palette
 
 _ALTERNATE_SCREEN = b"\x1b[?1049h"
+_ERASE = b"\x1b[H\x1b[J"
+"""Before the alternate screen is left. If it has been resized, tmux would move a part of it into the history."""
 _MAX_WAIT_FOR_ROWS_S = 0.15
 """How long the old picture stays while a pane's rows are on their way, so that the pane does not flash blank."""
 _MIN_PANEL_INTERVAL_S = 0.1
@@ -69,7 +71,7 @@ class Display:
         outer, pieces = self._terminal.outer, []
         for output in outputs:
             if output.fresh:
-                pieces.append(outer.neutral())
+                pieces.append(_ERASE * self.composing + outer.neutral())
                 self.composed_at = time.monotonic() if self._picture else self.composed_at
                 self._picture, self._notice = None, ""
             outer.wrote(output.data)
@@ -102,7 +104,7 @@ class Display:
         if self._picture:
             rows = ["".join(f"\x1b[{x + 1}G{text}" for x, text in runs) for runs in self._workspace.focused.rows]
             last = "\r\n".join(rows).rstrip("\r\n") + "\r\n" if ended and any(rows) else ""
-            self._terminal.write(self._terminal.outer.neutral() + last.encode())
+            self._terminal.write(_ERASE + self._terminal.outer.neutral() + last.encode())
             return
         if self._notice:
             from ccmux_client.attach.drawing.compose import notice_panel

@@ -51,6 +51,8 @@ class UserTerminal:
         before, settings = termios.tcgetattr(INPUT), termios.tcgetattr(INPUT)
         settings[tty.IFLAG] &= ~termios.ICRNL
         settings[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
+        # The prefix is usually the quit key, and a user may well press it while ssh is still connecting.
+        settings[tty.CC][termios.VQUIT] = os.fpathconf(INPUT, "PC_VDISABLE")
         termios.tcsetattr(INPUT, termios.TCSANOW, settings)
         try:
             yield

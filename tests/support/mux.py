@@ -214,13 +214,11 @@ class Mux:
         """As a power cut would."""
         health, sessions = self.health(), self.client.ls()
         pids = [health.pid, health.keeper_pid, *(info.pid for info in sessions if info.state != "exited")]
-        # The server goes last: a client that lost it and still found the keeper's socket would start another.
-        for number, group in ((signal.SIGSTOP, pids), (signal.SIGKILL, pids[1:]), (signal.SIGKILL, pids[:1])):
-            for pid in group:
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, number)
-            if number == signal.SIGKILL:
-                wait_for(lambda: not any(map(is_running, group)), "the end of all of ccmux")  # noqa: B023
+        wait_for(lambda: not any(map(is_running, pids)), "the end of all of ccmux")
 
     def processes(self):
         """The processes that this test started: only they have its `CCMUX_HOME`."""

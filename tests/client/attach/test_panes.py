@@ -6,6 +6,8 @@ from tests.client.attach.test_attach import ALL_MODES, PREFIX, attach, detach, m
 from tests.support.asker import start_asker
 from tests.support.mux import wait_for
 from tests.support.programs import Listener
+from tests.support.tmux import Pane
+from tests.support.tty import Tty
 
 MOUSE = "\x1b[?1002h\x1b[?1006h"
 
@@ -141,9 +143,10 @@ def test_panes_outlast_a_server_and_a_flood_and_losing_everything_restores_the_t
     listener.up_to(b"after the crash")
     tty.expect("crash' +│a flood")
     mux.crash_everything()
-    assert tty.wait() == 1
+    # A second server that was started after the first crash may still be waiting for the lock, and take over.
+    cause = {1: "the server and its keeper have ended", 5: "session "}[tty.wait()]
     assert (modes_of(tty), tty.settings()) == (modes_after(), tty.first_settings)
-    assert tty.text().startswith("my own line\nccmux: the server and its keeper have ended")
+    assert tty.text().startswith(f"my own line\nccmux: {cause}")
 
 
 @pytest.mark.slow
@@ -166,3 +169,24 @@ def test_a_wrong_name_is_refused_and_the_last_program_leaves_its_output(mux):
     mux.configure("sidebar: true")
     tty = mux.tty("new", "sh", "-c", "echo its output; exit 4")
     assert (tty.wait(), tty.text().split("\n")[0]) == (4, "its output")
+
+
+def test_the_prefix_can_be_pressed_before_the_first_screen(mux, monkeypatch):
+    Listener(mux)
+    monkeypatch.setattr(Tty, "_answer", lambda tty, answers: tty.send((PREFIX + "b").encode() + answers))
+    tty = attach(mux, expect="▌1 . listener")
+    detach(tty)
+    assert tty.settings() == tty.first_settings
+
+
+@pytest.mark.slow
+def test_panes_leave_nothing_in_tmux_even_if_it_has_grown(mux):
+    for name in ("left", "right"):
+        mux.shell("trap 'seq -s x 9999' WINCH; echo ready; while :; do read x; done", name=name)
+    tmux = Pane(mux, "user", ["sh", "-c", "echo mine; ccmux attach left right; read x"], {}, mux.folder, (80, 24))
+    tmux.expect("│")
+    tmux.resize(200, 50)
+    tmux.expect("│.{100}$")
+    tmux.keys("C-\\", "d")
+    tmux.expect("detached")
+    assert tmux.text().split() == ["mine", "[detached", "from", "left]"]
