@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ccmux.base.text import one_line
 from ccmux.config.prices import Prices
 from ccmux.detect.evidence.observations import Facts
-from ccmux.detect.identify.registry import Registry
+from ccmux.detect.identify.registry import AgentKind, Registry
 from ccmux.events import Usage
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.by_rules import FilesProfile
@@ -130,9 +130,9 @@ class ConversationWatch:
         )
         if profile is None:
             return False
-        is_own = profile.hook(payload)
+        is_own, kind = profile.hook(payload), self.registry.get(profile.agent)
         self._publish(profile)
-        return is_own
+        return is_own and bool(profile.rules.hooks or (isinstance(kind, AgentKind) and kind.rules.hooks))
 
     def poll(self) -> Facts | None:
         """All that is known, if any of it has changed."""

@@ -1,6 +1,5 @@
 """The variables that a session's program gets."""
 
-import contextlib
 import os
 import pwd
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ import ccmux
 from ccmux.base.paths import Paths
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError
+from ccmux_server.system import ssh_agent
 
 # A program that found these would take ccmux for the terminal that `ccmux new` was typed in.
 _OUTER_PREFIXES = (
@@ -45,30 +45,12 @@ def for_program(given: Mapping[str, str], uid: str, folder: str, paths: Paths) -
             raise CcmuxError(f"{name[:80]!r} cannot be an environment variable")
         if name not in _OUTER_NAMES and not name.startswith(_OUTER_PREFIXES):
             env[from_wire(name)] = from_wire(value)
-    point_ssh_agent(paths, uid, env.get("SSH_AUTH_SOCK"))
+    ssh_agent.point(paths, uid, env.get("SSH_AUTH_SOCK"))
     return env | {
         "CCMUX_SESSION": uid,
         "TERM": "xterm-256color",
         "TERM_PROGRAM": "ccmux",
         "TERM_PROGRAM_VERSION": ccmux.__version__,
-        "SSH_AUTH_SOCK": ssh_agent_link(paths, uid),
+        "SSH_AUTH_SOCK": ssh_agent.link_of(paths, uid),
         "PWD": folder,
     }
-
-
-def ssh_agent_link(paths: Paths, uid: str) -> str:
-    return f"{paths.run}/{uid}.ssh"
-
-
-def point_ssh_agent(paths: Paths, uid: str, target: str | None) -> None:
-    if not target:
-        return
-    link = ssh_agent_link(paths, uid)
-    with contextlib.suppress(OSError, ValueError):
-        # A client inside a session has that session's link, which may be removed, or be this very one.
-        if os.path.dirname(target) == paths.run:
-            target = os.readlink(target)
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{link}.new")
-        os.symlink(target, f"{link}.new")
-        os.replace(f"{link}.new", link)

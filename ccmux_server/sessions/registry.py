@@ -1,6 +1,5 @@
 """The server's sessions: finds and names them, and runs each from its start or takeover to its removal."""
 
-import contextlib
 import itertools
 import logging
 import os
@@ -20,12 +19,12 @@ from ccmux.events import SessionEvent, SessionInfo, SessionRemoved, SessionStart
 from ccmux_server.events.log import EventLog
 from ccmux_server.keeper.backup import ScreenBackup
 from ccmux_server.keeper.client import ExitStatus, KeeperClient, SessionHandover
-from ccmux_server.sessions import environment
 from ccmux_server.sessions.running.program import Program
 from ccmux_server.sessions.running.rebuild import rebuild
 from ccmux_server.sessions.session import Phase, Session
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import HandoverState, SessionRecord, SessionStore
+from ccmux_server.system import ssh_agent
 from ccmux_server.system.beat import Beat
 from ccmux_server.system.health import COUNTERS, Problems, logging_faults
 from ccmux_server.system.processes import is_alive
@@ -58,6 +57,7 @@ class SessionRegistry:
         self._store = store
         self._problems = problems
         self._by_uid: dict[str, Session] = {}
+        self._links_are_stale = False
         self._beat = Beat()
         nursery.start_soon(self._beat.run)
 
@@ -241,5 +241,14 @@ class SessionRegistry:
         self._keeper.send("forget", uid=uid)
         self._store.remove(uid)
         self._problems.clear(f"recording {uid}")
-        with contextlib.suppress(OSError):
-            os.unlink(environment.ssh_agent_link(self._settings.paths, uid))
+        self._links_are_stale = True
+        self._nursery.start_soon(self._remove_unused_links)
+
+    async def _remove_unused_links(self) -> None:
+        def uids() -> list[str]:
+            return [*self._by_uid, *(info.uid for info in self.starting.values())]
+
+        if self._links_are_stale:  # sessions that are removed together share one scan
+            self._links_are_stale = False
+            with logging_faults("removing the links to SSH agents"):
+                await ssh_agent.remove_unused(self._settings.paths, uids)

@@ -1,10 +1,13 @@
-"""The real Claude Code as a client of `ccmux mcp`."""
+"""The real Claude Code and Codex as clients of `ccmux mcp`."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
-from tests.support.mux import CCMUX
+from tests.support import ROOT
+from tests.support.mux import CCMUX, wait_for
 from tests.support.script import say, tool
 
 pytestmark = [pytest.mark.live, pytest.mark.slow]
@@ -25,3 +28,14 @@ def test_claude_starts_a_second_agent_and_reads_its_answer(mux, api, claude):
     assert "Vermilion, I think." in json.dumps(api.requests[-1]["messages"])
     assert api.prompts == ["delegate it", "name a colour"]
     assert mux.info("second").session_id not in (None, mux.info("first").session_id)
+
+
+def test_the_manuals_set_up_for_codex_passes_the_session_and_the_home_on(mux, codex):
+    (set_up,) = re.findall(r"(?s)```toml\n(\[mcp_servers.*?)```", (ROOT / "docs/scripting.md").read_text())
+    with Path(codex.env["HOME"], ".codex/config.toml").open("a") as config:
+        config.write(set_up)
+    Path(codex.env["PATH"], "ccmux").symlink_to(CCMUX)
+    mux.new("codex", "--no-daemon", env=codex.env, cwd=codex.project, name="a")
+    # Only a process with this test's CCMUX_HOME is listed.
+    found = wait_for(lambda: [each.environ() for each in mux.processes() if each.cmdline()[-1:] == ["mcp"]])
+    assert found[0]["CCMUX_SESSION"] == mux.info("a").uid

@@ -164,7 +164,7 @@ class AgentProfile:
 
     def hook(self, payload: dict[str, Any]) -> bool:
         """False if the hook call is not from this run of the agent."""
-        return self.rules.hooks is not None
+        return True
 
     @property
     def conversation(self) -> Conversation:

@@ -13,8 +13,8 @@ from ccmux_server.api.connection import ClientConnection, ClientGone
 from ccmux_server.api.dispatch import handles
 from ccmux_server.api.handlers.events import send_events, snapshot
 from ccmux_server.operations.state import ServerState
-from ccmux_server.sessions import environment
 from ccmux_server.sessions.session import Phase, Session
+from ccmux_server.system import ssh_agent
 from ccmux_server.views.attached import AttachedViewer, viewer_for
 from ccmux_server.views.viewer import PreviewViewer
 
@@ -88,7 +88,7 @@ async def _show_attached(
     viewer = viewer_for(session.terminal, client, request)
     agent_socket = client.login.env.get("SSH_AUTH_SOCK") if client.login else request.ssh_auth_sock
     if agent_socket and session.program and not request.read_only:
-        environment.point_ssh_agent(state.paths, session.uid, from_wire(agent_socket))
+        ssh_agent.point(state.paths, session.uid, from_wire(agent_socket))
     if request.colours and not request.read_only:
         session.set_colours(request.colours)
     client.push(Attached(info=session.info, panes=True))

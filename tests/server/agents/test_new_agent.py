@@ -1,7 +1,9 @@
 """An agent is one YAML file, and at most one folder of code."""
 
 import ast
+import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,6 +60,21 @@ def test_a_made_up_agent_is_recognised_driven_and_resumed_from_one_yaml_file(mux
     again = f"--again={session_id} --fast --model big"
     assert (mux.folder / "starts").read_text().splitlines() == ["--fast first prompt --model big", again]
     assert mux.client.kill("a").endswith(f"fake {again}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launch", ["launch: {hooks: {option: --hooks, events_since: {'0': [Begin]}}}", ""])
+def test_the_hooks_of_a_made_up_agent_give_its_state(mux, launch):
+    write_rules(mux.paths, f"{fake_agent.RULES}\nhooks: {{event_names: {{Begin: PreToolUse}}}}\n{launch}")
+    mux.script("fake", 'echo "$2" > settings; while read x; do :; done')
+    mux.new("fake", name="a")
+    wait_for(lambda: mux.info("a").agent and (mux.folder / "settings").exists())
+    command = f"python -m ccmux_server.hook {mux.paths.socket} {mux.info('a').uid}"
+    if launch:
+        settings = json.loads(Path(wait_for(lambda: (mux.folder / "settings").read_text().strip())).read_text())
+        command = settings["hooks"]["Begin"][0]["hooks"][0]["command"]
+    subprocess.run(command, shell=True, env=mux.env, input=b'{"hook_event_name": "Begin", "tool_name": "Shell"}')
+    assert mux.wait("a", "tool_use").source == "hook"
 
 
 @pytest.mark.parametrize(
