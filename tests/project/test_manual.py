@@ -26,7 +26,7 @@ def commands(group=ccmux_command, path=()):
         command = group.get_command(context, name)
         if isinstance(command, click.Group):
             yield from commands(command, (*path, name))
-        elif not command.hidden:
+        if not command.hidden and getattr(command, "invoke_without_command", True):
             yield " ".join((*path, name)), [option.opts for option in command.params if is_shown(option)]
 
 
@@ -47,7 +47,7 @@ def test_a_page_names_only_commands_options_and_pages_that_exist(page):
     text = page.read_text()
     for line in re.findall(r"(?:`|^\$ |^ {4}|\| |\$\()ccmux (?:--host [^\s`]+ )?([a-z][^`|;&)\n]*)", text, re.M):
         name = next((name for name in COMMANDS if re.match(rf"{name}\b", line)), None)
-        assert name or line in ("bridge", "rules", "server"), line
+        assert name or line in ("bridge", "help COMMAND", "rules", "server"), line
         flags = {flag for spellings in COMMANDS.get(name, []) for flag in spellings}
         assert set(re.findall(r"(?<![\w-])--[a-z-]+", line)) <= flags | {"--help"}, line
     for target, anchor in re.findall(r"\]\((?!http|\$)([^)#]*)#?([^)]*)\)", text):
