@@ -1,15 +1,15 @@
 """Scores detection on the recordings whose true states are known.
 
-`python -m tests.support.scoring [RECORDING…]` prints each fault and the totals, with no agent named to ccmux.
+`python -m tests.support.scoring [RECORDING…]` prints each fault and each agent's totals, with no agent named to ccmux.
 """
 
 import json
 import os
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from ccmux.detect.detector import Detector
@@ -167,13 +167,15 @@ def score_unnamed(path):
 
 
 def main(paths):
-    total = Score()
+    agents = defaultdict(list)
     for path in paths:
         result = score_unnamed(path)
         print(f"{name_of(path)}: {result}")
-        total += result
-    print(f"{len(paths)} recordings: {str(total).splitlines()[0]}")
-    return 0 if total.passes else 1
+        agents[truth_of(path)["agent"]].append(result)
+    everyone = {"all": list(chain(*agents.values()))} if len(agents) > 1 else {}
+    for agent, results in (agents | everyone).items():
+        print(f"{agent}, {len(results)} recordings: {str(sum(results, Score())).splitlines()[0]}")
+    return 0 if all(sum(results, Score()).passes for results in agents.values()) else 1
 
 
 if __name__ == "__main__":
