@@ -84,7 +84,8 @@ def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, rec
     if receipt.command:
         return _LONGEST_REST_S if worked and recorded else _MEDIUM_REST_S
     if control.keeps_transcript and not receipt.prompt_line:
-        return _LONGEST_REST_S if control.conversation_usage[0] else _LONG_REST_S
+        # Some agents record no error.
+        return _LONGEST_REST_S if control.conversation_usage[0] and control.state is not State.ERROR else _LONG_REST_S
     if control.rules or control.state is State.ERROR or control.reading.confidence >= SELF_REPORT_CONFIDENCE:
         return _SHORT_REST_S if worked else _MEDIUM_REST_S
     frame = control.frame()

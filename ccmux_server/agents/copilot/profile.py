@@ -12,11 +12,9 @@ class CopilotProfile(JsonLinesProfile):
         is_subagents = line.get("agentId") or field(data, "parentToolCallId") or field(data, "usage.parentToolCallId")
         match line.get("type"):
             case "session.usage_record" if field(data, "usage.accounting.sourceSessionId") in (None, self.session_id):
-                counts, read, written = field(data, "usage"), "cacheReadTokens", "cacheWriteTokens"
-                fresh = f"inputTokens -{read} -{written}"
-                usage = usage_in(counts, input=fresh, output="outputTokens", cache_read=read, cache_write=written)
+                counts = field(data, "usage")
                 in_context = not is_subagents and field(counts, "interactionType") == "conversation-agent"
-                messages.spend(key, field(counts, "model"), usage, in_context=in_context)
+                self._count(key, counts, in_context=in_context)
                 if in_context:
                     self.context_window = count_in(counts, "maxPromptTokens") or None
             case _ if is_subagents:
@@ -31,8 +29,15 @@ class CopilotProfile(JsonLinesProfile):
             case "session.task_complete":
                 messages.reply(key, text_in(field(data, "summary")))
             case "session.compaction_complete" if field(data, "success"):
-                messages.context_tokens = None
+                self._count(key, field(data, "compactionTokensUsed"), in_context=False)
+                messages.context_tokens = count_in(data, "postCompactionTokens") or None
             case "session.error":
                 messages.fail(field(data, "message"))
             case "abort":
                 messages.interrupt()
+
+    def _count(self, key: str, counts: object, *, in_context: bool) -> None:
+        read, written = "cacheReadTokens", "cacheWriteTokens"
+        fresh = f"inputTokens -{read} -{written}"
+        usage = usage_in(counts, input=fresh, output="outputTokens", cache_read=read, cache_write=written)
+        self.messages.spend(key, field(counts, "model"), usage, in_context=in_context)

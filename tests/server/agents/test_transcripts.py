@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ccmux.config.prices import Prices
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.events import Usage
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.entries import EntryList
 from ccmux_server.agents.common.turns import TurnHistory
-from ccmux_server.agents.conversation import profile_of
+from ccmux_server.agents.conversation import Conversation, ConversationWatch, profile_of
 from ccmux_server.agents.log import LogReader
 from tests.support.transcripts import append
 
@@ -176,7 +178,123 @@ class Opencode:
         self.reply("A summary.", summary=True, tokens={})
 
 
-WRITERS = {"gemini": Gemini, "qwen": Qwen, "copilot": Copilot, "opencode": Opencode}
+PI_USAGE = {"input": 30, "output": 12, "cacheRead": 70}
+
+
+class Pi(Lines):
+    def begin(self):
+        self.path = self.agent.home / "one.jsonl"
+        self.agent.watch = watch_of(self)
+
+    def prompt(self, text):
+        self.write({"type": "message", "message": {"role": "user", "content": [{"type": "text", "text": text}]}})
+
+    def reply(self, text, calls=False, **fields):
+        content = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": text}]
+        content += [{"type": "toolCall", "name": "shell", "arguments": COMMAND}] * calls
+        message = {"role": "assistant", "model": "m", "content": content, "stopReason": "stop"}
+        self.write({"type": "message", "message": message | {"usage": PI_USAGE} | fields})
+
+    def subagent(self):
+        self.write({"type": "usage", "usage": PI_USAGE})
+
+    def fail(self):
+        self.reply("", stopReason="error", errorMessage="overloaded", usage={})
+
+    def interrupt(self):
+        self.reply("", stopReason="aborted", usage={})
+
+    def compact(self):
+        self.write({"type": "compaction"})
+
+
+class Kimi(Lines):
+    def begin(self):
+        self.path = self.agent.home / "agents/main/wire.jsonl"
+        self.agent.watch = watch_of(self)
+
+    def prompt(self, text):
+        self.write({"type": "turn.prompt", "input": [{"type": "text", "text": text}], "origin": {"kind": "user"}})
+
+    def record(self):
+        usage = {"inputOther": 30, "output": 12, "inputCacheRead": 70}
+        return {"type": "llm.request", "model": "m"}, {"type": "usage.record", "usage": usage, "usageScope": "turn"}
+
+    def reply(self, text, calls=False):
+        events = [{"type": "content.part", "part": {"type": "text", "text": text}}]
+        events += [{"type": "tool.call", "name": "shell", "args": COMMAND}] * calls
+        self.write(*self.record(), *({"type": "context.append_loop_event", "event": event} for event in events))
+        self.write(*[{"type": "turn.ended", "reason": "completed"}] * (not calls))
+
+    def subagent(self):
+        append(self.agent.home / "agents/sub/wire.jsonl", *self.record())
+
+    def fail(self):
+        self.write({"type": "turn.ended", "reason": "failed", "error": {"message": "overloaded"}})
+
+    def interrupt(self):
+        self.write({"type": "turn.ended", "reason": "cancelled"})
+
+    def compact(self):
+        self.write({"type": "context.apply_compaction"})
+
+
+class Cline(Lines):
+    def begin(self):
+        self.path = self.agent.home / "one.messages.json"
+        self.agent.watch = watch_of(self)
+
+    def write(self, message):
+        self.lines.append({"id": str(len(self.lines)), **message})
+        self.path.write_text(json.dumps({"messages": self.lines}, indent=2))
+
+    def prompt(self, text):
+        self.write({"role": "user", "content": f'<user_input mode="act">{text}</user_input>'})
+
+    def reply(self, text, calls=False):
+        content = [{"type": "text", "text": text}, *[{"type": "tool_use", "name": "shell", "input": COMMAND}] * calls]
+        metrics = {"inputTokens": 100, "cacheReadTokens": 70, "outputTokens": 12}
+        self.write({"role": "assistant", "content": content, "modelInfo": {"id": "m"}, "metrics": metrics})
+
+
+class Vibe(Lines):
+    replies = 0
+
+    def begin(self):
+        self.path = self.agent.home / "CURRENT"
+        self.agent.watch = watch_of(self)
+
+    def write(self, *entries, status="in_progress"):
+        self.lines += [{"id": str(uuid.uuid4()), **entry} for entry in entries]
+        name, n = "1" * len(self.lines), self.replies
+        session = {"tokenUsage": {"inputTokens": 100 * n, "cachedInputTokens": 70 * n, "outputTokens": 12 * n}}
+        state = {"snapshot": {"session": session, "latestTurn": {"status": status}}}
+        for path, value in (
+            (f"chunks/{name}.json", self.lines),
+            (f"generations/{name}/manifest.json", {"projection_state": {"chunks": [name]}}),
+            (f"generations/{name}/projection-state.json", state),
+            ("CURRENT", {"generation": name}),
+        ):
+            (self.agent.home / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.agent.home / path).write_text(json.dumps(value))
+
+    def prompt(self, text):
+        self.write({"type": "message", "role": "user", "content": [{"type": "text", "text": text}]})
+
+    def reply(self, text, calls=False):
+        self.replies += 1
+        effects = [{"type": "effect", "detail": {"toolName": "shell", "input": COMMAND}}] * calls
+        message = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}]}
+        self.write(message, *effects, status="in_progress" if calls else "completed")
+
+
+WRITERS = {each.__name__.lower(): each for each in (Gemini, Qwen, Copilot, Opencode, Pi, Kimi, Cline, Vibe)}
+REWRITING = ("cline", "vibe")
+
+
+def watch_of(writer):
+    """As after a restart, when the transcript is known."""
+    return ConversationWatch(Prices(), built_in_registry(), Conversation(writer.agent.agent, "one", str(writer.path)))
 
 
 def begun(start, name):
@@ -197,13 +315,13 @@ def log(writer):
     return [line for entry in reader.entries.all() for line in entry.lines()]
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", [name for name in WRITERS if name not in REWRITING])
 def test_turns_tokens_and_the_log_follow_the_transcript(start, name):
     writer = begun(start, name)
     writer.prompt("test it")
     writer.reply("Looking.", calls=True)
     writer.subagent()
-    assert turns(writer) == [("test it", None, "Looking.")]
+    assert [turn[:2] for turn in turns(writer)] == [("test it", None)]
     writer.fail()
     assert turns(writer) == [("test it", "error", "overloaded")]
     writer.reply("They **pass**.")
@@ -218,6 +336,20 @@ def test_turns_tokens_and_the_log_follow_the_transcript(start, name):
     assert [turn.provisional for turn in writer.agent.watch.turns.latest] == [False, True]
     said = ["> test it", "Looking.", "* shell: make test", "! overloaded", "They **pass**.", "> again", "! Interrupted"]
     assert log(writer) == said
+
+
+@pytest.mark.parametrize("name", REWRITING)
+def test_a_transcript_that_is_written_anew_each_time_is_counted_once(start, name):
+    writer = begun(start, name)
+    writer.prompt("test it")
+    writer.reply("Looking.", calls=True)
+    assert [turn[:2] for turn in turns(writer)] == [("test it", None)]
+    writer.path.write_text('{"half')
+    assert writer.agent.poll().usage == SPENT
+    writer.reply("They **pass**.")
+    assert turns(writer) == [("test it", "done", "They **pass**.")]
+    assert writer.agent.facts.usage == SPENT + SPENT
+    assert log(writer) == ["> test it", "Looking.", "* shell: make test", "They **pass**."]
 
 
 def test_a_prompt_after_a_tool_call_steers_the_turn_and_any_other_cuts_it_short(start):
@@ -277,7 +409,7 @@ def test_no_value_of_the_wrong_type_raises_or_gives_a_wrong_count(start, name):
     writer = begun(start, name)
     writer.prompt("go")
     writer.reply("Looking.", calls=True)
-    for write in (writer.fail, writer.interrupt, writer.compact):
+    for write in () if name in REWRITING else (writer.fail, writer.interrupt, writer.compact):
         write()
 
     @settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -10,6 +10,7 @@ from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.common.by_rules import FilesProfile
 from ccmux_server.agents.common.files import READ_BUDGET_BYTES, Tail, decode
 from ccmux_server.agents.common.transcripts.messages import Messages
+from ccmux_server.agents.common.transcripts.rewritten import RewrittenFile
 from ccmux_server.agents.common.turns import TurnHistory
 
 _LINE = msgspec.json.Decoder(dict[str, Any])
@@ -17,11 +18,12 @@ _LINE = msgspec.json.Decoder(dict[str, Any])
 
 class JsonLinesProfile(FilesProfile):
     keeps_transcript = True
+    time_field = "timestamp"
 
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)
         self.messages = Messages(turns)
-        self._tails: dict[str, Tail] = {}
+        self._tails: dict[str, Tail | RewrittenFile] = {}
         self._lines_seen = self._lines_decoded = 0
 
     @abstractmethod
@@ -35,16 +37,18 @@ class JsonLinesProfile(FilesProfile):
         """A glob."""
         return None
 
+    def follow(self, path: str) -> Tail | RewrittenFile:
+        return Tail(path)
+
     @property
     def follows_turns(self) -> bool:
-        # Another version of the agent may have another format.
-        return not self.is_ambiguous and (self._lines_decoded > 0 or not self._lines_seen)
+        return not self.is_ambiguous and (self.session_id is None or self.usage is not None)
 
     def open(self, session_id: str, transcript: str | None) -> None:
         if (session_id, transcript) != (self.session_id, self.transcript):
             super().open(session_id, transcript)
-            self.messages = Messages(self.turns)
-            self._tails = {transcript: Tail(transcript)} if transcript else {}
+            self.messages, self.usage = Messages(self.turns), None
+            self._tails = {transcript: self.follow(transcript)} if transcript else {}
             self._lines_seen = self._lines_decoded = 0
 
     def poll(self) -> None:
@@ -52,7 +56,7 @@ class JsonLinesProfile(FilesProfile):
         if self.transcript is None:
             return
         if not self.turns.entries and (pattern := self.subagent_files(self.transcript)):
-            self._tails |= {path: Tail(path) for path in glob.glob(pattern) if path not in self._tails}
+            self._tails |= {path: self.follow(path) for path in glob.glob(pattern) if path not in self._tails}
         budget = READ_BUDGET_BYTES
         for path, tail in self._tails.items():
             lines, budget = tail.read(budget)
@@ -60,9 +64,10 @@ class JsonLinesProfile(FilesProfile):
                 self._lines_seen += 1
                 if line := decode(_LINE, raw):
                     self._lines_decoded += 1
-                    self.messages.set_time(line.get("timestamp"))
+                    self.messages.set_time(line.get(self.time_field))
                     read = self.read_line if path == self.transcript else self.read_subagent_line
                     read(line, str(line.get("id") or line.get("uuid") or self._lines_seen))
         self.behind = any(tail.behind for tail in self._tails.values())
+        # Another version of the agent may have another format.
         self.usage = self.messages.usage if self._lines_decoded or not self._lines_seen else None
         self.context_tokens = self.messages.context_tokens

@@ -26,6 +26,8 @@ class Messages:
         """The time of the message that is being read."""
         self.forked_at = 0.0
         """Earlier messages were copied from another conversation, which has counted their tokens."""
+        self.model = ""
+        """The latest that was named, for a request that names none."""
         self._history = turns
         self._turns: list[RecordedTurn] = []
         """The latest turn. A prompt that steers it adds another, with the same end."""
@@ -46,10 +48,10 @@ class Messages:
             return
         self._prompt_keys.add(key)
         if not (self._is_open and self._calls_tools):
-            if self._is_open:  # Some agents write nothing when they are stopped.
-                self.interrupt()
             for turn in self._turns:
                 turn.provisional = False
+                if turn.outcome is None:  # Some agents write nothing when they are stopped.
+                    turn.end("interrupted", self.at)
             self._turns = []
         self._history.log("prompt", text.strip(), self.at, key)
         self._turns = [*self._turns[-_MAX_JOINED_TURNS:], self._history.begin(text, self.at, "transcript")]
@@ -64,11 +66,19 @@ class Messages:
         if self._turns and self.at < self._turns[0].at:
             return
         self._calls_tools = bool(calls)
+        self.reopen()
+        for turn in self._turns:
+            turn.answer = text.strip()
+        if whole and not calls:
+            self.finish()
+
+    def reopen(self) -> None:
         for turn in self._turns:
             turn.reopen()
-            turn.answer = text.strip()
-            if whole and not calls:
-                turn.end("done", self.at)
+
+    def finish(self) -> None:
+        for turn in self._turns:
+            turn.end("done", self.at)
 
     def fail(self, error: object) -> None:
         """An error after the end of a turn is not that turn's, but a slash command's or a background request's."""
@@ -87,9 +97,9 @@ class Messages:
         """`cost` is the agent's own figure. `in_context` is false for a subagent's request, a summary and the like."""
         if in_context and usage.total:
             self.context_tokens = usage.total - usage.output_tokens
+        name = self.model = text_in(model) or self.model or "unknown"
         if self.at < self.forked_at:
             return
-        name = text_in(model) or "unknown"
         self.usage.add(key, MessageUsage(name, usage))
         # Agents charge nothing for a model whose price they do not know.
         if isinstance(cost, int | float) and 0 < cost < _MAX_TOKENS and key not in self._charged_keys:
@@ -97,6 +107,10 @@ class Messages:
             counted, charged = self._charged.get(name, (Usage(), 0.0))
             self._charged = self._charged | {name: (counted + usage, charged + cost)}
             self.usage.take_own_totals(self._charged, new_period=False)
+
+    def forget_tokens(self) -> None:
+        """For a fork that is marked only after what it has copied."""
+        self.usage, self._charged = ConversationUsage(), {}
 
     @property
     def _is_open(self) -> bool:

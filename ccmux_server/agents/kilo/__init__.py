@@ -1,0 +1,1 @@
+"""Reads Kilo Code's files."""

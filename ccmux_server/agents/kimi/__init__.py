@@ -1,0 +1,1 @@
+"""Reads Kimi Code's files."""

@@ -1,0 +1,1 @@
+"""Reads Pi's files."""

@@ -1,0 +1,1 @@
+"""Reads Mistral Vibe's files."""
