@@ -42,7 +42,7 @@ async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
             return _turn_from_transcript(control, receipt, turn)
         control.check_present()
         worked |= control.state.busy
-        if control.keeps_transcript and control.resting:
+        if (turn or control.keeps_transcript) and control.resting:
             control.schedule_poll()  # An agent may write its last lines some time after its last output.
         pending = bool(turn and turn.subagents and not receipt.interrupted)
         needed = (
@@ -83,7 +83,7 @@ def _rest_needed(control: SessionControl, receipt: Receipt, *, worked: bool, rec
         return _SHORT_REST_S
     if receipt.command:
         return _LONGEST_REST_S if worked and recorded else _MEDIUM_REST_S
-    if control.keeps_transcript and not receipt.prompt_line:
+    if (recorded or control.keeps_transcript) and not receipt.prompt_line:
         # Some agents record no error.
         return _LONGEST_REST_S if control.conversation_usage[0] and control.state is not State.ERROR else _LONG_REST_S
     if control.rules or control.state is State.ERROR or control.reading.confidence >= SELF_REPORT_CONFIDENCE:

@@ -34,7 +34,7 @@ def test_claudes_own_commands_end_in_a_dialog_an_error_or_a_clean_answer(mux, ap
     mux.client.answer("a", 1)
     assert "Sonnet" in mux.client.result("a", timeout=PATIENCE).answer
 
-    for menu in ("/model", "/effort", "/export", "/config"):
+    for menu in ("/model", "/effort", "/export", "/config", "/help", "/status"):
         with pytest.raises(NeedsConfirmation, match="ccmux deny a"):
             ask(mux, menu)
         mux.client.deny("a")

@@ -24,7 +24,7 @@ def test_the_agent_is_started_driven_and_resumed(name, mux, tmp_path):
         home = agents.agent_home(name, tmp_path / "home", api.url)
         mux.new(*agents.command_of(setup, tmp_path / "home", api.url), env=home.env, cwd=home.project, name="a")
         try:
-            for step in (start, send, approve, deny, interrupt, resume, read_transcript):
+            for step in (start, send, approve, deny, interrupt, open_a_menu, resume, read_transcript):
                 step(mux, api, setup, home)
         finally:
             print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)
@@ -93,6 +93,14 @@ def interrupt(mux, api, setup, home):
     assert "interrupted" in mux.refusal("result", "a")
     api.script = {"carry on": [[say("Carrying on.")]]}
     assert ask(mux, "carry on").answer == "Carrying on."
+
+
+def open_a_menu(mux, api, setup, home):
+    if (command := setup.keys.get("menu", [""])[0]).startswith("/"):
+        mux.run("send", "a", command, timeout=PATIENCE)
+        becomes(mux, "awaiting_confirmation")
+        mux.run("deny", "a", timeout=PATIENCE)
+        becomes(mux, "idle")
 
 
 def resume(mux, api, setup, home):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ccmux.detect.evidence.lines import is_key
 from ccmux.detect.evidence.observations import Facts, Observation, StatusReport, Typed
-from ccmux.detect.evidence.reading import ErrorCause, Reading
+from ccmux.detect.evidence.reading import Dialog, ErrorCause, Reading
 from ccmux.detect.screen_rules import matching
 from ccmux.detect.screen_rules.matching import Activities, ScreenMatch
 from ccmux.detect.screen_rules.regions import ScreenRegions, SearchCache, main_pane
@@ -27,6 +27,7 @@ _MAX_TYPED_BYTES = 256
 _NOT_TEXT = re.compile(rb"\x1b(?:\[[\d;:]*.|O?.)|[\x00-\x1f\x7f]")
 _PASTE_START = b"\x1b[200~"
 _ESCAPE = re.compile(rb"\x1b(?:\[27(?:;1)?u)?")
+_NAMES_ESCAPE = re.compile(r"\b[Ee]sc(?:ape)?\b")
 _ENTER = re.compile(rb"(?:\r|\x1b\[13(?:;1)?u)\Z")
 
 
@@ -68,6 +69,10 @@ class InputBoxActivity:
             self.opened_with = self._draft_at_key
         self.draft, self._undrawn = draft, ""
 
+    @property
+    def opened_by_paste(self) -> str | None:
+        return self.opened_with if self._pasted else None
+
     def just_typed(self, now: float) -> bool:
         return now - self._any_key_at < _RECENT_S
 
@@ -85,7 +90,7 @@ class InputBoxActivity:
         return {
             "draft": self.draft,
             "opened_with": self.opened_with,
-            "opened_by_paste": self.opened_with if self._pasted else None,
+            "opened_by_paste": self.opened_by_paste,
             "just_sent": self._sent if now - self._sent_at < _RECENT_S else None,
             "just_closed": self._closed if now - self._closed_at < _RECENT_S else None,
             "just_resized": "" if now - self._resized_at < _RECENT_S else None,
@@ -180,7 +185,8 @@ class AgentTracker:
             self._count = count
         view.define(just_counted="" if now - self._counted_at < _RECENT_S else None)
         match = self._activities.refine(matching.match_rules(view, self._rules), view, now)
-        self._set_match(match and self._with_expiry(match, view, now))
+        match = match and self._with_expiry(match, view, now)
+        self._set_match(match and _unless_blocked(match, frame, self._input_box.opened_by_paste))
         memory.facts = matching.read_facts(view, self._rules.facts, memory.facts)
 
     def _with_expiry(self, match: ScreenMatch, view: ScreenRegions, now: float) -> ScreenMatch:
@@ -277,6 +283,20 @@ class AgentTracker:
         if screen and screen.state.busy and now < self._dialog_due:
             return screen
         return replace(report, state=State.THINKING, description="") if report.state.busy else report
+
+
+def _unless_blocked(match: ScreenMatch, frame: Frame, command: str | None) -> ScreenMatch:
+    """A menu or panel that `send` has opened blocks the next prompt, and nobody is there to close it."""
+    if match.then:
+        match = replace(match, then=_unless_blocked(match.then, frame, command))
+    if not (match.state is State.IDLE and command and command.startswith("/")):
+        return match
+    if not any(map(_NAMES_ESCAPE.search, frame.lines)):  # the box may be gone only while the command runs
+        return match
+    question = matching.short_description(f"{command.split()[0]} has opened a menu")
+    dialog = Dialog(kind="other", question=question, dismiss=("Escape",))
+    why = f"{match.why}, but a pasted command opened it"
+    return replace(match, state=State.AWAITING_CONFIRMATION, description=question, dialog=dialog, why=why)
 
 
 def same_kind(one: State, other: State) -> bool:

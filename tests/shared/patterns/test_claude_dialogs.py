@@ -49,6 +49,9 @@ PICKER = panel("  Select model", "", "  ❯ 1. Opus", "    2. Sonnet", "", "  en
         ("\x1b[200~/model sonnet\x1b[201~", SWITCH, "awaiting_confirmation"),
         ("\x1b[200~/model\x1b[201~", PICKER, "awaiting_confirmation"),
         ("/model", PICKER, "idle"),
+        ("\x1b[200~/status\x1b[201~", panel("  Version: 2.1", "", "  Esc to cancel"), "awaiting_confirmation"),
+        ("/status", panel("  Version: 2.1", "", "  Esc to cancel"), "idle"),
+        ("\x1b[200~/clear\x1b[201~", panel("  Starting anew"), "idle"),
     ],
 )
 def test_a_menu_waits_for_an_answer_unless_the_user_is_browsing_it(keys, menu, state):
