@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from collections.abc import Iterable
 from typing import NoReturn
 
 import click
@@ -39,9 +40,11 @@ COMMANDS = {name: module for module, names in _INDEX.items() for name in names.s
 
 # What people type out of habit from other tools. `help` is handled apart.
 _ALIASES = {"list": "ls", "ps": "ls", "list-sessions": "ls", "a": "attach", "attach-session": "attach"}
-_ALIASES |= {"logs": "log", "grep": "search"}
-# These end a session, so they are only pointed out.
+_ALIASES |= {"logs": "log", "grep": "search", "sessions": "ls"}
+# These end a session or take other options, so they are only pointed out.
 _MEANT = dict.fromkeys(("rm", "remove", "delete", "stop", "kill-session"), "kill") | {"start": "new", "run": "new"}
+_MEANT |= {"send-keys": "keys", "capture-pane": "read", "new-session": "new", "rename-session": "rename"}
+_MEANT |= {"history": "log", "restart": "server restart", "kill-server": "server stop", "version": "--version"}
 
 
 class _Commands(click.Group):
@@ -62,14 +65,22 @@ class _Commands(click.Group):
             args = [*args[1:], "--help"]
         name = _ALIASES.get(args[0], args[0])
         if name not in COMMANDS and not name.startswith("-") and not ctx.resilient_parsing:
-            import difflib
-
-            near = [_MEANT[name]] if name in _MEANT else difflib.get_close_matches(name, COMMANDS, n=1)
-            ctx.fail(f"No such command {name!r}" + "".join(f"; the nearest is `ccmux {one}`" for one in near))
+            _no_such_command(ctx, name, _MEANT.get(name), COMMANDS)
         rest, group = args[1:], self.get_command(ctx, name)
         if isinstance(group, click.Group) and rest and rest[0] not in group.commands:
             rest = [*rest[1:], "--help"] if rest[0] == "help" else [_ALIASES.get(rest[0], rest[0]), *rest[1:]]
+            if rest[0] not in group.commands and not rest[0].startswith("-") and not ctx.resilient_parsing:
+                removes = "remove" in group.commands and _MEANT.get(rest[0]) == "kill"
+                inner = click.Context(group, ctx, name)
+                _no_such_command(inner, rest[0], "remove" if removes else None, group.commands)
         return super().resolve_command(ctx, [name, *rest])
+
+
+def _no_such_command(ctx: click.Context, name: str, meant: str | None, known: Iterable[str]) -> NoReturn:
+    import difflib
+
+    near = [meant] if meant else difflib.get_close_matches(name, known, n=1)
+    ctx.fail(f"No such command {name!r}" + "".join(f"; the nearest is `{ctx.command_path} {one}`" for one in near))
 
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

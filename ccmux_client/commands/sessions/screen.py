@@ -30,7 +30,13 @@ def keys(client: PooledClient, session: str, literal: bool, key: tuple[str, ...]
 
 
 # The words that the dashboard and `ls` show, and the states that they stand for.
-_STATE_WORDS = {"done": State.IDLE, "waiting": State.AWAITING_CONFIRMATION, "failed": State.ERROR, "lost": State.EXITED}
+_STATE_WORDS = {
+    "done": [State.IDLE],
+    "waiting": [State.AWAITING_CONFIRMATION],
+    "working": [state for state in State if state.busy],
+    "failed": [State.ERROR],
+    "lost": [State.EXITED],
+}
 
 
 def _states(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
@@ -62,7 +68,8 @@ def wait(names: tuple[str, ...], states: list[str], exit_status: bool, timeout: 
 
 
 def _wait_for_one(pool: ConnectionPool, session: str, words: list[str], timeout: float | None) -> SessionInfo:
-    info = PooledClient(pool).wait(session, [_STATE_WORDS.get(word, word) for word in words], timeout=timeout)
+    states = [state for word in words for state in _STATE_WORDS.get(word) or [State(word)]]
+    info = PooledClient(pool).wait(session, states, timeout=timeout)
     if info.state is State.EXITED and not (info.lost or State.EXITED in words):
         raise SessionEnded(f"session {info.name} ended ({info.description}) before it was {' or '.join(words)}")
     return info

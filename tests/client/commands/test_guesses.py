@@ -28,9 +28,20 @@ def test_a_usual_guess_does_what_was_meant(guess, meant):
     assert run(*guess.split()).output == run(*meant.split()).output != ""
 
 
-@pytest.mark.parametrize(("guess", "nearest"), [("aprove", "approve"), ("rm", "kill"), ("stauts", "status")])
+@pytest.mark.parametrize(
+    ("guess", "nearest"),
+    [
+        ("aprove", "approve"),
+        ("rm", "kill"),
+        ("stauts", "status"),
+        ("send-keys", "keys"),
+        ("restart", "server restart"),
+        ("worktree rm", "worktree remove"),
+        ("task cancle", "task cancel"),
+    ],
+)
 def test_a_wrong_command_names_the_nearest(guess, nearest):
-    error = run(guess, "a").exception
+    error = run(*guess.split(), "a").exception
     assert isinstance(error, UsageError) and f"`ccmux {nearest}`" in error.message
 
 
@@ -38,7 +49,7 @@ def test_wait_and_kill_take_several_names_and_wait_passes_an_exit_status_on(mux)
     mux.shell("printf '$ '; read line; exit 7", name="a")
     mux.shell("printf '$ '; read line", name="b")
     assert run("wait", "a", "b", "--for", "done,tool use").output == "a idle\nb idle\n"
-    assert run("wait", "a", "b", "--for", "waiting,failed", "--timeout", "0").exception.exit_code == 124
+    assert run("wait", "a", "b", "--for", "waiting,failed,working", "--timeout", "0").exception.exit_code == 124
     assert "nobody" in mux.refusal("wait", "a", "nobody", "--for", "exited")
     for name in "ab":
         mux.client.keys(name, "Enter")
@@ -50,6 +61,9 @@ def test_wait_and_kill_take_several_names_and_wait_passes_an_exit_status_on(mux)
     ended = run("wait", "c", "--for", "lost", "--exit-status", "--timeout", str(PATIENCE))
     assert ended.return_value == 128 + signal.SIGTERM
 
+    mux.shell("while :; do echo x; sleep 0.05; done", name="d")
+    assert run("wait", "d", "--for", "working", "--timeout", str(PATIENCE)).output == "active\n"
+
     killed = run("kill", "a", "nobody", "b", "a")
     assert (killed.return_value, killed.stdout, "nobody" in killed.stderr) == (1, "removed a\nremoved b\n", True)
-    assert [info.name for info in mux.client.ls()] == ["c"]
+    assert [info.name for info in mux.client.ls()] == ["c", "d"]
