@@ -130,7 +130,7 @@ def read_transcript(mux, api, setup, home):
 
     mux.run("server", "stop", "--force")
     entries = mux.client.log("a").entries
-    prompts = [entry.text.split()[0] for entry in entries if entry.kind == "prompt"]
+    prompts = [entry.text.split()[0] for entry in entries if entry.kind == "prompt" and entry.text[0] != "/"]
     assert prompts == ["the", "run", *["make"] * ("asks" in setup.tools["shell"]), "take", "carry", "once", "say"]
     assert [entry.kind for entry in entries[:4]] == ["prompt", "answer", "prompt", "tool"]
     assert entries[3].text.endswith("sh wait.sh") and entries[-1].text == MARKDOWN
