@@ -360,7 +360,7 @@ class TurnChanged(SessionEvent, frozen=True, kw_only=True):
 class SummaryChanged(SessionEvent, frozen=True, kw_only=True):
     """The lines that `ccmux diff` counts, and the first line of the agent's latest answer.
 
-    They are found after each turn, undo and merge.
+    They are found after each turn, undo and merge. The answer becomes null when the agent works again.
     """
 
     lines_added: int | None = None

@@ -50,6 +50,8 @@ def after(info: SessionInfo, event: SessionEvent) -> SessionInfo:
     changes = {name: getattr(event, name) for name in _COPIED_FIELDS.get(type(event), ())}
     if isinstance(event, StateChanged) and event.state != info.state:
         changes["state_since"] = event.at
+        if event.state.busy and event.agent:
+            changes["last_answer"] = None
     return replace(info, **changes)
 
 

@@ -1,6 +1,7 @@
 """Finds a turn's prompt and answer: in the agent's transcript if it has one, else on the screen."""
 
 import contextlib
+import math
 import re
 
 import trio
@@ -14,7 +15,6 @@ from ccmux_server.driving.screen_answer import find_answer
 
 _MAX_LINE_CHARACTERS = 200
 _HISTORY_ROWS = 300
-_TRANSCRIPT_LAG_S = 2.0
 _FIRST_LINE = re.compile(r"^(?!\s*```).*\w.*", re.MULTILINE)
 
 
@@ -35,10 +35,12 @@ class AnswerFinder:
         self._before = None if control.keeps_transcript else control.lines_above_input(_HISTORY_ROWS)
         self._after: list[str] = []
         self.had_subagents = False
+        self.until = math.inf
+        """When the next turn began."""
 
     @property
     def _recorded(self) -> list[RecordedTurn]:
-        return [turn for turn in self._control.turns.latest if turn.at >= self._since]
+        return [turn for turn in self._control.turns.latest if self._since <= turn.at < self.until]
 
     @property
     def prompt(self) -> str | None:
@@ -54,13 +56,16 @@ class AnswerFinder:
         """At the end of the turn."""
         self._after = [] if self._control.keeps_transcript else self._control.lines_above_input(_HISTORY_ROWS)
 
+    async def wait_for_transcript(self, seconds: float) -> bool:
+        """Whether it has all that it will of the turn. An agent may look idle before it has written that."""
+        control = self._control
+        return not control.keeps_transcript or await control.wait_for(
+            lambda: control.gone or any(one.outcome for one in self._recorded[-1:]), seconds
+        )
+
     async def find(self) -> str | None:
         """The answer's first line. None if the turn failed, or the answer's start cannot be told."""
         control = self._control
-        if control.keeps_transcript:
-            await control.wait_for(
-                lambda: control.gone or any(one.outcome for one in self._recorded[-1:]), _TRANSCRIPT_LAG_S
-            )
         self.had_subagents = self.awaits_subagents
         if recorded := self._recorded:
             return first_line(recorded[-1].answer) if recorded[-1].outcome == "done" else None

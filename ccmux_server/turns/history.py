@@ -106,6 +106,10 @@ class SessionTurns:
     def open_turn(self) -> TurnRecord | None:
         return next((turn for turn in self.stored.turns[-1:] if turn.info.ended_at is None), None)
 
+    @property
+    def latest_answer(self) -> str | None:
+        return next((turn.info.answer for turn in reversed(self.stored.turns) if turn.info.ended_at), None)
+
     def snapshots(self, checkout: str) -> SnapshotRepository:
         """`checkout` is in wire form."""
         if checkout not in self._repositories:

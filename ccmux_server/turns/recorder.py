@@ -22,9 +22,10 @@ from ccmux_server.system.health import Problems, logging_faults
 from ccmux_server.system.timing import KeyedLocks
 from ccmux_server.turns.answers import AnswerFinder
 from ccmux_server.turns.history import SessionTurns, StoredTurns, TurnRecord, bytes_in, read_turns
-from ccmux_server.turns.tracker import TurnTracker
+from ccmux_server.turns.tracker import TurnTracker, is_working
 
 _SWEEP_INTERVAL_S = 3600.0
+_TRANSCRIPT_LAG_S, _LATE_TRANSCRIPT_S = 2.0, 30.0
 _COUNT_TIMEOUT_S = 30.0
 _LAST_SNAPSHOT_TIMEOUT_S = 5.0
 _SETTLE_TIMEOUT_S = 30.0
@@ -96,7 +97,8 @@ class TurnRecorder:
             if session.info.lines_added is not None and checkout == _checkout_of(session):
                 self._nursery.start_soon(self.count_lines, session)
 
-    async def count_lines(self, session: Session, **answer: str | None) -> None:
+    async def count_lines(self, session: Session, history: SessionTurns | None = None) -> None:
+        """With its `history`, the row also gets the latest answer."""
         async with self._summary_locks.holding(session.uid):
             added = removed = None
             with contextlib.suppress(CcmuxError, OSError), trio.move_on_after(_COUNT_TIMEOUT_S):
@@ -107,7 +109,9 @@ class TurnRecorder:
             was = SummaryChanged(
                 lines_added=info.lines_added, lines_removed=info.lines_removed, last_answer=info.last_answer
             )
-            now = replace(was, lines_added=added, lines_removed=removed, **answer)
+            now = replace(was, lines_added=added, lines_removed=removed)
+            if history and history.stored.turns and not is_working(info):
+                now = replace(now, last_answer=history.latest_answer)
             if now != was and session.phase is not Phase.REMOVED:
                 session.publish(now)
 
@@ -172,19 +176,26 @@ class TurnRecorder:
         self._nursery.start_soon(self._summarize, session, tracker, turn, answer)
 
     async def _summarize(self, session: Session, tracker: TurnTracker, turn: TurnRecord, answer: AnswerFinder) -> None:
-        info, history = turn.info, await self.history(session.uid)
         with logging_faults(f"summing up a turn of session {session.name}"):
-            info.answer = await answer.find()
-            info.prompt = answer.prompt or info.prompt
-            await self.count_lines(session, last_answer=info.answer)
-            if session.phase is not Phase.REMOVED and info.ended_at is not None:
-                session.publish(TurnChanged(turn=info.number, change="ended", files_changed=info.files_changed))
-            async with history.lock:
-                with contextlib.suppress(CcmuxError, OSError):
-                    await history.save()
-                    await history.trim(in_use=session.info.project)
-        tracker.unsummarized -= 1
-        tracker.changed.notify()
+            try:
+                is_whole = await answer.wait_for_transcript(_TRANSCRIPT_LAG_S)
+                await self._store_answer(session, turn, answer)
+                if session.phase is not Phase.REMOVED and (info := turn.info).ended_at is not None:
+                    session.publish(TurnChanged(turn=info.number, change="ended", files_changed=info.files_changed))
+            finally:
+                tracker.unsummarized -= 1
+                tracker.changed.notify()
+            if not is_whole and await answer.wait_for_transcript(_LATE_TRANSCRIPT_S):
+                await self._store_answer(session, turn, answer)
+
+    async def _store_answer(self, session: Session, turn: TurnRecord, answer: AnswerFinder) -> None:
+        history = await self.history(session.uid)
+        turn.info.answer, turn.info.prompt = await answer.find(), answer.prompt or turn.info.prompt
+        await self.count_lines(session, history)
+        async with history.lock:
+            with contextlib.suppress(CcmuxError, OSError):
+                await history.save()
+                await history.trim(in_use=session.info.project)
 
     async def _note_name(self, event: SessionRenamed | SessionRemoved) -> None:
         self._problems.clear(f"turns {event.uid}")

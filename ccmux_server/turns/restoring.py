@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Collection, Mapping
 
 import trio
@@ -36,20 +35,19 @@ async def put_back(
 
 def _put_back(checkout: str, source: str, changes: Mapping[str, PathChange], in_use: Collection[str]) -> list[str]:
     for path in (path for path, change in changes.items() if not change.exists):
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{checkout}/{path}")
+        _remove(f"{checkout}/{path}")
         with contextlib.suppress(OSError):
             while (path := os.path.dirname(path)) and f"{checkout}/{path}" not in in_use:
                 os.rmdir(f"{checkout}/{path}")
     blocked, folders = [], RealFolders(checkout)
-    for path in (path for path, change in changes.items() if change.exists):
-        if not (folders.lead_to(path) and _replace(f"{source}/{path}", f"{checkout}/{path}")):
+    for path, is_saved in ((path, change.existed) for path, change in changes.items() if change.exists):
+        if not (folders.lead_to(path) and _replace(f"{source}/{path}", f"{checkout}/{path}", is_saved)):
             blocked.append(path)
     return blocked
 
 
-def _replace(source: str, target: str) -> bool:
-    """False if a folder that is not empty has the name."""
+def _replace(source: str, target: str, is_saved: bool) -> bool:
+    """False if the name is taken by a folder that is not empty, or by a file that no snapshot has seen."""
     mode = os.lstat(source).st_mode
     with contextlib.suppress(FileNotFoundError):
         present = os.lstat(target).st_mode
@@ -57,14 +55,26 @@ def _replace(source: str, target: str) -> bool:
             if os.listdir(target):
                 return False
             os.rmdir(target)
+        elif not is_saved:
+            return False
         elif stat.S_ISREG(present) and stat.S_ISREG(mode):
             # Git knows only whether a file can be run. One that was private stays so.
             runnable = (present & 0o444) >> 2 if mode & stat.S_IXUSR else 0
             mode = present if bool(runnable) == bool(present & stat.S_IXUSR) else present & ~0o111 | runnable
     os.makedirs(os.path.dirname(target), exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".ccmux-", dir=os.path.dirname(target)) as scratch:
-        draft = shutil.copyfile(source, f"{scratch}/draft", follow_symlinks=False)
+    # Always the same name, so that the next attempt takes away one that a crash has left.
+    draft = f"{os.path.dirname(target)}/.ccmux-undo-draft"
+    try:
+        _remove(draft)
+        shutil.copyfile(source, draft, follow_symlinks=False)
         if stat.S_ISREG(mode):
             os.chmod(draft, stat.S_IMODE(mode))
         os.replace(draft, target)
+    finally:
+        _remove(draft)
     return True
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)

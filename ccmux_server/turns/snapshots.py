@@ -48,9 +48,10 @@ class FileSnapshot(Struct, frozen=True):
 
 
 class PathChange(NamedTuple):
-    """`kept` says that both versions are known. `exists` is about the newer one."""
+    """`kept` says that both versions are known. `existed` is about the first snapshot, `exists` the second."""
 
     kept: bool
+    existed: bool
     exists: bool
 
 
@@ -207,11 +208,12 @@ class SnapshotRepository:
         await trio.to_thread.run_sync(write_atomically, f"{self.folder}/HEAD", f"{id}\n".encode())
         return id
 
-    async def differences(self, old: str, new: str) -> dict[str, PathChange]:
+    async def differences(self, old: str, new: str, *, ignored_too: bool = False) -> dict[str, PathChange]:
+        """`ignored_too` says that `old` was taken with the paths of interest as `also`."""
         if old == new:
             return {}
         raw = await self._reading.run("diff-tree", "-r", "-z", "--no-renames", old, new)
-        ignored = (await self._reading.run("cat-file", "commit", old)).partition("\n\n")[2]
+        ignored = "[]" if ignored_too else (await self._reading.run("cat-file", "commit", old)).partition("\n\n")[2]
         return await trio.to_thread.run_sync(_parse_differences, raw, ignored)
 
     async def compare(self, old: str, new: str, *, patch: bool) -> Changes:
@@ -285,7 +287,11 @@ def _parse_differences(raw: str, ignored_before: str) -> dict[str, PathChange]:
     # Such a file only seems new: it was there, or may have been, and git has since been told to look at it.
     unseen = set(_among((path for path, (old, _) in modes.items() if old == _ABSENT_MODE), json.loads(ignored_before)))
     return {
-        path: PathChange(kept=_PLACEHOLDER_MODE not in (old, new) and path not in unseen, exists=new != _ABSENT_MODE)
+        path: PathChange(
+            kept=_PLACEHOLDER_MODE not in (old, new) and path not in unseen,
+            existed=old != _ABSENT_MODE,
+            exists=new != _ABSENT_MODE,
+        )
         for path, (old, new) in modes.items()
     }
 

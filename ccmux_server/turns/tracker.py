@@ -282,6 +282,7 @@ class TurnTracker:
         history.add(turn := TurnRecord(info=info, before=before))
         if self._session.program is self.program:  # it may be another agent than the last turn's
             self._control = SessionControl(self._session, "user")
+        self._answer.until = since
         self._answer = AnswerFinder(self._control, text, since)
         self._agent, self._ended, self._at_start = self._session.info.agent, None, None
         return turn
@@ -294,7 +295,8 @@ class TurnTracker:
             turn.add_note(problem)
         await history.finish(turn, after)
         self._ended = turn, trio.current_time() + _GOES_ON_WITHIN_S
-        if turn.confirmed or turn.info.files_changed or self._answer.prompt:
+        prompt = self._answer.prompt
+        if turn.confirmed or turn.info.files_changed or (prompt and not is_command(prompt)):
             self._on_end(self, turn, self._answer)
         else:
             history.withdraw_latest()

@@ -44,7 +44,7 @@ def test_a_prompt_that_is_typed_while_attached_is_a_turn_that_can_be_undone(name
 
         first, second = mux.client.turns("a")
         assert (first.prompt, first.answer, second.prompt) == ("say hello", "Hello there.", "fix the sum")
-        assert "approve" in setup.ends_turn or mux.info("a").last_answer == "It adds now."
+        wait_for(lambda: "approve" in setup.ends_turn or mux.info("a").last_answer == "It adds now.")
         assert mux.client.undo("a").files == ("calc.py",)
         assert calc.read_text() == "the user's edit\n"
 

@@ -114,19 +114,25 @@ async def _reverse(state: ServerState, history: SessionTurns, name: str, reversa
         raise CcmuxError(
             f"that was on {reversal.branch}, and {one_line(checkout)} is now on {now.branch}; switch back first"
         )
-    differing = await snapshots.differences(now.id, target)
+    differing = await snapshots.differences(now.id, target, ignored_too=True)
     changes = {path: one for path, one in differing.items() if path in paths and one.kept and of_turn[path].kept}
     skipped = [path for path in paths if path not in changes and (path in differing or not of_turn[path].kept)]
     edited = changes.keys() & await snapshots.differences(reversal.expected, now.id)
     extracted = await restoring.extract(snapshots, target, changes)
     _check_agents_rest(state, reversal.folder)
     turn = next((one.info for one in history.stored.turns if one.info.number == reversal.turn), None)
-    saved = None
+    saved, notes = None, list(reversal.notes)
+    if turn and turn.saved and not turn.undone and reversal.undone:
+        notes.append(
+            f"an earlier undo was cut short; `ccmux undo {name} --restore {turn.saved}` goes back to before it"
+        )
     with trio.CancelScope(shield=True):
         if changes:
             saved = history.add_saved(
                 reversal.turn, reversal.folder, now, target, reversal.between, bool(turn and turn.undone)
             )
+            if turn and reversal.undone:
+                turn.saved = turn.saved or saved
             await history.save(synced=True)
         try:
             in_use = {from_wire(info.cwd) for info in running_in(state, reversal.folder)}
@@ -140,7 +146,7 @@ async def _reverse(state: ServerState, history: SessionTurns, name: str, reversa
                 if tracker := state.turns.tracker(info.uid):
                     tracker.forget_snapshots()
         if turn:
-            turn.undone, turn.saved = reversal.undone, saved if reversal.undone else None
+            turn.undone, turn.saved = reversal.undone, (turn.saved or saved) if reversal.undone else None
         await history.save(synced=True)
     return Undone(
         session=name,
@@ -149,7 +155,7 @@ async def _reverse(state: ServerState, history: SessionTurns, name: str, reversa
         edited=_listed(edited.difference(blocked)),
         skipped=_listed({*skipped, *blocked}),
         saved=saved,
-        notes=reversal.notes,
+        notes=tuple(notes),
     )
 
 

@@ -121,6 +121,7 @@ def test_undo_is_refused_while_any_agent_works_or_asks_in_that_folder(mux, repos
         mux.client.undo("b")
     assert [one.path for one in mux.client.diff("b", turn=-1).files] == ["two.txt"]
     mux.client.send("a", "run make")
+    assert mux.info("a").last_answer is None
     other.let("go")
     mux.client.result("b")
     assert "session a worked there too" in mux.client.turns("b")[0].note

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from ccmux.errors import NoServer
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
-from tests.support.repository import commit, git
+from tests.support.repository import commit, git, make_repository
 
 
 def files_in(folder, skip=(".git", "a.jsonl", "a.keys", "go")):
@@ -97,6 +98,41 @@ def test_undo_leaves_alone_what_it_has_no_copy_of(mux, repository, turn):
     assert undone.skipped == (".env", "becomes-folder", "grows", "nested", "shrinks")
     assert [(repository / name).read_text() for name in (".env", "shrinks")] == ["mine\n", "small\n"]
     assert (repository / "becomes-folder/out.log").exists()
+
+
+def test_a_file_in_an_ignored_folder_comes_back_but_none_in_a_nested_repository_is_overwritten(mux, repository, turn):
+    commit(repository, ".gitignore", "dist/\n")
+    (repository / "dist").mkdir()
+    for name in ("dist/tracked", "dist/built"):
+        (repository / name).touch()
+    git(repository, "add", "-f", "dist/tracked")
+    turn("rm -r src dist/tracked")
+    make_repository(repository / "src").joinpath("calc.py").write_text("another repository's\n")
+    undone = mux.client.undo("a")
+    assert (undone.files, undone.skipped) == (("dist/tracked",), ("src/calc.py",))
+    assert (repository / "src/calc.py").read_text() == "another repository's\n"
+
+
+@pytest.mark.slow
+def test_an_undo_that_a_crash_cuts_short_is_finished_and_still_has_the_users_edits(mux, repository, turn):
+    mux.patch_server(
+        "import os\nreplace = os.replace\n"
+        "def crashing(source, target):\n"
+        f"    if str(target).endswith('/two') and not os.path.exists('{mux.root}/crashed'):\n"
+        f"        os.mkdir('{mux.root}/crashed'); os._exit(1)\n"
+        "    replace(source, target)\n"
+        "os.replace = crashing"
+    )
+    for name in ("one", "two"):
+        commit(repository, name, "original\n")
+    turn("echo agent | tee one >two")
+    (repository / "one").write_text("mine\n")
+    with pytest.raises(NoServer):
+        mux.client.undo("a")
+    assert "--restore 1" in mux.client.undo("a").notes[0]
+    assert git(repository, "status", "--porcelain") == ""
+    mux.client.undo("a", restore=mux.client.turns("a")[0].saved)
+    assert [(repository / name).read_text() for name in ("one", "two")] == ["mine\n", "agent\n"]
 
 
 def test_undo_keeps_commits_and_refuses_on_another_branch(mux, repository, turn):
