@@ -110,7 +110,7 @@ def resume(mux, api, setup, home):
     assert mux.run("resume", env=home.env).stdout == "a\n"
     # The narrowest yes may have trusted the folder for one run only.
     if becomes(mux, "idle", "awaiting_confirmation").state != "idle":
-        assert mux.info("a").confirmation.kind == "trust"
+        wait_for(lambda: mux.info("a").confirmation.kind == "trust", lambda: mux.info("a").confirmation)
         mux.run("approve", "a", timeout=PATIENCE)
     becomes(mux, "idle")
     api.script = {"once more": [[say("Still here.")]]}
