@@ -12,31 +12,37 @@ import ccmux
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 
-# The commands that each module of `ccmux_client.commands` defines, in the order of the help.
+# The sections of the help, and the commands that each module of `ccmux_client.commands` defines.
 _INDEX = {
-    "sessions.start": "new attach",
-    "sessions.listing": "ls events",
-    "sessions.screen": "read keys wait",
-    "sessions.history": "log search",
-    "agents.drive": "send result approve deny answer interrupt",
-    "agents.tasks": "task",
-    "sessions.manage": "kill resume rename",
-    "status.command": "status",
-    "agents.usage": "usage",
-    "git.worktrees": "diff worktree",
-    "git.turns": "turns undo",
-    "git.merging": "merge",
-    "git.trusting": "trust",
-    "agents.detection": "explain replay rules",
-    "system.server": "server",
-    "system.web": "web",
-    "system.mcp": "mcp",
-    "system.demo": "demo",
-    "doctor.command": "doctor",
-    "system.completion": "completion",
-    "system.bridge": "bridge",
+    "Sessions": {
+        "sessions.start": "new attach",
+        "sessions.listing": "ls events",
+        "sessions.screen": "read keys wait",
+        "sessions.history": "log search",
+        "sessions.manage": "kill resume rename",
+    },
+    "Prompts and answers": {
+        "agents.drive": "send result approve deny answer interrupt",
+        "system.web": "web",
+        "system.mcp": "mcp",
+    },
+    "From a task to a merge": {
+        "agents.tasks": "task",
+        "git.worktrees": "diff worktree",
+        "git.turns": "turns undo",
+        "git.merging": "merge",
+        "git.trusting": "trust",
+    },
+    "Reports": {"status.command": "status", "agents.usage": "usage", "agents.detection": "explain replay rules"},
+    "Set-up": {
+        "system.server": "server",
+        "system.demo": "demo",
+        "doctor.command": "doctor",
+        "system.completion": "completion",
+        "system.bridge": "bridge",
+    },
 }
-COMMANDS = {name: module for module, names in _INDEX.items() for name in names.split()}
+COMMANDS = {name: module for section in _INDEX.values() for module, names in section.items() for name in names.split()}
 
 # What people type out of habit from other tools. `help` is handled apart.
 _ALIASES = {"list": "ls", "ps": "ls", "list-sessions": "ls", "a": "attach", "attach-session": "attach"}
@@ -56,7 +62,15 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"ccmux_client.commands.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
+        for one in command.commands.values() if isinstance(command, click.Group) else ():
+            one.short_help = _summary(one)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _INDEX.items():
+            found = {name: self.get_command(ctx, name) for name in " ".join(section.values()).split()}
+            with formatter.section(title):
+                formatter.write_dl([(name, _summary(one)) for name, one in found.items() if one and not one.hidden])
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -74,6 +88,11 @@ class _Commands(click.Group):
                 inner = click.Context(group, ctx, name)
                 _no_such_command(inner, rest[0], "remove" if removes else None, group.commands)
         return super().resolve_command(ctx, [name, *rest])
+
+
+def _summary(command: click.Command) -> str:
+    """The whole first sentence, which click would cut off at the end of the line."""
+    return command.get_short_help_str(sys.maxsize)
 
 
 def _no_such_command(ctx: click.Context, name: str, meant: str | None, known: Iterable[str]) -> NoReturn:

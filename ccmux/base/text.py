@@ -48,3 +48,8 @@ def wire_environment(env: Mapping[str, str] | None = None) -> dict[str, str]:
 def without_colours(output: str) -> str:
     """For what a check has printed. Other control characters stay."""
     return re.sub(r"\x1b\[[0-9;]*[mK]", "", output)
+
+
+def how_to_get(extra: str) -> str:
+    """It names all the extras, since installing again with one would take the others away."""
+    return f"install ccmux with its `{extra}` extra, as by `pipx install --force '.[fast,mcp,web]'` in a clone"

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from ccmux.base.paths import Paths
+from ccmux.base.text import how_to_get
 from ccmux.formats.web_address import read_web_url
 
 COMMAND = (sys.executable, "-P", "-m", "ccmux_server.alerts.push")
@@ -52,7 +53,7 @@ def _send(push: Push) -> str | None:
     try:
         import apprise
     except ImportError:
-        return "Apprise is missing; install ccmux with its `web` extra"
+        return f"Apprise is missing; {how_to_get('web')}"
     url, body = push.url, push.body
     if page := push.page or read_web_url(Paths()):
         link = f"{page.rstrip('/')}/#{push.route}"

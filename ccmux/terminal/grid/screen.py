@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from ccmux.base.text import how_to_get
 from ccmux.errors import CcmuxError
 from ccmux.terminal.grid.row import Cursor, Row
 
@@ -58,7 +59,7 @@ def open_screen(engine: str | None, cols: int, rows: int, history: int) -> Scree
         except (ImportError, OSError) as error:
             if engine:
                 raise CcmuxError(
-                    "the ghostty engine is not installed; install ccmux with its `fast` extra, or set CCMUX_ENGINE=pyte"
+                    f"the ghostty engine is not installed; set CCMUX_ENGINE=pyte, or {how_to_get('fast')}"
                 ) from error
         else:
             return GhosttyScreen(cols, rows, history)

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 
 from ccmux.base.paths import Paths
+from ccmux.base.text import how_to_get
 from ccmux.config.settings import Config, ConfigFile
 from ccmux.detect.identify.loading import RuleFiles
 from ccmux.errors import CcmuxError
@@ -29,7 +30,7 @@ def check_engine() -> Finding:
     if terminal.text().strip() != "✳cmux":
         return fault("engine", f"{terminal.engine} draws a test line wrongly; install ccmux again")
     if terminal.engine == "pyte" and not chosen:
-        return note("engine", "pyte, which is slow under heavy output; install ccmux with its `fast` extra for ghostty")
+        return note("engine", f"pyte, which is slow under heavy output; {how_to_get('fast')}")
     return ok("engine", terminal.engine)
 
 
@@ -90,7 +91,7 @@ def check_push(config: Config) -> Iterator[Finding]:
     try:
         import apprise
     except ImportError:
-        yield fault("push", "notify.urls needs Apprise; install ccmux with its `web` extra")
+        yield fault("push", f"notify.urls needs Apprise; {how_to_get('web')}")
         return
     for number, url in enumerate(config.notify.urls, 1):
         entry = f"entry {number} of notify.urls ({url.partition(':')[0]})"

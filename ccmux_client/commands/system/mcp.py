@@ -1,5 +1,6 @@
 import click
 
+from ccmux.base.text import how_to_get
 from ccmux.errors import CcmuxError
 from ccmux_client.commands.common.parameters import chosen_host
 
@@ -17,5 +18,5 @@ def mcp() -> None:
     except ImportError as error:
         if (error.name or "").partition(".")[0] not in ("mcp", "pydantic"):
             raise
-        raise CcmuxError("this needs version 2 of the MCP SDK; install ccmux with its `mcp` extra") from None
+        raise CcmuxError(f"this needs version 2 of the MCP SDK; {how_to_get('mcp')}") from None
     trio.run(serve, read_policy(), chosen_host())

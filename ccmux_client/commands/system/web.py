@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from ccmux.base.paths import Paths
+from ccmux.base.text import how_to_get
 from ccmux.errors import CcmuxError
 from ccmux.formats.web_address import read_web_url
 from ccmux_client.commands.common.parameters import chosen_host, json_option
@@ -25,7 +26,7 @@ def needing_web_extra() -> Iterator[None]:
     except ImportError as error:
         if (error.name or "").partition(".")[0] not in _EXTRA_PACKAGES:
             raise
-        raise CcmuxError("this needs ccmux's `web` extra; in ccmux's folder, run: pip install '.[web]'") from None
+        raise CcmuxError(f"this needs a web server; {how_to_get('web')}") from None
 
 
 def print_pairing_link(url: str, *, read_only: bool = False) -> None:

@@ -67,3 +67,8 @@ def test_wait_and_kill_take_several_names_and_wait_passes_an_exit_status_on(mux)
     killed = run("kill", "a", "nobody", "b", "a")
     assert (killed.return_value, killed.stdout, "nobody" in killed.stderr) == (1, "removed a\nremoved b\n", True)
     assert [info.name for info in mux.client.ls()] == ["c", "d"]
+
+
+@pytest.mark.parametrize("words", [(), ("task",), ("worktree",), ("rules",)])
+def test_the_help_cuts_no_summary_short(mux, words):
+    assert [line for line in mux.run(*words, "--help").splitlines()[1:] if line.endswith("...")] == []
