@@ -62,6 +62,14 @@ def _long_transcript(mux):
     return read_it
 
 
+def _search(mux):
+    """Five full histories, and the conversation above."""
+    for _ in range(5):
+        mux.expect(mux.shell(f"seq -f '%g {'word ' * 15}' 10000; echo end; cat"), "^end")
+    return lambda: mux.client.search(r"nowhere\d+")
+
+
 def stalls(subject):
     loads = {"stall, diff": _large_diff, "stall, hook": _slow_hook, "stall, transcript": _long_transcript}
+    loads["stall, search"] = _search
     return {row: _longest_stall_ms(subject.mux, prepare(subject.mux)) for row, prepare in loads.items()}

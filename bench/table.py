@@ -58,6 +58,7 @@ ROWS = {
     "stall, diff": ("Longest stall of the loop during a diff of 29 MB (ms)", AtMost(50)),
     "stall, hook": ("The same during a git hook of 6 s (ms)", AtMost(50)),
     "stall, transcript": ("The same while a transcript of 200 MB is read (ms)", AtMost(50)),
+    "stall, search": ("The same during a search of that and five full histories (ms)", AtMost(50)),
     "snapshot": ("A snapshot of 20,000 files after a one-file turn, median (ms)", AtMost(300)),
     "snapshot, first": ("The first, which reads them all while the agent starts (ms)", AtMost(5000)),
     "snapshot, echo": ("Key to echo during such snapshots, 99th percentile (ms)", AtMost(20)),

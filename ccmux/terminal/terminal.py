@@ -5,8 +5,9 @@ its thread sets `max_slice_bytes`. A long frame then leaves the terminal `behind
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from unicodedata import normalize
 
 from wcwidth import wcwidth
@@ -41,6 +42,12 @@ def _is_narrow(text: str) -> bool:
     return text.isascii() or all(wcwidth(character) == 1 for character in set(text))
 
 
+def lines_in(pieces: Iterable[bytes]) -> Iterator[str]:
+    """The text of `Terminal.drawn_pieces`, with wrapped rows joined."""
+    for line in b"".join(pieces).decode(errors="replace").split("\r\n"):
+        yield _FORCED_WRAP.sub("", _SGR_OR_LINK.sub("", line)).rstrip(" ")
+
+
 class _EndedFrame:
     """A frame that is no longer held, and the output that ended it."""
 
@@ -65,6 +72,8 @@ class Terminal:
         """A copy that has been fed the held frame, if that frame asked anything."""
         self._unscanned: _EndedFrame | None = None
         self.max_slice_bytes: int | None = None
+        self.changes = 0
+        """How often it has been fed or resized."""
 
     @property
     def cols(self) -> int:
@@ -115,6 +124,7 @@ class Terminal:
         self._scanner.osc.colours = colours
 
     def feed(self, data: bytes) -> FeedResult:
+        self.changes += 1
         data = self._splitter.split(data)
         if self._unscanned:
             self._unscanned.following += data
@@ -125,11 +135,13 @@ class Terminal:
 
     def release(self) -> FeedResult:
         """Gives up on a frame that does not end."""
+        self.changes += 1
         return self._end_frame(FRAME_END) if self._held else self.feed(b"")
 
     def resize(self, cols: int, rows: int) -> None:
         check_size(cols, rows)
         if (cols, rows) != (self.cols, self.rows):
+            self.changes += 1
             self.screen.resize(cols, rows)
             self._scanner.layout.resized()
             if self._lookahead:
@@ -162,9 +174,29 @@ class Terminal:
         return "\n".join(line.rstrip(" ") for line in lines).rstrip("\n")
 
     def joined_lines(self, history: int) -> Iterator[str]:
-        """As `text` with `join`, from the last `history` rows. They are copied now, so a thread may take the lines."""
-        drawn = self._drawn(True, history).split("\r\n")
-        return (_FORCED_WRAP.sub("", _SGR_OR_LINK.sub("", line)).rstrip(" ") for line in drawn)
+        """As `text` with `join`, from the last `history` rows."""
+        return lines_in(list(self.drawn_pieces(history)))
+
+    def drawn_pieces(self, history: int) -> Iterator[bytes]:
+        """The last `history` rows and the screen, for `lines_in`. Each is quick to make, while `changes` stays."""
+        return whole_screen.draw_rows(self._rows(min(history, self._history)))
+
+    def _rows(self, history: int) -> Iterator[bytes | Row]:
+        older = self.screen.history(history)
+        held: list[bytes | Row] = []
+        while True:
+            with self.screen.main_screen():  # never across a `yield`
+                taken = list(islice(older, whole_screen.PIECES_PER_SWITCH if self.modes.alternate else 1))
+            if not taken:
+                break
+            *ready, newest = *held, *taken
+            held = [newest]
+            yield from ready
+        # No line goes on from the history to the alternate screen.
+        yield from (
+            row.crop(0, len(row.cells)) if self.modes.alternate and isinstance(row, Row) else row for row in held
+        )
+        yield from self.screen.grid()
 
     def styled(self, *, history: bool = False, join: bool = False) -> list[str]:
         """Each row as text and SGR sequences, from a plain pen to a plain pen. `join` is as for `text`."""
@@ -195,12 +227,8 @@ class Terminal:
         with self.screen.main_screen():
             return self.screen.styled_history()
 
-    def _drawn(self, history: bool, most: int | None = None) -> str:
-        with self.screen.main_screen():
-            older = list(self.screen.history(min(self._history, most or self._history) if history else 0))
-        if older and self.modes.alternate and isinstance(newest := older[-1], Row):
-            older[-1] = newest.crop(0, len(newest.cells))
-        return b"".join(whole_screen.draw_rows([*older, *self.screen.grid()])).decode(errors="replace")
+    def _drawn(self, history: bool) -> str:
+        return b"".join(self.drawn_pieces(self._history if history else 0)).decode(errors="replace")
 
     def _scan(self, data: bytes) -> FeedResult:
         output, rest = self._scanner.scan(data)

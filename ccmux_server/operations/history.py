@@ -4,12 +4,15 @@ Agents that draw on the alternate screen leave no history, and a stored session 
 reads the transcript. A row of the screen that only repeats a line found there is left out.
 """
 
+import contextlib
 import re
+import time
 from collections.abc import Iterable
 
 import trio
 
 from ccmux.errors import CcmuxError
+from ccmux.terminal.terminal import lines_in
 from ccmux.wire.messages.history import MAX_MATCHES, GetLog, Log, LogEntry, Search, SearchMatch, SearchResult
 from ccmux_server.agents.conversation import keeps_transcript
 from ccmux_server.operations.state import ServerState
@@ -18,7 +21,7 @@ from ccmux_server.views.search import FoundLine, LineFinder
 
 _SEARCH_TIMEOUT_S = 20
 _MAX_HISTORY_ROWS = 100_000
-"""The rows are copied on the event loop, where nothing else changes them."""
+_MAX_STEP_S = 0.002
 _NOT_A_WORD = re.compile(r"\W+")
 
 
@@ -42,7 +45,7 @@ async def search(state: ServerState, request: Search) -> SearchResult:
             while left and len(matches) < MAX_MATCHES:
                 conversation = await _log_of(state, session := left[0], keep=False)
                 await session.wait_until_restored()
-                screen = session.terminal.joined_lines(_MAX_HISTORY_ROWS) if session.has_screen else ()
+                screen = lines_in(await _copy_screen(session)) if session.has_screen else ()
                 found, more = await trio.to_thread.run_sync(_find, finder, conversation, screen, abandon_on_cancel=True)
                 shown = found[-min(request.limit, MAX_MATCHES - len(matches)) :]
                 matches += shown
@@ -56,6 +59,23 @@ async def search(state: ServerState, request: Search) -> SearchResult:
         names = ", ".join(session.name for session in left[:10]) + ", …" * (len(left) > 10)
         problems.append(f"{cause}, and left out {names}; choose sessions with --session")
     return SearchResult(matches=tuple(matches), complete=not problems, problems=tuple(problems))
+
+
+async def _copy_screen(session: Session) -> list[bytes]:
+    """The rows can be read only on the event loop, so this takes many short steps. A resize makes it start again."""
+    terminal = session.terminal
+    async with session.program.output_paused() if session.program else contextlib.nullcontext():
+        while True:
+            pieces, changes, began = [], terminal.changes, time.monotonic()
+            for piece in terminal.drawn_pieces(_MAX_HISTORY_ROWS):
+                pieces.append(piece)
+                if time.monotonic() > began + _MAX_STEP_S:
+                    await trio.lowlevel.checkpoint()
+                    began = time.monotonic()
+                    if terminal.changes != changes:
+                        break
+            else:
+                return pieces
 
 
 def _find(finder: LineFinder, conversation: Log, screen: Iterable[str]) -> tuple[list[SearchMatch], bool]:

@@ -11,7 +11,7 @@ from ccmux.terminal.modes import Modes, set_kitty_flags
 from ccmux.terminal.parse.layout import CursorModes
 from ccmux.terminal.parse.scanner import Scanner
 
-_PIECES_PER_SWITCH = 4
+PIECES_PER_SWITCH = 4
 
 
 def draw_rows(rows: Iterable[bytes | Row]) -> Iterator[bytes]:
@@ -83,7 +83,7 @@ def _draw_screens(
     main = draw_rows(chain(screen.history(history), map(screen.row, rows)))
     while True:
         with screen.main_screen():  # never across a `yield`, when others read the screen that is shown
-            pieces = list(islice(main, _PIECES_PER_SWITCH if modes.alternate else 1))
+            pieces = list(islice(main, PIECES_PER_SWITCH if modes.alternate else 1))
             if not pieces:
                 switch = _save_cursor(screen, saved[0], b"\x1b[?1049h" if modes.alternate else b"\x1b7")
                 break

@@ -7,7 +7,7 @@ detector and the poller when they are due. An idle session has no timer.
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 import trio
@@ -176,6 +176,13 @@ class Program:
         """Reads the output that waits for the next beat. What happens next then comes after it, as it truly did."""
         with self._logging_errors():
             self._reader.read_waiting()
+
+    @contextlib.asynccontextmanager
+    async def output_paused(self) -> AsyncIterator[None]:
+        await self._reader.catch_up()
+        with self._reader.paused():
+            yield
+        self._set_alarm()
 
     def feed(self, data: bytes, *, answer_queries: bool = True, in_journal: bool = False) -> None:
         """Takes output that was read elsewhere than in the reading task."""

@@ -50,22 +50,22 @@ class OutputReader:
         self._piece_bytes = _MAX_PIECE_BYTES
         self._on_beat = False
         self._hurry_until = self._full_read_at = 0.0
-        self._paused = False
+        self._pauses = 0
         self._changed = Signal()
 
     @property
     def busy(self) -> bool:
         """The screen must be left alone for now."""
-        return self._paused or self._terminal.behind
+        return self._pauses > 0 or self._terminal.behind
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Keeps the screen as it is. Call `catch_up` just before."""
-        self._paused = True
+        self._pauses += 1
         try:
             yield
         finally:
-            self._paused = False
+            self._pauses -= 1
             self._changed.notify()
 
     def hurry(self) -> None:
@@ -105,7 +105,7 @@ class OutputReader:
     async def keep_reading(self) -> None:
         while True:
             await trio.lowlevel.wait_readable(self._pty.master)
-            await self._changed.until(lambda: not self._paused)
+            await self._changed.until(lambda: not self._pauses)
             if (count := self._read_briefly()) is None:
                 # No process has the terminal open. Most likely the program is ending, but it may open it again.
                 await trio.sleep(0.25)

@@ -83,6 +83,13 @@ def test_hosts_are_merged_and_events_resume_without_loss(mux, sshd):
     rows = [line.split() for line in mux.run("ls").stdout.splitlines()]
     assert ([row[0] for row in rows[1:]], rows[3][2]) == (["here", "box:there", "gone:"], "down")
 
+    for each, name in ((mux, "here"), (far, "there")):
+        each.client.keys(name, f"needle {name}")
+        each.expect(name, "needle")
+    found = mux.run("search", "needle")
+    assert (found.stdout, "gone was not" in found.stderr) == ("here: needle here\nbox:there: needle there\n", True)
+    assert [one["host"] for one in mux.json("--host", "box", "search", "needle")] == ["box"]
+
     follower = mux.background("events", "--json")
     events = read_until(follower, lambda event: (event["type"], event["host"]) == ("snapshot", "box"))
     sshd.kill()

@@ -87,6 +87,8 @@ def test_search_reads_the_history_of_running_and_ended_sessions(mux):
     with pytest.raises(NotFound):
         search("x", sessions=["nobody"])
     assert mux.run("search", "nowhere", "--json", code=1).stdout == "[]\n"
+    words = {"_CCMUX_COMPLETE": "bash_complete", "COMP_WORDS": "ccmux search x --session l", "COMP_CWORD": "4"}
+    assert mux.run(env=words).stdout == "plain,live\n"
     assert "ccmux read live --history" in mux.refusal("log", "live")
 
 
@@ -101,3 +103,14 @@ def test_a_slow_pattern_is_refused_and_the_server_answers_meanwhile(mux):
             answers += bool(mux.client.ls())
     assert "took over 1 s on one line" in str(search.exception())
     assert answers > 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("alternate", ["", r"printf '\033[?1049h';"])
+def test_a_long_history_is_searched_whole_while_its_program_goes_on_printing(mux, alternate):
+    name = mux.shell(f"seq -f 'row %g' 9000; {alternate} while :; do printf '\\rbusy'; sleep 0.002; done")
+    mux.expect(name, "busy")
+    rows = [one.text for one in mux.client.search("^row", limit=10_000).matches]
+    assert len(rows) > 8900 and rows == [f"row {n + 1}" for n in range(len(rows))]
+    mux.client.keys(name, "typed")
+    mux.expect(name, "typed|busy.")
