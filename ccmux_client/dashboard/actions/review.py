@@ -4,7 +4,7 @@ A question opens at its key, and never when a slow request ends: by then the use
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from ccmux.base.text import counted, from_wire, one_line, without_colours
 from ccmux.errors import CcmuxError, CheckFailed, MergeConflict
@@ -72,7 +72,7 @@ class ReviewActions:
                 keys["u"] = ("undo it", partial(self.undo, info, turn.number))
             keys["s"] = ("send a prompt", partial(self._send, info))
             title = f"Turn {turn.number} of {name_of(info)}{', undone' * turn.undone}"
-            text = partial(texts.turn_text, turn, changes, self._state.palette)
+            text = lru_cache(maxsize=1)(partial(texts.turn_text, turn, changes, self._state.palette))
             self._state.open_page(Pager(title, text, keys=keys), instead_of=before)
 
         self._requests.run(info.host, read, show)

@@ -82,7 +82,10 @@ class TaskTableView:
 def _brief(task: TaskInfo, palette: Palette, now: float, width: int, *, place: bool = False) -> Line:
     look, detail = task_style(task, palette), one_line(_detail(task, now))
     where = f"{one_line(task.branch or '', 30)}: " if place and task.branch else ""
-    start = Span(f"  {look.mark} {look.word} ", look.style), Span(f"{one_line(full_name(task.host, task.id))}  ", DIM)
+    start = (
+        Span(f"  {look.mark} {look.word:8} ", look.style),
+        Span(f"task {one_line(full_name(task.host, task.id))}  ", DIM),
+    )
     room = width - width_of(start) - 1
     title = Span(clip(where + one_line(task.title), max(room // 2, room - cell_len(detail) - 2 * bool(detail))))
     spans = (*start, title, Span(clip(f"  {detail}", room - cell_len(title.text)) * bool(detail), DIM))

@@ -138,7 +138,6 @@ def changes_text(changes: Changes, palette: Palette, width: int) -> list[Line]:
     return lines
 
 
-@lru_cache(maxsize=1)
 def turn_text(turn: TurnInfo, changes: Changes | str, palette: Palette, width: int) -> list[Line]:
     """In place of the `changes` there may be the reason why they are not known."""
     said = (("› ", turn.prompt, BOLD), ("  ", turn.answer, PLAIN), ("  ", turn.note, DIM))
