@@ -13,18 +13,25 @@ aside: '(?<=^[ │╭╰].{28,}[ │╮╯])(?!(?s:.*+)(?<=╯\n*))[█▄▀]$'
 
 regions:
   # An earlier prompt has the same shape as the box. The live one has a rule over it, a placeholder, or a footer.
-  box:
+  framed_box:
     match: '(?x)
       (?: (?<=^─{8,}\n(?:(?:[ ].*)?\n){1,3}) | (?=╭ | .*\n[ ].[ ]+Type[ ]your | .*\n(?:(?:[ ].*)?\n)+[▀─]+\n[ ]?[\w~/]) )
       (?!(?:.*\n)+?[ ]?[✦✕ℹ╭▄\u2801-\u28ff])
       ^(?: [▄─]{8,}\n[ ](?:[>!*]|\(r:\))(?:[ ].*)?\n(?:(?:[ ][ ].*)?\n)*[▀─]{8,} | ╭─+╮\n│[ ][>!*][ ].*\n(?:│.*\n)*╰─+╯ )$'
-  input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
+  # With 256 colours it has no border, only a background.
+  under_rule: {after: '^─{8,}$'}
+  bare_box:
+    in: under_rule
+    match: '(?x) (?<=\A(?:[ ].*\n){0,2}\n{0,2}) (?![\s\S]*^[ ]?[✦✕ℹ╭▄▀\u2801-\u28ff])
+      ^[ ](?:[>!*]|\(r:\))(?:[ ].*)? (?: (?:\n+[ ]{3}.*)+(?=\n\n[ ]\S) | (?:\n[ ]{3}.*)* )$'
+  box: {in: framed_box, otherwise: bare_box}
+  input: {in: framed_box, match: '(?<=\n)[\s\S]*(?=\n)', otherwise: bare_box}
   footer: {below: box}
   above_box: {above: box}
   # A long tip can squeeze the spinner out of its row.
   spinner: {in: above_box, match: '^(?: ?[\u2801-\u28ff] (?!Initializing|Connecting to|Resuming|Waiting for auth)| ?[^\s✦│>].*\(esc to cancel, \d|Tip: ).*(?:\n(?:[ ─].*|[A-Z].*)?){0,12}\Z'}
   transcript: {in: above_box, above: spinner, otherwise: above_box}
-  turn: {in: transcript, from: '^▄{8,}\n [>$] |^> |\A'}
+  turn: {in: transcript, from: '^ [>$] |^> |\A'}
   latest: {in: turn, from: '^[✦✕ℹ]|^(?:│ |  )[✓x⊶⊷-]  \S|^ Thinking|\A'}
 
   bottom: {to: '^ ?╰─+╯(?=(?:\n+ *(?:Press (?i:ctrl.[os])|[\u2801-\u28ff] Waiting for user).*(?:\n.*){0,6})?\Z)'}
@@ -88,7 +95,7 @@ rules:
   - name: error
     state: error
     when: {turn: '^✕ \[?(?:API Error:[\s\S]*?"message":\s*"(?!\{))?(?P<error>(?:[^"\]\n]|\n  (?=\S))+)(?![\s\S]*^(?:✦|╭|ℹ Request cancelled))'}
-    unless: {turn: '\A(?:▄+\n )?> /'}
+    unless: {turn: '\A ?> /'}
     description: '{error}'
   - name: error taller than the window
     state: error
@@ -250,8 +257,8 @@ facts:
       unless: {dialog: '^│ [✓x⊶⊷?]  '}
 
 driving:
-  echo: '^▄{8,}\n > .*\n(?:(?: .*)?\n)*▀{8,}|^> .*(?:\n  .*)*'
-  not_answer: '\A[\s\S]*^✦|(?:^(?: Press Ctrl| {20}|.*\? for shortcuts).*\n)*(?:^─{8,}\n(?:.*\n){0,3})?^[▄─╭]─*▄*╮?\Z'
+  echo: '^▄{8,}\n > .*\n(?:(?: .*)?\n)*▀{8,}|^> .*(?:\n  .*)*|(?<!▄\n)^ > .*(?:\n   .*)*'
+  not_answer: '\A[\s\S]*^✦|(?:^(?: Press Ctrl| {20}|.*\? for shortcuts).*\n)*(?:^─{8,}\n(?:.*\n){0,3})?^(?:[▄─╭]─*▄*╮?| > .*)\Z'
 
 launch:
   program: '(.*/)?gemini(\.js)?|(.*/)?@google/gemini-cli(@[^/]+|/dist/index\.js)?'
