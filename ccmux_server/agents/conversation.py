@@ -102,6 +102,7 @@ class ConversationWatch:
 
     def follow(self, agent: str | None, pid: int | None) -> None:
         """When the agent is gone its conversation is kept, and its last lines are still read."""
+        ran_on = self._agent_runs
         self._agent_runs, self.keeps_transcript = agent is not None, keeps_transcript(agent or "")
         if agent is None:
             return
@@ -111,6 +112,8 @@ class ConversationWatch:
         process, self._followed_pid = inspect(self._rules(agent), pid), pid
         if profile is None or earlier is None or profile.agent != agent:
             profile = self._begin(agent)
+        elif ran_on and process and profile.process and process.started < profile.process.started:
+            return  # The agent has ended, and its launcher is about to.
         elif (
             process
             and (old := earlier.pid)

@@ -76,6 +76,8 @@ def through(rules: LaunchRules, agent: str, launch: Launch, own: Invocation | No
         return script
     if named is None or any(map(_TAKES_CODE.fullmatch, before[-1:])) or _TASK_RUNNER.search(" ".join(before)):
         return None
+    if own and _is_shell_script(path := _file_of(launch, 0)) and not any(map(_ALL_ARGUMENTS.search, _code_lines(path))):
+        return None
     # A prompt may end in a path that looks like the agent's.
     return None if own and named[0][-1] in _words_of(own.arguments) else Invocation(*named)
 
@@ -93,14 +95,11 @@ def _through_shell(rules: LaunchRules, agent: str, launch: Launch, own: Invocati
 
 def _through_script(rules: LaunchRules, agent: str, launch: Launch, own: Invocation) -> Invocation | None:
     """The script is the command's first word, or comes after an interpreter's."""
-    for index, word in enumerate(launch.words):
+    for index in range(len(launch.words)):
         given = parse(rules, launch.words[index + 1 :])
         if not set(_words_of(given)) <= set(_words_of(own.arguments)):
             continue
-        path = os.path.join(launch.folder, word)
-        if index == 0 and "/" not in word:
-            path = launch.program or shutil.which(word) or ""
-        lines = _code_lines(path)
+        lines = _code_lines(_file_of(launch, index))
         passing = (line for line in lines if _ALL_ARGUMENTS.search(line))
         if any(agent.casefold() in line.casefold() or _RUNS_A_PROGRAM.search(line) for line in passing):
             added = (each for each in own.arguments if each not in given)
@@ -108,6 +107,17 @@ def _through_script(rules: LaunchRules, agent: str, launch: Launch, own: Invocat
                 return None
             return Invocation(list(launch.words[: index + 1]), given, (), any(map(_CHANGES_FOLDER.search, lines)))
     return None
+
+
+def _file_of(launch: Launch, index: int) -> str:
+    word = launch.words[index]
+    if index == 0 and "/" not in word:
+        return launch.program or shutil.which(word) or ""
+    return os.path.join(launch.folder, word)
+
+
+def _is_shell_script(path: str) -> bool:
+    return re.match(rb"#!.*sh\b", read_part(path, 256)) is not None
 
 
 def _code_lines(path: str) -> list[str]:

@@ -160,7 +160,12 @@ def test_codexs_context_falls_and_its_tokens_follow_an_edited_prompt(mux, openai
     mux.expect("a", "reverted")
     mux.client.keys("a", "C-u")
     mux.expect("a", "Ask Codex")
+    openai.report = {"input_tokens": 60_000}
     turn("job three")
+    full, openai.report = mux.info("a").context_tokens, {}
+    mux.client.send("a", "/compact", wait=True)
+    wait_for(lambda: 0 < mux.info("a").context_tokens < full, lambda: (full, mux.info("a"), mux.client.read("a")))
+    shows(mux, usage=Usage(**openai.usage))
     enter(mux, "/clear")
     shows(mux, context_tokens=0, usage=Usage(**openai.usage))
     turn("job four")

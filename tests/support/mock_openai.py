@@ -12,6 +12,8 @@ AIDERS_REMINDER = "\n\n# *SEARCH/REPLACE block* Rules"
 class MockOpenAi(ScriptedApi):
     def __init__(self, script=None):
         super().__init__(OpenAi, script)
+        self.report = {}
+        """Fields that replace those of each scripted reply's usage."""
 
 
 def codex_asks_to_run(command):
@@ -50,7 +52,7 @@ class OpenAi(JsonHandler):
             return self.send_failure(steps[0], {"type": "scripted", "message": "scripted failure"})
         n = next(api.numbers)
         counts = (100 + 7 * n, 40 + 13 * n, 0, 1200 + 31 * n) if steps else (0, 0, 0, 0)
-        usage = dict(zip(USAGE_KEYS, counts, strict=True))
+        usage = dict(zip(USAGE_KEYS, counts, strict=True)) | (api.report if steps else {})
         return respond(body, n, steps or [say("ok")], usage, lambda: steps and api.count(n, body["model"], usage))
 
     def send_response_items(self, body, n, steps, usage, count):

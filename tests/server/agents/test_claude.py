@@ -159,6 +159,15 @@ def test_the_next_claude_in_a_shell_inherits_only_the_sessions_count(start, clau
     assert (claude.poll().session_id, claude.facts.usage, claude.facts.earlier_usage) == (None, TWO, TWO)
 
 
+def test_a_launcher_that_outlives_the_agent_for_a_moment_is_not_a_new_run(start):
+    launcher, claude = start("claude"), start("claude")
+    claude.register()
+    claude.poll()
+    claude.end()
+    claude.watch.follow("claude", launcher.pid)
+    assert claude.poll().session_id == claude.watch.conversation.session_id == claude.session_id
+
+
 def test_only_the_config_folder_is_kept_from_the_environment(start, tmp_path):
     folder = tmp_path / os.fsdecode(b"caf\xe9")
     claude = start("claude", "--verbose", env={"CLAUDE_CONFIG_DIR": str(folder), "ANTHROPIC_API_KEY": "hush"})

@@ -101,6 +101,14 @@ def test_a_script_is_run_again_only_if_it_passes_its_arguments_on_and_adds_no_wo
     assert "see /src/claude" not in plan.command
 
 
+@pytest.mark.parametrize(("text", "first"), [('exec "$@"', "./with"), ('exec "$1"', "claude")])
+def test_a_script_that_is_given_the_agents_name_must_pass_the_rest_on_too(tmp_path, text, first):
+    (tmp_path / "with").write_text(f"#!/bin/sh\n{text}\n")
+    conversation = Conversation("claude", "ID", argv=("claude",))
+    plan = resume_command(built_in_registry(), "claude", ["./with", "claude"], conversation, folder=str(tmp_path))
+    assert plan.command[0] == first
+
+
 def test_a_launcher_that_is_left_out_is_named():
     conversation = Conversation("claude", "ID", argv=("claude",), launcher=Launcher(("make", "claude"), "/"))
     (note,) = resume_command(built_in_registry(), "claude", ["bash"], conversation).notes
