@@ -60,12 +60,15 @@ class Usage(Struct, frozen=True):
 class Option(Struct, frozen=True):
     """One choice in a dialog. `role` is `yes` (this once), `always` (yes, and more), `no` or `other`.
 
-    `description` is what a question says about this choice, if anything.
+    `description` is what a question says about this choice, if anything. One that `takes_text` is a text field.
+    `ticked` is null unless the question takes several answers.
     """
 
     text: str
     role: str = "other"
     description: str = ""
+    takes_text: bool = False
+    ticked: bool | None = None
 
 
 class Confirmation(Struct, frozen=True, kw_only=True):

@@ -86,7 +86,7 @@ menus:
   # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
   answers:
     in: numbered
-    option: '^ {0,4}(?:(?P<selected>❯) )?(?:(?P<key>\d)\. (?:\[.\] )?| +(?=(?:Submit|Next)$))(?P<text>.+)(?P<description>(?:\n {5,}(?!\d\. |(?:Submit|Next)$)\S.*)*)'
+    option: '^ {0,4}(?:(?P<selected>❯) )?(?:(?P<key>\d)\. (?:\[(?P<ticked>.)\] )?| +(?=(?:Submit|Next)$))(?P<text>.+)(?P<description>(?:\n {5,}(?!\d\. |(?:Submit|Next)$)\S.*)*)'
     choices:
       - {match: '^Type something', takes_text: true}
       - {match: '^Cancel$', role: no}

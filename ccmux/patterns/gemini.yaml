@@ -67,7 +67,7 @@ menus:
   # The rows under an answer describe it, and an answer that starts with "Yes" approves nothing.
   answers:
     in: options
-    option: &answer '^│ +(?:(?P<selected>●) +)?(?P<key>\d)\. +(?:\[.\] )?(?P<text>.*?) *│$(?P<description>(?:\n│ {6,}(?!\d\. )[^\s│].*)*)'
+    option: &answer '^│ +(?:(?P<selected>●) +)?(?P<key>\d)\. +(?:\[(?P<ticked>.)\] )?(?P<text>.*?) *│$(?P<description>(?:\n│ {6,}(?!\d\. )[^\s│].*)*)'
     remove: '│'
     choices: [{match: '^Enter a custom value', takes_text: true}]
   submit:

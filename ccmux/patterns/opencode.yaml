@@ -50,7 +50,7 @@ menus:
       - {match: '^(?:Reject|Cancel)', role: no, keys: [Escape]}
   answers:
     in: options
-    option: '^  ┃  (?P<key>\d)\. (?:\[.\] )?(?P<text>.+)(?P<description>(?:\n  ┃ {5,}\S.*)*)'
+    option: '^  ┃  (?P<key>\d)\. (?:\[(?P<ticked>.)\] )?(?P<text>.+)(?P<description>(?:\n  ┃ {5,}\S.*)*)'
     remove: ' ✓$|┃'
   submit:
     in: panel

@@ -62,7 +62,7 @@ menus:
   # Where several answers may be picked, a digit only moves the pointer.
   boxes:
     in: options
-    option: '^   (?:(?P<selected>❯)| ) \[.\] \d\. (?P<text>.*)'
+    option: '^   (?:(?P<selected>❯)| ) \[(?P<ticked>.)\] \d\. (?P<text>.*)'
     remove: *decoration
     choices: [{match: '^Type something', takes_text: true}]
   answers:

@@ -64,5 +64,7 @@ def _picks(menu: Menu, entries: list[Match], selected: int | None) -> list[tuple
             keys = (key, *menu.after_key)
         if not keys and selected is not None:
             keys = (menu.next,) * (index - selected) + (menu.previous,) * (selected - index) + menu.confirm
-        picks.append((Option(choice.text or text, choice.role, read(entry, "description")), keys))
+        ticked = None if (box := entry.groupdict().get("ticked")) is None else bool(box.strip())
+        option = Option(choice.text or text, choice.role, read(entry, "description"), choice.takes_text, ticked)
+        picks.append((option, keys))
     return picks

@@ -50,6 +50,7 @@ class _PageStream(StreamingResponse):
 
     def _news(self) -> Json:
         hub, view = self._hub, self._hub.view
+        rows = hub.previews.rows(self._shown) if self._shown else ()
         parts: Json = {
             "device": self._device,
             "server": {
@@ -60,7 +61,7 @@ class _PageStream(StreamingResponse):
             },
             "layout": view.layout,
             "tasks": view.tasks,
-            "screen": [row_view(row) for row in hub.previews.rows(self._shown)] if self._shown else [],
+            "screen": [row_view(row) for row in rows] or None,
         }
         news = {name: part for name, part in parts.items() if part != self._sent.get(name)}
         if sessions := {uid: one for uid, one in view.sessions.items() if one != self._sent_sessions.get(uid)}:

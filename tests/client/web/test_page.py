@@ -223,6 +223,7 @@ def test_markup_in_any_field_is_shown_as_text(mux, browser):
     puppet.says("working", markup("description"))
     puppet.prints(rf"\033[31m{markup('screen')}\033]8;;javascript:alert(1)\007link")
     said = f"**{markup('bold')}** `{markup('code')}` [a](javascript:alert(1))\n```\n{markup('block')}\n```"
+    said += f"\n- {markup('item')}\n\n| a |\n| - |\n| {markup('cell')} |"
     call = reply("call", model=markup("model"))
     call["message"]["content"] = [{"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": markup("tool")}}]
     lines = user(markup("prompt")), call, reply("answer", said, model=markup("model")), TURN_END
@@ -250,6 +251,8 @@ def test_markup_in_any_field_is_shown_as_text(mux, browser):
         shows(markup("file"), markup("diff"))
         page.goto(f"{web.url}/#/session/{mux.info('talks').uid}")
         shows("[a](javascript:alert(1))", *map(markup, ("prompt", "tool", "bold", "code", "block", "model")))
+        shows(markup("item"))
+        see(page.get_by_role("cell"), markup("cell"))
         for task in reversed(mux.client.tasks()):
             mux.client.cancel_task(task.id)
         mux.client.send(fake.name, "<u>answer ![](x)", wait=True, replace=True)

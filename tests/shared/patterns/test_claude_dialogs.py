@@ -62,6 +62,13 @@ def test_a_menu_waits_for_an_answer_unless_the_user_is_browsing_it(keys, menu, s
     assert watcher.show(menu).state == state
 
 
+def test_options_say_which_are_ticked_and_which_take_text():
+    rows = ("  ❯ 1. [✔] Postgres", "    2. [ ] SQLite", "    3. [ ] Type something else", "       Submit")
+    options = Watcher().show(panel("  Ask · Store", "  Which store?", *rows)).dialog.options
+    assert [one.ticked for one in options] == [True, False, False, None]
+    assert [one.takes_text for one in options] == [False, False, True, False]
+
+
 def test_a_questions_options_have_their_descriptions():
     rows = ("  ❯ 1. Postgres", "       A server, which", "       wraps", "    2. SQLite", "    3. Type something else")
     options = Watcher().show(panel("  Ask · Store", "  Which store?", *rows)).dialog.options

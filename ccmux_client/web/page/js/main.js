@@ -1,7 +1,7 @@
 // Chooses the page by the address, and draws it whenever the state changes.
 //
 //   #/                          the inbox
-//   #/session/UID[/TAB]         a session; a notification adds ?request=ID
+//   #/session/UID[/TAB]         a session; a notification adds ?request=ID, and ?prompt puts the cursor there
 //   #pair=CODE                  pairs this device
 //
 // A part of the page is an object with an `element` that it keeps, and an `update` that makes that current.
@@ -65,6 +65,10 @@ function navigate() {
     pairing = pairPage(code, paired);
   }
   redraw();
+  if (location.hash.endsWith("?prompt")) {
+    history.replaceState(null, "", location.hash.split("?")[0]);
+    session?.focusPrompt();
+  }
 }
 
 async function keepForOffline() {

@@ -12,7 +12,8 @@ export const state = {
   layout: null,
   sessions: {},
   tasks: [],
-  screen: [],
+  /** The rows of the screen in view, once they are known. */
+  screen: null,
 };
 
 let draw = () => {};
@@ -34,7 +35,7 @@ export const isLive = () => state.connection === "live" && Date.now() - state.he
 export function showScreenOf(uid) {
   if (uid === screenUid) return;
   screenUid = uid;
-  state.screen = [];
+  state.screen = null;
   if (source) follow();
 }
 
@@ -74,7 +75,7 @@ async function lost() {
   const response = await fetch("/api/device", { signal }).catch(() => null);
   if (source) return;
   if (response?.status === 401) {
-    Object.assign(state, { heardAt: 0, device: null, layout: null, sessions: {}, tasks: [], screen: [] });
+    Object.assign(state, { heardAt: 0, device: null, layout: null, sessions: {}, tasks: [], screen: null });
     return setConnection("unpaired");
   }
   setConnection("offline");

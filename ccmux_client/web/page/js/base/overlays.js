@@ -14,13 +14,15 @@ export function toast(text, { problem = false } = {}) {
   toastTimer = setTimeout(() => setText(element, ""), problem ? PROBLEM_TOAST_MS : TOAST_MS);
 }
 
-/** Waits for a request, and says how it went. */
+/** Waits for a request, says how it went, and returns whether it succeeded. */
 export async function report(request, done) {
   try {
     await request;
     toast(done);
+    return true;
   } catch (error) {
     toast(error.message, { problem: true });
+    return false;
   }
 }
 

@@ -12,6 +12,8 @@ const OBJECTIONS = {
   unread: "Read the whole request first.",
 };
 
+const BY_PROMPT = "Dismisses this, so that you can answer in a prompt";
+
 /** The narrowest yes is Approve and the first no is Deny, as with the commands of those names. */
 function choicesOf(request) {
   const first = (role) => request.options.findIndex((option) => option.role === role);
@@ -19,12 +21,15 @@ function choicesOf(request) {
     const ownWords = [/^\W*(yes|no)$/i.test(option.text) ? "" : option.text, option.description];
     if (request.can_approve && index === first("yes")) return { route: "approve", label: "Approve", notes: ownWords };
     if (request.can_approve && index === first("no")) return { route: "deny", label: "Deny", notes: ownWords };
-    return { route: "answer", option: index + 1, label: option.text, notes: [option.description] };
+    // ccmux cannot fill in an agent's text field, but a prompt says the same.
+    if (option.takes_text && option.role === "other") return { route: "deny", label: option.text, notes: [BY_PROMPT], byPrompt: true };
+    return { route: "answer", option: index + 1, label: option.text, notes: [option.description], ticked: option.ticked };
   });
   const denial = { route: "deny", label: request.can_approve ? "Deny" : "Dismiss", notes: [] };
   if (choices.length && first("no") < 0) choices.push(denial);
   const order = request.can_approve ? ["deny", "approve", "answer"] : ["answer", "deny"];
-  return choices.sort((one, other) => order.indexOf(one.route) - order.indexOf(other.route));
+  const rank = (choice) => order.indexOf(choice.byPrompt ? "answer" : choice.route);
+  return choices.sort((one, other) => rank(one) - rank(other));
 }
 
 /** The key of a session's request. A card is made for one key, so its buttons can only ever answer what it shows. */
@@ -41,20 +46,23 @@ export function requestCard(key) {
   let answering = false;
 
   function button(choice) {
-    const style = { approve: "primary", deny: "", answer: "wide" }[choice.route];
+    const style = { approve: "primary", deny: "", answer: "wide" }[choice.byPrompt ? "answer" : choice.route];
+    const box = choice.ticked == null ? {} : { role: "checkbox", "aria-checked": String(choice.ticked) };
     const notes = choice.notes.filter(Boolean).map((note) => h("small", {}, note));
-    return h("button", { class: `button ${style}`, onclick: (click) => answer(choice, click) }, h("span", {}, choice.label), notes);
+    return h("button", { class: `button ${style}`, ...box, onclick: (click) => answer(choice, click) }, h("span", {}, choice.label), notes);
   }
 
-  async function answer({ route, option }, click) {
+  async function answer({ route, option, ticked, byPrompt }, click) {
     if (answering || !mayAnswer) return;
     const objection = state.sessions[uid]?.stale ? "offline" : guard.objection(click, route === "deny");
     if (objection === "unread") text.scrollIntoView({ block: "start", behavior: "smooth" });
     if (objection) return toast(OBJECTIONS[objection]);
     answering = true;
     redraw();
-    const done = { approve: "Approved", deny: "Denied", answer: "Answered" }[route];
-    await report(post(sessionPath(uid, route), { id: request.id, option }), `${done}: ${state.sessions[uid].name}`);
+    const done = { approve: "Approved", deny: request.can_approve ? "Denied" : "Dismissed", answer: "Answered" }[route];
+    const said = byPrompt ? "Type your answer below" : ticked == null ? `${done}: ${state.sessions[uid].name}` : "";
+    const taken = await report(post(sessionPath(uid, route), { id: request.id, option }), said);
+    if (taken && byPrompt) location.hash = `#/session/${uid}/chat?prompt`;
     answering = false;
     redraw();
   }

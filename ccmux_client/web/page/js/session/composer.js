@@ -18,6 +18,7 @@ export function composer(uid) {
   const row = h("div", { class: "composer-row" }, input, stop, send);
   const element = h("footer", { class: "composer" });
   send.classList.add("primary");
+  stop.classList.add("filled");
 
   const mustQueue = () => state.sessions[uid].busy || Boolean(state.sessions[uid].request);
 
@@ -67,5 +68,5 @@ export function composer(uid) {
     message.className = problem ? "problem" : "";
   }
 
-  return { element, update };
+  return { element, update, focus: () => input.focus() };
 }

@@ -1,42 +1,22 @@
-// What the user and the agent have said. Code, tables and bold text are set apart; links, images and HTML stay as text.
-// Where nothing that was said is known, the screen stands in for it.
+// What the user and the agent have said. Where none of it is known, the screen stands in for it.
 
 import { sessionPath } from "../base/api.js";
 import { fill, fillIfChanged, h, partsByKey } from "../base/dom.js";
 import { plural } from "../base/format.js";
 import { state } from "../base/live.js";
 import { loader } from "./loader.js";
+import { markdown } from "./markdown.js";
 import { screenTab } from "./screen.js";
 
 const MAX_OPEN_CALLS = 4;
 const SPEAKERS = { prompt: "You: ", answer: "Agent: " };
 
-function inlineText(text) {
-  return text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*|^#{1,4} .+)/m).map((part, index) => {
-    if (index % 2 === 0) return part;
-    if (part.startsWith("`")) return h("code", {}, part.slice(1, -1));
-    return h("strong", {}, part.startsWith("#") ? part.replace(/^#+ /, "") : part.slice(2, -2));
-  });
-}
-
-function answerText(text) {
-  const parts = text.split(/^ *```[\w+-]* *$/m).map((part) => part.replace(/^\n+|\s+$/g, ""));
-  return parts.map((part, index) => part && (index % 2 ? fixedWidth(part) : prose(part)));
-}
-
-const fixedWidth = (text) => h("pre", { tabindex: 0 }, text);
-
-function prose(text) {
-  const parts = text.split(/((?:^\|.*\|(?:\n|$)){2,})/m).map((part) => part.replace(/^\n+|\s+$/g, ""));
-  return parts.map((part, index) => part && (index % 2 ? fixedWidth(part) : h("p", {}, inlineText(part))));
-}
-
-/** The entries as `[kind, …texts]`, with tool calls that follow each other as one. */
-function blocksOf(entries) {
+/** The entries as `[kind, …texts]`, with tool calls that follow each other as one. Paths start from `folder`. */
+function blocksOf(entries, folder) {
   const blocks = [];
   for (const { kind, text } of entries) {
-    if (kind === "tool" && blocks.at(-1)?.[0] === "tool") blocks.at(-1).push(text);
-    else blocks.push([kind, text]);
+    if (kind !== "tool" || blocks.at(-1)?.[0] !== "tool") blocks.push([kind]);
+    blocks.at(-1).push(kind === "tool" ? text.replace(`: ${folder}/`, ": ") : text);
   }
   return blocks;
 }
@@ -50,7 +30,7 @@ function toolCalls(texts) {
 function blockElement(key) {
   const [, kind, ...texts] = JSON.parse(key);
   const speaker = h("span", { class: "for-screen-readers" }, SPEAKERS[kind]);
-  const body = kind === "tool" ? toolCalls(texts) : kind === "answer" ? answerText(texts[0]) : texts[0];
+  const body = kind === "tool" ? toolCalls(texts) : kind === "answer" ? markdown(texts[0]) : texts[0];
   return h("div", { class: `entry ${kind}` }, speaker, body, kind === "queued" && h("small", {}, "Queued"));
 }
 
@@ -83,11 +63,11 @@ export function conversationTab(uid) {
   function update(view) {
     const { info } = view;
     const { value, problem } = load([info.state, info.state_since, info.description, info.usage, info.session_id, info.last_answer]);
-    if (value !== drawn.value) drawn = { value, blocks: said(keysOf(blocksOf(value?.entries ?? []))) };
+    if (value !== drawn.value) drawn = { value, blocks: said(keysOf(blocksOf(value?.entries ?? [], info.cwd))) };
     const queued = state.tasks.filter((task) => task.uid === uid && task.state === "queued");
     fillIfChanged(foot, [info.state, info.description, view.resets, problem], () => ending(view, problem));
     const instead = value?.entries.length === 0 && !view.request?.options.length;
-    if (instead) screen.update();
+    if (instead) screen.update(view);
     fill(element, value?.complete === false && earlier, drawn.blocks, instead && screen.element, foot, waiting(keysOf(queued.map((task) => ["queued", task.title]))));
   }
 

@@ -101,5 +101,5 @@ export function sessionPage(uid) {
     content.scrollTop = card ? asking.offsetTop - 12 : content.scrollHeight;
   }
 
-  return { uid, element, update };
+  return { uid, element, update, focusPrompt: prompt.focus };
 }

@@ -26,10 +26,13 @@ export function screenTab() {
   const wrap = h("input", { type: "checkbox", checked: true, onchange: () => screen.classList.toggle("wrapped") });
   const choice = tickBox("Wrap long rows", wrap);
   const blank = emptyState("The screen is blank", "It appears here as soon as the session prints something.");
+  const ended = emptyState("This session has ended", "Its screen was not kept. Resume starts it again.");
+  const loading = h("p", { class: "activity" }, "Loading the screen…");
   const element = h("div", { class: "live-screen" });
   const lines = partsByKey(() => h("div"));
 
-  function update() {
+  function update({ info }) {
+    if (!state.screen) return fill(element, info.state === "exited" ? ended : loading);
     const rows = compact(state.screen);
     const shown = lines(rows.map((_, y) => y));
     rows.forEach((row, y) => {
