@@ -112,7 +112,7 @@ class ConversationWatch:
         process, self._followed_pid = inspect(self._rules(agent), pid), pid
         if profile is None or earlier is None or profile.agent != agent:
             profile = self._begin(agent)
-        elif ran_on and process and profile.process and process.started < profile.process.started:
+        elif ran_on and process and profile.process and process.started <= profile.process.started:
             return  # The agent has ended, and its launcher is about to.
         elif (
             process

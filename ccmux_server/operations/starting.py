@@ -84,7 +84,8 @@ async def _start_new(
 
 async def resume(state: ServerState, caller: Caller, name: str | None) -> SessionList:
     """Starts the named session again or, with no name, every lost agent that would repeat no work."""
-    started, problems, notes = [], [], []
+    started, problems = [], []
+    notes: list[str] = []
     for ended in [one for one in state.sessions if one.info.lost] if name is None else [state.sessions.find(name)]:
         try:
             session, said = await _start_again(state, caller, ended.uid, by_name=name is not None)
