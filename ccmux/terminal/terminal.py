@@ -264,4 +264,5 @@ class Terminal:
         if frame.held:
             return output
         self._unscanned = None
-        return output.then(self._scan(frame.splitter.split(frame.following)))
+        # It has been split already. A second splitter would keep a last OSC, whose ending ESC the first one holds.
+        return output.then(self._scan(frame.splitter.unfinished + frame.following))

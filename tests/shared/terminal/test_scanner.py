@@ -117,6 +117,14 @@ def test_a_frame_that_spans_reads_is_shown_whole(engine):
     assert (second.frame_ended, terminal.holding, terminal.text()) == (True, True, "new")
 
 
+def test_a_report_in_or_after_a_held_frame_arrives_wherever_the_reads_end(engine):
+    data = b"a\x1b]7501;state=idle\x1b\\\x1b[?2026l\x1b]7501;state=working\x1b\\"
+    for cut in range(len(data)):
+        terminal = fed(engine, "\x1b[?2026h")
+        reports = [*terminal.feed(data[:cut]).reports, *terminal.feed(data[cut:]).reports]
+        assert reports == ["state=idle", "state=working"], cut
+
+
 def test_a_frame_that_never_ends_can_be_released(engine):
     terminal = fed(engine, "\x1b[?2026ha")
     assert terminal.release().passthrough == b"\x1b[?2026ha\x1b[?2026l"
