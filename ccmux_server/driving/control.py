@@ -252,6 +252,9 @@ class SessionControl:
         self.check_can_type()
         self._program.type(encode_keys(keys, self._session.terminal.modes))
 
+    async def repaint(self) -> None:
+        await self._program.repaint()
+
     def error(self, message: str) -> CcmuxError:
         return CcmuxError(f"{message}; see `ccmux read {self.name}`")
 

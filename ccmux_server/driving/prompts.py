@@ -235,6 +235,9 @@ async def _wait_for_echo(control: SessionControl) -> None:
 
 async def _wait_for_paste(control: SessionControl, delivery: Delivery) -> None:
     """Returns at a moment when Enter can only submit the paste."""
+    if delivery.text is None and control.draft == "":
+        # An earlier server pasted it, and may have died with the frame that showed it.
+        await control.repaint()
     while True:
         # A draft that is taller than the window leaves no box to read.
         shown = await control.until(lambda: control.draft != "" or not control.resting, _PASTE_TIMEOUT_S)

@@ -138,7 +138,7 @@ class Program:
 
     async def _repaint_if_unfinished(self) -> None:
         """A killed server may have read an agent's last frame and not lived to tell the keeper. The agent would then
-        look busy for ever. Agents repaint only for a real change of size, so SIGWINCH alone is not enough.
+        look busy for ever.
         """
         await trio.sleep(_SILENCE_BEFORE_REPAINT_S)
         while (left := self._output_at + _SILENCE_BEFORE_REPAINT_S - time.monotonic()) > 0:
@@ -146,11 +146,15 @@ class Program:
         reading = self.detector.reading
         waits = reading.state in (State.IDLE, State.ERROR, State.AWAITING_CONFIRMATION) and not reading.draft
         if self.detector.agent is not None and not waits:
-            self.pty.resize(max(self._terminal.cols - 1, 1), self._terminal.rows)
-            try:
-                await trio.sleep(_REPAINT_S)
-            finally:
-                self.pty.resize(self._terminal.cols, self._terminal.rows)
+            await self.repaint()
+
+    async def repaint(self) -> None:
+        """Agents repaint only for a real change of size, so SIGWINCH alone is not enough."""
+        self.pty.resize(max(self._terminal.cols - 1, 1), self._terminal.rows)
+        try:
+            await trio.sleep(_REPAINT_S)
+        finally:
+            self.pty.resize(self._terminal.cols, self._terminal.rows)
 
     def set_exited(self, status: ExitStatus) -> None:
         self.exit = status

@@ -147,18 +147,24 @@ def test_a_turn_that_meets_a_usage_limit_is_carried_on(mux):
 
 
 @pytest.mark.slow
-def test_a_task_goes_on_when_its_agents_last_frame_is_lost_with_the_server(mux):
+@pytest.mark.parametrize("frame", [b"> hold go", b"got "], ids=["paste", "answer"])
+def test_a_task_goes_on_when_a_frame_of_its_agents_is_lost_with_the_server(mux, frame):
+    (first_time := mux.root / "first").touch()
     mux.patch_server(
         "import os\n"
         "from ccmux_server.sessions.running.program import Program\n"
-        "parse = Program._parse\n"
-        "Program._parse = lambda self, data, at: os.kill(os.getpid(), 9) if b'got ' in data else parse(self, data, at)"
+        "def parse_or_die(self, data, now, parse=Program._parse):\n"
+        f"    if {frame!r} in data and os.path.exists({str(first_time)!r}):\n"
+        f"        os.remove({str(first_time)!r})\n"
+        "        os.kill(os.getpid(), 9)\n"
+        "    return parse(self, data, now)\n"
+        "Program._parse = parse_or_die"
     )
     agent = Fake.start(mux, "repaints")
     stty = ["stty", "-F", psutil.Process(mux.info("a").pid).terminal(), "size"]
-    id, size = mux.client.add_task("hold go", to="a").id, subprocess.check_output(stty)
+    size, id = subprocess.check_output(stty), mux.client.add_task("hold go", to="a").id
     mux.wait("a", "thinking")
     agent.let("go")
     assert (ended(mux, id).state, agent.log) == ("done", ["hold go"])
-    assert "got " not in mux.client.read("a")
+    assert not first_time.exists()
     wait_for(lambda: subprocess.check_output(stty) == size, "the size to be put back")
