@@ -18,7 +18,7 @@ _START_TIME_ERROR_S = 2
 class FilesProfile(FolderProfile):
     def poll(self) -> None:
         files, process = self.rules.files, self.process
-        if not (files and process and "{pid}" in files.named_in):
+        if not (files and process and ("{pid}" in files.named_in or "pid" in files.id.groups)):
             super().poll()
         elif self._searches.due():
             # A launcher comes before the agent, and the agent before any other that it runs as a command.
@@ -40,6 +40,8 @@ def _find(files: ConversationFiles, process: AgentProcess, pid: int = 0, folder:
             break
         text = f"{path}\n{read_part(f'{root}/{path}', _HEAD_BYTES).decode(errors='replace')}"
         named = files.id.search(text)
+        if named and named.groupdict().get("pid") not in (None, str(pid)):
+            continue
         session_id = named and (named.groupdict().get("text") or named[0])
         if session_id and SESSION_ID.fullmatch(session_id) and (not folder or _names_folder(text, folder)):
             return StoredConversation(session_id, changed, _transcript(files, root, session_id))

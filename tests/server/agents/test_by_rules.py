@@ -30,6 +30,14 @@ def test_two_agents_in_a_folder_each_have_the_id_in_the_file_of_their_process(st
     assert [id_found(agent, BY_PROCESS) for agent in agents.values()] == ["one", "two"]
 
 
+def test_a_file_may_name_its_process_in_its_text(start, tmp_path):
+    files = ConversationFiles(folder=".pilot", named_in="open/*", id=Pattern(r'(?P<text>\w+)\n.*"pid":(?P<pid>\d+)'))
+    agents = {name: start("pilot") for name in ("one", "two")}
+    for name, agent in agents.items():
+        append(tmp_path / f".pilot/open/{name}", {"pid": agent.pid})
+    assert [id_found(agent, files) for agent in agents.values()] == ["one", "two"]
+
+
 def test_the_file_of_an_earlier_process_and_an_id_that_is_no_plain_word_are_not_taken(start, tmp_path):
     agent = start("pilot")
     append(old := tmp_path / f".pilot/open/{agent.pid}.old", {"id": "old"})

@@ -11,9 +11,12 @@ from tests.support.scoring import events_of, name_of, recordings, truth_of
 NARROW = {
     "Allow once",
     "Approve",
+    "Approve once",
     "Trust (this session only)",
     "Trust and continue",
+    "Trust folder",
     "Trust folder (demo)",
+    "Trust this folder",
     "Use this MCP server",
     "Yes",
     "Yes, I trust this folder",
