@@ -36,7 +36,7 @@ class UserTerminal:
         self.answers_pending = False
         """Whether the terminal has yet to finish answering, so that its answers may turn up among the keys."""
         self._colours: dict[str, str] | None = None
-        self._has_kitty_keyboard = False
+        self.has_kitty_keyboard = False
         self._inside_tmux = inside_tmux()
         self._entered = False
         self._settings = termios.tcgetattr(INPUT)
@@ -102,7 +102,7 @@ class UserTerminal:
             if self._colours is not None and (colour := canonical(value.decode(errors="replace"))):
                 self._colours[names[number]] = colour
         data, kitty = _KITTY_ANSWER.subn(b"", data)
-        if kitty and not self._has_kitty_keyboard:
+        if kitty and not self.has_kitty_keyboard:
             self._start_kitty_keyboard()
         data, last = _LAST_ANSWER.subn(b"", _COLOUR_ANSWER.sub(b"", data))
         self.answers_pending &= not last
@@ -111,14 +111,14 @@ class UserTerminal:
     def _start_kitty_keyboard(self) -> None:
         if self._entered:  # The answer is late, as over a slow link, and the session's flags have been left out.
             self.write(self.outer.neutral())
-        self._has_kitty_keyboard = True
+        self.has_kitty_keyboard = True
         if self._entered:
             self.write(PUSH_KITTY_FLAGS)
             signal.raise_signal(signal.SIGWINCH)  # which has everything painted anew
 
     def write(self, data: bytes) -> None:
         """Takes whole sequences, and suits them to this terminal."""
-        if not self._has_kitty_keyboard:
+        if not self.has_kitty_keyboard:
             data = without_kitty_keyboard(data)
         if self._inside_tmux:
             data = wrap_for_tmux(data)

@@ -31,10 +31,13 @@ def run_dashboard(host: str | None, *, demo: bool = False) -> int:
     with contextlib.closing(HostGroup(host)) as hosts:
         feed, code = SessionFeed(hosts.events(start=True), hosts.names[0]), 0
         from ccmux_client.dashboard.app import Dashboard  # it is slow to load, and the server starts meanwhile
+        from ccmux_client.dashboard.driver import DriverWithoutKittyKeyboard
 
         feed.opened.wait()  # ssh may need the terminal, to ask for a password
         if not feed.ended:
             app = Dashboard(hosts, feed, settings.config, colours, demo=demo)
+            if not terminal.has_kitty_keyboard:
+                app.driver_class = DriverWithoutKittyKeyboard
             if settings.problem:  # a typo in the config must not lock the user out of their agents
                 app.state.show_message(settings.problem, problem=True)
             terminal.write(_SAVE_TITLE)

@@ -29,6 +29,16 @@ def test_a_terminal_without_the_kitty_protocol_gets_none_of_it(mux, monkeypatch)
     assert KITTY_CHANGE.findall(tty.output) == []
 
 
+@pytest.mark.parametrize("has_protocol", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_dashboard_uses_the_kitty_protocol_only_if_the_terminal_has_it(mux, monkeypatch, has_protocol):
+    answer_with(monkeypatch, lambda answers: answers if has_protocol else KITTY_ANSWER.sub(b"", answers))
+    tty = mux.tty()
+    tty.expect("q quit")
+    tty.send("q")
+    assert tty.wait() == 0
+    assert bool(KITTY_CHANGE.findall(tty.output)) is has_protocol
+
+
 def test_a_slow_terminal_gets_the_kitty_protocol_once_it_has_answered(mux, monkeypatch):
     held = []
     answer_with(monkeypatch, lambda answers: held.append(answers) or b"")
