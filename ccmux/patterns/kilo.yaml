@@ -11,19 +11,6 @@ recognise:
   - {modes: alternate, title: '\AKilo CLI'}
   - {modes: alternate, screen: '██🬺🬏', box: ''}
 
-# Escape only opens a field for the reason of a refusal.
-menus:
-  buttons:
-    in: buttons
-    option: '(?<=┃   |[a-z]   )(?P<text>[A-Z][a-z]+(?: [a-z]+)?)'
-    previous: Left
-    next: Right
-    choices:
-      - {match: '^Allow once', role: yes}
-      - {match: '^(?:Allow|Confirm)', role: always}
-      - {match: '^Reject', role: no, keys: [Escape, Enter]}
-      - {match: '^Cancel', role: no, keys: [Escape]}
-
 facts:
   session_id:
     - in: screen

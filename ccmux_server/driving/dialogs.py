@@ -92,11 +92,21 @@ async def answer_dialog(control: SessionControl, id: str | None, choose: Choose)
         told = control.info.confirmation
         return not _still_open(control, asked) and (told is None or told.id != asked.id)
 
+    taken = False
     with trio.move_on_after(_KEY_TIMEOUT_S):
         await control.wait_for(lambda: control.gone or closed(), math.inf)
-        if control.gone or not await _stays(control, asked):
-            return Answered(confirmation=asked, option=option)
-    raise control.error(f"the keys were pressed, but session {control.name} still shows the dialog")
+        taken = control.gone or not await _stays(control, asked)
+    if not taken:
+        raise control.error(f"the keys were pressed, but session {control.name} still shows the dialog")
+    following = None if control.gone else control.confirmation
+    if option and option.role == "no" and following and _only_refuses(following) and not _only_refuses(asked):
+        await answer_dialog(control, following.id, refusal)
+    return Answered(confirmation=asked, option=option)
+
+
+def _only_refuses(asked: Confirmation) -> bool:
+    """Such a dialog asks for the reason of a refusal, which does not count until it is confirmed."""
+    return [option.role for option in asked.options] == ["no"]
 
 
 async def _leave_menu(control: SessionControl, asked: Confirmation, lines: list[str]) -> None:

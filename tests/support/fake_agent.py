@@ -2,6 +2,7 @@
 
 A prompt's first word says what it does; `turn` has the list. It writes each prompt and pick to `NAME.jsonl`, and each
 byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
+`curious` asks for the reason of a refusal;
 `deaf` loses the first Enter after each paste, and blinks; `nagging` opens a dialog at each paste; `instant` never
 looks busy; `fullscreen` uses the alternate screen; `repaints` draws its box again when it is resized.
 """
@@ -162,6 +163,8 @@ class Agent:
             if key in ("\r", "\x1b"):
                 picked = options[at] if key == "\r" else "dismissed"
                 self.note(f"{question} {picked}")
+                if picked == "No" and "curious" in self.flags:
+                    await self.dialog("Why not?", ["No reason"])
                 return picked
 
     async def turn(self, prompt):

@@ -37,8 +37,8 @@ class Step:
         whole = json.dumps(self.arguments) if self.kind == "tool_use" else self.text
         count = max(1, min(len(whole), int(self.seconds * PIECES_A_SECOND)))
         for index in range(count):
-            yield whole[len(whole) * index // count : len(whole) * (index + 1) // count]
             time.sleep(self.seconds / count)
+            yield whole[len(whole) * index // count : len(whole) * (index + 1) // count]
 
     headers: dict | None = None
 

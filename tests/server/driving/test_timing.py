@@ -140,3 +140,13 @@ async def test_a_command_that_the_agent_does_not_know_is_an_error(start):
         with pytest.raises(CcmuxError, match="no turn began"):
             await agent.call("send", text="/nosuch words", wait=wait)
     assert (await agent.ask("/known")).finished
+
+
+@on_virtual_clock
+async def test_deny_confirms_a_request_for_its_reason_and_leaves_the_next_dialog(start):
+    agent = start("curious")
+    await agent.call("send", text="run one two")
+    await agent.reaches("awaiting_confirmation")
+    assert (await agent.call("deny")).confirmation.subject == "one"
+    assert agent.log[1:] == ["Run one? No", "Why not? No reason"]
+    assert agent.session.info.confirmation.subject == "two"
