@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import threading
+import time
 from collections import Counter, defaultdict
 
 from ccmux.events import PromptSent, TaskChanged
@@ -46,6 +47,7 @@ def tasks_under_kills(mux, count, kills, seed):
         second_attempts.update([id] * failing)
 
     def unfinished():
+        time.sleep(0.05)  # or the asking would be most of the server's work
         return [task for task in mux.client.tasks() if not task.state.ended]
 
     def stuck():
