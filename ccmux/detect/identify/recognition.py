@@ -142,7 +142,9 @@ class Recogniser:
             # A script may be the agent itself. If it only launches the agent, it hands its arguments straight on.
             same_arguments = command.process.parent == outer.process.pid and command.arguments == outer.arguments
             launches = outer.launcher in ("shell", "runner") or (outer.launcher == "interpreter" and same_arguments)
-            if launches and self._runs_as(kind, command, now):
+            # Until it runs its own program, any child has its parent's command line. Its exit is not the agent's.
+            is_fork = command.process.argv == outer.process.argv
+            if launches and not is_fork and self._runs_as(kind, command, now):
                 outer, below = command, {command.process.pid}
                 pids.append(command.process.pid)
         return tuple(pids)

@@ -45,6 +45,7 @@ def back_to_shell(session):
         (["/venv/bin/python3 /venv/bin/aider --yes"], "aider", 0),
         (["python3 -X dev -m aider"], "aider", 0),
         (["node /usr/bin/gemini", "node --max-old-space-size=4096 /usr/bin/gemini"], "gemini", 1),
+        (["node /usr/bin/qwen", *["node --expose-gc /usr/bin/qwen"] * 2], "qwen", 1),
     ],
 )
 def test_an_agent_is_found_however_it_was_started(commands, agent, depth):
