@@ -201,5 +201,6 @@ launch:
     folder: .kimi-code
     named_in: 'sessions/*/session_*/state.json'
     id: '/(?P<text>session_[\w-]+)/state\.json'
+    transcript: 'sessions/*/{id}/agents/main/wire.jsonl'
   resume:
     arguments: [--session, '{id}']

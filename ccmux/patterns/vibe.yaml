@@ -5,7 +5,7 @@
 # column 0, and an answer is indented by two columns, so a quotation matches nothing. It also reports by OSC 7501.
 name: vibe
 process_names: [vibe, vibe-rs]
-command_regex: '/vibe/_bin/vibe-rs|mistral-vibe'
+command_regex: '/vibe/_bin/vibe-rs|^mistral-vibe(?:$|[@=])'
 tested_versions: [3.0.2]
 
 regions:
@@ -34,7 +34,7 @@ recognise:
 
 draft:
   in: input
-  remove: '\A>|(?<=\A/) '
+  remove: '\A>'
   # In shell mode, a prompt would run as a command, and after & it would go to the cloud.
   unless: {input: '\A[!&]'}
 
@@ -179,7 +179,7 @@ launch:
     folder: .vibe
     named_in: 'logs/session/active/*.lock.json'
     id: '"process_id": ?(?P<pid>\d+), ?"session_id": ?"(?P<text>[\w-]+)"'
-    transcript: 'logs/session/unified/{id}/meta.json'
+    transcript: 'logs/session/unified/{id}/CURRENT'
   resume:
     arguments: [--resume, '{id}']
     if_transcript_has: '"session_id"'
