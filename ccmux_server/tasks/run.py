@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from ccmux.base.text import one_line
+from ccmux.base.text import one_line, without_colours
 from ccmux.errors import CcmuxError, NeedsConfirmation, NoServer, NotFound, SessionEnded, TurnFailed
 from ccmux.states import TaskState
 from ccmux_server.tasks.actions import TaskActions, TaskCheck, TaskSession
@@ -284,7 +284,7 @@ class TaskRun:
                 check_output=check.output,
             )
             return
-        output = check.output[-_PROMPT_OUTPUT_CHARACTERS:].strip() or "(nothing)"
+        output = without_colours(check.output)[-_PROMPT_OUTPUT_CHARACTERS:].strip() or "(nothing)"
         prompt = CHECK_FAILED.format(command=check.command, failure=check.failure, output=output)
         await self._prompt_again(prompt, is_attempt=True, check_output=check.output)
 

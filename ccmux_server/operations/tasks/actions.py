@@ -17,7 +17,7 @@ from ccmux_server.git.worktrees import HEADS, open_repository
 from ccmux_server.operations import driving, starting
 from ccmux_server.operations.caller import Caller
 from ccmux_server.operations.git import merging, preparing
-from ccmux_server.operations.git.finding import FoundWorktree, git_in
+from ccmux_server.operations.git.finding import WORKTREE_LOCKS, FoundWorktree, git_in
 from ccmux_server.operations.git.trust import commands_at
 from ccmux_server.operations.state import ServerState
 from ccmux_server.sessions.registry import new_uid
@@ -94,6 +94,9 @@ class ServerTaskActions:
     async def wait_until_ready(self, task: TaskRecord) -> None:
         while True:
             control = await driving.wait_for_ready(self._state, self._caller(task), _uid(task))
+            if WORKTREE_LOCKS.is_held(task.folder):  # a turn would change the files under a merge's check
+                async with WORKTREE_LOCKS.holding(task.folder):
+                    continue
             pause = _USER_PAUSE_S - control.seconds_since_key
             if pause <= 0 or not self._state.sessions.find(_uid(task)).viewers.attached:
                 return

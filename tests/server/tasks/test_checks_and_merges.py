@@ -7,7 +7,7 @@ import pytest
 from ccmux.errors import CcmuxError
 from tests.support.fake_agent import Fake
 from tests.support.mux import is_running, wait_for
-from tests.support.repository import git, make_repository
+from tests.support.repository import gate, git, make_repository
 from tests.support.tasks import ended, reaches
 
 
@@ -89,3 +89,21 @@ def test_a_task_keeps_its_environment_through_a_crash_and_gets_the_servers_after
 
     mux.run("task", "wait", lost, env={"SECRET": "from-wait"})
     assert mux.client.task(lost).check_output == "from-wait\n"
+
+
+@pytest.mark.slow
+def test_a_task_waits_for_a_merge_of_its_worktree_and_the_agent_gets_no_colours(mux, project):
+    (project / ".git/info/exclude").write_text("a.*\n")
+    agent = Fake.start(mux, worktree="one")
+    agent.folder = Path(mux.info("a").worktree)
+    mux.client.send("a", "sh echo one >first", wait=True)
+    waits, reached, opened = gate(mux.root)
+    merging = mux.background("merge", "a", "-m", "First", "--check", waits)
+    wait_for(reached.exists)
+    task = mux.client.add_task("sh echo two >first", to="a", check=r"printf '\033[31mred\033[m'; false", attempts=2)
+    assert "still" in mux.refusal("task", "wait", task.id, "--timeout", "1.5", code=124)
+    assert len(agent.log) == 1
+    opened.touch()
+    assert merging.wait() == 0
+    assert (ended(mux, task.id).attempts, (project / "first").read_text()) == (2, "one\n")
+    assert agent.log[-1].endswith("\nred")
