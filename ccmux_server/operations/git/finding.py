@@ -33,6 +33,12 @@ class FoundWorktree(NamedTuple):
         """In wire form."""
         return to_wire(self.worktree.path)
 
+    async def afresh(self) -> "FoundWorktree":
+        """As it is now. The name that it was found by may be gone, or stand for another."""
+        if found := _among(await open_repository(self.repository.git), self.path):
+            return found
+        raise NotFound(f"{one_line(self.path)} is no longer a worktree")
+
 
 async def git_in(caller: Caller, folder: str | None) -> Git:
     """With the caller's environment, since filters and hooks need the user's `PATH`."""

@@ -84,23 +84,25 @@ async def remove(
     state: ServerState, caller: Caller, request: RemoveWorktree, kill: KillSession | None = None
 ) -> WorktreeRemoved:
     """With `kill`, the worktree's own sessions go too."""
-    folder = (await find_worktree(state, caller, request.name, request.cwd)).path
+    found = await find_worktree(state, caller, request.name, request.cwd)
+    folder = found.path
     if WORKTREE_LOCKS.is_held(folder):
         raise CcmuxError(f"{one_line(folder)} is being merged or removed; try again afterwards")
     async with WORKTREE_LOCKS.holding(folder):
         if kill:
-            await _kill_sessions(state, caller, request, kill)
+            await _kill_sessions(state, caller, request, found, kill)
         _check_unused(state, folder, force=request.force)
         state.folders_being_removed.add(folder)
         try:
-            return await _remove(state, caller, request)
+            return await _remove(state, caller, request, await found.afresh())
         finally:
             state.folders_being_removed.remove(folder)
 
 
-async def _kill_sessions(state: ServerState, caller: Caller, request: RemoveWorktree, kill: KillSession) -> None:
+async def _kill_sessions(
+    state: ServerState, caller: Caller, request: RemoveWorktree, found: FoundWorktree, kill: KillSession
+) -> None:
     """Only if nothing is known that would then keep the worktree from being removed."""
-    found = await find_worktree(state, caller, request.name, request.cwd)
     _check_finished(state, caller, found.path)
     await removal.check_removal(*found, force=request.force)
     if not request.no_teardown:
@@ -125,13 +127,12 @@ def _check_finished(state: ServerState, caller: Caller, folder: str) -> None:
             raise AgentBusy(f"task {task.id} has yet to end there; wait for it, or cancel it")
 
 
-async def _remove(state: ServerState, caller: Caller, request: RemoveWorktree) -> WorktreeRemoved:
-    found = await find_worktree(state, caller, request.name, request.cwd)
+async def _remove(state: ServerState, caller: Caller, request: RemoveWorktree, found: FoundWorktree) -> WorktreeRemoved:
     repository, worktree = found
     plan = await removal.check_removal(repository, worktree, force=request.force)
     if not request.no_teardown and await trio.Path(worktree.path).is_dir() and await _tear_down(state, found):
         # It may have taken long. The files that it has left are not work, but a commit made meanwhile is.
-        repository, worktree = await find_worktree(state, caller, request.name, request.cwd)
+        repository, worktree = await found.afresh()
         plan = await removal.check_removal(repository, worktree, force=request.force, new_files=False)
     async with repository.git.repository_lock():
         with trio.CancelScope(shield=True):

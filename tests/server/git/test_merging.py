@@ -6,6 +6,7 @@ import pytest
 
 from ccmux.errors import AgentBusy, CcmuxError, CheckFailed, MergeConflict, NotTrusted
 from ccmux.events import MergeChanged
+from tests.support.fake_agent import Fake
 from tests.support.mux import is_running, wait_for
 from tests.support.repository import commit, gate, git, hook, make_repository, tip
 
@@ -184,12 +185,20 @@ def test_a_merge_that_the_server_dies_in_is_finished_once_by_the_next(mux, repos
 @pytest.mark.slow
 def test_nothing_is_merged_while_the_agent_works_or_its_rebase_is_open(mux, repository, worktree):
     tree = worktree("topic", {"a": "1"})
-    status = "printf '[STATUS] claude: thinking\\n'"
-    name = mux.shell(f"while :; do {status}; sleep 0.3; done", worktree="topic")
-    mux.wait(name, "thinking")
-    with pytest.raises(AgentBusy, match=f"session {name} is still working"):
+    before = tip(repository)
+    (repository / ".git/info/exclude").write_text("a.*\n")
+    Fake.start(mux, worktree="topic")
+    mux.wait("a", "idle")
+    waits, reached, opened = gate(mux.root)
+    merging = mux.background("merge", "topic", "--check", waits, stderr=subprocess.PIPE)
+    wait_for(reached.exists)
+    mux.client.send("a", "hold on")
+    opened.touch()
+    assert b"session a is still working" in merging.stderr.read()
+    with pytest.raises(AgentBusy, match="session a is still working"):
         mux.client.merge("topic")
-    mux.client.kill(name)
+    assert tip(repository) == before
+    mux.client.kill("a")
     git(tree, "-c", "sequence.editor=echo break >>", "rebase", "-i", "main")
     with pytest.raises(CcmuxError, match="in the middle of a rebase"):
         mux.client.merge("topic")

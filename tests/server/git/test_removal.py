@@ -146,5 +146,5 @@ def test_with_kill_a_session_goes_too_but_only_if_its_worktree_does(mux, reposit
         mux.client.remove_worktree("a", kill=True)
     mux.client.kill("visitor")
     assert mux.info("a").state == "idle"
-    mux.run("worktree", "remove", "a", "--kill")
+    mux.run("worktree", "remove", mux.info("a").uid, "--kill")
     assert (mux.client.ls(), tree.exists(), git(repository, "branch")) == ([], False, "* main\n")
