@@ -14,7 +14,7 @@ from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.panes import request_body
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.answers import ShownRequest
-from ccmux_client.model.labels import WORK_FAILED, name_of, request_title
+from ccmux_client.model.labels import name_of, request_title
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.model.task_list import TaskKey, task_key
 from ccmux_client.widgets.form import Field, Form
@@ -146,7 +146,7 @@ class Controls:
     def _view(self) -> None:
         """The request if there is one, and else why the merge failed, or the task."""
         state, info = self._state, self._state.current
-        failure = info and info.source == WORK_FAILED and state.merge_failures.get(key_of(info))
+        failure = info and state.merge_failure(info)
         if info and failure and failure.output is not None and not state.showing_tasks:
             keys = {"s": ("send it", partial(self._actions.sessions.send, info))}
             text = partial(texts.output_text, failure.output)

@@ -127,16 +127,15 @@ class ReviewActions:
                 state.show_message(texts.merge_result(result), seconds=_RESULT_DURATION_S)
                 self._requests.run(info.host, lambda client: client.pool.request(MarkSeen(session=info.uid)))
             elif isinstance(result, MergeConflict):
-                state.merge_failures[key_of(info)] = MergeFailure(result.detail, None)
+                state.merge_failures[key_of(info)] = MergeFailure(one_line(str(result)), result.detail, None)
                 state.show_message(f"{result}. s on {name} asks it to resolve that.", problem=True)
             else:
                 output = without_colours(result.detail)[-_PROMPT_OUTPUT_CHARACTERS:].strip()
                 prompt = f"After a rebase, {result}. Find the cause and fix it. The output ends with:\n\n{output}"
-                state.merge_failures[key_of(info)] = MergeFailure(prompt, result.detail)
+                state.merge_failures[key_of(info)] = MergeFailure(one_line(str(result)), prompt, result.detail)
                 state.show_message(f"{result}. v on {name} shows the output, and s sends it.", problem=True)
 
         def submit() -> None:
-            state.merge_failures.pop(key_of(info), None)
             self._start(f"{name} is being merged", info, request, ended)
 
         state.form = form = Form(f"Merge {name}", "merge", submit, [message, squash])

@@ -15,7 +15,7 @@ from ccmux_client.client import Client, PooledClient
 from ccmux_client.dashboard.actions.requests import RequestRunner
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.answers import AnswerChoice, ShownRequest
-from ccmux_client.model.labels import WORK_FAILED, name_of
+from ccmux_client.model.labels import name_of
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.widgets.form import Field, Form
 
@@ -52,13 +52,12 @@ class SessionActions:
         """What was typed is kept until the agent has taken it, whatever goes wrong."""
         key, name = key_of(info), name_of(info)
         draft = self._drafts.setdefault(key, Field("›", multiline=True))
-        if (failure := self._state.merge_failures.get(key)) and info.source == WORK_FAILED and not draft.text:
+        if (failure := self._state.merge_failure(info)) and not draft.text:
             draft.insert(failure.prompt)
 
         def submit() -> None:
             if text := draft.text.strip():
                 del self._drafts[key]
-                self._state.merge_failures.pop(key, None)
                 self._state.unsent.append((key, text))
                 self._state.show_message(
                     f"{name} gets the prompt when its turn ends" if info.state.busy else f"Sending to {name}…"

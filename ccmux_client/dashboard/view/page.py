@@ -67,6 +67,8 @@ class Page:
         top = [self._summary(width), *self._hosts_down(width)[: height // 4]]
         bottom = self._bottom(width)[len(top) + _MIN_BODY_ROWS - height :]
         body = self._body(width, height - len(top) - len(bottom))
+        if state.pager:  # only now is it known whether there is more of it
+            bottom = self._bottom(width)[-len(bottom) :]
         self.lines = [*top, *body, *(fit(line, width) for line in bottom)]
 
     def target(self, x: int, y: int) -> Target:

@@ -36,9 +36,14 @@ def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
         tokens and f"{tokens} tokens",
         cost,
     ]
-    facts = [info.agent if model != info.agent else None, model, branch, *counts]
-    about = one_line(" · ".join(filter(None, facts)) if info.agent else " ".join(info.command), 200)
-    return spread((rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} ", DIM), rule), width, rule)
+    names = ["" if info.agent == model else info.agent, model, "" if branch == info.name else branch]
+    facts = list(filter(None, [*names, *counts]))
+    while len(facts) > 2 and width_of([name, Span(" · ".join(facts))]) + 5 > width:
+        del facts[0]
+    about = one_line(" · ".join(facts) if info.agent else " ".join(info.command), 200)
+    return spread(
+        (rule, name), (Span(f" {clip(about, width - width_of([name]) - 5)} " * bool(about), DIM), rule), width, rule
+    )
 
 
 def card_height(state: DashboardState, width: int) -> int:

@@ -25,6 +25,7 @@ class StatusMessage(NamedTuple):
 class MergeFailure(NamedTuple):
     """`prompt` asks the agent to fix it. `output` is the check's, unless it was a conflict."""
 
+    reason: str
     prompt: str
     output: str | None
 
@@ -66,6 +67,11 @@ class DashboardState:
         if self.showing_tasks:
             return self.tasks.current
         return self.tasks.latest_of(info) if (info := self.listing.current) else None
+
+    def merge_failure(self, info: SessionInfo) -> MergeFailure | None:
+        """Only while that is what the session's row says."""
+        failure = self.merge_failures.get(key_of(info))
+        return failure if failure and failure.reason == info.description else None
 
     def open_page(self, pager: Pager, *, instead_of: Pager | None = None) -> None:
         """For a page that had to be fetched. It is dropped if the user has gone on to something else."""

@@ -38,6 +38,7 @@ _FACTS = (
     OptionalColumn("cost", 6, right=True),
 )
 _COLUMN_PRIORITY = 1, 0, 6, 4, 2, 5, 3
+"""After the first three, a column must leave a third of the width to the description."""
 
 
 class Columns(NamedTuple):
@@ -90,7 +91,8 @@ def _columns(facts: Sequence[Sequence[str]], names: Sequence[str], width: int, *
         wanted = fact.widest if fact.right else min(max(longest, len(fact.title)), fact.widest, max(width // 8, 13))
         # A rough count comes and goes with each turn, and its column must not.
         needed = longest or (fact.title == "tokens" and agents)
-        if needed and room - wanted - _GAP >= _MIN_DESCRIPTION_COLS:
+        least = _MIN_DESCRIPTION_COLS if index in _COLUMN_PRIORITY[:3] else max(_MIN_DESCRIPTION_COLS, width // 3)
+        if needed and room - wanted - _GAP >= least:
             widths[index] = wanted
             room -= wanted + _GAP
     return Columns(name, max(0, room), tuple(widths))

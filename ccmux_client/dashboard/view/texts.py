@@ -83,7 +83,7 @@ def _task_keys(task: TaskInfo | None) -> list[tuple[str, str]]:
 def _session_keys(state: DashboardState, info: SessionInfo) -> list[tuple[str, str]]:
     keys = [("R", "resume"), ("x", "remove")] if info.state is State.EXITED else [("enter", "attach")]
     changed, resting = bool(info.lines_added or info.lines_removed), info.state in (State.IDLE, State.ERROR)
-    if info.source == WORK_FAILED and (failure := state.merge_failures.get(key_of(info))):
+    if failure := state.merge_failure(info):
         keys += [("s", "have it fixed"), *([("v", "output")] if failure.output is not None else [])]
     elif info.source == WORK_FAILED and state.task and state.task.reason == info.description:
         keys += [*_task_keys(state.task), ("s", "send")]

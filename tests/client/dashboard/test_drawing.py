@@ -10,58 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ccmux.events import Confirmation, Option, SessionInfo, Usage
-from ccmux.states import State
-from ccmux_client.dashboard.controls import Controls
-from ccmux_client.dashboard.view.page import Page
-from ccmux_client.dashboard.view.state import DashboardState
+from ccmux.events import TaskChanged, TaskInfo, Usage
+from ccmux.states import State, TaskState
 from ccmux_client.dashboard.view.texts import KEYS
 from ccmux_client.model import answers
-from ccmux_client.model.sessions import SessionModel
 from ccmux_client.widgets.form import Field, Form
 from ccmux_client.widgets.lines import width_of, wrap
-from ccmux_client.widgets.palette import palette_for
 from ccmux_client.widgets.screens import draw_screen
 from tests.support import ROOT
-
-
-def text_of(lines):
-    return "\n".join("".join(span.text for span in line).rstrip() for line in lines)
-
-
-def session(name, project="/p/api", state=State.THINKING, **fields):
-    return SessionInfo(name=name, uid=name, project=project, state=state, **{"state_since": time.time()} | fields)
-
-
-def asking(name, detail="make", id="1", **fields):
-    request = Confirmation(id=id, kind="permission", detail=detail, options=(Option("Yes", "yes"), Option("No", "no")))
-    return session(name, state=State.AWAITING_CONFIRMATION, confirmation=request, **fields)
-
-
-class DashboardDriver:
-    def __init__(self, sessions, size=(80, 24), rows=()):
-        self.sessions, self.size, self.actions = sessions, size, Mock()
-        feed = SessionModel()
-        feed.sessions = lambda: self.sessions
-        self.state = DashboardState(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
-        self.page = Page(self.state)
-        self.controls = Controls(self.state, self.page, self.actions, Mock(), Mock())
-        self.draw()
-
-    def draw(self):
-        self.state.refresh()
-        self.page.draw(*self.size)
-        return text_of(self.page.lines)
-
-    def press(self, *keys):
-        for key in keys:
-            self.controls.press(key)
-            drawn = self.draw()
-        return drawn
-
-    @property
-    def answered(self):
-        return [(shown.key.uid, shown.request.id) for (_, shown, _), _ in self.actions.sessions.answer.call_args_list]
+from tests.support.dashboard import DashboardDriver, asking, session, text_of
 
 
 @pytest.fixture
@@ -173,12 +130,17 @@ def test_wrapping_hides_nothing(text, width):
     assert re.findall("[ab界]", "".join(wrap(text, width))) == re.findall("[ab界]", text)
 
 
-@given(TEXT, st.integers(1, 220), st.integers(1, 60), st.integers(0, 12), st.sampled_from(["j", "g", "?", "v", "form"]))
+@given(TEXT, st.integers(1, 220), st.integers(1, 60), st.integers(0, 12), st.sampled_from([*"jg?vt", "form"]))
 @settings(max_examples=150, deadline=None)
 def test_any_text_at_any_size_fills_the_screen_exactly_and_holds_no_control(text, width, height, count, key):
     facts = {"description": text, "branch": text, "model": text, "agent": text, "command": (text,)}
     sessions = [replace(asking(str(n), text, project=text, **facts), name=text) for n in range(count)]
+    sessions = [replace(info, state=State.IDLE, last_answer=text) if count % 2 else info for info in sessions]
     driver = DashboardDriver(sessions, (width, height), rows=(text, f"\x1b[1;31m{text}"))
+    for n, state in enumerate(list(TaskState)[: count + 1]):
+        where = {"uid": "0", "session": text} if n % 2 else {}
+        words = {"title": text, "reason": text, "branch": text, "check": text, "answer": text}
+        driver.apply(TaskChanged(task=TaskInfo(id=str(n), state=state, state_since=time.time(), **words, **where)))
     if key == "form":
         driver.state.form = Form(text, "go", Mock(), [Field("Label", text), Field("Other", "", text)], problem=text)
     drawn = driver.press(key)

@@ -1,0 +1,110 @@
+"""From a task to a merge with the dashboard's keys, against a real server and real git."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.fake_agent import Fake
+from tests.support.mux import wait_for
+from tests.support.repository import commit, gate, git, make_repository
+from tests.support.tasks import ended, reaches
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def repository(mux):
+    (mux.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    Fake.install(mux)
+    mux.configure("tasks: {run: fake, parallel: 1}")
+    make_repository(mux.folder)
+    (mux.folder / ".git/info/exclude").write_text("*.jsonl\n*.keys\n")  # the fake agent's own files
+    return mux.folder
+
+
+def test_tasks_are_queued_after_trust_and_are_cancelled_and_retried(mux, repository):
+    waits, _, opened = gate(mux.root)
+    commit(repository, ".ccmux.yaml", f"check: |\n  {waits}\n  echo looks good\n")
+    tty = mux.tty()
+    tty.expect("A new task")
+    tty.send("Ash touch one\t \r")
+    tty.expect(r"(?s)Trust these commands.*check +echo \$\$.*echo looks good.*T trust")
+    tty.send("yq")
+    tty.expect(r"(?s)Prompt +sh touch one.*\[x\].*is new or has changed")
+    assert not mux.client.repository_commands(repository).trusted
+    tty.send("\r")
+    tty.expect("T trust")
+    tty.send("T")
+    tty.expect("● sh-touch-one +checking")
+
+    tty.send("Ash touch one two\rash touch three\r")
+    tty.expect(r"(?s)Not started\n +· queued +task \d +sh-touch-one-two: .*queued +task \d +sh touch three")
+    second = next(task.id for task in mux.client.tasks() if task.branch == "sh-touch-one-two")
+    tty.send("/two\rtx")
+    tty.expect(rf"Cancel task {second}: sh touch one two\?")
+    tty.send("y")
+    reaches(mux, second, "cancelled")
+    tty.expect("R retry")
+    opened.touch()
+    tty.send("R")
+    tty.expect(rf"▌ ✓ {second} .* merged")
+    tty.send("v")
+    tty.expect(r"(?s)Prompt\n sh touch one two\n.*Answer\n status 0.*output\n looks good")
+    assert [ended(mux, id).state for id in "123"] == ["done"] * 3
+    assert git(repository, "ls-tree", "--name-only", "main").split() == [".ccmux.yaml", "one", "src", "two"]
+
+
+def test_work_is_reviewed_undone_restored_merged_and_cleared_away(mux, repository):
+    waits, reached, opened = gate(mux.root)
+    commit(repository, ".ccmux.yaml", f"check: |\n  {waits}\n  if grep -H wrong src/calc.py; then exit 1; fi\n")
+    mux.client.trust(repository)
+    agent = Fake.start(mux, worktree="fix")
+    tree = agent.folder = Path(mux.info("a").worktree)
+    for command in ("echo wrong >src/calc.py", "seq 2 >notes"):
+        mux.client.send("a", f"sh {command}", wait=True)
+    tty = mux.tty()
+    tty.expect(r"▌ ✓ work/a +done +\S+ +status 0 +\+3 -1")
+    tty.send("D")
+    tty.expect(r"(?s)Turn 2 of a.*› sh seq 2.*\+2 +notes")
+    tty.send("[")
+    tty.expect(r"(?s)Turn 1 of a.*^ \+wrong")
+    tty.send("uy")
+    tty.expect("Undid turn 1 of a: 1 file")
+    assert ((tree / "src/calc.py").read_text(), (tree / "notes").exists()) == ("original\n", True)
+    tty.send("Uy")
+    tty.expect("Restored turn 1")
+    tty.send("Xy")
+    tty.expect("has 2 uncommitted files")
+
+    commit(repository, "notes", "theirs\n")
+    tty.send("M")
+    tty.expect("Merge a into main: uncommitted files.*\n Message sh echo wrong")
+    tty.send("\r")
+    tty.expect(r"(?s)✗ work/a +failed.*fix conflicts with main in notes.*s on a")
+    tty.send("s\r")
+    wait_for(lambda: agent.log[-1].startswith("Rebase this branch on main and resolve the conflicts in notes"))
+    mux.client.result("a")
+    git(tree, "rebase", "-X", "theirs", "main")
+    tty.expect(r"work/a +done")
+    tty.send("M\r")
+    wait_for(reached.exists)
+    tty.expect("● a +merging")
+    tty.send("q")
+    tty.expect("a is being merged. Quit")
+    tty.send("n")
+    opened.touch()
+    tty.expect("v on a")
+    tty.send("v")
+    tty.expect(r"(?s)The check of a.*^ src/calc.py:wrong")
+    tty.send("s\r")
+    wait_for(lambda: agent.log[-1].endswith("ends with:\n\nsrc/calc.py:wrong"))
+    mux.client.send("a", "sh echo right >src/calc.py", wait=True)
+    tty.send("qMFix the sum\t \r")
+    tty.expect(r"(?s)○ a +idle +\S+ +merged · .*Merged fix into main: 1 commit; the check passed")
+    assert (git(repository, "log", "-1", "--format=%B").strip(), (repository / "notes").read_text()) == (
+        "Fix the sum",
+        "1\n2\n",
+    )
+    tty.send("Xy")
+    tty.expect("(?s)No sessions yet.*Removed a and its worktree")
+    assert (tree.exists(), git(repository, "branch")) == (False, "* main\n")

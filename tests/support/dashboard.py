@@ -1,0 +1,57 @@
+"""The dashboard with made-up sessions and no terminal."""
+
+import time
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+from ccmux.events import Confirmation, Option, SessionInfo
+from ccmux.states import State
+from ccmux_client.dashboard.controls import Controls
+from ccmux_client.dashboard.view.page import Page
+from ccmux_client.dashboard.view.state import DashboardState
+from ccmux_client.model.sessions import SessionModel
+from ccmux_client.widgets.palette import palette_for
+
+
+def text_of(lines):
+    return "\n".join("".join(span.text for span in line).rstrip() for line in lines)
+
+
+def session(name, project="/p/api", state=State.THINKING, **fields):
+    return SessionInfo(name=name, uid=name, project=project, state=state, **{"state_since": time.time()} | fields)
+
+
+def asking(name, detail="make", id="1", **fields):
+    request = Confirmation(id=id, kind="permission", detail=detail, options=(Option("Yes", "yes"), Option("No", "no")))
+    return session(name, state=State.AWAITING_CONFIRMATION, confirmation=request, **fields)
+
+
+class DashboardDriver:
+    def __init__(self, sessions, size=(80, 24), rows=()):
+        self.sessions, self.size, self.actions = sessions, size, Mock()
+        feed = SessionModel()
+        feed.sessions = lambda: self.sessions
+        self.state = DashboardState(feed, SimpleNamespace(rows=lambda key: rows), palette_for(None), "C-\\", demo=False)
+        self.page = Page(self.state)
+        self.controls = Controls(self.state, self.page, self.actions, Mock(), Mock())
+        self.draw()
+
+    def draw(self):
+        self.state.refresh()
+        self.page.draw(*self.size)
+        return text_of(self.page.lines)
+
+    def press(self, *keys):
+        for key in keys:
+            self.controls.press(key)
+            drawn = self.draw()
+        return drawn
+
+    @property
+    def answered(self):
+        return [(shown.key.uid, shown.request.id) for (_, shown, _), _ in self.actions.sessions.answer.call_args_list]
+
+    def apply(self, *events):
+        for event in events:
+            self.state.feed.apply(event)
+        return self.draw()
