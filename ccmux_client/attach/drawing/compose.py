@@ -7,12 +7,12 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from ccmux.base.text import one_line
-from ccmux.events import SessionInfo
 from ccmux.terminal.modes import APPLICATION_CURSOR, BRACKETED_PASTE, CURSOR_VISIBLE, FOCUS_EVENTS, Modes
 from ccmux.terminal.paint.blocks import Picture, Rect, RowBlock, Runs
 from ccmux.wire.messages.attach import PaneScreen
-from ccmux_client.attach.drawing.sidebar import draw_sidebar
+from ccmux_client.attach.drawing.sidebar import UNKNOWN_STATE, draw_sidebar
 from ccmux_client.attach.keys.mouse import ALL_MOTION, DRAGS, SGR_ENCODING
+from ccmux_client.attach.workspace.pane import Pane
 from ccmux_client.attach.workspace.state import Arrangement, Panel, Workspace
 from ccmux_client.model.labels import name_of
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, clip, fit, spread, wrap
@@ -30,7 +30,7 @@ def draw_panels(workspace: Workspace, arrangement: Arrangement, palette: Palette
     for number, area in arrangement.screens.items():
         pane = workspace.panes[number]
         if frame := arrangement.frames.get(number):
-            title = _title(workspace.info(pane), pane.title, frame.cols, number == workspace.focus, palette)
+            title = _title(workspace, pane, frame.cols, palette)
             panels.append(Panel(frame._replace(rows=1), [title]))
         if pane.problem:
             lines: list[Line] = [(Span(row, _REVERSE),) for row in wrap(pane.problem, area.cols)[: area.rows]]
@@ -100,14 +100,15 @@ def _upright_border(area: Rect, arrangement: Arrangement) -> Panel:
     return Panel(area, [(Span(kinds[(y in left) + 2 * (y in right)], DIM),) for y, kinds in enumerate(joints, area.y)])
 
 
-def _title(info: SessionInfo | None, program_title: str, width: int, focused: bool, palette: Palette) -> Line:
+def _title(workspace: Workspace, pane: Pane, width: int, palette: Palette) -> Line:
+    info, focused = workspace.info(pane), pane is workspace.focused
     rule = Span("━", palette.busy) if focused else Span("─", DIM)
     if info is None:
         return fit((), width, rule)
-    mark, word, style = state_style(info, palette)
+    mark, word, style = UNKNOWN_STATE if info.host in workspace.model.down else state_style(info, palette)
     name = Span(f" {clip(name_of(info), width - 3)} ", BOLD + _REVERSE if focused else PLAIN)
     state = Span(f" {mark} {word} " if cell_len(name.text + word) + 5 <= width else f" {mark} ", style)
-    about = (Span(f" {one_line(program_title, 40)} ", DIM), rule) if program_title else ()
+    about = (Span(f" {one_line(pane.title, 40)} ", DIM), rule) if pane.title else ()
     return spread((rule, name, state), about, width, rule)
 
 

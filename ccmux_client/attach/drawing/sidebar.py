@@ -7,9 +7,11 @@ from ccmux.events import SessionInfo
 from ccmux_client.model.labels import context_gauge, duration, name_of, reset_time
 from ccmux_client.model.session_list import ProjectGroup, SessionListing
 from ccmux_client.model.sessions import SessionKey, key_of, needs_user
-from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, cell, clip, fit, width_of
+from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, cell, clip, fit, printable, width_of
 from ccmux_client.widgets.palette import Palette, state_style
 
+UNKNOWN_STATE = "?", "unknown", DIM
+"""In place of the last known state of a session whose host is down."""
 _NUMBERED = 9
 _MIN_COLS_FOR_AGE = 30
 
@@ -43,11 +45,11 @@ def draw_sidebar(
             lines += (tuple(Span(span.text, span.style + tint, key) for span in fit(row, width)) for row in rows)
     if len(lines) > room:
         lines[max(0, room - 1) :] = [(Span(f" … {len(lines) - room + 1} more", DIM),)]
-    return lines + [()] * (room - len(lines)) + [(Span(one_line(f"|{host}")[1:], palette.failed),) for host in hosts]
+    return lines + [()] * (room - len(lines)) + [(Span(printable(host), palette.failed),) for host in hosts]
 
 
 def _summary(info: SessionInfo, number: int, shown: bool, down: bool, width: int, palette: Palette, now: float) -> Line:
-    mark, word, style = ("?", "unknown", DIM) if down else state_style(info, palette)
+    mark, word, style = UNKNOWN_STATE if down else state_style(info, palette)
     age = f" {duration(now - info.state_since):>3}" if width >= _MIN_COLS_FOR_AGE and not down else ""
     left = Span("▌" if shown else " "), Span(f"{number if number <= _NUMBERED else ' '} ", DIM), Span(f"{mark} ", style)
     right = Span(f" {word.split()[0]}", style), Span(f"{age} ", DIM)
