@@ -42,7 +42,7 @@ fuzz: $(VENV)/.fuzz ## Fuzz the wire decoder, the scanner and the loaders of use
 protocol: $(VENV)/.base ## Generate protocol/schema.json from the structs
 	$(BIN)/python scripts/make_schema.py protocol/schema.json
 
-picture: $(VENV)/.test ## Make the pictures of the dashboard and of the web page
+picture: $(VENV)/.test ## Make the pictures of an attach, the dashboard and the web page
 	$(BIN)/python scripts/make_picture.py
 	$(BIN)/python scripts/make_web_picture.py
 

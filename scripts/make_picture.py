@@ -1,4 +1,7 @@
-"""Makes docs/dashboard.svg: runs `ccmux demo` on a terminal, and draws what that terminal then shows."""
+"""usage: make_picture.py [FOLDER]    Makes docs/dashboard.svg and docs/attach.svg.
+
+It runs `ccmux demo` on a terminal and attaches another to its sessions, and draws what each then shows.
+"""
 
 import re
 import sys
@@ -9,15 +12,22 @@ from xml.sax.saxutils import escape
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from ccmux.base.paths import Paths
 from ccmux.terminal.colours import Colours, canonical, palette
+from ccmux_client.attach.workspace.layout import Split
+from ccmux_client.attach.workspace.saved import SavedLayout, SavedPane, save_layout
+from ccmux_client.demo.sandbox import own_variables
 from tests.support.mux import Mux
 
-PICTURE = Path(__file__).resolve().parents[1] / "docs/dashboard.svg"
-SIZE = 120, 27
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+DASHBOARD_SIZE, ATTACH_SIZE = (120, 27), (150, 25)
+# It gives the first pane the 80x24 of its recording.
+LAYOUT = Split(True, 0, 1, 81 / 120)
 WIDTH, HEIGHT, MARGIN = 9, 19, 14
 FONTS = "'DejaVu Sans Mono',Menlo,'Cascadia Mono',Consolas,monospace"
 # Few fonts join these up, so they are drawn: from the cell's centre to its left, right, top and bottom.
-STROKES = {"─": "lr", "│": "tb", "╭": "rb", "╮": "lb", "╰": "rt", "╯": "lt"}
+STROKES = {"─": "lr", "│": "tb", "╭": "rb", "╮": "lb", "╰": "rt", "╯": "lt", "━": "lr"}
+STROKES |= {"┌": "rb", "┐": "lb", "┬": "lrb", "├": "tbr", "┤": "tbl", "⎿": "tr"}
 
 
 class Theme(NamedTuple):
@@ -57,23 +67,24 @@ def draw_row(row, y, theme):
             middle, centre = top + HEIGHT / 2, left + WIDTH / 2
             ends = {"l": f"H{left}", "r": f"H{right}", "t": f"V{top}", "b": f"V{top + HEIGHT}"}
             path = "".join(f"M{centre} {middle}{ends[side]}" for side in stroke)
-            yield f'<path d="{path}" stroke="{ink}"{faint}/>'
+            yield f'<path d="{path}" stroke="{ink}" stroke-width="{1 + (cells[0] == "━")}"{faint}/>'
             continue
         # Each word is pinned to its cells, so that the columns line up in any font.
         for word in re.finditer(r"[!-~]+|[^ \0]", "".join(cell[:1] or "\0" for cell in cells)):
             place = f'x="{left + word.start() * WIDTH}" y="{top + 14}"'
             place += f' textLength="{len(word[0]) * WIDTH}"' * (len(word[0]) > 1)
             bold = ' font-weight="bold"' * style.bold
-            yield f'<text {place} fill="{ink}"{bold}{faint}>{escape(word[0])}</text>'
+            text = escape(word[0]).replace("⏸", "⏸\ufe0e")  # a browser would draw it as an emoji
+            yield f'<text {place} fill="{ink}"{bold}{faint}>{text}</text>'
 
 
-def draw(terminal, theme=DARK):
+def draw(terminal, title, theme=DARK):
     width, height = terminal.cols * WIDTH + 2 * MARGIN, terminal.rows * HEIGHT + 2 * MARGIN
     rows = ("".join(draw_row(row, y, theme)) for y, row in enumerate(terminal.screen.grid()))
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}">',
-            "<title>The ccmux dashboard</title>",
+            f"<title>{title}</title>",
             f'<rect width="{width}" height="{height}" rx="8" fill="{theme.background}"/>',
             f'<g transform="translate({MARGIN} {MARGIN})" font-family="{FONTS}" font-size="15">',
             *filter(None, rows),
@@ -82,14 +93,35 @@ def draw(terminal, theme=DARK):
     )
 
 
-def main(path=PICTURE):
+def save(tty, path, title):
+    path.write_text(tty.until(lambda: not tty.screen.holding and draw(tty.screen, title)))
+
+
+def attach(mux, **options):
+    """Two of the demo's sessions beside the sidebar, and a third one's request over them."""
+    (root,) = mux.root.glob("ccmux-demo-*")
+    env = options.pop("env") | own_variables(str(root))
+    uids = {info["name"]: info["uid"] for info in mux.json("ls", env=env)}
+    panes = {number: SavedPane(None, uids[name]) for number, name in enumerate(["search", "handbook"])}
+    save_layout(Paths(env), SavedLayout(layout=LAYOUT, panes=panes, sidebar=True))
+    tty = mux.tty("attach", size=ATTACH_SIZE, env=env, **options)
+    tty.expect("━ search")
+    tty.send("\x1cr")
+    tty.expect("esc close")
+    tty.until(lambda: any("│\x1b[0m \x1b[0;1;" in row for row in tty.screen.styled()), "the options to be ready")
+    return tty
+
+
+def main(folder=DOCS):
     mux = Mux()
+    options = {"colours": DARK.colours, "env": {"COLORTERM": "truecolor", "TMPDIR": str(mux.root)}}
     try:
-        tty = mux.tty("demo", size=SIZE, colours=DARK.colours, env={"COLORTERM": "truecolor", "TMPDIR": str(mux.root)})
+        tty = mux.tty("demo", size=DASHBOARD_SIZE, **options)
         tty.expect(r"(?s)[2-9] waiting.*Needs you")
         tty.send("\x1b[H")
         tty.expect(r"(?s)▌ ◆.*y approve")
-        Path(path).write_text(tty.until(lambda: not tty.screen.holding and draw(tty.screen)))
+        save(tty, Path(folder, "dashboard.svg"), "The ccmux dashboard")
+        save(attach(mux, **options), Path(folder, "attach.svg"), "Attached to ccmux")
         tty.send("q")
         tty.wait()
     finally:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ccmux.base.paths import make_private_folder
 from ccmux.config.settings import load_config
+from ccmux_client.attach.workspace.saved import load_layout
 from tests.support.repository import git, make_repository
 
 FORMAT_1 = Path(__file__).parent / "1"
@@ -55,3 +56,10 @@ def test_format_1_config_and_rules(mux):
     assert (config.prefix, config.hosts[0].address, config.on_event[0].on) == ("C-a", "me@gpu.example.com", ("failed",))
     shutil.copytree(FORMAT_1 / "rules.d", mux.paths.rules[-1])
     assert "custom-ai-tool" in mux.run("rules", "list").stdout
+
+
+def test_format_1_layout(mux):
+    make_private_folder(mux.paths.state)
+    shutil.copy(FORMAT_1 / "state/layout.json", mux.paths.state)
+    saved = load_layout(mux.paths)
+    assert (saved.panes[saved.focus].host, saved.sidebar, saved.layout.second.side_by_side) == ("box", True, False)

@@ -61,5 +61,6 @@ def _details(info: SessionInfo, width: int, palette: Palette, now: float) -> Lin
     gauge = f" {context_gauge(info)} " if context_gauge(info) else " "
     asked = info.confirmation and (info.confirmation.subject or info.confirmation.question)
     reset = reset_time(info, now)
-    said = cell(reset or asked or info.description or " ".join(info.command), width - 5 - len(gauge))
+    about = info.description or info.last_answer or info.agent or " ".join(info.command)
+    said = cell(reset or asked or about, width - 5 - len(gauge))
     return Span(" " * 5), Span(said, palette.failed if reset else DIM), Span(gauge, DIM)

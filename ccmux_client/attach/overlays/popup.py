@@ -14,7 +14,6 @@ from ccmux_client.widgets.pager import Pager
 from ccmux_client.widgets.palette import Palette
 
 CLOSING_KEYS = "esc", "ctrl+c"
-_MAX_COLS = 100
 _MIN_COLS, _MIN_ROWS = 12, 5
 _KEY_COLS = 12
 _ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
@@ -35,13 +34,13 @@ class Popup(Overlay):
             if isinstance(target, str):
                 self.press(target)
 
-    def _room(self, most_cols: int = _MAX_COLS) -> tuple[int, int]:
+    def _room(self, most_cols: int) -> tuple[int, int]:
         """The columns between the box's sides, and the most rows above its bottom edge."""
         cols, rows = self._workspace.size
         return max(_MIN_COLS, min(cols - 4, most_cols)), max(_MIN_ROWS, rows - 1)
 
     def _boxed(self, lines: Sequence[Line], keys: Sequence[tuple[str, str]], width: int, style: Style) -> Panel:
-        """The first line is the top edge. The bottom edge lists `keys`."""
+        """The first line is the top edge. The bottom edge lists `keys`. It keeps off the sidebar if it can."""
         rule, side = Span("─", style), Span("│", style)
         top = [span._replace(style=style) if span.style == DIM else span for span in fit(lines[0], width, rule)]
         box = [
@@ -51,7 +50,10 @@ class Popup(Overlay):
         ]
         cols, rows = self._workspace.size
         wide, tall = min(width + 2, cols), min(len(box), rows)
-        self._panel = Panel(Rect((cols - wide) // 2, (rows - tall) // 3, wide, tall), [fit(line, wide) for line in box])
+        sidebar = self._workspace.arrange().sidebar
+        left = sidebar.cols + 1 if sidebar and sidebar.cols + wide < cols else 0
+        area = Rect((left + cols - wide) // 2, (rows - tall) // 3, wide, tall)
+        self._panel = Panel(area, [fit(line, wide) for line in box])
         return self._panel
 
 

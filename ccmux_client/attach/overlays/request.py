@@ -9,12 +9,14 @@ import math
 import time
 from collections.abc import Callable
 
+from rich.cells import cell_len
+
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
 from ccmux.states import State
 from ccmux_client.attach.overlays.popup import CLOSING_KEYS, Popup
 from ccmux_client.attach.workspace.state import Panel, Workspace
-from ccmux_client.model.answers import AnswerChoice, AnswerGuard, ShownRequest
+from ccmux_client.model.answers import AnswerChoice, AnswerGuard, ShownRequest, request_lines
 from ccmux_client.model.labels import name_of, request_title
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.widgets.lines import DIM, Line, Span, wrap
@@ -22,6 +24,7 @@ from ccmux_client.widgets.pager import Pager
 from ccmux_client.widgets.palette import Palette
 from ccmux_client.widgets.request import ANSWER_KEYS, TOO_SOON, answer_keys, request_options, request_text
 
+_USUAL_COLS, _MAX_COLS = 72, 120
 _QUIET_BEFORE_CLOSING_S = 0.6
 """Longer than a held key takes to start repeating."""
 
@@ -41,6 +44,7 @@ class RequestPopup(Popup):
         self._send = send
         self._guard = AnswerGuard()
         self._pager = Pager("", lambda _: [])
+        self._cols = _USUAL_COLS
         self._message = ""
         self._outcome = ""
         """Set from the moment that an answer is sent, until it fails."""
@@ -65,9 +69,9 @@ class RequestPopup(Popup):
             self._pager.scroll("space" if key == " " else key)
 
     def draw(self, palette: Palette) -> Panel:
-        width, rows = self._room()
         if not self._outcome:
             self._follow_request(palette)
+        width, rows = self._room(self._cols)
         shown, now = self._guard.shown, time.monotonic()
         self.closed |= now >= self._close_at
         self.deadline = shown.ready_at if shown and not shown.ready else self._close_at
@@ -88,11 +92,19 @@ class RequestPopup(Popup):
         if not (info and (shown := self._guard.shown)):
             self._pager.title = name_of(self._info)
         elif shown != before:
-            self._info = info
-            self._pager = Pager(request_title(info, shown.request), lambda width: self._text(shown, width, palette))
+            self._info, where = info, self._where(info)
+            longest = max((cell_len(line.text) for line in request_lines(shown.request)), default=0)
+            self._cols = min(max(longest + 2, _USUAL_COLS), _MAX_COLS)
+            title = request_title(info, shown.request)
+            self._pager = Pager(title, lambda width: self._text(shown, where, width, palette))
 
-    def _text(self, shown: ShownRequest, width: int, palette: Palette) -> list[Line]:
-        where = one_line(" · ".join(filter(None, (self._info.agent, self._info.cwd, self._info.branch))))
+    def _where(self, info: SessionInfo) -> str:
+        """The folder is named only if it is not the project's own."""
+        folder = info.cwd.removeprefix(f"{info.project}/") if info.project not in ("", info.cwd) else ""
+        facts = info.agent, self._workspace.listing().project_of(info), info.branch, folder and f"in {folder}"
+        return one_line(" · ".join(filter(None, facts)))
+
+    def _text(self, shown: ShownRequest, where: str, width: int, palette: Palette) -> list[Line]:
         ready = shown.ready and shown == self._guard.shown
         options = request_options(shown.request, width, palette, ready=ready)
         unreadable = [(Span(row, DIM),) for row in wrap("Its options cannot be read; answer it in the session", width)]
@@ -102,8 +114,9 @@ class RequestPopup(Popup):
         if self._outcome:
             return []
         keys = answer_keys(self._guard.shown.request) if self._guard.shown else []
-        keys += [("space", "more")] * (not self._pager.at_end) + [("esc", "close"), ("g", "go there")]
-        return [*keys, ("tab", f"{len(others)} more")] if (others := self._others()) else keys
+        keys += [("space", "more")] * (not self._pager.at_end) + [("esc", "close")]
+        keys += [("tab", f"{len(others)} more")] if (others := self._others()) else []
+        return [*keys, ("g", "go there")]
 
     def _others(self) -> list[SessionInfo]:
         waiting = waiting_sessions(self._workspace)

@@ -1,5 +1,7 @@
 """Panes, the sidebar and zoom, on a real PTY whose other end is a terminal that the test can inspect."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.client.attach.test_attach import ALL_MODES, PREFIX, attach, detach, modes_after, modes_of
@@ -190,3 +192,26 @@ def test_panes_leave_nothing_in_tmux_even_if_it_has_grown(mux):
     tmux.keys("C-\\", "d")
     tmux.expect("detached")
     assert tmux.text().split() == ["mine", "[detached", "from", "left]"]
+
+
+def test_a_panes_links_bells_and_clipboard_writes_reach_the_terminal(mux):
+    Listener(mux, name="left")
+    link, effects = "\x1b]8;;http://a.example\x1b\\link\x1b]8;;\x1b\\", "\x1b]52;c;aGk=\x07\x07"
+    Listener(mux, on_bang=f"{effects}{link} after", name="right")
+    tty = attach(mux, "right", "left", expect="winch 39x23")
+    tty.send("!")
+    found = tty.expect("^link after")
+    row = tty.screen.screen.row(found.string.count("\n", 0, found.start()))
+    assert [style.link for style in row.styles[:6]] == ["http://a.example"] * 4 + [""] * 2
+    assert effects.encode() in tty.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stored", "said", "kept"), [('{"format": 1, "panes": {', "cannot be read", False), ('{"format": 9}', "newer", True)]
+)
+def test_a_layout_that_cannot_be_read_does_not_stop_an_attach(mux, stored, said, kept):
+    Listener(mux)
+    (path := Path(mux.paths.state, "layout.json")).write_text(stored)
+    detach(attach(mux, expect=said, size=(300, 24)))
+    assert (path.read_text() == stored) == kept

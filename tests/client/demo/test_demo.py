@@ -109,9 +109,8 @@ def test_every_dialog_has_a_recorded_refusal_and_no_recording_names_a_folder():
 
 
 @pytest.mark.slow
-def test_the_picture_shows_the_dashboard_and_needs_nothing_from_elsewhere(mux):
-    made = mux.root / "picture.svg"
-    subprocess.run([sys.executable, ROOT / "scripts/make_picture.py", made], env=mux.env, check=True)
-    for picture in (made, ROOT / "docs/dashboard.svg"):
+def test_the_pictures_show_who_waits_and_need_nothing_from_elsewhere(mux):
+    subprocess.run([sys.executable, ROOT / "scripts/make_picture.py", mux.root], env=mux.env, check=True)
+    for picture in (folder / name for folder in (mux.root, ROOT / "docs") for name in ("dashboard.svg", "attach.svg")):
         assert "Needsyou" in "".join(ElementTree.parse(picture).getroot().itertext())
         assert re.findall(r"\w+://[^\"]*|url\(|/tmp", picture.read_text()) == ["http://www.w3.org/2000/svg"]
