@@ -71,4 +71,4 @@ def test_wait_and_kill_take_several_names_and_wait_passes_an_exit_status_on(mux)
 
 @pytest.mark.parametrize("words", [(), ("task",), ("worktree",), ("rules",)])
 def test_the_help_cuts_no_summary_short(mux, words):
-    assert [line for line in mux.run(*words, "--help").splitlines()[1:] if line.endswith("...")] == []
+    assert [line for line in mux.run(*words, "--help").stdout.splitlines()[1:] if line.endswith("...")] == []
