@@ -177,7 +177,7 @@ errors:
 
 facts:
   model:
-    - {in: footer, match: '\A (?:.*  )?(?P<text>[^\s│].*?)(?: thinking(?:: \w+)?)?  [~/…].*\n +.*context: '}
+    - {in: footer, match: '\A (?:.*?  )??(?P<text>[^\s│]\S*(?: \S+)*?)(?: thinking(?:: \w+)?)?  [~/…].*\n +.*context: '}
   context_tokens: [{in: footer, match: 'context: \S+ \((?P<text>[\d.]+[kM]?)/.*\Z'}]
   context_window: [{in: footer, match: 'context: \S+ \(\S+/(?P<text>[\d.]+[kM]?)\)\Z'}]
   session_id:

@@ -25,7 +25,7 @@ from ccmux_server.system import calls
 
 # Enter would accept a completion of such a last word, or make a new line of the backslash.
 _OPEN_ENDING = re.compile(r"(?:\\|(?:^|\s)[@$/#:]\S*)\Z")
-_MODE_PREFIXES = ("!", "#", "/")
+_MODE_PREFIXES = ("!", "#", "&", "/")
 _POLL_INTERVAL_S = 0.05
 _KEY_ECHO_S = 0.3
 _BOX_COVERED_S = 1.0

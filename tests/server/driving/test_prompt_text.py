@@ -14,6 +14,7 @@ from ccmux_server.driving.prompts import clean_text, escape_for_agent
         ("/etc/hosts is wrong", " /etc/hosts is wrong"),
         ("/compact keep the plan", "/compact keep the plan"),
         ("/clear", "/clear "),
+        ("& then this", " & then this"),
         ("C:\\", "C:\\ "),
         ("look at @calc", "look at @calc "),
         ("write to me@example.com", "write to me@example.com"),

@@ -6,7 +6,7 @@ from tests.support.replays import picks
 from tests.support.virtual_session import VirtualSession
 
 RULE = " " + "─" * 58
-FOOTER = " plan  some model thinking  ~/demo  main [±]\n                        context: 1% (1.6k/256k)"
+FOOTER = " plan  some model thinking  ~/demo  main [±]   /model\n                        context: 1% (1.6k/256k)"
 TODO = f"{RULE}\n   Todo\n   ● First thing\n   ○ Second\n"
 ERROR = "\x1b[31m   Error: [provider.auth_error] 401 no key\x1b[m\n   If this persists, run it again.\n"
 CHOICES = "\n   ▶ 1. Approve once\n     2. Approve for this session\n     3. Reject\n     4. Reject with feedback\n\n"
