@@ -139,6 +139,8 @@ class Recogniser:
             if command.process.parent not in below:
                 continue
             below.add(command.process.pid)
+            if command.process.argv == outer.process.argv:
+                continue  # a fork, most likely about to run a tool and end
             # A script may be the agent itself. If it only launches the agent, it hands its arguments straight on.
             same_arguments = command.process.parent == outer.process.pid and command.arguments == outer.arguments
             launches = outer.launcher in ("shell", "runner") or (outer.launcher == "interpreter" and same_arguments)

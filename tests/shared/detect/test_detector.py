@@ -177,3 +177,10 @@ def test_a_restart_does_not_tell_of_an_agents_exit_again(claude):
     again = claude.restarted()
     again.run("bash", pid=10, then=5)
     assert (again.info.agent, [event for event in again.events if type(event) is AgentExited]) == (None, [])
+
+
+def test_a_fork_that_has_yet_to_run_its_command_is_not_taken_for_the_agent():
+    session = VirtualSession()
+    launcher, agent = "node /usr/bin/gemini", "node --max-old-space-size=8000 /usr/bin/gemini"
+    session.run(launcher, agent, agent, pid=100)
+    assert session.detector.agent_pid == 101
