@@ -249,9 +249,9 @@ async def interrupt_turn(control: SessionControl, driver: Driver) -> None:
             lambda: sent.outcome or (sent.receipt.stage == "taken" and not _looks_ready(control)), _STOP_TIMEOUT_S
         )
     had_draft = bool(control.draft)
-    for _ in range(_INTERRUPT_ATTEMPTS):
-        if not await _press_interrupt(control, driver):
-            break
+    presses = 0
+    while presses < _INTERRUPT_ATTEMPTS and await _press_interrupt(control, driver):
+        presses += 1
         if sent:
             sent.receipt.interrupted = True
             driver.save_receipts(control)
@@ -263,6 +263,10 @@ async def interrupt_turn(control: SessionControl, driver: Driver) -> None:
         raise control.error(f"session {control.name} is still {control.state}")
     if sent and sent.receipt.interrupted and control.has_input_box and not had_draft:
         await control.wait_until_still(0.3, 1.0)
+        if presses > 1 and control.resting and control.draft is None:
+            # The agent was only slow to stop, and the keys that came after that have opened a menu.
+            control.press(["Escape"])
+            await control.until(lambda: control.draft is not None, _STOP_TIMEOUT_S)
         # An agent may put the prompt back in its box, where it would stand in the way of the next.
         if control.draft and prompt_key(control.draft) in (sent.receipt.shown, sent.receipt.mark.prompt):
             await clear_draft(control)

@@ -175,6 +175,11 @@ class Agent:
             if not await self.held(rest):
                 self.draft = prompt
                 return "", ""
+        elif verb == "linger":  # It is slow to stop, and takes a second Escape for the key of its menu.
+            await self.held("never")
+            await self.sleep(6)
+            await self.held("never")
+            return await self.turn("/menu")
         elif verb == "run":
             picks = [await self.dialog(f"Run {one}?", ["Yes, always", "No", "Yes"]) for one in rest.split()]
             return ", ".join(picks), ""

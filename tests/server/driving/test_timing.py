@@ -92,6 +92,14 @@ async def test_interrupts_are_three_seconds_apart_and_each_prompt_is_cleared_fro
 
 
 @on_virtual_clock
+async def test_a_menu_that_a_repeated_interrupt_has_opened_is_closed(start):
+    agent = start()
+    await agent.call("send", text="linger")
+    await agent.call("interrupt")
+    assert (await agent.ask("hello")).answer == "got 5: hello"
+
+
+@on_virtual_clock
 async def test_each_prompt_and_answer_is_one_event_that_says_who_gave_it(start):
     agent = start()
     for _ in range(2):
