@@ -75,7 +75,8 @@ def resume_command(
         return unchanged._replace(variables=variables)
     if rules.resume is None:
         has_no_work = is_sessions_command and not invocation.arguments
-        return unchanged._replace(variables=variables, repeats=not has_no_work, notes=(_starts_afresh(agent),))
+        afresh = [f"{agent} starts afresh, since its rule file has no `launch.resume`"] * bool(conversation.session_id)
+        return unchanged._replace(variables=variables, repeats=not has_no_work, notes=tuple(afresh))
     if any(each and is_one_shot(rules, each.arguments) for each in (found, own)):
         if not (even_one_shot and own):
             return unchanged._replace(variables=variables)
@@ -83,17 +84,14 @@ def resume_command(
     begun, obstacle = _check_transcript(rules, conversation)
     continues = begun and bool(conversation.session_id or not _needs_id(rules.resume))
     if not continues and (conversation.session_id or not _chooses_conversation(rules, invocation.arguments)):
-        notes.append(_starts_afresh(agent, "no conversation of it is known" if begun else "nothing was said in it"))
+        reason = "no conversation of it is known" if begun else "nothing was said to it"
+        notes.append(f"{agent} starts afresh, since {reason}")
     place = launch.folder if invocation.changes_folder or not conversation.cwd else from_wire(conversation.cwd)
     if found and place != launch.folder:
         invocation = invocation._replace(program=[_from_anywhere(word, launch.folder) for word in found.program])
     words = invocation.command(_arguments(rules, rules.resume, invocation.arguments, conversation, begun))
     had = None if is_sessions_command else conversation.variables
     return ResumePlan(words, variables, place, False, continues, obstacle, tuple(notes), had)
-
-
-def _starts_afresh(agent: str, reason: str = "its rule file has no `launch.resume`") -> str:
-    return f"{agent} starts afresh, since {reason}"
 
 
 def _config_variable(rules: LaunchRules, conversation: Conversation) -> dict[str, str | None]:

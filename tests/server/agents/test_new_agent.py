@@ -95,6 +95,14 @@ def test_a_file_that_replaces_a_built_in_agent_keeps_its_hooks_and_resume(tmp_pa
     assert command == ["claude", "--resume", "ID"]
 
 
+@pytest.mark.parametrize(("command", "repeats"), [(["fake"], False), (["fake", "drop it"], True), (["sh"], True)])
+def test_an_agent_that_cannot_be_resumed_repeats_work_unless_it_had_no_arguments(tmp_path, command, repeats):
+    paths = Paths({"HOME": str(tmp_path), "CCMUX_HOME": str(tmp_path / "home")})
+    write_rules(paths, fake_agent.RULES)
+    plan = resume_command(RuleFiles(paths).registry, "fake", command, Conversation("fake", "ID", argv=("fake",)))
+    assert (plan.command, plan.repeats) == (command, repeats) and "afresh" in plan.notes[0]
+
+
 ALLOWED_PATHS = (
     "ccmux/detect/claude.py",  # public names
     "ccmux/detect/__init__.py",
