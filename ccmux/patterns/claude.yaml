@@ -51,6 +51,9 @@ recognise:
   - options: '^ *❯ *\S'
     dialog: '^ {1,3}(?:Accessing workspace|Do you trust the files|Trust this folder)[\s\S]*(?:Claude\s+Code|code\.claude\.com)[\s\S]*(?i:enter to confirm).*\Z'
     modes: bracketed_paste
+  - options: '❯ '
+    dialog: '^[│ ]{1,3}(?:New|\d+ new) MCP servers? found in[\s│]+\.mcp\.json[\s\S]*(?i:enter to confirm).*\Z'
+    modes: bracketed_paste
 
 draft:
   in: input

@@ -143,6 +143,10 @@ rules:
   - name: menu that the user opened
     state: idle
     when: {modes: alternate, opened_with: *opened}
+  # On a busy machine, a menu can open too long after its key to be linked to it.
+  - name: frame with its key hints below it
+    state: idle
+    when: {screen: '^╰─+╯\n ↑/↓ to navigate.*(?:\n.+)?\Z', was: idle}
   - name: unknown dialog
     state: awaiting_confirmation
     when: {options: *pointer}

@@ -153,17 +153,26 @@ rules:
       question: &framed_question [{in: frame, match: '^ +│ +(?P<text>[A-Z][^.\n]*\?)'}, {in: frame, match: '\A.*\n(?: +│ *│?\n)* +│ +(?:> )?(?P<text>[^│\n]*)'}]
       subject: [{in: frame_options, match: '1\. Trust folder \((?P<text>.*)\)'}]
       detail: &framed_detail [{in: frame, remove: '^ +[│╭╰]|[│╮╯]$|─{8,}'}]
+  - name: menu that a script opened
+    state: awaiting_confirmation
+    when: {frame: '', opened_by_paste: '\A/'}
+    description: '{question}'
+    dialog: &unknown {menus: [framed], question: *framed_question, detail: *framed_detail}
   - name: menu in mid-turn
     when: {frame: '', opened_with: &opened '\A(?:/|\Z)', was: 'thinking|coding|tool_use'}
     unless: {title: '^Qwen'}
   - name: menu that the user opened
     state: idle
     when: {frame: '', opened_with: *opened}
+  # On a busy machine, a menu can open too long after its key to be linked to it.
+  - name: known menu
+    state: idle
+    when: {frame: '\A.*\n(?: +│ +│\n)? +│ +(?:> )?(?:Select (?:Model|Theme|Editor)|Settings) '}
   - name: unknown dialog
     state: awaiting_confirmation
     when: {frame_options: '› '}
     description: '{question}'
-    dialog: {menus: [framed], question: *framed_question, detail: *framed_detail}
+    dialog: *unknown
   - name: restarting
     state: active
     when: {screen: '^ *Qwen Code is restarting.*(?:\n.+)?\Z', was: awaiting_confirmation|active}
