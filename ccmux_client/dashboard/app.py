@@ -24,7 +24,7 @@ from ccmux_client.attach.run import run_attached
 from ccmux_client.dashboard.actions.requests import RequestRunner
 from ccmux_client.dashboard.actions.review import ReviewActions
 from ccmux_client.dashboard.actions.sessions import SessionActions
-from ccmux_client.dashboard.actions.tasks import TaskActions
+from ccmux_client.dashboard.actions.tasks import QueueActions
 from ccmux_client.dashboard.controls import Actions, Controls
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.state import DashboardState
@@ -79,7 +79,7 @@ class Dashboard(App[None], inherit_bindings=False):
         requests = RequestRunner(self.state, hosts, self._later)
         sessions = SessionActions(self.state, requests, colours)
         actions = Actions(
-            sessions, ReviewActions(self.state, requests, sessions.send), TaskActions(self.state, requests)
+            sessions, ReviewActions(self.state, requests, sessions.send), QueueActions(self.state, requests)
         )
         self._controls = Controls(self.state, self._page, actions, self._open_session, self.exit)
         self._event_loop: asyncio.AbstractEventLoop | None = None

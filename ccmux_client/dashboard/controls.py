@@ -8,7 +8,7 @@ from ccmux.events import SessionInfo
 from ccmux.states import State, TaskState
 from ccmux_client.dashboard.actions.review import ReviewActions
 from ccmux_client.dashboard.actions.sessions import SessionActions
-from ccmux_client.dashboard.actions.tasks import TaskActions
+from ccmux_client.dashboard.actions.tasks import QueueActions
 from ccmux_client.dashboard.view import texts
 from ccmux_client.dashboard.view.page import Page
 from ccmux_client.dashboard.view.panes import request_body
@@ -16,7 +16,7 @@ from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.answers import ShownRequest
 from ccmux_client.model.labels import name_of, request_title
 from ccmux_client.model.sessions import SessionKey, key_of
-from ccmux_client.model.task_list import TaskKey, task_key
+from ccmux_client.model.work.task_list import TaskKey, task_key
 from ccmux_client.widgets.form import Field, Form
 from ccmux_client.widgets.lines import Line
 from ccmux_client.widgets.pager import Pager
@@ -29,7 +29,7 @@ _NOT_IN_DEMO = frozenset("csidaADuUMX")
 class Actions(NamedTuple):
     sessions: SessionActions
     review: ReviewActions
-    tasks: TaskActions
+    tasks: QueueActions
 
 
 class Controls:
@@ -159,8 +159,10 @@ class Controls:
 
     def _start_again(self) -> None:
         info, task = self._state.current, self._state.task
-        ended = info and info.state is State.EXITED
-        if task and task.state in (TaskState.FAILED, TaskState.CANCELLED) and (self._state.showing_tasks or not ended):
+        in_view = self._state.showing_tasks or (
+            info and info.state is State.ERROR and task and task.reason == info.description
+        )
+        if task and task.state in (TaskState.FAILED, TaskState.CANCELLED) and in_view:
             self._actions.tasks.retry(task)
         elif info:
             self._actions.sessions.resume(info)

@@ -7,7 +7,7 @@ from ccmux.events import Confirmation, SessionInfo, TaskInfo
 from ccmux.states import State
 
 CHECKING, MERGING, WORK_FAILED = "checking", "merging", "work failed"
-"""The `source` of a state that is that of a session's work, and not of its agent. See `work.py`."""
+"""The `source` of a state that is that of a session's work, and not of its agent. See `work/progress.py`."""
 
 
 def duration(seconds: float) -> str:

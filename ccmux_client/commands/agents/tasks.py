@@ -18,7 +18,7 @@ from ccmux_client.commands.common.parameters import SessionName, json_option, po
 from ccmux_client.commands.common.printing import Cell, print_json, print_line, print_table, warn
 from ccmux_client.commands.git.trusting import asking_for_trust
 from ccmux_client.model.labels import duration, full_name
-from ccmux_client.model.tasks import LIKE_SESSION_STATE, task_detail
+from ccmux_client.model.work.tasks import LIKE_SESSION_STATE, task_detail
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -13,7 +13,7 @@ from ccmux.base.text import counted, one_line
 from ccmux.events import Event
 from ccmux.states import State
 from ccmux_client.model.labels import count, full_name, state_name
-from ccmux_client.model.tasks import LIKE_SESSION_STATE, task_detail
+from ccmux_client.model.work.tasks import LIKE_SESSION_STATE, task_detail
 
 _COLOURS = {State.AWAITING_CONFIRMATION: "1;33", State.ERROR: "1;31", State.IDLE: "32", State.EXITED: "2"}
 

@@ -23,7 +23,7 @@ _BRANCH_WORDS, _BRANCH_CHARACTERS = 4, 28
 _FILLER_WORDS = frozenset(["a", "an", "the", "to", "please"])
 
 
-class TaskActions:
+class QueueActions:
     def __init__(self, state: DashboardState, requests: RequestRunner) -> None:
         self._state = state
         self._requests = requests

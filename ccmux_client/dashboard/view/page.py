@@ -10,7 +10,7 @@ from ccmux_client.dashboard.view.panes import TileGrid, card_height, draw_grid, 
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.dashboard.view.table import SessionTableView
 from ccmux_client.dashboard.view.tasks import TaskTableView, unstarted_lines
-from ccmux_client.model.labels import count
+from ccmux_client.model.labels import WORK_FAILED, count
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.widgets.lines import (
     BOLD,
@@ -130,14 +130,16 @@ class Page:
     def _summary(self, width: int) -> Line:
         state, palette = self._state, self._state.palette
         known = [info for info in state.listing.all if info.host not in state.feed.down]
+        failed = sum(info.state is State.ERROR or info.source == WORK_FAILED for info in known)
+        failed += sum(task.state is TaskState.FAILED for task in state.tasks.without_session)
         counts = [
             ("◆", sum(info.state is State.AWAITING_CONFIRMATION for info in known), "waiting", palette.waiting),
-            ("✗", sum(info.state is State.ERROR for info in known), "failed", palette.failed),
+            ("✗", failed, "failed", palette.failed),
             ("✓", sum(info.state is State.IDLE and info.unseen for info in known), "done", palette.done + BOLD),
             ("●", sum(info.state.busy for info in known), "working", palette.busy),
             ("·", sum(task.state is TaskState.QUEUED for task in state.tasks.all), "queued", PLAIN),
             ("○", sum(info.state is State.IDLE and not info.unseen for info in known), "idle", DIM),
-            ("■", sum(info.state is State.EXITED for info in known), "ended", DIM),
+            ("■", sum(info.state is State.EXITED and info.source != WORK_FAILED for info in known), "ended", DIM),
         ]
         name = (Span(" ccmux", BOLD), Span(" demo: recordings" if state.demo else "", PLAIN))
         for words in (True, False):

@@ -8,7 +8,7 @@ from ccmux_client.model.answers import AnswerGuard
 from ccmux_client.model.previews import Previews
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
-from ccmux_client.model.task_list import TaskListing
+from ccmux_client.model.work.task_list import TaskListing
 from ccmux_client.widgets.form import Form
 from ccmux_client.widgets.pager import Pager
 from ccmux_client.widgets.palette import Palette

@@ -14,8 +14,8 @@ from ccmux.wire.messages.tasks import Task
 from ccmux_client.dashboard.view.state import DashboardState
 from ccmux_client.model.labels import WORK_FAILED, duration, full_name
 from ccmux_client.model.sessions import key_of
-from ccmux_client.model.task_list import task_key
-from ccmux_client.model.tasks import task_detail
+from ccmux_client.model.work.task_list import task_key
+from ccmux_client.model.work.tasks import task_detail
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell, clip, fit, width_of, wrap
 from ccmux_client.widgets.palette import Palette, StateStyle
 

@@ -85,7 +85,7 @@ def _session_keys(state: DashboardState, info: SessionInfo) -> list[tuple[str, s
     changed, resting = bool(info.lines_added or info.lines_removed), info.state in (State.IDLE, State.ERROR)
     if failure := state.merge_failure(info):
         keys += [("s", "have it fixed"), *([("v", "output")] if failure.output is not None else [])]
-    elif info.source == WORK_FAILED and state.task and state.task.reason == info.description:
+    elif info.source == WORK_FAILED and resting and state.task and state.task.reason == info.description:
         keys += [*_task_keys(state.task), ("s", "send")]
     elif info.agent and resting:
         keys.append(("s", "send"))

@@ -93,3 +93,18 @@ def test_among_the_tasks_keys_act_on_the_selected_one_and_on_no_session_that_is_
     assert driver.actions.tasks.cancel.call_args.args[0].id == "2"
     assert driver.actions.sessions.mock_calls == driver.actions.review.clean_up.mock_calls == []
     assert row(driver.press("end", "t")).startswith("✗ api/b failed")
+
+
+def test_a_task_that_failed_with_its_session_or_without_one_is_counted_and_says_why():
+    driver = DashboardDriver([session("a", state=State.EXITED, state_since=NOW - 9)])
+    drawn = driver.apply(task("1", "failed", reason="its set-up failed"), task("2", "failed", None, reason="no disk"))
+    assert re.search(r"(?s)✗ 2 failed\n.*■ a +exited +\S+ +its set-up failed.*task 2  Job 2  no disk", drawn)
+
+
+def test_a_task_whose_failure_is_no_longer_shown_is_not_retried_by_the_key_that_resumes():
+    driver = DashboardDriver([finished()])
+    driver.apply(task("1", "failed", reason="long ago", state_since=NOW - 60))
+    driver.press("R")
+    driver.apply(task("2", "failed", reason="just now"))
+    driver.press("R")
+    assert [call.args[0].id for call in driver.actions.tasks.retry.call_args_list] == ["2"]

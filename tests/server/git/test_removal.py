@@ -98,7 +98,7 @@ def test_work_that_only_looks_merged_is_kept(mux, repository, worktree):
     undone = worktree("undone", {"b": "idea"})
     git(undone, "revert", "--no-edit", "HEAD")
     worktree("reverted", {"c": ""})
-    git(repository, "cherry-pick", "reverted")
+    git(repository, "cherry-pick", "-x", "reverted")
     git(repository, "revert", "--no-edit", "HEAD")
     for name, count in ("indented", "1 commit that is"), ("undone", "2 commits that are"), ("reverted", "1 commit"):
         with pytest.raises(CcmuxError, match=f"has {count}"):

@@ -9,7 +9,7 @@ import pytest
 
 from ccmux.errors import CcmuxError
 from ccmux.events import Alert, PromptSent, TaskChanged
-from ccmux_client.model.tasks import TaskTable
+from ccmux_client.model.work.tasks import TaskTable
 from tests.support.fake_agent import RULES, Fake
 from tests.support.mux import wait_for
 from tests.support.tasks import ended, reaches

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import TaskState
-from ccmux_client.model.sessions import SessionKey, key_of
 
 _FAILURE_IS_NEWS_S = 86400
 _ORDER = TaskState.NEEDS_INPUT, TaskState.FAILED, TaskState.CHECKING, TaskState.RUNNING, TaskState.QUEUED
@@ -32,7 +31,7 @@ class TaskListing:
         self.without_session: list[TaskInfo] = []
         """Those that no session's row stands for: they have yet to start, or have failed to in the last day."""
         self.selected: TaskKey | None = None
-        self._by_session: dict[SessionKey, list[TaskInfo]] = {}
+        self._by_session: dict[tuple[str | None, str | None], list[TaskInfo]] = {}
 
     @property
     def current(self) -> TaskInfo | None:
@@ -48,7 +47,7 @@ class TaskListing:
         place, words = self._place(), filter.casefold().split()
         self.all, self._by_session = tasks, defaultdict(list)
         for task in tasks:
-            self._by_session[SessionKey(task.host, task.uid or "")].append(task)
+            self._by_session[task.host, task.uid].append(task)
         self.order = sorted((task for task in tasks if all(word in _about(task) for word in words)), key=rank)
         self.without_session = [task for task in self.order if task.session is None and rank(task)[0] < len(_ORDER)]
         if self.current is None:
@@ -56,7 +55,7 @@ class TaskListing:
 
     def of_session(self, info: SessionInfo) -> Sequence[TaskInfo]:
         """The oldest first."""
-        return self._by_session.get(key_of(info), ())
+        return self._by_session.get((info.host, info.uid), ())
 
     def latest_of(self, info: SessionInfo) -> TaskInfo | None:
         """The one that it works on, or else the last that it has."""

@@ -40,11 +40,13 @@ class WorkTable:
 
     def shown(self, info: SessionInfo, tasks: Sequence[TaskInfo]) -> SessionInfo:
         """`tasks` are the session's own. What happened before its latest turn no longer counts."""
-        if info.state is not State.IDLE:
-            return info
         task = max(tasks, key=lambda one: (_is_under_way(one), one.state.ended, one.state_since), default=None)
         if task and task.state.ended and task.state_since < info.state_since:
             task = None
+        if info.state is State.EXITED and task and task.state is TaskState.FAILED:
+            return replace(info, source=WORK_FAILED, description=task.reason or "")
+        if info.state is not State.IDLE:
+            return info
         merge = self._merges.get((info.host, info.worktree))
         if merge and merge.state not in _MERGE_UNDER_WAY:
             superseded = task and (_is_under_way(task) or (task.state.ended and task.state_since >= merge.at))

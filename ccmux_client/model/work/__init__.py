@@ -1,0 +1,1 @@
+"""Tasks, and what becomes of a session's work after its turn."""
