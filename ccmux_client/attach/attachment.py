@@ -260,7 +260,9 @@ class Attachment:
         # A pane's new size wraps a request anew, which can give it another id.
         replaced = before.confirmation and before.confirmation.id != request.id and workspace.pane_showing(key) is None
         if (announced or replaced or not before.confirmation) and key != workspace.focused.key:
-            title, hint = request_title(info, request), self._bindings.hint("request", "opens it")
+            waiting = len(workspace.waiting())
+            title = request_title(info, request)
+            hint = self._bindings.hint("request", f"opens the oldest of {waiting}" if waiting > 1 else "opens it")
             room = min(max(8, workspace.size[0] - len(title + hint) - 4), _MAX_NOTICE_SUBJECT_COLS)
             subject = f": {one_line(request.subject, room)}" if request.subject else ""
             workspace.show_notice(title + subject + hint, _REQUEST_NOTICE_S)

@@ -214,10 +214,10 @@ class Commands:
         return view
 
     def _open_request(self) -> None:
-        from ccmux_client.attach.overlays.request import RequestPopup, waiting_sessions
+        from ccmux_client.attach.overlays.request import RequestPopup
 
         self._check_writable()
-        if not (waiting := waiting_sessions(self._workspace)):
+        if not (waiting := self._workspace.waiting()):
             raise CcmuxError("no request is waiting")
         self._workspace.notice = ""
         self._workspace.overlay = RequestPopup(self._workspace, waiting[0], self._send_answer)

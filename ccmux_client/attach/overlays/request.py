@@ -13,7 +13,6 @@ from rich.cells import cell_len
 
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo
-from ccmux.states import State
 from ccmux_client.attach.overlays.popup import CLOSING_KEYS, Popup
 from ccmux_client.attach.workspace.state import Panel, Workspace
 from ccmux_client.model.answers import AnswerChoice, AnswerGuard, ShownRequest, request_lines
@@ -30,11 +29,6 @@ _QUIET_BEFORE_CLOSING_S = 0.6
 
 AnswerSender = Callable[[ShownRequest, AnswerChoice, Callable[[str | None], None]], None]
 """Sends an answer, and later calls back with what went wrong, or None."""
-
-
-def waiting_sessions(workspace: Workspace) -> list[SessionInfo]:
-    """The one that has waited longest comes first."""
-    return [info for info in workspace.listing().urgent if info.state is State.AWAITING_CONFIRMATION]
 
 
 class RequestPopup(Popup):
@@ -119,7 +113,7 @@ class RequestPopup(Popup):
         return [*keys, ("g", "go there")]
 
     def _others(self) -> list[SessionInfo]:
-        waiting = waiting_sessions(self._workspace)
+        waiting = self._workspace.waiting()
         here = next((index for index, info in enumerate(waiting) if key_of(info) == self._key), -1)
         return waiting[here + 1 :] + waiting[: max(here, 0)]
 

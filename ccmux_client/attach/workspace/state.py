@@ -104,6 +104,10 @@ class Workspace:
         listing.update(self.model.sessions(), self.model.down)
         return listing
 
+    def waiting(self) -> list[SessionInfo]:
+        """Those with a request. The one that has waited longest comes first."""
+        return [info for info in self.listing().urgent if info.state is State.AWAITING_CONFIRMATION]
+
     def can_show(self, info: SessionInfo) -> bool:
         inside = SessionKey(None, os.environ.get("CCMUX_SESSION", ""))
         return info.state is not State.EXITED and info.host not in self.model.down and key_of(info) != inside

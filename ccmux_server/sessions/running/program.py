@@ -126,8 +126,13 @@ class Program:
             self.scheduler.finish(time.monotonic())
         with self._logging_errors():
             self._report(self)
-            await self.backup.checkpoint_in_steps(self._terminal)
+            await self._checkpoint_last_screen()
         self._recorder.close()
+
+    async def _checkpoint_last_screen(self) -> None:
+        while True:  # a resize starts it again
+            with trio.CancelScope() as self._checkpointing:
+                return await self.backup.checkpoint_in_steps(self._terminal)
 
     async def _restart_on_error(self, task: Callable[[], Awaitable[None]]) -> None:
         """A fault in one session must not end the server, nor leave its own program blocked."""

@@ -283,3 +283,27 @@ def test_attach_says_when_there_is_nothing_to_show(mux):
     tty = mux.tty("attach", "nope")
     assert (tty.wait(), tty.text().strip()) == (1, "ccmux: no session is named 'nope'; `ccmux ls` lists them")
     assert tty.settings() == tty.first_settings
+
+
+STALL_A_CHECKPOINT = """
+import os
+from ccmux.terminal.terminal import Terminal
+def stalling(terminal, *, history=None, pieces=Terminal.checkpoint_pieces):
+    for number, piece in enumerate(pieces(terminal, history=history)):
+        yield piece
+        while number == 1 and terminal.rows == 24:
+            os.makedirs(os.environ["HOME"] + "/stalled", exist_ok=True)
+            yield b""
+Terminal.checkpoint_pieces = stalling
+"""
+
+
+@pytest.mark.slow
+def test_a_resize_while_an_ended_programs_screen_is_saved_is_no_fault(mux):
+    mux.patch_server(STALL_A_CHECKPOINT)
+    mux.shell("echo ready; read x; exit 3")
+    tty = attach(mux)
+    tty.send("\r")
+    wait_for((mux.home / "stalled").exists)
+    tty.resize(80, 10)
+    assert tty.wait() == 3

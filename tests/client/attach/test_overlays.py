@@ -134,5 +134,7 @@ def test_a_notice_keeps_off_the_cursors_row_and_goes_with_its_request(mux):
     tty = attach(mux, "--sidebar", expect="winch")
     start_asker(mux, "api", "make")
     tty.expect(r"\A.*\n.*api asks for permission: make")
-    mux.client.approve("api")
+    start_asker(mux, "web", "npm ci")
+    tty.expect("web asks for permission: npm ci .* r opens the oldest of 2")
+    mux.client.approve("web")
     tty.until(lambda: "asks for" not in tty.screen.text())
