@@ -105,6 +105,7 @@ def test_the_history_is_searched_scrolled_and_copied_in_its_pane(mux):
     assert (mux.client.read("log").split()[-1], other.up_to(b"y")) == ("ready", b"qy")
 
 
+@pytest.mark.slow
 def test_an_agent_on_the_alternate_screen_has_its_conversation_for_a_history(mux):
     answer = "The walrus\tis fixed, " + "and all is well " * 5 + "again."
     append(mux.home / ".claude/projects/-demo/c1.jsonl", user("fix it"), reply("m1", answer), TURN_END)
@@ -128,6 +129,7 @@ def test_an_agent_on_the_alternate_screen_has_its_conversation_for_a_history(mux
     tty.expect("not found")
 
 
+@pytest.mark.slow
 def test_a_notice_keeps_off_the_cursors_row_and_goes_with_its_request(mux):
     mux.patch_python("import ccmux_client.attach.attachment as it; it._REQUEST_NOTICE_S = 3600")
     Listener(mux, "\n" * 40 + "\x1b[?25h")

@@ -208,7 +208,8 @@ def test_a_panes_links_bells_and_clipboard_writes_reach_the_terminal(mux):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("stored", "said", "kept"), [('{"format": 1, "panes": {', "cannot be read", False), ('{"format": 9}', "newer", True)]
+    ("stored", "said", "kept"),
+    [('{"format": 1, "panes": {', "cannot be read", False), ('{"format": 9}', "newer", True)],
 )
 def test_a_layout_that_cannot_be_read_does_not_stop_an_attach(mux, stored, said, kept):
     Listener(mux)

@@ -71,6 +71,20 @@ def test_an_attach_outlasts_a_killed_connection(mux, sshd):
     assert tty.settings() == tty.first_settings
 
 
+def test_panes_are_on_two_machines_and_one_carries_on_while_the_other_is_away(mux, sshd):
+    sshd.far.new("cat", name="there")
+    mux.new("cat", name="here")
+    tty = mux.tty("attach", "box:there", "here", size=(120, 24))
+    tty.send("far away")
+    tty.expect("^far away +│$")
+    sshd.kill()
+    tty.expect(r"box:there  \? unknown")
+    tty.send(", and late\x1conear")
+    tty.expect("│near$")
+    sshd.start()
+    tty.expect("^far away, and late +│near$")
+
+
 def test_hosts_are_merged_and_events_resume_without_loss(mux, sshd):
     far = sshd.far
     (far.bin / "ccmux").unlink()
