@@ -7,6 +7,7 @@ import click
 import pytest
 
 from ccmux.config.settings import Config, load_config
+from ccmux.detect.identify.loading import built_in_registry
 from ccmux.events import SessionInfo
 from ccmux.formats.recording import read_recording
 from ccmux.states import State
@@ -14,6 +15,8 @@ from ccmux_client.cli import ccmux_command
 from tests.support import needs
 from tests.support.manual import PAGES, ROOT, blocks, run_block
 from tests.support.repository import make_repository
+from tests.support.scoring import recordings, truth_of
+from tests.support.setups import agent_names, setup_of
 
 
 def is_shown(option):
@@ -57,6 +60,17 @@ def test_a_page_names_only_commands_options_and_pages_that_exist(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
     assert not re.search(r"pipx? install ccmux\b(?!-)", text)
+
+
+def test_each_built_in_agent_has_a_live_test_recordings_and_a_true_row_in_the_table():
+    rows = [row.split(" | ") for row in (ROOT / "docs/agents.md").read_text().splitlines() if " | `" in row]
+    assert sorted(row[1].strip("`") for row in rows) == agent_names() == sorted(k.name for k in built_in_registry())
+    for _, name, versions, _, kept, *_ in rows:
+        name, listed = name.strip("`"), re.findall(r"[\d.]+", versions)
+        tested, truths = built_in_registry().require(name).rules.tested_versions, list(map(truth_of, recordings(name)))
+        assert (listed[0], listed[-1]) == (tested[0], tested[-1]) and listed[-1] == setup_of(name).version, name
+        assert kept.endswith(f"% of {len(truths)}"), name
+        assert len({truth["cols"] for truth in truths}) > 1, name
 
 
 def test_the_examples_of_the_commands_page_run(mux):

@@ -37,6 +37,11 @@ def recordings(agent="*"):
     return sorted(RECORDINGS.glob(f"{agent}/*.cast.gz"))
 
 
+def short_recordings(agent="*"):
+    """Leaves out the recorder's wide ones, which are slow to replay."""
+    return [path for path in recordings(agent) if "seed" not in truth_of(path) or truth_of(path)["cols"] < 100]
+
+
 def name_of(path):
     return f"{path.parent.name}/{path.name.partition('.cast')[0]}"
 

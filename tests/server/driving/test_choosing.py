@@ -5,7 +5,7 @@ import pytest
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation, Option
 from ccmux_server.driving.dialogs import named_option, narrowest_yes, refusal
-from tests.support.scoring import events_of, name_of, recordings, truth_of
+from tests.support.scoring import events_of, name_of, short_recordings, truth_of
 
 # Model-labelled, from the recordings' screens.
 NARROW = {
@@ -28,10 +28,12 @@ NARROW = {
     "Yes, manually approve edits",
     "Yes, proceed",
 }
-REFUSES = re.compile(r"No\b|Don't trust|Do not trust|Deny|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude")
+REFUSES = re.compile(
+    r"No\b|Don't trust|Do not trust|Deny|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude"
+)
 WITH_DIALOGS = [
     path
-    for path in recordings()
+    for path in short_recordings()
     if any(one["accept"] == ["awaiting_confirmation"] for one in truth_of(path)["intervals"])
 ]
 

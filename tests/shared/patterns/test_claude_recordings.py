@@ -13,6 +13,7 @@ from tests.support.scoring import (
     name_of,
     recordings,
     score,
+    score_unnamed,
     screen_only,
     truth_of,
 )
@@ -43,6 +44,12 @@ def named(name):
 def test_states_and_facts_are_right(path):
     result = score(truth_of(path), replayed(path, alter=iter))
     assert result.passes, str(result)
+
+
+@pytest.mark.slow
+def test_the_targets_hold_when_the_agent_is_not_named():
+    total = sum(map(score_unnamed, CLAUDE), Score())
+    assert total.passes, str(total)
 
 
 @each_recording

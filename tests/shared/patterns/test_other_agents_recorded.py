@@ -6,7 +6,17 @@ import pytest
 
 from ccmux.states import State
 from tests.support.replays import replayed
-from tests.support.scoring import Score, events_of, in_reads_of, name_of, recordings, score, screen_only, truth_of
+from tests.support.scoring import (
+    Score,
+    events_of,
+    in_reads_of,
+    name_of,
+    recordings,
+    score,
+    screen_only,
+    short_recordings,
+    truth_of,
+)
 from tests.support.virtual_session import VirtualSession
 
 AGENTS = sorted({path.parent.name for path in recordings()} - {"claude"})
@@ -54,7 +64,7 @@ def test_every_dialog_can_be_answered(path):
     ids=["pyte", "ghostty-cut", "screen-only"],
 )
 def test_the_targets_hold_on_each_engine_and_with_no_title_or_report(agent, engine, alter):
-    total = sum((score(truth_of(path), events_of(path, engine, alter)) for path in recordings(agent)), Score())
+    total = sum((score(truth_of(path), events_of(path, engine, alter)) for path in short_recordings(agent)), Score())
     assert total.passes, str(total)
 
 
