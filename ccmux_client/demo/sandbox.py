@@ -70,11 +70,12 @@ def _set_up(root: Path, client: Client) -> None:
     (root / "ccmux").mkdir(mode=0o700)
     (root / "ccmux/config.yaml").write_text(_CONFIG)
     (root / "recorded").mkdir()
+    folders = {name: _folder(root, session) for name, session in DEMO_SESSIONS.items()}
     for name, session in DEMO_SESSIONS.items():
         player = root / "recorded" / session.agent  # the server knows an agent by its program's name
         if not player.exists():
             player.write_text(_PLAYER)
-        client.new([sys.executable, "-P", str(player), name], name=name, cwd=_folder(root, session), size=SIZE)
+        client.new([sys.executable, "-P", str(player), name], name=name, cwd=folders[name], size=SIZE)
 
 
 def _demo_processes() -> list[psutil.Process]:

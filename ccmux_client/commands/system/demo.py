@@ -6,7 +6,7 @@ import threading
 import click
 
 from ccmux.errors import CcmuxError
-from ccmux.events import Snapshot, StateChanged
+from ccmux.events import Event, SessionInfo, Snapshot, StateChanged
 from ccmux.states import State
 from ccmux_client.client import Client
 from ccmux_client.commands.common.parameters import chosen_host
@@ -70,11 +70,19 @@ def _print_events() -> None:
         for event in client.events():
             if isinstance(event, Snapshot | StateChanged):
                 print_event(event, json=False)
-            if isinstance(event, StateChanged) and event.session == _FOLLOWED_SESSION:
-                if approved and event.state is State.IDLE:
-                    return
-                if not approved and event.confirmation and event.confirmation.options:
-                    print_line(f"$ ccmux approve {_FOLLOWED_SESSION}")
-                    client.approve(event.uid, id=event.confirmation.id)
-                    approved = True
+            if (now := _followed_in(event)) is None:
+                continue
+            if approved and now.state is State.IDLE:
+                return
+            if not approved and now.confirmation and now.confirmation.options:
+                print_line(f"$ ccmux approve {_FOLLOWED_SESSION}")
+                client.approve(now.uid, id=now.confirmation.id)
+                approved = True
     raise CcmuxError("the recordings did not get through a turn; run `ccmux doctor`")
+
+
+def _followed_in(event: Event) -> SessionInfo | StateChanged | None:
+    """On a slow machine, its dialog is already open in the snapshot."""
+    if isinstance(event, Snapshot):
+        return next((info for info in event.sessions if info.name == _FOLLOWED_SESSION), None)
+    return event if isinstance(event, StateChanged) and event.session == _FOLLOWED_SESSION else None

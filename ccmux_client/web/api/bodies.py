@@ -22,7 +22,7 @@ class DialogBody(Struct):
 
 
 class OptionBody(DialogBody):
-    option: str | int
+    option: str | Annotated[int, Meta(ge=1, le=1000)]
 
 
 class PromptBody(Struct):

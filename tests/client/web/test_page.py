@@ -1,6 +1,7 @@
 """The page, in headless Chromium."""
 
 import re
+import signal
 
 import pytest
 
@@ -178,11 +179,20 @@ _TAP_WHEN = """([condition, name]) => {
   });
 }"""
 
+_WAKE_AND_TAP = """() => {
+  const now = Date.now;
+  Date.now = () => now() + 3600_000;
+  document.querySelector(".options .primary").click();
+  document.dispatchEvent(new Event("visibilitychange"));
+  return document.getElementById("toast").textContent;
+}"""
 
-def test_a_request_that_is_new_has_moved_or_is_unread_is_not_approved(mux, phone):
+
+def test_a_request_that_is_new_has_moved_is_unread_or_out_of_date_is_not_approved(mux, phone):
     start_asker(mux, "top", "first", "second")
     start_asker(mux, "below", "other", "\n".join(f"line {number}" for number in range(90)), size=(80, 120))
-    phone.goto(Web(mux).link)
+    web = Web(mux)
+    phone.goto(web.link)
     for condition, asking in (("second", "top"), ("^(?!.*second)", "top")):
         phone.get_by_role("button", name="Approve").last.click(trial=True)
         phone.evaluate(_TAP_WHEN, [condition, "Approve"])
@@ -198,6 +208,14 @@ def test_a_request_that_is_new_has_moved_or_is_unread_is_not_approved(mux, phone
     see(phone, "Read the whole request first")
     assert mux.info("below").confirmation.subject == "line 0"
     approve.scroll_into_view_if_needed()
+
+    # The phone wakes after an hour, with a connection that has not failed, and is silent.
+    web.process.send_signal(signal.SIGSTOP)
+    try:
+        assert "may be out of date" in phone.evaluate(_WAKE_AND_TAP)
+        see(phone, re.compile("(Catching up|Offline).*This is how things stood at"))
+    finally:
+        web.process.send_signal(signal.SIGCONT)
     approve.click()
     mux.expect("below", "line 0 got 1")
     assert "first got 3\nsecond got 3" in mux.client.read("top")

@@ -95,6 +95,7 @@ def test_a_code_pairs_once_and_the_device_is_named_in_what_it_causes(mux):
     first = mux.wait("a", "awaiting_confirmation").confirmation.id
     for wrong in ({}, {"id": ""}, {"id": None}, {"id": 7}, b"{", b"\xff", b"[" * 100_000):
         assert post("approve", wrong) == 400
+    assert post("answer", {"id": first, "option": 10**30}) == 400
     assert post("approve", {"id": first}) == 200
     second = wait_for(lambda: mux.info("a").confirmation).id
     assert [post(name, {"id": first, "option": 1}) for name in ("approve", "deny", "answer")] == [409] * 3

@@ -93,6 +93,7 @@ export function changesTab(uid) {
   }
 
   function heading(view, { value, problem }) {
+    if (problem && !view.info.branch) return emptyState("No repository here", "Changes are shown for a session whose folder is in git.");
     if (problem) return h("p", { class: "notice" }, problem);
     if (!value) return h("p", { class: "activity" }, "Loading…");
     if (!value.files.length) return emptyState("Nothing has changed", "What the agent edits will be here for you to review.");
