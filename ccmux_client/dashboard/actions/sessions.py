@@ -46,7 +46,7 @@ class SessionActions:
         def resumed(notes: str) -> None:
             self._state.show_message(f"Resumed {notes or name_of(info)}", seconds=60 if notes else 1.0)
 
-        self._requests.run(info.host, request, resumed)
+        self._requests.run(info.host, request, resumed, folder=from_wire(info.project))
 
     def send(self, info: SessionInfo) -> None:
         """What was typed is kept until the agent has taken it, whatever goes wrong."""

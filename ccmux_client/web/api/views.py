@@ -49,7 +49,7 @@ class InboxView:
             "groups": [{"title": title, "uids": [info.uid for info in group]} for title, group in listing.groups],
             "problems": problems + [f"{host or 'ccmux'} cannot be reached: {reason}" for host, reason in down.items()],
         }
-        tasks = model.work.tasks.all()
+        tasks = model.tasks.all()
         ended = sorted((task for task in tasks if task.state.ended), key=lambda task: -task.state_since)
         self.tasks = [task for task in tasks if not task.state.ended] + ended[:_MAX_ENDED_TASKS]
 
