@@ -33,7 +33,7 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.test ## Measure ccmux beside tmux
 	$(BIN)/python -m bench $(ARGS)
 
-soak: $(VENV)/.test ## Kill the server 100 times under load, and start and kill 1,000 sessions
+soak: $(VENV)/.test ## Kill the server 100 times under load and under 200 tasks, and start and kill 1,000 sessions
 	$(BIN)/python -m tests.soak $(ARGS)
 
 fuzz: $(VENV)/.fuzz ## Fuzz the wire decoder, the scanner and the loaders of users' files for ten minutes

@@ -90,7 +90,8 @@ def test_five_tasks_through_two_crashes_end_with_four_merged_and_a_conflict(mux,
     assert (waited.returncode, waited.stderr.count("\n")) == (6, 1)
     assert all(words in waited.stderr for words in ("task 5", "conflict", "calc.py"))
     tasks = mux.client.tasks()
-    assert [(task.state, task.attempts) for task in tasks] == [*zip(["done"] * 4 + ["failed"], [1, 2, 1, 1, 1])]
+    assert [task.state for task in tasks] == ["done"] * 4 + ["failed"]
+    assert [task.attempts for task in tasks] == [1, 2, 1, 1, 1]
     assert [sum(phrase in prompt for prompt in api.prompts) for phrase in prompts] == [1] * 6
     assert sorted(git(project, "log", "--format=%s").splitlines()) == sorted(["first", *(t.title for t in tasks[:4])])
     assert [(project / name).read_text() for name in ("mul.py", "calc.py")] == ["right\n", "a + b\n"]
