@@ -74,6 +74,10 @@ menus:
 rules:
   - name: slash command that may only open a menu
     when: {box: '', just_sent: '\A/', was: idle}
+  # Such a command is not repeated in the transcript, and its clock stands still.
+  - name: spinner of a slow slash command
+    when: {was: idle, spinner: '\(0s\b'}
+    unless: {latest: '\A(?:  > | {4})'}
   - name: spinner over the box
     state: thinking
     when: {spinner: ''}

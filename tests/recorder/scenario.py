@@ -155,7 +155,9 @@ class Scenario:
         if keys := self.setup.keys.get("menu"):
             self.take.label("idle", "TRAP: a menu that the user opened")
             self.take.press(keys)
+            time.sleep(LOOK_S)
             self.take.settle()
+            self.take.until(lambda: not self.looks_busy(), "the menu to open")
             time.sleep(LOOK_S)
             # An agent that is behind would read this Escape and the next letter as one key.
             shown = self.take.text()
