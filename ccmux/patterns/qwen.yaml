@@ -74,9 +74,9 @@ menus:
 rules:
   - name: slash command that may only open a menu
     when: {box: '', just_sent: '\A/', was: idle}
-  # Such a command is not repeated in the transcript, and its clock stands still.
+  # Such a command is not repeated in the transcript.
   - name: spinner of a slow slash command
-    when: {was: idle, spinner: '\(0s\b'}
+    when: {was: idle, spinner: '\([0-2]s\b'}
     unless: {latest: '\A(?:  > | {4})'}
   - name: spinner over the box
     state: thinking
@@ -168,10 +168,6 @@ rules:
   - name: menu that the user opened
     state: idle
     when: {frame: '', opened_with: *opened}
-  # On a busy machine, a menu can open too long after its key to be linked to it.
-  - name: known menu
-    state: idle
-    when: {frame: '\A.*\n(?: +│ +│\n)? +│ +(?:> )?(?:Select (?:Model|Theme|Editor)|Settings) '}
   - name: unknown dialog
     state: awaiting_confirmation
     when: {frame_options: '› '}

@@ -21,6 +21,8 @@ from ccmux.terminal.frame import Frame
 
 _MENU_OPENS_S = 2.0
 """Seconds in which a menu has surely opened."""
+_COMMAND_MENU_OPENS_S = 10.0
+"""The same for a slash command that begins no turn. It may have to load its menu first."""
 _RECENT_S = 1.0
 _MAX_TYPED_BYTES = 256
 
@@ -39,7 +41,7 @@ class InputBoxActivity:
         self.opened_with: str | None = None
         """While the box is gone because of a key, the draft that was in it at that key."""
         self._key_at = self._sent_at = self._closed_at = self._resized_at = -inf
-        self._any_key_at = -inf
+        self._any_key_at = self._command_at = -inf
         self._size: tuple[int, int] | None = None
         self._draft_at_key = self._sent = self._closed = ""
         self._undrawn = ""
@@ -47,7 +49,7 @@ class InputBoxActivity:
 
     def typed(self, data: bytes, now: float) -> bool:
         """Takes a key, and says whether it submits a prompt."""
-        self._any_key_at = now
+        self._any_key_at, self._command_at = now, -inf
         if self.draft is None:
             self._key_at = -inf
             return False
@@ -58,14 +60,20 @@ class InputBoxActivity:
         submits = bool(self._draft_at_key and _ENTER.search(data[-_MAX_TYPED_BYTES:]))
         if submits:
             self._sent_at, self._sent, self._closed_at = now, self._draft_at_key, -inf
+            self._command_at = now if self._sent.startswith("/") else -inf
         return submits
+
+    def turn_began(self) -> None:
+        self._command_at = -inf
 
     def shown(self, draft: str | None, now: float) -> None:
         if draft is not None:
             if self.opened_with is not None:
                 self._closed_at, self._closed = now, self.opened_with
             self.opened_with = None
-        elif self.draft is not None and now - self._key_at < _MENU_OPENS_S:
+        elif self.draft is not None and (
+            now - self._key_at < _MENU_OPENS_S or now - self._command_at < _COMMAND_MENU_OPENS_S
+        ):
             self.opened_with = self._draft_at_key
         self.draft, self._undrawn = draft, ""
 
@@ -210,6 +218,7 @@ class AgentTracker:
         if match is None or match.state is None:
             return
         if match.state.busy:
+            self._input_box.turn_began()
             memory.error_seen_until = -inf
             if memory.shown and same_kind(memory.shown.state, State.IDLE):
                 memory.facts = replace(memory.facts, turn_tokens=None)
