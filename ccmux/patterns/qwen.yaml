@@ -175,7 +175,7 @@ rules:
     dialog: *unknown
   - name: restarting
     state: active
-    when: {screen: '^ *Qwen Code is restarting.*(?:\n.+)?\Z', was: awaiting_confirmation|active}
+    when: {screen: '^ *Qwen Code is restarting.*(?:\n.+)?\Z|^  \S Initializing\.\.\.\Z', was: awaiting_confirmation|active}
     description: Starting
 
 activities:
@@ -212,6 +212,8 @@ facts:
     - {in: screen, match: '^To continue this session, run\s+qwen --resume\s+(?P<text>(?:[0-9a-f-]\n?){36})', unless: {box: ''}}
 
 driving:
+  # It restarts on the answer. If it is still starting then, it leaves a lock behind and hangs.
+  trust_delay: 4
   echo: '^  > .*(?:\n    .*)*'
   not_answer: '\A[\s\S]*^  ◆\S?|[█│]$|^─{8}.*'
 

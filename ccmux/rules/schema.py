@@ -193,5 +193,6 @@ class DrivingRules(RulePart, frozen=True, kw_only=True):
     clear_line: tuple[str, ...] = ("C-e", "C-u", "BSpace", "Delete")
     repeat_enter: bool = True
     dialog_delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    trust_delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
     echo: Pattern | None = None
     not_answer: Pattern | None = Pattern(r"^ *[^\w\s]{8,}\Z")

@@ -80,7 +80,8 @@ async def answer_dialog(control: SessionControl, id: str | None, choose: Choose)
         raise CcmuxError(f"the dialog of session {control.name} {fault}; answer it in `ccmux attach {control.name}`")
     index = choose(asked)
     age = min(time.time() - shown_at if shown_at else 0.0, control.seconds_since_key)
-    await trio.sleep(max(control.driving_rules.dialog_delay - age, 0))
+    rules = control.driving_rules
+    await trio.sleep(max(max(rules.dialog_delay, rules.trust_delay if asked.kind == "trust" else 0) - age, 0))
     before = control.screen_lines
     await _pick(control, asked, index)
     if index is None and asked.kind == "other":
