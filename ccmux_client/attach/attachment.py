@@ -32,7 +32,7 @@ from ccmux_client.attach.routing import InputRouter
 from ccmux_client.attach.terminal import UserTerminal
 from ccmux_client.attach.workspace.hosts import AttachedHosts
 from ccmux_client.attach.workspace.pane import Pane
-from ccmux_client.attach.workspace.saved import save_layout
+from ccmux_client.attach.workspace.saved import SavedLayout, save_layout
 from ccmux_client.attach.workspace.state import Workspace
 from ccmux_client.model.hosts import with_host
 from ccmux_client.model.labels import full_name, name_of, request_title
@@ -48,6 +48,8 @@ class AttachResult(NamedTuple):
     reason: str
     session: SessionInfo | None
     code: int = 0
+    layout: SavedLayout | None = None
+    """What to come back to from the dashboard."""
 
 
 class Attachment:
@@ -112,7 +114,9 @@ class Attachment:
         return self._result
 
     def _leave(self, reason: str, code: int = 0) -> None:
-        self._result = self._result or AttachResult(reason, self._workspace.info(self._workspace.focused), code)
+        workspace = self._workspace
+        layout = workspace.saved() if reason == "dashboard" else None
+        self._result = self._result or AttachResult(reason, workspace.info(workspace.focused), code, layout)
 
     def _take_signal(self, number: signal.Signals) -> None:
         if number not in (signal.SIGWINCH, signal.SIGCONT):

@@ -38,6 +38,7 @@ def run_attached(
     session: str | SessionStarter | None,
     *,
     beside: Sequence[tuple[str | None, str]] = (),
+    back_to: SavedLayout | None = None,
     sidebar: bool = False,
     only_host: str | None = None,
     read_only: bool = False,
@@ -47,7 +48,7 @@ def run_attached(
     """Shows sessions until the user leaves them or the last ends. It handles signals, so it needs the main thread.
 
     `session` is on the pool's host, and None asks for the last layout. `beside` has the hosts and names of more
-    sessions, and `only_host` is the value of `--host`.
+    sessions, `back_to` is a layout to show it in, and `only_host` is the value of `--host`.
     """
     terminal, problems = UserTerminal(hint), list[str]()
     config, bindings = _settings(pool.paths, problems)
@@ -56,7 +57,10 @@ def run_attached(
         with terminal.without_echo(), contextlib.ExitStack() as resources:
             terminal.ask_colours()
             hosts = resources.enter_context(contextlib.closing(AttachedHosts(pool, only_host)))
-            if start is None:
+            if start is None and back_to and isinstance(session, str):
+                wanted = back_to.showing(SavedPane(pool.host, session))
+                start = wanted.with_only({wanted.focus, *_still_running(hosts, wanted, problems)})
+            elif start is None:
                 first = SavedPane(pool.host, session(terminal) if callable(session) else session)
                 start = _first_layout(hosts, [first, *(SavedPane(*pane) for pane in beside)], config.sidebar, problems)
                 start = replace(start, sidebar=True, zoomed=False) if sidebar else start

@@ -21,6 +21,7 @@ from ccmux.states import State
 from ccmux.terminal.colours import Colours
 from ccmux_client.attach import notify
 from ccmux_client.attach.run import run_attached
+from ccmux_client.attach.workspace.saved import SavedLayout
 from ccmux_client.dashboard.actions.requests import RequestRunner
 from ccmux_client.dashboard.actions.review import ReviewActions
 from ccmux_client.dashboard.actions.sessions import SessionActions
@@ -70,6 +71,8 @@ class Dashboard(App[None], inherit_bindings=False):
     ) -> None:
         super().__init__(ansi_color=True)
         self.feed = feed
+        self.back_to: SavedLayout | None = None
+        """The panes that the user left for the dashboard, in which a session opens."""
         palette = Palette() if os.environ.get("NO_COLOR") else palette_for(colours)
         self.state = DashboardState(self.feed, Previews(hosts, self._wake), palette, config.prefix, demo=demo)
         self._hosts = hosts
@@ -191,7 +194,8 @@ class Dashboard(App[None], inherit_bindings=False):
         self._attached_before.add(key_of(info))
         with self.suspend():
             try:
-                result = run_attached(self._hosts.client(info.host).pool, info.uid, history=first)
+                result = run_attached(self._hosts.client(info.host).pool, info.uid, back_to=self.back_to, history=first)
+                self.back_to = result.layout
             except CcmuxError as error:
                 self.state.show_message(str(error), problem=True)
             if result and result.reason == "signal" and result.code == 128 + signal.SIGHUP:

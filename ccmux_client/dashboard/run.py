@@ -8,6 +8,7 @@ from ccmux.base.paths import Paths
 from ccmux.config.settings import ConfigFile
 from ccmux.errors import CcmuxError
 from ccmux_client.attach.terminal import INPUT, OUTPUT, UserTerminal
+from ccmux_client.attach.workspace.saved import SavedLayout
 from ccmux_client.model.hosts import HostGroup
 from ccmux_client.model.sessions import SessionFeed
 
@@ -19,8 +20,8 @@ def has_terminal() -> bool:
     return all(map(os.isatty, (INPUT, OUTPUT, sys.stderr.fileno()))) and os.environ.get("TERM") != "dumb"
 
 
-def run_dashboard(host: str | None, *, demo: bool = False) -> int:
-    """Returns the exit code."""
+def run_dashboard(host: str | None, *, demo: bool = False, back_to: SavedLayout | None = None) -> int:
+    """Returns the exit code. `back_to` is the layout that the user has come from."""
     if not has_terminal():
         raise CcmuxError(
             "the dashboard needs a terminal; `ccmux ls` lists the sessions, and `ccmux --help` the commands"
@@ -36,6 +37,7 @@ def run_dashboard(host: str | None, *, demo: bool = False) -> int:
         feed.opened.wait()  # ssh may need the terminal, to ask for a password
         if not feed.ended:
             app = Dashboard(hosts, feed, settings.config, colours, demo=demo)
+            app.back_to = back_to
             if not terminal.has_kitty_keyboard:
                 app.driver_class = DriverWithoutKittyKeyboard
             if settings.problem:  # a typo in the config must not lock the user out of their agents

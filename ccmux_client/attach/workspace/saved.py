@@ -38,6 +38,11 @@ class SavedLayout(Struct, frozen=True, kw_only=True):
         if len(self.panes) > limits.MAX_PANES:
             raise ValueError(f"it has more than {limits.MAX_PANES} panes")
 
+    def showing(self, pane: SavedPane) -> "SavedLayout":
+        """The focus goes to that session's pane. If it has none, it takes the focused one."""
+        focus = next((number for number, shown in self.panes.items() if shown == pane), self.focus)
+        return replace(self, panes=self.panes | {focus: pane}, focus=focus)
+
     def with_only(self, kept: Collection[int]) -> "SavedLayout":
         """`kept` must not be empty."""
         layout = self.layout

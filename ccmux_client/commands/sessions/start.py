@@ -68,7 +68,7 @@ def _attach(pool: ConnectionPool, session: str | SessionStarter | None, **option
     if result.reason == "dashboard":
         from ccmux_client.dashboard.run import run_dashboard
 
-        return run_dashboard(pool.host)
+        return run_dashboard(pool.host, back_to=result.layout)
     name = name_of(result.session) if result.session else "the session"
     if result.reason == "detached":
         click.echo(f"[detached from {name}]", err=True)

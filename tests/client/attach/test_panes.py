@@ -216,3 +216,18 @@ def test_a_layout_that_cannot_be_read_does_not_stop_an_attach(mux, stored, said,
     (path := Path(mux.paths.state, "layout.json")).write_text(stored)
     detach(attach(mux, expect=said, size=(300, 24)))
     assert (path.read_text() == stored) == kept
+
+
+@pytest.mark.slow
+def test_the_panes_are_back_after_a_visit_to_the_dashboard(mux):
+    for name in "abcd":
+        Listener(mux, name=name)
+    tty = attach(mux, "a", "b", "c", expect="━ a ")
+    tty.send(PREFIX + "s")
+    tty.expect("▌ . a ")
+    mux.client.kill("c")
+    tty.expect(r" . b [^\n]*\n  . d ")
+    tty.send("\x1b[F")
+    tty.expect("▌ . d ")
+    tty.send("\r")
+    tty.expect(r"\A━ d [^┬]*┬─ b [^┬\n]*$")
