@@ -24,7 +24,7 @@ def test_a_prompt_that_is_typed_while_attached_is_a_turn_that_can_be_undone(name
         for _ in setup.first_dialogs:
             mux.client.wait("a", "awaiting_confirmation", timeout=PATIENCE)
             mux.client.approve("a")
-        mux.client.wait("a", "idle", timeout=PATIENCE)
+        wait_for(lambda: mux.info("a").state == "idle", lambda: mux.client.read("a"), PATIENCE)
         api.script["say hello"] = [[say("Hello there.\n\nWhat next?")]]
         mux.client.send("a", "say hello", wait=True, timeout=PATIENCE)
         calc.write_text("the user's edit\n")
