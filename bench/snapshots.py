@@ -20,8 +20,10 @@ def _large_repository(folder):
         for name in range(_FILES_IN_EACH):
             (inner / f"file{name}.py").write_text(f"value = {number, name}\n" * 100)
     (folder / ".gitignore").write_text("/a.*\n")  # the agent's own files
+    git(folder, "init", "-b", "main")
+    git(folder, "config", "gc.auto", "0")  # or it would run beside the measurement
     make_repository(folder)
-    git(folder, "gc", "--quiet")
+    git(folder, "repack", "-adq")
 
 
 async def _snapshot_times_ms(mux):

@@ -50,6 +50,14 @@ def test_format_1_worktrees_and_trust(mux):
     assert mux.client.repository_commands(name="login").trusted
 
 
+def test_format_1_turns(mux):
+    make_private_folder(folder := f"{mux.paths.turns}/k3f9x2ab")
+    shutil.copy(FORMAT_1 / "turns.json", folder)
+    (turn,) = mux.client.turns("a")
+    assert (turn.prompt, turn.files[0].path, turn.saved) == ("sh echo fixed >src/calc.py", "src/calc.py", 1)
+    assert "/home/dev/work is gone" in mux.refusal("undo", "a", "--restore", "1")
+
+
 def test_format_1_config_and_rules(mux):
     mux.configure((FORMAT_1 / "config.yaml").read_text())
     config = load_config(mux.paths)
