@@ -58,6 +58,7 @@ class Setup:
     remembers: bool = True
     """Whether `ccmux resume` brings back its conversation."""
     in_ci: bool = False
+    """Whether CI installs it and runs its live tests. Those that it runs should take two minutes together."""
 
     @property
     def command(self):
