@@ -62,6 +62,8 @@ def connect_or_start(paths: Paths, if_none: IfNoServer) -> socket.socket:
                 keeper.close()
             if keeper or if_none is IfNoServer.START:
                 _start_server(paths, {"--lock": lock})
+                if connection := try_connect(paths.socket):  # on a busy machine, the start may outlast the deadline
+                    return connection
             elif if_none is IfNoServer.USE_STORED:
                 ours, theirs = socket.socketpair()
                 with theirs:
