@@ -1,4 +1,4 @@
-"""Reads the sessions that a server stored, which `ls` shows when none runs."""
+"""Reads the files that ccmux stores, such as the sessions that `ls` shows when no server runs."""
 
 import os
 from typing import TypeVar
@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ccmux.base.paths import Paths
+from ccmux.errors import CcmuxError
 from ccmux.events import SessionInfo
 from ccmux.states import State
 
@@ -23,10 +24,29 @@ class StoredSession(Versioned, kw_only=True):
 
 
 Stored = TypeVar("Stored", bound=StoredSession)
+File = TypeVar("File", bound=Struct)
+
+
+class NewerFormat(CcmuxError):
+    """A file is from a newer release, and must not be overwritten."""
 
 
 def newer_format(path: str, found: int) -> str:
     return f"{path} has format {found}, from a newer ccmux, and is left alone; upgrade ccmux to use it"
+
+
+def read_stored(path: str, kind: type[File], format: int, advice: str = "; fix or remove it") -> File | None:
+    """None if there is no such file. `advice` ends the error about a broken one."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        if (found := msgspec.json.decode(data, type=Versioned).format) > format:
+            raise NewerFormat(newer_format(path, found))
+        return msgspec.json.decode(data, type=kind)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise CcmuxError(f"{path} cannot be read ({error}){advice}") from None
 
 
 def read_sessions(paths: Paths, kind: type[Stored]) -> tuple[list[Stored], list[str]]:
@@ -40,14 +60,10 @@ def read_sessions(paths: Paths, kind: type[Stored]) -> tuple[list[Stored], list[
     sessions, problems = [], []
     for path in (os.path.join(paths.sessions, name) for name in sorted(names)):
         try:
-            with open(path, "rb") as file:
-                data = file.read()
-            if (found := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
-                problems.append(newer_format(path, found))
-            else:
-                sessions.append(msgspec.json.decode(data, type=kind))
-        except (OSError, msgspec.DecodeError, UnicodeError) as error:
-            problems.append(f"{path} cannot be read ({error}); fix or remove it")
+            if session := read_stored(path, kind, FORMAT):
+                sessions.append(session)
+        except CcmuxError as error:
+            problems.append(str(error))
     return sorted(sessions, key=lambda session: session.info.started_at), problems
 
 

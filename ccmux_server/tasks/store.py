@@ -7,7 +7,8 @@ import re
 import msgspec
 
 from ccmux.base.files import write_atomically
-from ccmux.formats.stored import Versioned, newer_format
+from ccmux.errors import CcmuxError
+from ccmux.formats.stored import read_stored
 from ccmux_server.tasks.record import TASK_FORMAT, TaskRecord
 
 _NAME = re.compile(r"([1-9][0-9]{0,17})\.json")
@@ -27,16 +28,14 @@ class TaskStore:
         for id in map(str, ids):
             path = self._path(id)
             try:
-                with open(path, "rb") as file:
-                    data = file.read()
-                if (found_format := msgspec.json.decode(data, type=Versioned).format) > TASK_FORMAT:
-                    problems.append(newer_format(path, found_format))
-                elif (record := msgspec.json.decode(data, type=TaskRecord)).id != id:
-                    problems.append(f"{path} holds another task than its name says; remove it")
-                else:
-                    records.append(record)
-            except (OSError, msgspec.DecodeError, UnicodeError) as error:
-                problems.append(f"{path} cannot be read ({error}); fix or remove it")
+                record = read_stored(path, TaskRecord, TASK_FORMAT)
+            except CcmuxError as error:
+                problems.append(str(error))
+                continue
+            if record and record.id != id:
+                problems.append(f"{path} holds another task than its name says; remove it")
+            elif record:
+                records.append(record)
         return records, max(ids, default=0), problems
 
     def write(self, record: TaskRecord) -> None:

@@ -13,7 +13,7 @@ from ccmux.base import limits, machine
 from ccmux.base.files import write_atomically
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError
-from ccmux.formats.stored import Versioned, newer_format
+from ccmux.formats.stored import Versioned, read_stored
 from ccmux.wire.messages.git.turns import TurnInfo
 from ccmux_server.turns.snapshots import FileSnapshot, SnapshotRepository
 
@@ -70,17 +70,7 @@ class StoredTurns(Versioned, kw_only=True):
 
 
 def read_turns(folder: str) -> StoredTurns:
-    path = f"{folder}/turns.json"
-    try:
-        with open(path, "rb") as file:
-            data = file.read()
-        if (found := msgspec.json.decode(data, type=Versioned).format) > _FORMAT:
-            raise CcmuxError(newer_format(path, found))
-        return msgspec.json.decode(data, type=StoredTurns)
-    except FileNotFoundError:
-        return StoredTurns()
-    except (OSError, msgspec.DecodeError, UnicodeError) as error:
-        raise CcmuxError(f"{path} cannot be read ({error}); fix or remove it") from None
+    return read_stored(f"{folder}/turns.json", StoredTurns, _FORMAT) or StoredTurns()
 
 
 def bytes_in(folder: str) -> int:

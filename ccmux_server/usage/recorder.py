@@ -8,8 +8,9 @@ import msgspec
 import trio
 
 from ccmux.base.files import write_atomically
+from ccmux.errors import CcmuxError
 from ccmux.events import Event, InfoChanged, SessionEvent
-from ccmux.formats.stored import FORMAT, Versioned, newer_format
+from ccmux.formats.stored import FORMAT, read_stored
 from ccmux.wire.messages.reports import UsageReport
 from ccmux_server.agents.common.tokens import spending
 from ccmux_server.events.log import EventLog
@@ -99,19 +100,13 @@ class UsageRecorder:
         self._totals.record_total(session.uid, info, prices)
 
     def _load(self) -> UsageTotals:
+        advice = ", so only recent use is counted; remove it to start anew"
         try:
-            with open(self._path, "rb") as file:
-                data = file.read()
-            if (found := msgspec.json.decode(data, type=Versioned).format) <= FORMAT:
-                return msgspec.json.decode(data, type=UsageTotals)
-            problem = newer_format(self._path, found)
-        except FileNotFoundError:
+            return read_stored(self._path, UsageTotals, FORMAT, advice) or UsageTotals()
+        except CcmuxError as error:
+            self._keep_file = True
+            self._problems.set("usage", str(error))
             return UsageTotals()
-        except (OSError, msgspec.DecodeError, UnicodeError) as error:
-            problem = f"{self._path} cannot be read ({error}), so only recent use is counted; remove it to start anew"
-        self._keep_file = True
-        self._problems.set("usage", problem)
-        return UsageTotals()
 
     def _catch_up(self) -> None:
         totals, log = self._totals, self._events

@@ -1,7 +1,6 @@
 """The file that remembers the last layout, for a bare `ccmux attach`."""
 
 import contextlib
-import os
 from collections.abc import Collection
 
 import msgspec
@@ -12,7 +11,7 @@ from ccmux.base import limits
 from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
-from ccmux.formats.stored import Versioned, newer_format
+from ccmux.formats.stored import NewerFormat, read_stored
 from ccmux_client.attach.workspace.layout import Layout, panes_of, without
 
 FORMAT = 1
@@ -55,17 +54,7 @@ class SavedLayout(Struct, frozen=True, kw_only=True):
 
 
 def load_layout(paths: Paths) -> SavedLayout | None:
-    path = _path(paths)
-    try:
-        with open(path, "rb") as file:
-            data = file.read()
-        if (found := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
-            raise NewerLayout(newer_format(path, found))
-        return msgspec.json.decode(data, type=SavedLayout)
-    except FileNotFoundError:
-        return None
-    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise CcmuxError(f"{path} cannot be read ({error}), so the last layout is not brought back") from None
+    return read_stored(_path(paths), SavedLayout, FORMAT, ", so the last layout is not brought back")
 
 
 def save_layout(paths: Paths, saved: SavedLayout) -> None:
@@ -73,7 +62,7 @@ def save_layout(paths: Paths, saved: SavedLayout) -> None:
     try:
         if load_layout(paths) == saved:
             return
-    except NewerLayout:
+    except NewerFormat:
         return
     except CcmuxError:
         pass
@@ -81,9 +70,5 @@ def save_layout(paths: Paths, saved: SavedLayout) -> None:
         write_atomically(_path(paths), msgspec.json.encode(saved))
 
 
-class NewerLayout(CcmuxError):
-    """The file is from a newer release, and is left alone."""
-
-
 def _path(paths: Paths) -> str:
-    return os.path.join(paths.state, "layout.json")
+    return f"{paths.state}/layout.json"

@@ -19,7 +19,7 @@ from ccmux.base.paths import Paths, make_private_folder
 from ccmux.base.text import one_line
 from ccmux.config.userfiles import stamp
 from ccmux.errors import CcmuxError, NotFound
-from ccmux.formats.stored import Versioned, newer_format
+from ccmux.formats.stored import Versioned, read_stored
 
 FORMAT = 1
 CODE_LIFETIME_S = 300.0
@@ -97,16 +97,8 @@ class DeviceStore:
         return self._cached[1]
 
     def _read(self) -> _StoredDevices:
-        try:
-            with open(self._path, "rb") as file:
-                data = file.read()
-            if (found := msgspec.json.decode(data, type=Versioned).format) > FORMAT:
-                raise CcmuxError(newer_format(self._path, found))
-            return msgspec.json.decode(data, type=_StoredDevices)
-        except FileNotFoundError:
-            return _StoredDevices(format=FORMAT)
-        except (OSError, msgspec.DecodeError, UnicodeError) as error:
-            raise CcmuxError(f"{self._path} cannot be read ({error}); remove it, and pair again") from None
+        stored = read_stored(self._path, _StoredDevices, FORMAT, "; remove it, and pair again")
+        return stored or _StoredDevices(format=FORMAT)
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[_StoredDevices]:

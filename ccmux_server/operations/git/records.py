@@ -16,7 +16,7 @@ from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError
-from ccmux.formats.stored import Versioned, newer_format
+from ccmux.formats.stored import Versioned, read_stored
 from ccmux_server.system.timing import KeyedLocks
 
 _FORMAT = 1
@@ -90,16 +90,7 @@ def _file(paths: Paths) -> str:
 
 
 def _read(path: str) -> GitRecords:
-    try:
-        with open(path, "rb") as file:
-            data = file.read()
-        if (found := msgspec.json.decode(data, type=Versioned).format) > _FORMAT:
-            raise CcmuxError(newer_format(path, found))
-        return msgspec.json.decode(data, type=GitRecords)
-    except FileNotFoundError:
-        return GitRecords()
-    except (OSError, msgspec.DecodeError, UnicodeError) as error:
-        raise CcmuxError(f"{path} cannot be read ({error}); fix or remove it") from None
+    return read_stored(path, GitRecords, _FORMAT) or GitRecords()
 
 
 def _free_port(records: GitRecords) -> int:
