@@ -24,7 +24,7 @@ from ccmux.events import Alert, Event, SessionInfo, StateChanged
 from ccmux.wire.messages.attach import Attach, Attached, Ended, Notice, Output, PaneScreen, Title
 from ccmux.wire.messages.server import Goodbye
 from ccmux_client.attach import notify
-from ccmux_client.attach.commands import Commands
+from ccmux_client.attach.commands import PrefixCommands
 from ccmux_client.attach.display import Display
 from ccmux_client.attach.keys.bindings import Bindings
 from ccmux_client.attach.relay import Relay
@@ -75,7 +75,7 @@ class Attachment:
         self._history = history
         """Whether the next passthrough is to fill the terminal's scrollback, as only the first does."""
         self._display = display = Display(terminal, workspace)
-        commands = Commands(
+        commands = PrefixCommands(
             workspace, hosts, bindings, read_only=read_only, leave=self._leave, copy=display.copy, post=relay.post
         )
         self._router = InputRouter(workspace, display, commands, self._take_change)

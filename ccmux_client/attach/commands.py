@@ -28,7 +28,7 @@ _CELL_ASPECT = 2.5
 """A pane whose columns are this many times its rows looks about square."""
 
 
-class Commands:
+class PrefixCommands:
     def __init__(
         self,
         workspace: Workspace,

@@ -15,7 +15,7 @@ from functools import partial
 
 from ccmux.terminal.keys import encode_keys
 from ccmux.terminal.modes import Modes
-from ccmux_client.attach.commands import Commands
+from ccmux_client.attach.commands import PrefixCommands
 from ccmux_client.attach.display import Display
 from ccmux_client.attach.keys.mouse import MouseEvent, encode_mouse, parse_mouse, wants_mouse
 from ccmux_client.attach.keys.names import SEQUENCE, key_name
@@ -31,7 +31,9 @@ _ARROWS_PER_WHEEL_STEP = 3
 
 
 class InputRouter:
-    def __init__(self, workspace: Workspace, display: Display, commands: Commands, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, workspace: Workspace, display: Display, commands: PrefixCommands, changed: Callable[[], None]
+    ) -> None:
         """`changed` is called after whatever may have changed the workspace, before any later key is sent."""
         self._workspace = workspace
         self._display = display
