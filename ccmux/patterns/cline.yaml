@@ -12,13 +12,16 @@ regions:
   # Until the first prompt, it is in the middle of the window.
   box: {match: '^ *─{8,}\n *❯(?: .*)?\n(?:(?:  .*)?\n)*? *─{8,}$'}
   input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
-  last_rows: {last: 4}
+  last_rows: {last: 5}
   footer: {below: box, otherwise: last_rows}
   transcript: {above: box}
   turn: {in: transcript, from: '^ ❯ |\A'}
   latest: {in: turn, from: '^ \S|\A'}
 
-  dialog: {from: '^ Cline (?:needs permission|is asking a question)$', before: '^ \S.* \([\d,]+\).*(?:\n.+){0,3}\Z'}
+  # The footer's first row wraps in a narrow window.
+  dialog:
+    from: '^ Cline (?:needs permission|is asking a question)$'
+    before: '^ \S.*(?:[○●] Plan|\([\d,]+\)).*(?:\n.+){0,6}\Z'
   buttons: {in: dialog, match: '^  \[y\] Approve .*'}
   options: {in: dialog, match: '(?:^  [> ] .*\n?)+\Z'}
   request: {in: dialog, above: buttons}
@@ -139,8 +142,11 @@ activities:
     description: Reasoning
 
 facts:
-  model: [{in: footer, match: '^ +(?P<text>\S.*?)(?: \([a-z]+\))?(?: [█░]+)? \([\d,]+\)', unless: {screen: *menu}}]
-  context_tokens: [{in: footer, match: '^ +\S.* \((?P<text>[\d,]+)\)'}]
+  model:
+    - in: footer
+      match: '\A +(?P<text>[^\s(](?:(?!  ).)*?)(?: \([a-z]+\))?(?: [█░]+)?(?: +[○●] Plan.*\n *[█░]*)? \([\d,]+\)'
+      unless: {screen: *menu}
+  context_tokens: [{in: footer, match: ' \((?P<text>[\d,]+)\)'}]
   session_id:
     - {in: screen, match: '^  Continue  cline --id\s+(?P<text>\d+_\w+)$', unless: {modes: alternate}}
 

@@ -57,3 +57,11 @@ def test_a_request_that_may_have_lost_a_command_has_no_subject(working, request_
     working.show(screen(" ❯ go\n", bottom=dialog))
     assert working.info.confirmation.subject == subject
     assert "$ echo b" in working.info.confirmation.detail
+
+
+def test_a_footer_that_wraps_hides_no_dialog_and_no_fact(working):
+    footer = " model-y           ○ Plan ● Act (Tab)\n (1,400) $0.00\n demo\n Auto-approve all disabled (Shift+Tab)"
+    working.show(f" Cline needs permission\n\n Approve tool call?\n editor\n  [y] Approve   [n] Deny\n\n{footer}")
+    assert [option.role for option in working.info.confirmation.options] == ["yes", "no"]
+    working.show(f" * Done\n\n{RULE}\n❯\n{RULE}\n{footer}", then=2)
+    assert (working.info.model, working.info.context_tokens) == ("model-y", 1400)
