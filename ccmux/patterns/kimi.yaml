@@ -139,6 +139,8 @@ rules:
     when: {options: *pointer}
     description: '{question}'
     dialog: {menus: [numbered], question: *question, detail: *detail}
+  - name: not yet redrawn after a resize
+    when: {just_resized: ''}
 
 activities:
   - name: retrying

@@ -25,7 +25,8 @@ regions:
   frame: {in: over_footer, match: '^┌.*\n(?:│.*\n)+└─+┘?\Z'}
   options: {in: frame, from: '^│ [ ›]? ?1\. '}
   asked: {in: frame, above: options, otherwise: frame}
-  trust: {match: '^ *│ .*1\. Trust (?:folder|full repo)[\s\S]*^▁{8,}\Z'}
+  # A low window cuts its options off.
+  trust: {match: '^ *│ .*(?:1\. Trust (?:folder|full repo)|Trust this folder\?)[\s\S]*^▁{8,}\Z'}
 
 recognise:
   - {modes: alternate, screen: '^ {1,2}[\u2800-\u28ff ]{8,} Mistral Vibe v\d', box: ''}

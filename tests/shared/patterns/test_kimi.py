@@ -66,3 +66,10 @@ def test_no_digit_is_typed_into_the_field_for_feedback():
     choices = "     1. Approve\n     2. Reject\n   ▶ 3. Revise  no\n"
     reading = shown(f"{RULE}\n   ▶ Ready to build with this plan?\n\n{choices}\n{RULE}\n").detector.reading
     assert (reading.dialog.kind, picks(reading)[0]) == ("plan", ("Approve", "yes", "Up", "Up", "Enter"))
+
+
+def test_a_dialog_stays_while_a_narrower_window_waits_to_be_redrawn():
+    session = shown(f"{RULE}\n   ▶ Run this command?\n\n   $ ls\n{CHOICES}{RULE}\n")
+    session.monitor.resize(30, 30, session.now)
+    session.wait(0.9)
+    assert session.info.state == "awaiting_confirmation"

@@ -59,3 +59,9 @@ def test_a_subject_is_whole_or_missing(rows, subject):
     dialog = reading(SPINNER + frame(*rows, *CHOICES)).dialog
     assert (dialog.kind, dialog.subject) == ("permission", subject)
     assert [option.role for option in dialog.options] == ["yes", "always", "always", "no"]
+
+
+def test_a_trust_dialog_whose_options_are_cut_off_is_still_a_dialog():
+    session = VirtualSession(agent="vibe", cols=46, rows=20)
+    session.show("\n".join(["▔" * 46, f"│{'Trust this folder?':^44}│", f"│{'/demo':^44}│", f"╰{'─' * 44}╯", "▁" * 46]))
+    assert (session.info.state, session.info.confirmation.kind) == ("awaiting_confirmation", "trust")
