@@ -1,16 +1,17 @@
 """How soon a dialog is on the open web page, in headless Chromium."""
 
-import shutil
 import time
 
 from bench import loads
 from bench.measures import SETTLE, percentile
+from tests.support import needs
 from tests.support.fake_agent import Fake
 from tests.support.web import PHONE, Web, chromium, device
 
 # Resolves to the time of the first frame that has the text in a request.
 _WATCH = """(text) => {
-  window.shownAt = new Promise((done) => {
+  window.shownAt = new Promise((done, fail) => {
+    setTimeout(() => fail(new Error(`${text} was not shown within 30 seconds`)), 30_000);
     const observer = new MutationObserver(() => {
       if (![...document.querySelectorAll(".request")].some((request) => request.textContent.includes(text))) return;
       observer.disconnect();
@@ -27,7 +28,7 @@ def web(subject, dialogs=40):
     Fake.start(mux, name="probe")
     loads.start_players(subject, 50, ("claude",), longest_pause=0.25)
     served, delays = Web(mux), []
-    with chromium(shutil.which("chromium")) as browser, device(browser, PHONE) as page:
+    with chromium(needs.program("chromium")) as browser, device(browser, PHONE) as page:
         page.goto(served.link)
         time.sleep(SETTLE)
         for number in range(dialogs):

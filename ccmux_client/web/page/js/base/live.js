@@ -19,6 +19,7 @@ export const state = {
 let draw = () => {};
 let source = null;
 let timer = null;
+let frame = null;
 let screenUid = null;
 let clockOffset = 0;
 
@@ -64,7 +65,12 @@ function receive({ now, sessions, ...parts }) {
   clockOffset = now - Date.now() / 1000;
   clearTimeout(timer);
   timer = setTimeout(lost, silenceLimitMs());
-  setConnection("live");
+  if (state.connection !== "live") return setConnection("live");
+  // The browser queues messages without limit, so a slow phone that drew each would fall ever further behind.
+  frame ??= requestAnimationFrame(() => {
+    frame = null;
+    draw();
+  });
 }
 
 async function lost() {

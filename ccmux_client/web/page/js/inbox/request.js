@@ -54,13 +54,14 @@ export function requestCard(key) {
 
   async function answer({ route, option, ticked, byPrompt }, click) {
     if (answering || !mayAnswer) return;
-    const objection = state.sessions[uid]?.stale ? "offline" : guard.objection(click, route === "deny");
+    const { stale, name } = state.sessions[uid] ?? { stale: true };
+    const objection = stale ? "offline" : guard.objection(click, route === "deny");
     if (objection === "unread") text.scrollIntoView({ block: "start", behavior: "smooth" });
     if (objection) return toast(OBJECTIONS[objection]);
     answering = true;
     redraw();
     const done = { approve: "Approved", deny: request.can_approve ? "Denied" : "Dismissed", answer: "Answered" }[route];
-    const said = byPrompt ? "Type your answer below" : ticked == null ? `${done}: ${state.sessions[uid].name}` : "";
+    const said = byPrompt ? "Type your answer below" : ticked == null ? `${done}: ${name}` : "";
     const taken = await report(post(sessionPath(uid, route), { id: request.id, option }), said);
     if (taken && byPrompt) location.hash = `#/session/${uid}/chat?prompt`;
     answering = false;
