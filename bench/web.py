@@ -25,7 +25,7 @@ _WATCH = """(text) => {
 def web(subject, dialogs=40):
     """From the key that makes an agent draw a dialog, so the time that detection takes is part of it."""
     mux = subject.mux
-    Fake.start(mux, name="probe")
+    Fake.start(mux, "instant", name="probe")
     loads.start_players(subject, 50, ("claude",), longest_pause=0.25)
     served, delays = Web(mux), []
     with chromium(needs.program("chromium")) as browser, device(browser, PHONE) as page:
