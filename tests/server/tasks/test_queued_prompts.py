@@ -4,7 +4,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
 from ccmux.errors import CcmuxError
@@ -161,7 +160,7 @@ def test_a_task_goes_on_when_a_frame_of_its_agents_is_lost_with_the_server(mux, 
         "Program._parse = parse_or_die"
     )
     agent = Fake.start(mux, "repaints")
-    stty = ["stty", "-F", psutil.Process(mux.info("a").pid).terminal(), "size"]
+    stty = ["stty", "-F", f"/proc/{mux.info('a').pid}/fd/0", "size"]
     size, id = subprocess.check_output(stty), mux.client.add_task("hold go", to="a").id
     mux.wait("a", "thinking")
     agent.let("go")
