@@ -166,6 +166,8 @@ facts:
 
 driving:
   dialog_delay: 0.7
+  # A key that comes while it is still starting is lost.
+  trust_delay: 3
   echo: '^> .*(?:\n  .*)*\n─{8}.*'
   not_answer: '\A[\s\S]*^[⏵✓].*|[▁-█]$|^─{8}.*'
 

@@ -67,6 +67,8 @@ class Scenario:
         self.go_on(after, end, "approve", "thinking tool_use")
 
     def interrupted_command(self):
+        if "approve" in self.setup.ends_turn:
+            return  # It would ask what to do with the echo of the key, as with any output.
         after, _ = self.run_command()
         self.stop("interrupted in a command")
         (self.project / "go").touch()
