@@ -71,5 +71,5 @@ def test_no_digit_is_typed_into_the_field_for_feedback():
 def test_a_dialog_stays_while_a_narrower_window_waits_to_be_redrawn():
     session = shown(f"{RULE}\n   ▶ Run this command?\n\n   $ ls\n{CHOICES}{RULE}\n")
     session.monitor.resize(30, 30, session.now)
-    session.wait(0.9)
+    session.show(f"{CHOICES}{RULE}\n{FOOTER}", then=2.2)  # its old rows, wrapped
     assert session.info.state == "awaiting_confirmation"
