@@ -30,6 +30,7 @@ def _ready() -> None:
     with open(os.devnull, "wb") as null:
         os.dup2(null.fileno(), 2)
     gc.freeze()  # what was imported stays for good, and need not be walked at each collection
+    gc.enable()
 
 
 def _serve(descriptors: dict[str, int]) -> None:
@@ -55,6 +56,7 @@ def _serve(descriptors: dict[str, int]) -> None:
 
 
 def main() -> None:
+    gc.disable()  # until it is ready: a start makes many objects, and little garbage
     descriptors = dict(zip(sys.argv[1::2], map(int, sys.argv[2::2]), strict=True))
     for fd in descriptors.values():
         os.set_inheritable(fd, False)

@@ -48,7 +48,7 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if self.command_regex is not None:
-            Pattern(self.command_regex)
+            Pattern(self.command_regex).check()
         self._check_regions()
         for rule in self._all_rules:
             self._check_rule(rule)
@@ -87,11 +87,11 @@ class AgentRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             yield from (self.draft.within, *self.draft.unless)
 
     def _check_rule(self, rule: Rule | Activity) -> None:
-        known = {group for pattern in rule.when.values() for group in pattern.groups}
+        given: set[str | None] = {None}
         if isinstance(rule, Rule) and rule.dialog:
-            known |= {"question", "subject"}
+            given |= {"question", "subject"}
             for name in sorted(set(rule.dialog.menus) - self.menus.keys()):
                 raise ValueError(f"the rule {rule.name!r} names the menu {name!r}: add it under `menus`")
         for _, used, spec, conversion in Formatter().parse(rule.description):
-            if used is not None and (used not in known or spec or conversion):
+            if spec or conversion or not (used in given or any(used in when.groups for when in rule.when.values())):
                 raise ValueError(f"the description of the rule {rule.name!r} uses {{{used}}}, which is no group of it")

@@ -1,6 +1,7 @@
 """Finds rule files and reads them."""
 
 import os
+from functools import partial
 from typing import Any
 
 from ccmux.base import limits
@@ -20,7 +21,7 @@ def list_rule_files(folder: str) -> list[str]:
     return [os.path.join(folder, name) for name in sorted(names)]
 
 
-def read_rule_file(path: str) -> AgentRules | ToolRules:
+def read_rule_file(path: str, *, check_patterns: bool = True) -> AgentRules | ToolRules:
     """A file with the key `rules` or `extends` describes an agent, and any other a tool."""
     try:
         document = _read_document(path)
@@ -28,7 +29,7 @@ def read_rule_file(path: str) -> AgentRules | ToolRules:
             raise BadValue("the file is empty; add a name and its rules, or remove it")
         is_agent = isinstance(document, dict) and "rules" in map(fold, document)
         kind: type[AgentRules | ToolRules] = AgentRules if is_agent else ToolRules
-        rules = convert(document, kind, dec_hook=dec_hook)
+        rules = convert(document, kind, dec_hook=partial(dec_hook, check=check_patterns))
         check_name(rules.name)
     except BadValue as error:
         raise userfiles.problem(path, error) from None

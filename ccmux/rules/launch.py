@@ -50,7 +50,7 @@ class LaunchRules(RulePart, frozen=True, kw_only=True):
     hooks: HookSetup | None = None
 
     def __post_init__(self) -> None:
-        whole_word(self.program)
+        whole_word(self.program).check()
 
 
 def whole_word(regex: str) -> Pattern:

@@ -1,6 +1,7 @@
 """Regular expressions from rule files, with a time limit, since the files are not trusted."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
@@ -20,30 +21,40 @@ class PatternTimeout(TimeoutError):
 
 
 class Pattern:
-    """A compiled regex that cannot stall the server. `^` and `$` match at each row.
+    """A regex that cannot stall the server. `^` and `$` match at each row.
 
-    A bad one raises `ValueError`, to which msgspec adds the key.
+    It is compiled at its first use: to compile all of the built-in agents' would double the time of a server's start.
     """
 
-    __slots__ = ("_backward", "_forward", "groups", "text")
-
     def __init__(self, text: str) -> None:
-        if "\b" in text:
+        self.text = text
+
+    def check(self) -> None:
+        """Raises `ValueError` for a bad regex, to which msgspec adds the key."""
+        if "\b" in self.text:
             raise ValueError(r'the regex holds a backspace, as "\b" does in double quotes: use single quotes')
         try:
-            self._forward = regex.compile(text, regex.MULTILINE)
+            regex.compile(self.text, regex.MULTILINE)
         except (regex.error, RecursionError, OverflowError) as error:
             raise ValueError(f"bad regex: {error}") from None
-        self._backward: regex.Pattern[str] | None = None
-        self.text = text
-        self.groups = frozenset(self._forward.groupindex)
+
+    @cached_property
+    def _forward(self) -> regex.Pattern[str]:
+        return regex.compile(self.text, regex.MULTILINE)
+
+    @cached_property
+    def _backward(self) -> regex.Pattern[str]:
+        return regex.compile(self.text, regex.MULTILINE | regex.REVERSE)
+
+    @cached_property
+    def groups(self) -> frozenset[str]:
+        return frozenset(self._forward.groupindex)
 
     def search(self, text: str) -> Match | None:
         return self._limited(self._forward.search, text)
 
     def last(self, text: str) -> Match | None:
         """The match that ends last. It is matched from right to left."""
-        self._backward = self._backward or regex.compile(self.text, regex.MULTILINE | regex.REVERSE)
         return self._limited(self._backward.search, text)
 
     def matches(self, text: str) -> list[Match]:
@@ -73,10 +84,13 @@ def _spaces(match: Match) -> str:
     return "\n".join(" " * len(row) for row in match[0].split("\n"))
 
 
-def dec_hook(kind: type, value: object) -> Pattern:
+def dec_hook(kind: type, value: object, *, check: bool) -> Pattern:
     """Lets msgspec make a `Pattern` from text."""
     if kind is not Pattern:
         raise NotImplementedError(kind)
     if not isinstance(value, str):
         raise TypeError("expected a regex as text: put it in single quotes")
-    return Pattern(value)
+    pattern = Pattern(value)
+    if check:
+        pattern.check()
+    return pattern

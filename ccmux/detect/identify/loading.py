@@ -26,14 +26,15 @@ class LoadedRules(Struct, frozen=True):
     stamp: userfiles.Stamp = None
 
 
-def read_rules(path: str) -> ProgramKind:
-    rules = read_rule_file(path)
+def read_rules(path: str, *, check_patterns: bool = True) -> ProgramKind:
+    rules = read_rule_file(path, check_patterns=check_patterns)
     return AgentKind(rules) if isinstance(rules, AgentRules) else ToolKind(**asdict(rules))
 
 
 @functools.cache
 def _built_in() -> tuple[LoadedRules, ...]:
-    return tuple(_load(path, None) for path in list_rule_files(BUILT_IN_FOLDER))
+    """The tests check their patterns."""
+    return tuple(_load(path, None, check_patterns=False) for path in list_rule_files(BUILT_IN_FOLDER))
 
 
 def built_in_registry() -> Registry:
@@ -43,12 +44,12 @@ def built_in_registry() -> Registry:
     return Registry(loaded.kind for loaded in _built_in() if loaded.kind)
 
 
-def _load(path: str, last: LoadedRules | None) -> LoadedRules:
+def _load(path: str, last: LoadedRules | None, *, check_patterns: bool = True) -> LoadedRules:
     stamp = userfiles.stamp(path)
     if last and last.stamp == stamp:
         return last
     try:
-        return LoadedRules(path, read_rules(path), None, stamp)
+        return LoadedRules(path, read_rules(path, check_patterns=check_patterns), None, stamp)
     except CcmuxError as error:
         return LoadedRules(path, last.kind if last else None, str(error), stamp)
 

@@ -1,5 +1,6 @@
 """The regional format, with rules for no real agent."""
 
+import os
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from ccmux.detect.identify.loading import built_in_registry, read_rules
 from ccmux.detect.screen_rules.regions import ScreenRegions, main_pane
 from ccmux.detect.sources.self_reports import status_reading
 from ccmux.errors import CcmuxError
+from ccmux.rules.files import BUILT_IN_FOLDER, list_rule_files
 from ccmux.rules.pattern import Pattern, PatternTimeout
 from ccmux.rules.wrapping import rejoin, unwrap
 from ccmux.states import State
@@ -174,3 +176,9 @@ def test_a_fork_is_not_recognised_as_the_agent_that_it_extends(load):
     rules = load("extends: kilo").rules
     assert rules.name == "test" and rules.rules and rules.launch.resume
     assert not (rules.process_names or rules.command_regex or rules.recognise or rules.launch.program)
+
+
+@pytest.mark.parametrize("path", list_rule_files(BUILT_IN_FOLDER), ids=os.path.basename)
+def test_every_pattern_of_a_built_in_agent_compiles(path):
+    """A server does not check these when it starts."""
+    assert read_rules(path).rules == built_in_registry().require(read_rules(path).name).rules
