@@ -132,8 +132,9 @@ def _padded(shown: list[Row], cols: int, rows: int) -> list[Row]:
 
 
 def _clamped(cursor: Cursor, top: int, cols: int, rows: int) -> Cursor:
-    x, y = min(cursor.x, cols - 1), min(max(cursor.y - top, 0), rows - 1)
-    return Cursor(x, y, cursor.pen, cursor.pending_wrap and x == cols - 1)
+    """A cursor that waits to wrap goes on in its row, if that is now wider."""
+    x, y = min(cursor.x + cursor.pending_wrap, cols - 1), min(max(cursor.y - top, 0), rows - 1)
+    return Cursor(x, y, cursor.pen, cursor.pending_wrap and cursor.x >= cols - 1)
 
 
 @lru_cache(maxsize=8192)

@@ -135,6 +135,13 @@ def test_narrowing_the_alternate_screen_leaves_no_half_character(engine):
     assert terminal.text() == "日"
 
 
+def test_a_cursor_that_waits_to_wrap_goes_on_in_a_widened_alternate_screen(engine):
+    terminal = fed(engine, "\x1b[?1049habcde", cols=5)
+    terminal.resize(10, 4)
+    terminal.feed(b"f")
+    assert terminal.text() == "abcdef"
+
+
 def test_an_unknown_engine_is_refused():
     with pytest.raises(CcmuxError, match="pyte or ghostty"):
         Terminal(80, 24, engine="vte")
