@@ -55,7 +55,7 @@ class PathChange(NamedTuple):
     exists: bool
 
 
-class _Status(NamedTuple):
+class _GitStatus(NamedTuple):
     """`changed` gives each path's id in the index, if it has one. `stale` says that HEAD is not the index."""
 
     changed: dict[str, str | None]
@@ -263,7 +263,7 @@ def _syncing(synced: bool) -> tuple[str, ...]:
     return ("-c", "core.fsync=loose-object") if synced else ()
 
 
-def _parse_status(output: str) -> _Status:
+def _parse_status(output: str) -> _GitStatus:
     changed: dict[str, str | None] = {}
     deleted, ignored, stale = [], [], False
     for entry in output.split("\0")[:-1]:
@@ -278,7 +278,7 @@ def _parse_status(output: str) -> _Status:
                 deleted.append(path)
             elif in_checkout != ".":
                 changed[path] = id
-    return _Status(changed, deleted, ignored, stale)
+    return _GitStatus(changed, deleted, ignored, stale)
 
 
 def _parse_differences(raw: str, ignored_before: str) -> dict[str, PathChange]:

@@ -51,7 +51,7 @@ class QueueActions:
         host = like.host if like else hosts[0]
         prompt, branch = self._draft(None), Field("Branch")
         folder = Field("Folder", (like.repository or like.project) if like else "", "your home" if host else "this one")
-        command = Field("Command", self._command, "tasks.run in the config, or claude")
+        command = Field("Command", self._command, "tasks.run in the config")
         check, merge = _check_field(self._check), _merge_field(self._merge)
         machine = Field("Host", host or "", "this machine")
 

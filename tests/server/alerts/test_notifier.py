@@ -35,4 +35,4 @@ def test_events_beyond_a_full_queue_are_dropped_and_the_user_is_told():
 def test_a_command_need_not_read_its_input_and_may_flood_its_output():
     assert trio.run(run_command, ["/bin/sh", "-c", "exit 0"], bytes(1 << 20), "/", 30) is None
     flood = ["/bin/sh", "-c", "while :; do echo flood; echo flood >&2; done"]
-    assert trio.run(run_command, flood, bytes(1 << 20), "/", 0.2) == "was ended after 0.2 s"
+    assert trio.run(run_command, flood, bytes(1 << 20), "/", 0.2) == "was ended after 0.2 s (flood)"

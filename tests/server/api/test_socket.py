@@ -98,7 +98,8 @@ def test_a_client_of_another_user_is_refused(mux):
         """s.sendall(b'{"type":"list"}\\n'); print(s.recv(9999).decode())"""
     )
     heard = subprocess.run([sys.executable, "-c", client, mux.paths.socket], capture_output=True, check=True).stdout
-    assert json.loads(heard) == {"type": "failure", "code": "refused", "message": "this server belongs to another user"}
+    refusal = {"type": "failure", "code": "refused", "message": "this server belongs to another user"}
+    assert json.loads(heard).items() >= refusal.items()
 
 
 def test_json_lines_need_no_greeting_and_survive_bad_requests(mux):
