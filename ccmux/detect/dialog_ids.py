@@ -8,11 +8,13 @@ Each time that a dialog is on the screen, the phase decides whether it is a new 
 
 - In CLOSED and SUPERSEDED, it is.
 - In HIDDEN and REDRAWN, it is once that phase has lasted long enough.
+- In ANSWERED and REDRAWN, it is once the answer has ticked or unticked an option.
 - Otherwise it is unless it surely asks the same as all that has been shown under the id. White space counts, once the
   rows are unwrapped. A resize or a key excuses no change in a command: a needless new id costs one refused answer.
 """
 
 import zlib
+from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import zip_longest
 from math import inf
@@ -22,7 +24,7 @@ from msgspec.structs import replace
 
 from ccmux.detect.evidence.lines import has_enter, is_key
 from ccmux.detect.evidence.reading import Dialog, Reading
-from ccmux.events import Confirmation
+from ccmux.events import Confirmation, Option
 from ccmux.rules.wrapping import squeeze
 from ccmux.states import State
 from ccmux.terminal.frame import Frame
@@ -127,6 +129,9 @@ class DialogIds:
             return True
         if self.deadline is not None and now >= self.deadline and shown.options:
             return True
+        answered = self._phase in (DialogPhase.ANSWERED, DialogPhase.REDRAWN)
+        if answered and shown.options and ticks(shown.options) != ticks(self._known.options):
+            return True
         browsing = self._phase in (DialogPhase.OPEN, DialogPhase.HIDDEN) and now - self._key_at < _KEY_REDRAW_S
         return not _asks_the_same(self._known, shown, browsing=browsing)
 
@@ -166,6 +171,10 @@ def _was_announced(announced: Dialog, shown: Dialog) -> bool:
     if named.endswith("…"):
         return subject.startswith(named[:-1]) or (named.startswith("/") and " " not in named + subject)
     return named == subject or (" " not in subject and named.endswith(f"/{subject}"))
+
+
+def ticks(options: Sequence[Option]) -> list[str]:
+    return [option.text for option in options if option.ticked]
 
 
 def _differ(before: str, after: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import trio
 
 from ccmux.base.text import one_line
+from ccmux.detect.dialog_ids import ticks
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation, DialogAnswered
 from ccmux.wire.messages.driving import Answered
@@ -129,13 +130,14 @@ async def _leave_menu(control: SessionControl, asked: Confirmation, lines: list[
 async def _stays(control: SessionControl, asked: Confirmation) -> bool:
     """Whether the answer had no effect. A dialog that is still shown after its key gets a new id, so ids do not tell.
 
-    The agent may only be slow to remove it. If it stays, it counts as a second dialog that looks the same, or as a
-    question with several answers, unless it asks for trust or takes no keys.
+    The agent may only be slow to remove it. If it stays, it counts as a second dialog that looks the same, unless it
+    asks for trust or takes no keys.
     """
 
     def alike() -> bool:
-        now = control.confirmation
-        return now is not None and (now.kind, now.subject, now.detail) == (asked.kind, asked.subject, asked.detail)
+        if (now := control.confirmation) is None or ticks(now.options) != ticks(asked.options):
+            return False
+        return (now.kind, now.subject, now.detail) == (asked.kind, asked.subject, asked.detail)
 
     timeout = _QUESTION_CLOSE_S if asked.kind == "question" else _DIALOG_CLOSE_S
     if await control.wait_for(lambda: control.gone or not alike(), timeout):

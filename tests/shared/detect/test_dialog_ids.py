@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ccmux.detect.evidence.observations import HookCall
 from ccmux.formats.recording import read_recording
+from tests.support.claude_screens import panel
 from tests.support.scoring import RECORDINGS, truth_of
 from tests.support.virtual_session import CLAUDE_BUSY, VirtualSession
 
@@ -62,6 +63,22 @@ def answerable(session):
     if open_dialog and any(open_dialog.keys) and not session.monitor.behind:
         return session.detector.confirmation.id
     return None
+
+
+def test_a_tick_gives_its_new_id_at_once_so_that_the_next_answer_is_not_refused():
+    def question(mark):
+        rows = (f"  ❯ 1. [{mark}] Postgres", "    2. [ ] SQLite", "    3. [ ] Type something else", "       Submit")
+        return panel("  Ask · Store", "  Which store?", *rows)
+
+    session = started(cols=120)
+    session.show(question(" "))
+    before = answerable(session)
+    session.press("1")
+    session.show(question("✔"), then=0.05)
+    told = session.info.confirmation
+    session.wait(2)
+    assert told.options[0].ticked
+    assert before != told.id == answerable(session)
 
 
 STEPS = st.one_of(
