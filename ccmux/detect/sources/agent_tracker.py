@@ -180,6 +180,8 @@ class AgentTracker:
 
     def _note_frame(self, frame: Frame, now: float) -> None:
         memory, was = self._memory, self._memory.shown
+        if memory.report and memory.report.state is State.ERROR and was and was.state is State.IDLE:
+            was = memory.report  # the turn has failed before any frame showed it
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
         self._input_box.sized(frame.cols, len(frame.lines), now)

@@ -111,3 +111,11 @@ def test_a_dialog_that_no_rule_names_waits_and_has_no_yes(session):
     session.show("\x1b[?25l  Meet a new model\n\n› 1. Try new model\n  2. Use existing model\n\n  enter confirm")
     assert (session.info.state, session.info.description) == ("awaiting_confirmation", "Meet a new model")
     assert [option.role for option in session.info.confirmation.options] == ["other", "other"]
+
+
+def test_an_error_has_its_kind_though_no_frame_showed_its_turn_busy(session):
+    session.show(BANNER + COMPOSER + FOOTER)
+    assert session.info.state == "idle"
+    limit = "› go\n\n■ You’ve hit your usage limit.\n\n"
+    session.show(f"\x1b]7501;state=working\a\x1b]7501;state=error\a{BANNER}{limit}{COMPOSER}{FOOTER}")
+    assert (session.info.state, session.info.error_kind) == ("error", "usage_limit")
