@@ -57,8 +57,7 @@ class Keyboard:
 class Subject(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
-        self.mux = Mux()
-        del self.mux.env["PYTHONPATH"]  # it adds the tests' checks to a server
+        self.mux = Mux(loop_guard=False)
         self.callback(self.mux.close)
 
     def terminal(self, *argv, size=SIZE):

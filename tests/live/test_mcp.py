@@ -1,9 +1,11 @@
 """The real Claude Code and Codex as clients of `ccmux mcp`."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import ROOT
@@ -36,6 +38,9 @@ def test_the_manuals_set_up_for_codex_passes_the_session_and_the_home_on(mux, co
         config.write(set_up)
     Path(codex.env["PATH"], "ccmux").symlink_to(CCMUX)
     mux.new("codex", "--no-daemon", env=codex.env, cwd=codex.project, name="a")
-    # Only a process with this test's CCMUX_HOME is listed.
-    found = wait_for(lambda: [each.environ() for each in mux.processes() if each.cmdline()[-1:] == ["mcp"]])
-    assert found[0]["CCMUX_SESSION"] == mux.info("a").uid
+
+    def environment_of_mcp():  # only a process with this test's CCMUX_HOME is listed
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return next((each.environ() for each in mux.processes() if each.cmdline()[-1:] == ["mcp"]), None)
+
+    assert wait_for(environment_of_mcp)["CCMUX_SESSION"] == mux.info("a").uid

@@ -32,7 +32,7 @@ def test_a_prompt_that_is_typed_while_attached_is_a_turn_that_can_be_undone(name
         api.script["fix the sum"] = [[agents.use_of(setup, "shell", command="sh fix.sh")], [say("It adds now.")]]
         terminal = Pane(mux, "user", ["ccmux", "attach", "a"], {}, home.project)
         terminal.expect("Hello there")
-        terminal.keys("-l", "fix the sum")
+        terminal.paste("fix the sum")  # Codex takes an Enter just after a burst of keys for a new line
         wait_for(lambda: "fix the sum" in mux.client.read("a") and not mux.info("a").state.busy)
         terminal.expect("fix the sum")
         terminal.keys("Enter")
@@ -46,7 +46,7 @@ def test_a_prompt_that_is_typed_while_attached_is_a_turn_that_can_be_undone(name
         first, second = mux.client.turns("a")
         assert (first.prompt, first.answer, second.prompt) == ("say hello", "Hello there.", "fix the sum")
         wait_for(lambda: "approve" in setup.ends_turn or mux.info("a").last_answer == "It adds now.")
-        assert mux.client.undo("a").files == ("calc.py",)
+        assert [path for path in mux.client.undo("a").files if not path.startswith(f".{name}")] == ["calc.py"]
         assert calc.read_text() == "the user's edit\n"
 
 

@@ -51,7 +51,7 @@ def is_running(pid):
 
 
 class Mux:
-    def __init__(self):
+    def __init__(self, *, loop_guard=True):
         # Short, because a socket's path is limited.
         self.root = Path(tempfile.mkdtemp(prefix="mux", dir="/tmp")).resolve()
         self.home, self.folder, self.bin = self.root / "home", self.root / "work", self.root / "bin"
@@ -72,7 +72,8 @@ class Mux:
             "PS1": "$ ",
             "PYTHONPATH": str(self.root / "site"),
         }
-        self.patch_server(f"import runpy; runpy.run_path({str(Path(__file__).with_name('loop_guard.py'))!r})")
+        if loop_guard:
+            self.patch_server(f"import runpy; runpy.run_path({str(Path(__file__).with_name('loop_guard.py'))!r})")
         if engine := os.environ.get("CCMUX_ENGINE"):
             self.env["CCMUX_ENGINE"] = engine
         self._cleanups = contextlib.ExitStack()

@@ -26,6 +26,9 @@ class Pane:
     def keys(self, *keys):
         self._run("send-keys", *keys)
 
+    def paste(self, text):
+        self._run("set-buffer", text, ";", "paste-buffer", "-p")
+
     def resize(self, cols, rows):
         self._run("resize-window", "-x", cols, "-y", rows)
 

@@ -204,4 +204,4 @@ def test_without_the_extra_it_says_how_to_get_it(mux, command):
     program = "import sys; sys.modules['hypercorn'] = None; from ccmux_client.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", program, *command.split()], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert "pip install '.[web]'" in done.stderr
+    assert "its `web` extra, as by `pipx install" in done.stderr

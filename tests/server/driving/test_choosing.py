@@ -20,6 +20,7 @@ NARROW = {
     "Use this MCP server",
     "Yes",
     "Yes, I trust this folder",
+    "Yes, allow once",
     "Yes, and manually approve edits",
     "Yes, and switch to default (ask each time) for this session",
     "Yes, enter plan mode",
