@@ -38,6 +38,7 @@ _ENTER = re.compile(rb"(?<!\x1b)\r|\x1b\[(?:13|57414)(?:;(?:1|65|129|193)(?::1)?
 _PASTE = re.compile(rb"\x1b\[200~.*?(?:\x1b\[201~|\Z)", re.DOTALL)
 _BUSY_WITHIN_S = 1.5
 _GOES_ON_WITHIN_S = 10.0
+_READ_WITHIN_S = 0.15
 _MAX_SEND_DELAY_S = 20.0
 _SNAPSHOT_TIMEOUT_S = 120.0
 _COSTLY_FAILURE_S = 5.0
@@ -53,8 +54,11 @@ def is_working(info: SessionInfo) -> bool:
 @dataclass
 class _Prompt:
     text: str
+    """What is not in the agent's input box yet."""
     is_waiting: Callable[[], bool]
     """Whether its Enter has yet to reach the agent."""
+    draft: str | None = None
+    """What the input box held at the Enter, if the user typed the prompt."""
 
 
 class TurnTracker:
@@ -148,10 +152,11 @@ class TurnTracker:
         if detector.agent is None or not at_rest:
             return False
         typed = keys[: enter.start()].decode(errors="replace")
-        text = ((detector.reading.draft or "") + (typed if typed.isprintable() else "")).strip()
-        if not text and self.history and self.history.open_turn and trio.current_time() < self._ends_at:
-            return False  # a second Enter, just after the one that began the turn
-        self._prompt = _Prompt(text, lambda: self.program.gate.is_closed)
+        draft, text = detector.reading.draft or "", typed if typed.isprintable() else ""
+        just_began = self.history and self.history.open_turn and trio.current_time() < self._ends_at
+        if just_began and not (draft + text).strip():
+            return False  # a second Enter
+        self._prompt = _Prompt(text, lambda: self.program.gate.is_closed, draft)
         self.changed.notify()
         return not self._refusal(self._session.info.project)
 
@@ -243,7 +248,7 @@ class TurnTracker:
                     earlier,
                     *((before, problem) if same else await self._snapshot(history, earlier.info.folder)),
                 )
-            turn = self._begin(history, prompt.text, checkout, before, problem, since)
+            turn = self._begin(history, await self._text_of(prompt), checkout, before, problem, since)
             if before and not prompt.is_waiting():
                 turn.add_note(_LATE)
             elif not is_working(self._session.info):
@@ -254,6 +259,15 @@ class TurnTracker:
                 self._prompt = None
                 self.program.gate.open()
             self.changed.notify()
+
+    async def _text_of(self, prompt: _Prompt) -> str:
+        """A quick Enter comes before the detector has read the last keys from the screen."""
+        if prompt.draft is None:
+            return prompt.text
+        with trio.move_on_after(_READ_WITHIN_S):
+            await self._session.changed.until(lambda: not (prompt.is_waiting() and self.program.scheduler.behind))
+        draft = self.program.detector.reading.draft if prompt.is_waiting() else None
+        return ((draft or prompt.draft) + prompt.text).strip()
 
     async def _begin_by_itself(self, history: SessionTurns) -> None:
         checkout = self._session.info.project

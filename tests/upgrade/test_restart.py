@@ -112,7 +112,7 @@ def test_an_old_analyzer_plug_in_still_detects(user):
 
 def test_the_hook_that_the_old_server_wrote_reaches_the_new_one(user):
     user.claude_answers("second", MODEL, conversation="cleared")
-    user.until("claude", session_id="cleared", cost=3)
+    user.until("claude", session_id="cleared", cost=2 + 3)
 
 
 def test_an_old_subscriber_gets_each_event_once(user):

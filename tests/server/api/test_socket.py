@@ -65,7 +65,8 @@ def test_a_deleted_socket_is_made_again(mux, what):
         os.unlink(mux.paths.socket)
         os.unlink(mux.paths.keeper_socket)
     else:
-        shutil.rmtree(mux.env["CCMUX_HOME"])
+        # It is moved first, or the server would fill it again while it is being emptied.
+        shutil.rmtree(shutil.move(mux.env["CCMUX_HOME"], mux.root / "gone"))
         wait_for(lambda: os.path.exists(mux.paths.socket))
     assert mux.json("server", "status")["pid"] == pid
     wait_for(lambda: os.path.exists(mux.paths.keeper_socket))

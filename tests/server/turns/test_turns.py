@@ -61,6 +61,20 @@ def test_a_typed_prompt_is_a_turn_even_if_the_agent_never_looks_busy_and_a_bare_
     assert mux.client.turns("a")[0].prompt == "sh touch typed.txt"
 
 
+def test_a_prompt_is_whole_though_its_enter_comes_before_the_screen_has_been_read(mux, repository):
+    Fake.start(mux)
+    prompts = [f"sh touch {number}" for number in range(3)]
+    mux.wait("a", "idle")
+    for count, prompt in enumerate(prompts, 1):
+        mux.client.keys("a", prompt)
+        while prompt not in mux.client.read("a"):
+            pass
+        mux.client.keys("a", "Enter")
+        wait_for((repository / prompt[-1]).exists)
+        mux.wait("a", "idle")
+        assert [turn.prompt for turn in mux.client.turns("a")] == prompts[:count]
+
+
 @pytest.mark.slow
 def test_a_slow_snapshot_holds_only_the_enter_and_not_for_long(mux, repository, turn):
     slow, reached, opened = slow_snapshots(mux)
