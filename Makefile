@@ -11,10 +11,10 @@ run: $(VENV)/.base ## Open Claude Code under ccmux, or a demo where it is not in
 	echo "claude is not installed, so this plays recordings of agents through a real ccmux server."; \
 	exec $(BIN)/ccmux demo
 
-test: $(VENV)/.test ## The tests, but for the slow ones; live ones need CCMUX_TEST_AGENTS
-	$(PYTEST) -m "not slow" $(ARGS)
+test: $(VENV)/.test ## The quick tests; live ones need CCMUX_TEST_AGENTS
+	$(PYTEST) -m "not slow and not long" $(ARGS)
 
-test-all: $(VENV)/.test
+test-all: $(VENV)/.test ## Every test, also those that are too long for CI
 	$(PYTEST) $(ARGS)
 
 test-agents: $(VENV)/.test ## Install every real agent, and run the live test on each

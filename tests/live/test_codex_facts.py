@@ -13,6 +13,7 @@ from tests.support.mux import wait_for
 pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [["--no-daemon"], []], ids=["alone", "daemon"])
 def test_codex_has_exact_facts_and_resumes(request, mux, openai, codex, options):
     # The daemon copies the whole program into the home. The `mux` fixture ends it, since it has the test's CCMUX_HOME.

@@ -119,6 +119,7 @@ def test_claude_dialogs_are_answered(mux, api, tmp_path):
     assert re.search(r"Which store\?\W+SQLite", str(api.requests[-1]["messages"][-2:]))
 
 
+@pytest.mark.long
 def test_claude_turns_that_do_not_simply_end(mux, api, claude):
     start(mux, claude, "claude")
     api.script["next"] = lambda prompt: [say(f"Got {prompt}.")]
@@ -160,6 +161,7 @@ def test_claude_turns_that_do_not_simply_end(mux, api, claude):
     mux.refusal("send", "a", "next 4", code=5)
 
 
+@pytest.mark.long
 def test_codex_is_driven(mux, openai, tmp_path):
     home = agents.codex_home(tmp_path / "codex", openai.url, trusted=False)
     start(mux, home, "codex", "--no-daemon")
@@ -181,6 +183,7 @@ def test_codex_is_driven(mux, openai, tmp_path):
     assert ask(mux, "task-1001").answer == markdown(1001)
 
 
+@pytest.mark.long
 def test_aider_is_driven(mux, openai, aider):
     # Its pretty output sometimes draws an answer's last lines twice.
     start(mux, aider, "aider", "--no-pretty")

@@ -116,6 +116,7 @@ def test_codexs_errors_have_their_kind_and_reset(mux, openai, codex, size):
     meet_errors(mux, openai, codex, ["codex", "--no-daemon"], size, cases)
 
 
+@pytest.mark.long
 def test_claudes_context_falls_while_its_cost_stays_and_a_fork_counts_once(mux, api, claude):
     def turn(name="a"):
         mux.client.send(name, "job-1.", wait=True)

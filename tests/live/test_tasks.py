@@ -111,6 +111,7 @@ def test_five_tasks_through_two_crashes_end_with_four_merged_and_a_conflict(mux,
     assert (project / "calc.py").read_text() == "a: int\n"
 
 
+@pytest.mark.long
 def test_after_a_reboot_a_task_resumes_its_agent_which_carries_on(mux, api, claude):
     env, cut_off = prepare(mux, claude), Hold()
     api.script["Write a changelog"] = [[write("CHANGES.md", "first")], [cut_off, say("Never said.")]]
@@ -133,6 +134,7 @@ def test_after_a_reboot_a_task_resumes_its_agent_which_carries_on(mux, api, clau
     assert run_block(mux, f"python {mux.root}/example.py", env=env, cwd=claude.project) == "done It has one.\n"
 
 
+@pytest.mark.long
 def test_a_task_waits_out_a_real_usage_limit_within_its_one_attempt(mux, api, claude):
     resets, asked_at = [], []
 

@@ -13,7 +13,9 @@ pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.timeout(400)]
 PATIENCE = 120
 
 
-@pytest.mark.parametrize("name", agent_names())
+@pytest.mark.parametrize(
+    "name", [name if name == "claude" else pytest.param(name, marks=pytest.mark.long) for name in agent_names()]
+)
 def test_a_prompt_that_is_typed_while_attached_is_a_turn_that_can_be_undone(name, mux, tmp_path):
     setup = setup_of(name)
     with agents.scripted_api(setup) as api:

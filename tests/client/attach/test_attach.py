@@ -66,6 +66,7 @@ def test_modes_are_on_after_each_attach_and_off_after_each_detach(mux):
     assert "winch" not in mux.client.read(listener.name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["crash", "signal"])
 def test_the_terminal_is_restored_however_the_attach_ends(mux, loss):
     Listener(mux, ALL_MODES)
@@ -79,6 +80,7 @@ def test_the_terminal_is_restored_however_the_attach_ends(mux, loss):
     assert ("`ccmux resume`" in tty.text(join=True)) == (loss == "crash")
 
 
+@pytest.mark.slow
 def test_an_attached_client_reconnects_and_a_restart_loses_no_key(mux):
     listener = Listener(mux, ALL_MODES)
     tty = attach(mux)

@@ -77,6 +77,7 @@ def test_a_terminal_that_only_watches_answers_nothing(mux):
     assert [info.state for info in mux.client.ls()] == ["awaiting_confirmation"]
 
 
+@pytest.mark.slow
 def test_the_history_is_searched_scrolled_and_copied_in_its_pane(mux):
     long = "the needle 日本 " + "x" * 50
     mux.shell(f"printf '\\033[31m{long}\\033[m\\n'; seq 300; echo ready; exec cat", name="log")

@@ -80,6 +80,7 @@ def test_a_session_is_started_renamed_filtered_resumed_and_killed(mux):
     assert (tty.screen.modes.alternate, tty.screen.modes.cursor_visible) == (False, True)
 
 
+@pytest.mark.slow
 def test_a_key_answers_the_request_that_is_shown_and_no_other(mux):
     start_asker(mux, "calm")
     tty = dashboard(mux)
@@ -102,6 +103,7 @@ def test_a_key_answers_the_request_that_is_shown_and_no_other(mux):
     assert mux.info("two").state == "awaiting_confirmation"
 
 
+@pytest.mark.slow
 def test_a_long_request_is_approved_only_once_its_end_has_been_shown(mux):
     start_asker(mux, "long", "\n".join(f"step {n}" for n in range(30)))
     tty = dashboard(mux)
@@ -116,6 +118,7 @@ def test_a_long_request_is_approved_only_once_its_end_has_been_shown(mux):
     tty.expect("▌ . (work/)?long")
 
 
+@pytest.mark.slow
 def test_a_prompt_is_sent_whole_and_its_finished_turn_is_marked_until_seen(mux):
     start_asker(mux, "agent", "first")
     tty = dashboard(mux)
@@ -138,6 +141,7 @@ def test_a_prompt_is_sent_whole_and_its_finished_turn_is_marked_until_seen(mux):
     tty.expect("▌ . (work/)?agent +(idle|done)")
 
 
+@pytest.mark.slow
 def test_previews_are_live_and_in_colour_and_resize_nothing(mux):
     script = r'printf "\033[38;2;1;2;3m$0 is here\033[m\n"; while read x; do stty size; done'
     for name in "abcdefghij":

@@ -53,7 +53,7 @@ def test_the_demo_waits_for_answers_follows_them_and_touches_nothing_of_the_user
     assert os.listdir(mux.env["CCMUX_HOME"]) == ["config.yaml"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_with_no_terminal_it_prints_a_turn(mux, scratch):
     printed = mux.run("demo", timeout=90).stdout
     assert re.search(
@@ -62,7 +62,7 @@ def test_with_no_terminal_it_prints_a_turn(mux, scratch):
     assert nothing_is_left(mux, scratch)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("early", [True, False], ids=["starting", "running"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=lambda n: n.name)
 def test_a_signal_leaves_nothing_behind(mux, scratch, number, early):
@@ -77,7 +77,7 @@ def test_a_signal_leaves_nothing_behind(mux, scratch, number, early):
     assert b"Traceback" not in tty.output
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_recording_takes_a_refusal_as_soon_as_its_dialog_is_seen(mux, scratch, monkeypatch):
     def refuse(name):
         client.wait(name, "awaiting_confirmation", timeout=60)
@@ -108,7 +108,7 @@ def test_every_dialog_has_a_recorded_refusal_and_no_recording_names_a_folder():
             )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_pictures_show_who_waits_and_need_nothing_from_elsewhere(mux):
     subprocess.run([sys.executable, ROOT / "scripts/make_picture.py", mux.root], env=mux.env, check=True)
     for picture in (folder / name for folder in (mux.root, ROOT / "docs") for name in ("dashboard.svg", "attach.svg")):

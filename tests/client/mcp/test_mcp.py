@@ -50,6 +50,7 @@ class Caller:
         return result["content"][0]["text"]
 
 
+@pytest.mark.slow
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)

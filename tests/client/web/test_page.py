@@ -321,6 +321,7 @@ def test_a_read_only_device_can_only_look_and_a_revoked_one_is_asked_to_pair(mux
     assert "make lint" not in phone.content()
 
 
+@pytest.mark.long
 def test_the_demo_shows_the_page_with_no_agent(mux, phone):
     mux.env["TMPDIR"] = str(scratch := mux.root / "t")
     scratch.mkdir()

@@ -113,6 +113,7 @@ def test_a_code_pairs_once_and_the_device_is_named_in_what_it_causes(mux):
     web.stop()
 
 
+@pytest.mark.slow
 def test_revoking_a_device_ends_its_stream_and_takes_back_its_waiting_prompt(mux):
     agent, web = Fake.start(mux), Web(mux)
     mux.client.send("a", "hold go")

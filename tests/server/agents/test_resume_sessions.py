@@ -133,6 +133,7 @@ def test_the_line_that_kill_prints_works_after_a_resume(mux):
     assert (start["options"], start["settings"]) == ({"--resume": session_id}, {"theme": "mine"})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["reboot", "stop"])
 def test_resume_says_whose_turn_was_cut_short_and_what_stays_lost(mux, how):
     for name in ("busy", "resting"):

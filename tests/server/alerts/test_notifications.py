@@ -5,6 +5,7 @@ import os
 import signal
 
 import psutil
+import pytest
 
 from ccmux.events import Alert
 from ccmux_server.alerts.notifier import MAX_RUNNING_COMMANDS
@@ -25,6 +26,7 @@ def lines(path, count):
     return wait_for(look, f"{count} lines in {path}")
 
 
+@pytest.mark.slow
 def test_each_alert_reaches_the_desktop_and_the_commands_once(mux):
     mux.script("notify-send", 'printf "%s\\n" "$@" > ~/desktop.new; mv ~/desktop.new ~/desktop')
     mux.configure("on_event:\n- cat >> all\n- {command: [sh, -c, cat >> failures], on: failed}\n")
@@ -68,6 +70,7 @@ def test_nothing_is_told_of_a_watched_session_a_kill_or_a_plain_program(mux):
     assert alerts(mux) == [("other", "failed")]
 
 
+@pytest.mark.slow
 def test_a_slow_or_failing_command_harms_nothing(mux):
     mux.configure("""
         on_event:

@@ -180,7 +180,7 @@ def test_clients_over_the_limit_are_refused(mux):
     mux.run("ls")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_sessions_over_the_limit_are_refused_and_all_survive_a_crash(mux):
     for _ in range(limits.MAX_SESSIONS):
         mux.new("cat", size=(20, 4))
@@ -202,6 +202,7 @@ def test_a_slow_subscriber_holds_nobody_up_and_catches_up(mux):
         assert event["seq"] == (seq := seq + 1)
 
 
+@pytest.mark.slow
 def test_idle_sessions_cause_no_wakeups(mux):
     for _ in range(50):
         mux.new("cat")
@@ -223,6 +224,7 @@ def test_idle_sessions_cause_no_wakeups(mux):
     assert wakeups() - before < 25
 
 
+@pytest.mark.slow
 def test_the_watchdog_logs_a_stall_and_the_log_rotates(mux):
     name = mux.shell(r"while read x; do printf '\033]7501;state=%s\033\\' $x; done", name="n" * 60)
     with open(mux.paths.log, "a") as log:

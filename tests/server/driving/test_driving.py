@@ -39,6 +39,7 @@ def reply(connection):
         return json.loads(lines.readline())
 
 
+@pytest.mark.slow
 def test_wait_that_starts_while_the_agent_is_idle_prints_this_turns_answer(mux):
     agent = Fake.start(mux, "late", "instant")
     first = mux.background("send", "a", "first", "--wait")
@@ -63,6 +64,7 @@ def test_wait_that_starts_while_the_agent_is_idle_prints_this_turns_answer(mux):
     assert mux.client.result("a").answer == turn["answer"]
 
 
+@pytest.mark.slow
 def test_draft_is_not_joined_and_replace_clears_it(mux):
     agent = Fake.start(mux)
     mux.wait("a", "idle")
@@ -86,6 +88,7 @@ def test_draft_is_not_joined_and_replace_clears_it(mux):
     assert agent.keys == typed
 
 
+@pytest.mark.slow
 def test_senders_are_served_in_order_and_one_that_leaves_types_nothing(mux):
     agent = Fake.start(mux)
     mux.client.send("a", "hold one", timeout=PATIENCE)
@@ -101,6 +104,7 @@ def test_senders_are_served_in_order_and_one_that_leaves_types_nothing(mux):
     assert agent.log == ["hold one", "hold two", "third"]
 
 
+@pytest.mark.slow
 def test_each_outcome_has_its_exit_code(mux):
     agent = Fake.start(mux)
     mux.client.send("a", "hold go", timeout=PATIENCE)
@@ -176,6 +180,7 @@ def test_answer_is_said_to_be_partial_where_there_is_no_history(mux):
     assert not mux.client.result("b").complete
 
 
+@pytest.mark.slow
 def test_prompt_for_an_agent_never_reaches_the_shell_that_it_leaves(mux):
     Fake.install(mux)
     mux.new("bash", "--norc", name="a")
@@ -188,6 +193,7 @@ def test_prompt_for_an_agent_never_reaches_the_shell_that_it_leaves(mux):
     assert "mistake" not in mux.client.read("a", history=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shell", [("sh",), pytest.param(("bash", "--norc"), marks=pytest.mark.slow)], ids=["sh", "bash"]
 )

@@ -41,6 +41,7 @@ def test_after_an_agents_exit_only_text_that_is_meant_for_the_shell_is_typed(mux
     assert ask(mux, "again").answer == "got 5: again"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "forced"),
     [
@@ -59,7 +60,7 @@ def test_an_input_box_that_outlasts_its_agent_takes_no_prompt(mux, number, force
     assert "touch" not in mux.client.read("a")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("shell", "command"),
     [

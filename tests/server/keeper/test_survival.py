@@ -147,6 +147,7 @@ def test_sigterm_and_the_end_of_a_login_leave_sessions_running(mux):
     assert (mux.info("work").pid, is_running(pid)) == (pid, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["reboot", "stop"])
 def test_lost_sessions_are_listed_with_no_server_and_resumed_only_when_asked(mux, how):
     mux.script("claude", 'echo "claude runs in $PWD with $WHO"; read x')
@@ -191,6 +192,7 @@ def test_a_signal_to_both_server_and_keeper_ends_no_agent(mux):
     mux.expect("work", "alive\nalive")
 
 
+@pytest.mark.slow
 def test_at_a_shutdown_all_of_ccmux_ends_and_the_agents_are_lost(mux):
     mux.script("claude", "trap 'exit 0' TERM; echo ready; while :; do sleep 0.05; done")
     mux.expect(mux.new("claude"), "ready")
@@ -203,6 +205,7 @@ def test_at_a_shutdown_all_of_ccmux_ends_and_the_agents_are_lost(mux):
     assert mux.run("resume").stdout == "work\n"
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_unread_input_and_finds_a_keeper_whose_socket_was_deleted(mux):
     os.mkfifo(go := mux.root / "go")
     mux.shell(f"stty raw -echo; echo ready; read x <{go}; head -c 3000000 | wc -c; exec cat")
@@ -256,6 +259,7 @@ def test_a_subscriber_gets_a_new_snapshot_if_the_log_was_lost(mux):
     assert next(event for event in stream if isinstance(event, Snapshot)).sessions[0].lost
 
 
+@pytest.mark.slow
 def test_files_of_a_newer_release_are_left_alone_with_a_message(mux):
     mux.run("server", "start")
     mux.run("server", "stop")
@@ -274,6 +278,7 @@ def test_files_of_a_newer_release_are_left_alone_with_a_message(mux):
     assert {path: path.read_text() for path in newer} == newer
 
 
+@pytest.mark.slow
 def test_stored_files_are_private_and_hold_no_variable_input_or_screen(mux):
     earlier = os.umask(0)
     try:
@@ -319,6 +324,7 @@ def test_kill_ends_the_whole_tree_and_leaves_no_zombie_or_descriptor(mux):
     wait_for(lambda: not terminals() and not any(one.children() for one in ours))
 
 
+@pytest.mark.slow
 def test_kill_spares_whoever_gets_the_terminals_number_next(mux):
     straggler = "(trap '' HUP; touch up; exec sleep 1000) </dev/null >/dev/null 2>&1 &"
     watcher = mux.watch()

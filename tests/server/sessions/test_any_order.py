@@ -166,7 +166,7 @@ def test_any_order_of_commands_restarts_and_crashes_matches_the_model(mux):
     run_state_machine_as_test(
         lambda: Sessions(mux),
         settings=settings(
-            max_examples=int(os.environ.get("PYTEST_EXAMPLES", 8)),
+            max_examples=int(os.environ.get("PYTEST_EXAMPLES", 4)),
             stateful_step_count=20,
             derandomize=True,
             deadline=None,

@@ -22,6 +22,7 @@ def call(name, **arguments):
     return line
 
 
+@pytest.mark.slow
 def test_a_conversation_is_printed_and_searched_even_with_no_server(mux):
     transcript = mux.home / ".claude/projects/-demo/c1.jsonl"
     append(

@@ -145,6 +145,7 @@ def test_the_users_folder_cannot_shadow_the_servers_modules(mux):
     assert not list(mux.folder.glob("*.ran"))
 
 
+@pytest.mark.slow
 def test_a_recording_replays_to_the_same_states_and_holds_no_password(mux):
     script = r"printf '\033]7501;state=working\033\\'; stty -echo; echo ready; read x; echo got it"
     mux.run("new", "-d", "--record", "bug.cast", "sh", "-c", script)
@@ -190,6 +191,7 @@ BAD_INPUT = [
 ]
 
 
+@pytest.mark.slow
 def test_bad_input_gets_one_line_that_names_the_cause_and_changes_nothing(mux):
     mux.new("cat", name="taken")
     mux.new("cat", name="other")
@@ -207,6 +209,7 @@ def test_a_file_that_the_kernel_cannot_run_is_refused(mux):
     assert mux.client.ls() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "noise",
     [

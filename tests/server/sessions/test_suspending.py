@@ -17,6 +17,7 @@ print("continued", flush=True)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "key"),
     [

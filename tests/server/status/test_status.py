@@ -30,6 +30,7 @@ def becomes(mux, project, **fields):
     return wait_for(look, lambda: f"{fields} in {published(mux)}")
 
 
+@pytest.mark.slow
 def test_a_project_has_the_status_of_its_most_urgent_session(mux):
     app = make_repository(mux.home / "code/app")
     git(app, "worktree", "add", "-q", tree := mux.home / "code/app-fix")
@@ -74,6 +75,7 @@ def test_a_project_has_the_status_of_its_most_urgent_session(mux):
     assert published(mux) == {}
 
 
+@pytest.mark.slow
 def test_a_shared_entry_wins_until_its_ttl_ends_and_counts_alone_where_it_names_no_session(mux):
     puppet = Puppet(mux, "api")
     puppet.says("idle")
@@ -137,6 +139,7 @@ def test_a_prompt_loads_nothing_heavy(mux):
     assert not loaded & {"trio", "pyte", "textual", "psutil", "regex", "yaml", "subprocess"}
 
 
+@pytest.mark.slow
 def test_the_file_moves_with_the_config_and_is_written_only_for_a_change(mux):
     puppet = Puppet(mux, "api")
     puppet.says("working", "first")
@@ -168,7 +171,7 @@ def test_a_bad_format_is_refused(mux, text):
     assert "--format" in mux.refusal("status", "--format", text, code=2)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_status_line_has_its_ttl_renewed_and_an_exited_session_fades(mux):
     puppet = Puppet(mux, "job", agent=None)
     watcher = mux.watch()

@@ -121,6 +121,7 @@ def test_a_client_in_many_threads_leaves_the_umask_alone(mux, monkeypatch):
     assert [mux.expect(name, r"\d+")[0] for name in "ab"] == ["0022", "0022"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["api.handlers.sessions", "agents.codex.profile", "keeper.keeper"])
 def test_a_restart_is_refused_if_any_module_of_the_upgrade_is_broken(mux, module):
     server = mux.health().pid

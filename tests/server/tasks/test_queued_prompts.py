@@ -14,6 +14,7 @@ from tests.support.mux import wait_for
 from tests.support.tasks import ended, reaches
 
 
+@pytest.mark.slow
 def test_tasks_for_one_session_run_in_order_and_a_subscriber_keeps_up(mux):
     agent = Fake.start(mux)
     first = mux.run("task", "add", "--to", "a", "hold go").stdout.strip()
@@ -66,6 +67,7 @@ def test_a_draft_is_left_alone_and_cancel_stops_only_the_tasks_own_turn(mux):
     assert [(alert.task, alert.reason) for alert in alerts] == [(task.id, "needs_input")]
 
 
+@pytest.mark.slow
 def test_a_failed_turn_or_a_killed_session_fails_the_task_with_an_alert(mux):
     mux.configure("on_event: [{command: cat >> alerts, on: [failed]}]")
     Fake.start(mux)
@@ -145,7 +147,7 @@ def test_a_turn_that_meets_a_usage_limit_is_carried_on(mux):
     assert "waits for the usage limit to end" in mux.run("events", "--since", "0", "--no-follow").stdout
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("frame", [b"> hold go", b"got "], ids=["paste", "answer"])
 def test_a_task_goes_on_when_a_frame_of_its_agents_is_lost_with_the_server(mux, frame):
     (first_time := mux.root / "first").touch()

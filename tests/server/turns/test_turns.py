@@ -125,6 +125,7 @@ def test_a_held_enter_does_not_answer_a_dialog_that_opens_meanwhile(mux, reposit
     assert b"\r" not in agent.keys
 
 
+@pytest.mark.slow
 def test_undo_is_refused_while_any_agent_works_or_asks_in_that_folder(mux, repository, turn):
     turn("touch one.txt")
     other = Fake.start(mux, name="b")
@@ -168,6 +169,7 @@ def test_turns_outlast_the_server_the_machine_and_the_session(mux, repository):
     assert "no session or branch 'b' has turns" in mux.refusal("turns", "b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("why", ["git repository", "`snapshots` is false"])
 def test_a_turn_with_no_snapshot_is_listed_and_says_why(mux, why):
     if "false" in why:

@@ -32,6 +32,7 @@ def files_in(folder, skip=(".git", "a.jsonl", "a.keys", "go")):
     return found
 
 
+@pytest.mark.slow
 def test_undo_saves_later_edits_and_prints_the_command_that_brings_them_back(mux, repository, turn):
     calc, mine = repository / "src/calc.py", repository / "mine.txt"
     turn("echo agent >src/calc.py; mkdir -p a/b; touch a/b/new")
@@ -57,6 +58,7 @@ def test_undo_saves_later_edits_and_prints_the_command_that_brings_them_back(mux
     assert calc.read_text() == "edited after the undo\n"
 
 
+@pytest.mark.slow
 def test_the_users_repository_is_not_written_and_its_filters_do_not_change_a_byte(mux, repository, turn):
     git(repository, "config", "filter.strip.clean", "sed /output/d")
     commit(repository, ".gitattributes", "* text=auto\n*.nb filter=strip\n")
@@ -79,6 +81,7 @@ def test_the_users_repository_is_not_written_and_its_filters_do_not_change_a_byt
     assert stat.S_IMODE((repository / "key").stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 def test_undo_leaves_alone_what_it_has_no_copy_of(mux, repository, turn):
     commit(repository, ".gitignore", ".env\n*.log\n*.gen\n")
     for name in (".env", "shrinks", "grows", "becomes-folder", "forced.gen"):
@@ -135,6 +138,7 @@ def test_an_undo_that_a_crash_cuts_short_is_finished_and_still_has_the_users_edi
     assert [(repository / name).read_text() for name in ("one", "two")] == ["mine\n", "agent\n"]
 
 
+@pytest.mark.slow
 def test_undo_keeps_commits_and_refuses_on_another_branch(mux, repository, turn):
     turn("echo agent >src/calc.py; git commit -qam agent")
     turn("true")
@@ -146,6 +150,7 @@ def test_undo_keeps_commits_and_refuses_on_another_branch(mux, repository, turn)
     assert git(repository, "status", "--porcelain") == " M src/calc.py\n"
 
 
+@pytest.mark.slow
 def test_a_snapshot_that_cannot_be_read_changes_no_file_and_a_broken_index_is_made_again(mux, repository, turn):
     turn("echo agent >src/calc.py; touch new")
     mux.client.turns("a")
@@ -201,7 +206,7 @@ def test_any_turns_are_undone_and_restored_exactly(mux, repository):
     assert files_in(outside) == {"x": (b"outside", False)}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_oldest_turns_go_when_there_is_no_room_and_all_go_with_age(mux, repository, turn):
     mux.patch_server("from ccmux.base import limits; limits.SESSION_SNAPSHOT_BYTES = 3_700_000")
     for _ in range(5):

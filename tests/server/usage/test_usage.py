@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from ccmux.wire.messages.reports import GetUsage
 from ccmux.wire.messages.server import Hook
 from ccmux_client.transport.local import IfNoServer
@@ -45,6 +47,7 @@ def millions(rows, key):
     return {row[key]: (row["usage"]["input_tokens"] // 10**6, row["cost"]) for row in rows}
 
 
+@pytest.mark.slow
 def test_usage_stays_right_across_clear_resume_rename_kill_and_crashes(mux):
     first = Claude(mux, "first")
     first.answers("one", "m1", 1)
@@ -76,6 +79,7 @@ def test_usage_stays_right_across_clear_resume_rename_kill_and_crashes(mux):
     assert mux.request(GetUsage()).total.cost == 14
 
 
+@pytest.mark.slow
 def test_time_is_counted_as_it_passes_and_a_newer_store_is_left_alone(mux):
     store = Path(mux.paths.state, "usage.json")
     mux.paths.check_run_folder(create=True)

@@ -30,6 +30,7 @@ class Stream:
         return message
 
 
+@pytest.mark.slow
 def test_only_changed_rows_follow_the_first_screen_and_a_second_request_replaces_the_first(mux):
     one = mux.info(mux.shell(r"printf '\033[31mred\033[m\n'; cat", name="one", size=(20, 4))).uid
     two = mux.info(mux.shell("echo second; cat", name="two")).uid

@@ -31,6 +31,7 @@ def cut(events, rng):
             yield time, what
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", ONE_AN_AGENT, ids=lambda path: path.parent.name)
 def test_a_recording_names_its_agent_and_gives_the_same_states_however_it_is_cut(path):
     recording = read_recording(str(path))

@@ -4,6 +4,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.support.mux import wait_for
 from tests.support.puppet import share
 from tests.support.sshd import Sshd
@@ -45,6 +47,7 @@ def test_each_fault_is_named_with_its_fix(mux):
     assert found["claude"].startswith("note: 99.0.1 is newer than any tested")
 
 
+@pytest.mark.slow
 def test_a_running_server_and_keeper_are_checked_and_a_missing_server_is_not_started(mux):
     mux.new("cat")
     mux.configure("histroy: 5")

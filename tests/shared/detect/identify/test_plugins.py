@@ -89,7 +89,7 @@ def test_an_analyzer_that_does_not_load_is_reported(tmp_path, monkeypatch):
     assert "needs a name" in problems["builtins:object"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_example_works_once_it_is_installed(tmp_path):
     example = ROOT / "examples/analyzer"
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path / "site", example], check=True)
