@@ -34,6 +34,7 @@ def test_both_clients_have_the_same_methods():
     assert methods(AsyncClient) == methods(Client)
 
 
+@pytest.mark.slow
 def test_cancelled_calls_type_nothing_and_lose_no_event(mux):
     agent = Fake.start(mux)
     mux.client.send("a", "hold go")

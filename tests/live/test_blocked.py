@@ -85,6 +85,7 @@ def test_claudes_dialogs_and_retries_are_told_in_full_and_it_can_be_steered(mux,
     mux.expect("a", "Steered")
 
 
+@pytest.mark.long
 def test_a_prompt_never_reaches_the_shell_that_claude_has_exited_to(mux, api, claude):
     mux.new("bash", "--norc", env=claude.env, cwd=claude.project, name="a")
     mux.client.keys("a", "claude", "Enter")

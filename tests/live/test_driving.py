@@ -58,6 +58,7 @@ def markdown(n):
     return f"**Answer {n}** ✓\n\n" + "\n".join(f"- point {n}.{point}" for point in range(1 + n % 4 * 40))
 
 
+@pytest.mark.long
 def test_claude_gets_each_prompt_once_and_its_own_answer_is_printed(mux, api, claude):
     start(mux, claude, "claude")
     send_in_a_row(mux, api, SENDS, markdown)

@@ -67,6 +67,7 @@ def meet_errors(mux, api, home, command, size, cases):
         )
 
 
+@pytest.mark.long
 @SIZES
 def test_claudes_errors_have_their_kind_and_reset(mux, api, claude, size):
     def limit(resets_at, claim):
@@ -92,6 +93,7 @@ def test_claudes_errors_have_their_kind_and_reset(mux, api, claude, size):
     shows(mux, state="error", error_kind="usage_limit", resets_at=later)
 
 
+@pytest.mark.long
 @SIZES
 def test_codexs_errors_have_their_kind_and_reset(mux, openai, codex, size):
     def limit(resets_at, headers=None):
@@ -143,6 +145,7 @@ def test_claudes_context_falls_while_its_cost_stays_and_a_fork_counts_once(mux, 
     turn("b")
 
 
+@pytest.mark.long
 def test_codexs_context_falls_and_its_tokens_follow_an_edited_prompt(mux, openai, codex):
     def turn(text):
         assert mux.client.send("a", text, wait=True).answer == text.upper()

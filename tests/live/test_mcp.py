@@ -15,6 +15,7 @@ from tests.support.script import say, tool
 pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
+@pytest.mark.long
 def test_claude_starts_a_second_agent_and_reads_its_answer(mux, api, claude):
     api.script["delegate it"] = [
         [tool("mcp__ccmux__start_agent", agent="claude", name="second")],

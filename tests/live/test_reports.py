@@ -10,6 +10,7 @@ from tests.support.mux import wait_for
 pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
+@pytest.mark.long
 def test_a_turn_is_told_once_and_its_tokens_count_once_across_clear_and_resume(mux, api, claude):
     api.script["build it"] = [[tool("Bash", command="touch built")], [say("Built.")]]
     api.script["say more"] = lambda prompt: [say("More.")]

@@ -12,6 +12,7 @@ from tests.support.script import say, tool
 pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
+@pytest.mark.long
 def test_claude_comes_back_from_a_shell_with_a_cut_turn_and_by_the_line_that_kill_prints(mux, api, claude):
     api.script["first job"] = lambda _: [say("The first answer.")]
     api.script["build it"] = [[tool("Bash", command="touch built")]]

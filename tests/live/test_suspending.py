@@ -7,6 +7,7 @@ from tests.support.script import say
 pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "options", "scripted"),
     [("claude", [], "api"), ("codex", ["--no-daemon"], "openai")],

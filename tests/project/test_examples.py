@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
 from tests.support.fake_agent import Fake
 from tests.support.tty import PATIENCE
@@ -14,6 +16,7 @@ def example(mux, name, *args):
     return subprocess.Popen(command, env=mux.env, cwd=mux.folder, stdout=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 def test_fan_out_collects_three_answers_and_removes_its_sessions(mux):
     Fake.install(mux)
     commands = [f"fake log={name}" for name in "abc"]
@@ -24,6 +27,7 @@ def test_fan_out_collects_three_answers_and_removes_its_sessions(mux):
     assert mux.client.ls() == []
 
 
+@pytest.mark.slow
 def test_subscriber_logs_every_confirmation_once(mux):
     Fake.start(mux)
     mux.client.send("a", "run make test", timeout=PATIENCE)

@@ -73,6 +73,7 @@ def test_each_built_in_agent_has_a_live_test_recordings_and_a_true_row_in_the_ta
         assert len({truth["cols"] for truth in truths}) > 1, name
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_commands_page_run(mux):
     needs.program("jq")
     make_repository(mux.folder)

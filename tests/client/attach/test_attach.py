@@ -37,6 +37,7 @@ def detach(tty):
     assert tty.wait() == 0
 
 
+@pytest.mark.slow
 def test_new_attaches_and_exits_with_the_programs_code(mux):
     tty = mux.tty("new", "sh", "-c", "stty size; read x; echo got $x; exit 3", size=(91, 17))
     tty.expect("17 91")
@@ -222,6 +223,7 @@ def test_a_megabyte_paste_arrives_whole(mux):
     assert listener.up_to(b"\x1b[201~") == pasted
 
 
+@pytest.mark.slow
 def test_a_program_that_reads_no_input_blocks_nobody(mux):
     mux.shell("stty raw -echo; echo ready; exec sleep 1000", name="deaf")
     tty = attach(mux)

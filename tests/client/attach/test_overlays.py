@@ -50,6 +50,7 @@ def test_a_request_elsewhere_is_noticed_and_answered_and_no_key_crosses_over(mux
     assert "winch" not in mux.client.read("listener")
 
 
+@pytest.mark.slow
 def test_a_request_that_goes_away_leaves_its_popup_to_take_the_late_key(mux):
     listener = Listener(mux)
     start_asker(mux, "first", "make")

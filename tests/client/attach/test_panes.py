@@ -77,6 +77,7 @@ def test_the_mouse_is_relative_to_its_pane_and_drags_borders(mux):
     assert tty.screen.title == "right"
 
 
+@pytest.mark.slow
 def test_splitting_closing_and_the_remembered_layout(mux):
     (folder := mux.root / "elsewhere").mkdir()
     first = Listener(mux, name="first", cwd=folder)
@@ -104,6 +105,7 @@ def test_splitting_closing_and_the_remembered_layout(mux):
     assert (mux.info("first").exit_code, first.got()) == (None, b"")
 
 
+@pytest.mark.slow
 def test_the_sidebar_puts_the_urgent_first_and_its_numbers_and_rows_go_there(mux):
     mux.configure("sidebar: true")
     start_asker(mux, "calm")
@@ -121,6 +123,7 @@ def test_the_sidebar_puts_the_urgent_first_and_its_numbers_and_rows_go_there(mux
     tty.expect("there is no session 7")
 
 
+@pytest.mark.slow
 def test_keys_can_be_rebound_and_the_list_shows_the_current_ones(mux):
     mux.configure("keys: {detach: [q, C-d], sidebar: d, zoom: []}")
     listener = Listener(mux)
@@ -173,6 +176,7 @@ def test_a_wrong_name_is_refused_and_the_last_program_leaves_its_output(mux):
     assert (tty.wait(), tty.text().split("\n")[0]) == (4, "its output")
 
 
+@pytest.mark.slow
 def test_the_prefix_can_be_pressed_before_the_first_screen(mux, monkeypatch):
     Listener(mux)
     monkeypatch.setattr(Tty, "_answer", lambda tty, answers: tty.send((PREFIX + "b").encode() + answers))

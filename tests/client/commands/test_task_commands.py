@@ -7,7 +7,7 @@ from tests.support.fake_agent import Fake
 from tests.support.repository import make_repository
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_task_runs_on_another_machine_with_the_logins_environment(mux, sshd):  # noqa: F811
     far = sshd.far
     Fake.install(far)

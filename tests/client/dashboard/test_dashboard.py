@@ -43,6 +43,7 @@ def styles(tty):
     return tty.until(lambda: {style for row in tty.screen.screen.grid() for style in row.styles})
 
 
+@pytest.mark.slow
 def test_a_session_is_started_renamed_filtered_resumed_and_killed(mux):
     tty = dashboard(mux)
     tty.expect("No sessions yet")
@@ -237,6 +238,7 @@ def test_worktrees_are_listed_with_their_repository_and_show_their_changes(mux):
     tty.expect(r"(?s)\+1 +added.txt.*^ \+\[b\]new")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plain", [False, True], ids=["light", "NO_COLOR"])
 def test_markup_stays_text_and_the_colours_are_the_terminals_own(mux, plain):
     hostile = "[red]$(touch x)#(y)[/]"

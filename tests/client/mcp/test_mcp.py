@@ -131,7 +131,7 @@ def test_a_caller_queues_tasks_for_its_own_agents_but_gives_no_check_and_merges_
     assert users.log == ["hold go"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_caller_reviews_its_own_worktrees_and_merges_only_if_the_user_allows_it(mux):
     repository = make_repository(mux.folder)
     mux.new("cat", worktree="users")
@@ -153,7 +153,7 @@ def test_a_caller_reviews_its_own_worktrees_and_merges_only_if_the_user_allows_i
     assert (repository / "src/calc.py").read_text() == "mine\n"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_caller_reads_its_own_agents_turns_and_undoes_one_only_if_the_user_allows_it(mux):
     repository = make_repository(mux.folder)
     mux.new("cat", name="users")

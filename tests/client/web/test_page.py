@@ -140,6 +140,7 @@ def test_a_prompt_outlasts_a_lost_connection_and_is_sent_once(mux, phone):
     assert (attempts, agent.log, prompt.input_value()) == ([200, 200], ["typed before"], "")
 
 
+@pytest.mark.long
 def test_a_busy_agent_is_given_a_queued_prompt_and_a_task_and_is_interrupted(mux, phone):
     agent, web = Fake.start(mux), Web(mux)
     mux.client.send("a", "hold go")

@@ -75,6 +75,7 @@ def test_every_route_refuses_no_token_a_revoked_one_and_a_change_by_a_read_only_
     web.stop()
 
 
+@pytest.mark.slow
 def test_a_code_pairs_once_and_the_device_is_named_in_what_it_causes(mux):
     agent, web = Fake.start(mux), Web(mux)
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+/#pair=\w{16}", web.link)

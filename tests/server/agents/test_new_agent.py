@@ -127,6 +127,7 @@ def words_in_code(path):
     return {*re.findall(r"[a-z]+", text.lower()), *map(str.lower, re.findall(r"[A-Z][a-z]+", text))}
 
 
+@pytest.mark.slow
 def test_no_code_names_an_agent_outside_its_own_folder():
     agents = {path.stem for path in ROOT.glob("ccmux/patterns/*.yaml")}
     naming = {

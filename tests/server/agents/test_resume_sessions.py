@@ -65,6 +65,7 @@ def test_only_a_resume_by_name_runs_a_command_again(mux):
     assert "drop the table" not in mux.client.kill("print")
 
 
+@pytest.mark.long
 def test_the_conversation_comes_back_however_it_was_launched(mux):
     mux.script("braces", 'export ACCOUNT=braces\nexec claude "${@}"')
     mux.script("deaf", 'export ACCOUNT=deaf\nexec claude --model big "drop the table"')

@@ -42,6 +42,7 @@ def servers(mux):
     return [one for one in mux.processes() if "ccmux_server" in one.cmdline()]
 
 
+@pytest.mark.slow
 def test_twenty_first_commands_start_one_server(mux):
     commands = [mux.background("new", "-d", "cat") for _ in range(20)]
     assert len({command.communicate()[0] for command in commands}) == 20
@@ -57,6 +58,7 @@ def test_asking_starts_no_server(mux):
     assert not os.path.exists(mux.env["CCMUX_HOME"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["socket", "folder"])
 def test_a_deleted_socket_is_made_again(mux, what):
     mux.new("cat")
@@ -74,6 +76,7 @@ def test_a_deleted_socket_is_made_again(mux, what):
     assert mux.info("work").state != "exited"
 
 
+@pytest.mark.slow
 def test_a_long_home_gets_a_short_socket(mux):
     mux.env["CCMUX_HOME"] = str(mux.root / ("long-" * 30))
     mux.run("new", "-d", "cat")
@@ -192,6 +195,7 @@ def test_sessions_over_the_limit_are_refused_and_all_survive_a_crash(mux):
     assert not any(map(is_running, pids))
 
 
+@pytest.mark.slow
 def test_a_slow_subscriber_holds_nobody_up_and_catches_up(mux):
     talk, uid = Talk(mux), mux.info(mux.new("cat")).uid
     seq = talk.ask(type="subscribe")["seq"]
@@ -242,6 +246,7 @@ def test_the_watchdog_logs_a_stall_and_the_log_rotates(mux):
     assert "the event loop stalled" in Path(mux.paths.log).read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "opening", [{"type": "attach", "session": "work", "cols": 80, "rows": 24}, {"type": "subscribe"}]
 )

@@ -39,7 +39,7 @@ def reply(connection):
         return json.loads(lines.readline())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_wait_that_starts_while_the_agent_is_idle_prints_this_turns_answer(mux):
     agent = Fake.start(mux, "late", "instant")
     first = mux.background("send", "a", "first", "--wait")
@@ -127,6 +127,7 @@ def test_each_outcome_has_its_exit_code(mux):
     assert "more" not in agent.log
 
 
+@pytest.mark.slow
 def test_bad_text_is_refused_with_nothing_typed(mux):
     agent = Fake.start(mux)
     mux.wait("a", "idle")
@@ -171,6 +172,7 @@ def test_wait_outlasts_its_server_and_no_prompt_is_sent_again(mux):
     assert agent.log == ["earlier", "hold go", "once"]
 
 
+@pytest.mark.slow
 def test_answer_is_said_to_be_partial_where_there_is_no_history(mux):
     Fake.start(mux, "fullscreen", name="b", size=(80, 12))
     expected = "\n".join(f"line {n}" for n in range(40))
@@ -193,7 +195,7 @@ def test_prompt_for_an_agent_never_reaches_the_shell_that_it_leaves(mux):
     assert "mistake" not in mux.client.read("a", history=True)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "shell", [("sh",), pytest.param(("bash", "--norc"), marks=pytest.mark.slow)], ids=["sh", "bash"]
 )
@@ -234,7 +236,7 @@ def test_tool_with_a_short_rule_file_is_driven(mux):
     assert [(turn.answer, turn.complete) for turn in turns] == [("= 42", True)] * 2
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_repeated_id_is_not_typed_again_after_other_prompts_a_crash_or_a_resume(mux):
     agent = Fake.start(mux, "instant")
     prompts = [f"prompt {n}" for n in range(5)]

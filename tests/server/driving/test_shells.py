@@ -25,7 +25,7 @@ def agent_in_a_shell(mux, **options):
     return next(one for one in mux.processes() if "log=a" in one.cmdline())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_after_an_agents_exit_only_text_that_is_meant_for_the_shell_is_typed(mux):
     agent_in_a_shell(mux)
     mux.run("send", "a", "quit", code=None)
@@ -41,7 +41,7 @@ def test_after_an_agents_exit_only_text_that_is_meant_for_the_shell_is_typed(mux
     assert ask(mux, "again").answer == "got 5: again"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("number", "forced"),
     [
@@ -75,7 +75,7 @@ def test_output_that_looks_like_a_prompt_does_not_end_a_command(mux, shell, comm
     assert (turn.finished, turn.answer[-1]) == (True, "F")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_command_that_waits_for_input_is_said_not_to_be_finished(mux):
     mux.new("bash", "--norc", name="a")
     done = mux.run("send", "a", "sh -c 'stty -icanon; printf \"Name: \"; head -c1; echo F'", "--wait")

@@ -40,6 +40,7 @@ def test_a_merge_rebases_checks_the_tree_that_lands_and_fast_forwards(mux, repos
     assert mux.client.merge("feat/x", no_check=True).already
 
 
+@pytest.mark.slow
 def test_a_conflict_touches_nothing_and_gives_the_prompt_that_resolves_it(mux, repository, worktree):
     tree = worktree("topic", {"src/calc.py": "mine\n"})
     mine, theirs = tip(tree), commit(repository, "src/calc.py", "theirs\n")

@@ -93,7 +93,8 @@ def test_a_slow_hook_holds_up_no_other_repository_and_ends_with_its_request(mux,
     mux.new("cat", worktree="b", cwd=make_repository(mux.root / "other"))
     asking.kill()
     wait_for(lambda: not is_running(pid), "the hook's end")
-    wait_for(lambda: git(repository, "branch") == "* main\n", "the branch to go")
+    # `git branch` would read the worktrees too, and fails on one that is being removed.
+    wait_for(lambda: not git(repository, "for-each-ref", "refs/heads/a"), "the branch to go")
 
     slow.write_text("#!/bin/sh\necho no licence >&2; exit 1")
     with pytest.raises(CcmuxError, match="no licence"):
@@ -101,7 +102,7 @@ def test_a_slow_hook_holds_up_no_other_repository_and_ends_with_its_request(mux,
     assert git(repository, "branch") == "* main\n"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("layout", ["proj/.bare", "proj.git", "separate"])
 def test_worktrees_are_named_for_the_project_wherever_its_git_folder_is(mux, repository, worktree, layout):
     commit(repository, ".ccmux.yaml", "check: test -e a\n")

@@ -3,6 +3,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from ccmux.base.text import from_wire
 from tests.support.repository import git
 
@@ -57,6 +59,7 @@ def test_removing_a_worktree_refuses_to_lose_work(mux, repository):
     assert git(repository, "branch", "--format=%(refname:short)") == "main\n"
 
 
+@pytest.mark.slow
 def test_bad_branches_and_folders_are_refused_and_leave_nothing(mux, repository):
     for branch in ("-b", "--force", "two words", "a..b", "@{-1}", ""):
         assert "cannot be a branch's name" in mux.refusal("new", "-d", f"--worktree={branch}", "cat")

@@ -31,6 +31,7 @@ def test_with_a_stopped_keeper_only_what_needs_it_fails_and_in_time(mux):
     assert mux.health().pid == health.pid
 
 
+@pytest.mark.slow
 @pytest.mark.logs_errors
 @pytest.mark.parametrize("method", ["enter", "publish_exit"])
 def test_a_fault_in_one_session_is_logged_and_spares_the_others(mux, method):
@@ -59,6 +60,7 @@ def test_a_record_that_cannot_be_loaded_keeps_no_other_session_from_loading(mux)
     Path(mux.paths.log).unlink()
 
 
+@pytest.mark.slow
 def test_the_keeper_has_a_log(mux):
     mux.new("cat")
     mux.crash_server()
@@ -79,6 +81,7 @@ def test_ended_sessions_make_room_but_lost_ones_never_do(mux):
         mux.new("cat", name="c")
 
 
+@pytest.mark.slow
 def test_a_session_that_ended_long_ago_is_removed(mux):
     for name in ("old", "recent"):
         mux.wait(mux.new("true", name=name), "exited")
@@ -91,6 +94,7 @@ def test_a_session_that_ended_long_ago_is_removed(mux):
     assert [info.name for info in mux.client.ls()] == ["recent", "new"]
 
 
+@pytest.mark.slow
 def test_after_a_crash_a_record_catches_up_from_every_file_of_the_log(mux):
     mux.patch_server("from ccmux_server.events.segments import Segments as S; S.__init__.__kwdefaults__['size'] = 900")
     path = Path(mux.paths.sessions, f"{mux.info(mux.new('cat', name='before')).uid}.json")

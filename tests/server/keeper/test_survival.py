@@ -66,6 +66,7 @@ def test_the_keeper_restarts_the_server_unasked(mux):
     wait_for(lambda: [one for one in mux.processes() if one.pid != old and one.cmdline()[-1:] == ["ccmux_server"]])
 
 
+@pytest.mark.slow
 def test_with_no_server_a_program_is_never_blocked_and_its_exit_is_kept(mux):
     os.mkfifo(go := mux.root / "go")
     mux.shell(f"read x <{go}; seq 600000; {BLOCKED}; touch printed; cat", name="talker")
@@ -80,6 +81,7 @@ def test_with_no_server_a_program_is_never_blocked_and_its_exit_is_kept(mux):
     assert mux.health().dropped_output > 0
 
 
+@pytest.mark.slow
 def test_a_query_asked_while_no_server_ran_is_not_answered(mux):
     os.mkfifo(go := mux.root / "go")
     mux.shell(rf"stty raw -echo; read x <{go}; printf '\033[5nasked'; touch asked; head -c 1 | tr '\033' E; cat")
@@ -120,6 +122,7 @@ def test_a_restart_into_a_broken_installation_is_refused(mux):
     assert mux.health().pid == pid
 
 
+@pytest.mark.slow
 def test_the_server_outlives_its_keeper_and_then_a_crash_of_its_own(mux):
     mux.shell("echo before; read x; echo after; read x; exit 3")
     mux.expect("work", "before")
@@ -147,7 +150,7 @@ def test_sigterm_and_the_end_of_a_login_leave_sessions_running(mux):
     assert (mux.info("work").pid, is_running(pid)) == (pid, True)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["reboot", "stop"])
 def test_lost_sessions_are_listed_with_no_server_and_resumed_only_when_asked(mux, how):
     mux.script("claude", 'echo "claude runs in $PWD with $WHO"; read x')
@@ -182,6 +185,7 @@ def test_lost_sessions_are_listed_with_no_server_and_resumed_only_when_asked(mux
     assert [info.name for info in mux.client.ls()] == ["agent", "plain"]
 
 
+@pytest.mark.slow
 def test_a_signal_to_both_server_and_keeper_ends_no_agent(mux):
     pid, health = mux.info(mux.new("cat")).pid, mux.health()
     for target in (health.keeper_pid, health.pid):
@@ -225,6 +229,7 @@ def test_a_restart_keeps_unread_input_and_finds_a_keeper_whose_socket_was_delete
     assert (mux.info("work").lost, mux.info("work").description) == (False, "signal 2 (Interrupt)")
 
 
+@pytest.mark.slow
 def test_ls_never_takes_a_dying_server_for_a_reboot(mux):
     mux.new("cat")
     pid = mux.health().pid
@@ -233,6 +238,7 @@ def test_ls_never_takes_a_dying_server_for_a_reboot(mux):
     assert [info.lost for info in mux.client.ls()] == [False]
 
 
+@pytest.mark.slow
 def test_since_gives_each_event_once_across_a_crash_and_a_torn_record(mux):
     uid = mux.info(mux.new("cat")).uid
     for number in range(5):
@@ -249,6 +255,7 @@ def test_since_gives_each_event_once_across_a_crash_and_a_torn_record(mux):
     assert list(mux.client.events(since=3, follow=False))[: len(events) - 3] == events[3:]
 
 
+@pytest.mark.slow
 def test_a_subscriber_gets_a_new_snapshot_if_the_log_was_lost(mux):
     mux.new("cat")
     stream = mux.client.events()
@@ -299,6 +306,7 @@ def test_stored_files_are_private_and_hold_no_variable_input_or_screen(mux):
         assert path.is_dir() or not any(secret in path.read_bytes() for secret in (b"sk-secret", b"hunter2")), path
 
 
+@pytest.mark.slow
 def test_kill_ends_the_whole_tree_and_leaves_no_zombie_or_descriptor(mux):
     health = mux.health()
     ours = [psutil.Process(health.pid), psutil.Process(health.keeper_pid)]

@@ -83,6 +83,7 @@ def test_one_sessions_events_end_with_it_and_can_be_read_afterwards(mux):
     assert "no session is named" in mux.refusal("events", "--session", "typo", "--since", "0", "--no-follow")
 
 
+@pytest.mark.slow
 def test_wait_tells_its_outcomes_apart(mux):
     name = mux.shell(r"printf '\033]7501;state=working\033\\'; read x; printf '\033]7501;state=blocked\033\\'; read x")
     assert mux.run("wait", name, "--for", "idle,active", "--timeout", "30").returncode == 0

@@ -75,7 +75,7 @@ def test_a_project_has_the_status_of_its_most_urgent_session(mux):
     assert published(mux) == {}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_shared_entry_wins_until_its_ttl_ends_and_counts_alone_where_it_names_no_session(mux):
     puppet = Puppet(mux, "api")
     puppet.says("idle")
@@ -108,6 +108,7 @@ def test_a_shared_entry_wins_until_its_ttl_ends_and_counts_alone_where_it_names_
     mux.wait("api", "idle")
 
 
+@pytest.mark.slow
 def test_with_no_server_only_the_shared_file_counts(mux):
     assert mux.run("status", ".").stdout == ""
     assert mux.json("status", ".") is None
@@ -139,7 +140,7 @@ def test_a_prompt_loads_nothing_heavy(mux):
     assert not loaded & {"trio", "pyte", "textual", "psutil", "regex", "yaml", "subprocess"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_file_moves_with_the_config_and_is_written_only_for_a_change(mux):
     puppet = Puppet(mux, "api")
     puppet.says("working", "first")
@@ -207,7 +208,7 @@ def test_twenty_busy_sessions_cause_ten_writes_a_second_at_most_and_each_is_whol
     assert min(later - earlier for earlier, later in zip(times, times[10:], strict=False)) > 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_stuck_server_hangs_neither_a_prompt_nor_the_doctor(mux):
     os.kill(mux.health().pid, signal.SIGSTOP)
     doctor = mux.background("doctor")

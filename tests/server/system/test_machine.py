@@ -18,6 +18,7 @@ def rename_host(mux, name):
     mux.patch_python(f"import os; was = os.uname(); os.uname = lambda: os.uname_result((was[0], {name!r}, *was[2:]))")
 
 
+@pytest.mark.slow
 def test_sessions_outlast_a_change_of_the_host_name(mux):
     name, server = mux.new("cat"), mux.health().pid
     rename_host(mux, "cafe-wifi-17.example")
@@ -78,6 +79,7 @@ def test_a_folder_that_may_be_another_machines_is_left_alone(machines, id, share
     assert machines.serve("beta", id, shared=shared) == "beta"
 
 
+@pytest.mark.slow
 def test_a_new_right_after_the_state_folder_was_deleted_reaches_the_same_server(mux):
     first, server = mux.new("cat"), mux.health().pid
     os.kill(server, signal.SIGSTOP)  # so that the client is surely the quicker
@@ -121,7 +123,7 @@ def test_a_client_in_many_threads_leaves_the_umask_alone(mux, monkeypatch):
     assert [mux.expect(name, r"\d+")[0] for name in "ab"] == ["0022", "0022"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("module", ["api.handlers.sessions", "agents.codex.profile", "keeper.keeper"])
 def test_a_restart_is_refused_if_any_module_of_the_upgrade_is_broken(mux, module):
     server = mux.health().pid
@@ -130,6 +132,7 @@ def test_a_restart_is_refused_if_any_module_of_the_upgrade_is_broken(mux, module
     assert mux.health().pid == server
 
 
+@pytest.mark.slow
 @pytest.mark.logs_errors
 @pytest.mark.parametrize("call", ["subprocess.run(['true'])", "sqlite3.connect(':memory:')"])
 def test_the_suite_notices_slow_work_on_the_event_loop(mux, call):

@@ -46,6 +46,7 @@ def test_tasks_for_one_session_run_in_order_and_a_subscriber_keeps_up(mux):
     assert [event.by for event in later if isinstance(event, PromptSent)][-1] == f"task:{second}"
 
 
+@pytest.mark.slow
 def test_a_draft_is_left_alone_and_cancel_stops_only_the_tasks_own_turn(mux):
     agent, client = Fake.start(mux), mux.client
     mux.wait("a", "idle")
@@ -137,7 +138,7 @@ def test_tasks_outlast_a_crash_and_a_reboot_and_no_prompt_is_typed_twice(mux):
     assert list({event.task.id: event.task for event in told}.values()) == mux.client.tasks()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_turn_that_meets_a_usage_limit_is_carried_on(mux):
     Fake.install(mux)
     Path(mux.paths.rules[-1], "fake.yaml").write_text(RULES + "errors: [{error_kind: usage_limit, match: quota}]")

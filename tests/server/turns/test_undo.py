@@ -103,6 +103,7 @@ def test_undo_leaves_alone_what_it_has_no_copy_of(mux, repository, turn):
     assert (repository / "becomes-folder/out.log").exists()
 
 
+@pytest.mark.slow
 def test_a_file_in_an_ignored_folder_comes_back_but_none_in_a_nested_repository_is_overwritten(mux, repository, turn):
     commit(repository, ".gitignore", "dist/\n")
     (repository / "dist").mkdir()

@@ -41,6 +41,7 @@ def test_the_agent_is_recognised_by_its_output_and_its_states_are_right(path):
     assert {change.agent for change in replay.changes} - {None} == {replay.truth["agent"]}
 
 
+@pytest.mark.slow
 @each_recording
 def test_every_dialog_can_be_answered(path):
     replay = replayed(path)
@@ -56,7 +57,7 @@ def test_every_dialog_can_be_answered(path):
     assert bool(replay.dialogs) == bool(waits)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize(
     ("engine", "alter"),
