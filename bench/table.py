@@ -30,7 +30,7 @@ class NoTarget:
     text = "none"
 
     def holds(self, ours, ratios):
-        return True
+        return None
 
 
 ROWS = {
@@ -40,7 +40,7 @@ ROWS = {
     "pane echo": ("Key to echo in a pane, median (ms)", AtMost(5)),
     "pane echo in a flood": ("The same next to a flooding pane, 99th percentile (ms)", AtMost(20)),
     "panes, client": ("Four busy agents in panes, with the sidebar: the client (% of a core)", AtMost(8)),
-    "panes, all": ("The same, client and server together (% of a core)", NoTarget()),
+    "panes, all": ("Four busy agents in panes: client and server (% of a core)", NoTarget()),
     **{
         f"{kind} {mode}": (f"Flood, {kind}, {mode} (MB/s)", AtLeastTmux())
         for mode in ("detached", "attached")
@@ -99,7 +99,7 @@ def tables(figures, ours):
                 ratios = [one / other for one, other in zip(own, theirs, strict=True)]
                 cells[-1] += f" ({_range(ratios, '{:.2g}'.format)})"
                 to_tmux += [statistics.median(ratios)] * peer.startswith("tmux")
-        met = "yes" if target.holds(statistics.median(own), to_tmux) else "**no**"
+        met = {True: "yes", False: "**no**", None: ""}[target.holds(statistics.median(own), to_tmux)]
         if any(cells):
             beside.append(_line(label, target.text, _number(statistics.median(own)), *cells, met))
         else:
