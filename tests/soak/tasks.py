@@ -48,7 +48,9 @@ def tasks_under_kills(mux, count, kills, seed):
 
     def unfinished():
         time.sleep(0.05)  # or the asking would be most of the server's work
-        return [task for task in mux.client.tasks() if not task.state.ended]
+        tasks = mux.client.tasks()
+        assert not (failed := [task for task in tasks if task.state.ended and task.state != "done"]), failed
+        return [task for task in tasks if not task.state.ended]
 
     def stuck():
         begun = [task for task in unfinished() if task.state != "queued"]
@@ -67,7 +69,6 @@ def tasks_under_kills(mux, count, kills, seed):
 
     wait_for(lambda: not unfinished(), stuck, PATIENCE)
     tasks = mux.client.wait_tasks(texts)
-    assert [task for task in tasks if task.state != "done"] == []
     assert [task.id for task in mux.client.tasks()] == list(texts), "a task was lost, or added twice"
     for task in tasks:
         typed = [json.loads(line) for line in logs[task.id].read_text().splitlines()]
