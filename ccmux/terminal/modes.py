@@ -44,6 +44,12 @@ class Modes(Struct, kw_only=True):
     """Of the main and the alternate screen. The last entry is in force."""
 
     @property
+    def lasting(self) -> object:
+        """For comparing the modes that a program sets once, and not anew in each frame."""
+        private = self.private - {AUTOWRAP, CURSOR_VISIBLE}
+        return private, self.alternate, self.application_keypad, self.modify_other_keys, self.kitty_flags
+
+    @property
     def kitty_flags(self) -> int:
         return self.kitty_stacks[self.alternate][-1]
 

@@ -8,6 +8,7 @@ import zlib
 
 import trio
 
+from ccmux.terminal.modes import Modes
 from ccmux.terminal.terminal import Terminal
 from ccmux_server.keeper.client import KeeperClient
 
@@ -42,15 +43,20 @@ class ScreenBackup:
         self._journal_bytes = 0
         self._bytes_reviewed = 0
         self._output_at = 0.0
+        self._modes = Modes().lasting
         self._journal_incomplete = False
         self._history_cut = False
 
-    def output(self, data: bytes, now: float) -> None:
+    def output(self, data: bytes, now: float, modes: Modes) -> None:
+        """Output that changes the modes is sent at once: after a crash, a repaint would not bring them back."""
         self._journal_bytes += len(data)
         self._output_at = now
         self._journal_incomplete |= self._journal_bytes > _MAX_JOURNAL_BYTES or self._keeper.unsent >= _MAX_UNSENT_BYTES
         if not self._journal_incomplete:
             self._keeper.send_soon("journal", data, uid=self._uid, kind="output")
+            if (lasting := modes.lasting) != self._modes:
+                self._modes = lasting
+                self._keeper.send_batch()
 
     def resized(self, cols: int, rows: int) -> None:
         if not self._journal_incomplete:

@@ -218,7 +218,7 @@ class Program:
         COUNTERS.bytes_out += len(data)
         self._output_at = now
         if not in_journal:
-            self.backup.output(data, now)
+            self.backup.output(data, now, self._terminal.modes)
         self._recorder.output(data, now)
         self.poller.schedule_poll(now)
         self._set_alarm()

@@ -60,6 +60,20 @@ def test_a_killed_server_is_replaced_and_everything_is_as_it_was(mux):
     mux.expect("again", "alive\nalive")
 
 
+def test_a_mode_that_was_set_just_before_a_crash_is_kept(mux):
+    """A program asks only once for what its keys should send, and a repaint does not bring that back."""
+    name = mux.shell(r"stty -echo; echo ready; read x; printf '\033[?1hset once\n'; exec cat -v")
+    mux.expect(name, "ready")
+    mux.client.keys(name, "Enter")
+    pid = mux.health().pid
+    while "set once" not in mux.client.read(name):
+        pass
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not is_running(pid))
+    mux.client.keys(name, "Up", "Enter")
+    assert "^[OA" in wait_for(lambda: "^[" in (screen := mux.client.read(name)) and screen)
+
+
 def test_the_keeper_restarts_the_server_unasked(mux):
     mux.new("cat")
     old = mux.crash_server()
