@@ -141,7 +141,9 @@ class TaskQueue:
             raise CcmuxError(f"task {id} is {state}, so nothing can come after it; run `ccmux task retry {id}` first")
 
     async def _commit(self, record: TaskRecord) -> TaskRecord:
-        record = replace(record, seq=self._events.seq)
+        before = self._records.get(record.id)
+        if is_news := before is None or before.info != record.info:
+            record = replace(record, seq=self._events.seq)
         with trio.CancelScope(shield=True):  # what reaches the disk must also be listed
             try:
                 await trio.to_thread.run_sync(self._store.write, record)
@@ -150,10 +152,10 @@ class TaskQueue:
                 self._problems.set("tasks", f"{problem}; tasks wait until that is fixed")
                 raise TaskNotStored(f"{problem}; nothing was changed") from None
         self._problems.clear("tasks")
-        before, self._records[record.id] = self._records.get(record.id), record
+        self._records[record.id] = record
         if record.info.state.ended:
             self.environments.forget(record.id)
-        if before is None or before.info != record.info:
+        if is_news:
             self._events.publish(TaskChanged(task=record.info, previous=before.info.state if before else None))
             self.changed.notify()
         return record

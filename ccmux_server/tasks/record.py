@@ -49,7 +49,7 @@ class TaskStep(StrEnum):
 
 
 class TaskRecord(Versioned, kw_only=True):
-    """`info` is true as of some moment after event `seq`. A record is replaced, never changed."""
+    """`info` last changed at some moment after event `seq`. A record is replaced, never changed."""
 
     format: int = TASK_FORMAT
     seq: int = 0
