@@ -4,8 +4,10 @@ The tests share one set of sessions. Each reads what was noted at each stage, or
 """
 
 import json
+import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.mux import is_running, wait_for
@@ -34,10 +36,13 @@ def user(release, working_tree):
         user.follower = user.mux.tty("events", "--json", "--since", "0", program=str(user.old.ccmux))
         user.installed.replace_with(working_tree)
         user.seen["upgraded"] = user.look()
+        # Finding no server, the old client would start one from its own install.
+        user.follower.process.send_signal(signal.SIGSTOP)
         user.installed.run("server", "restart")
         user.seen["restarted"] = user.look()
         user.kill_server()
         user.seen["crashed"] = user.look()
+        user.follower.process.send_signal(signal.SIGCONT)
         yield user
 
 
@@ -47,6 +52,7 @@ def test_the_old_keeper_serves_each_new_server(user):
     assert len({before["pid"], restarted["pid"], crashed["pid"]}) == 3
     assert before["keeper_pid"] == restarted["keeper_pid"] == crashed["keeper_pid"]
     assert is_running(before["keeper_pid"])
+    assert psutil.Process(crashed["pid"]).cmdline()[0].startswith(str(user.installed.ccmux.parent))
     assert restarted["problems"] == crashed["problems"] == []
 
 
