@@ -105,13 +105,15 @@ def test_a_code_pairs_once_and_the_device_is_named_in_what_it_causes(mux):
     assert [event.by for event in told(mux, PromptSent | DialogAnswered)] == [f"device:{device['id']}"] * 3
     assert web.call("POST", "/api/sessions/nobody/deny", {"id": second}, token)[0] == 404
 
-    too_long = {"Content-Length": str(MAX_BODY_BYTES + 1)}
-    assert web.call("POST", f"/api/sessions/{mux.info('a').uid}/send", b"", token, too_long)[0] == 413
     assert web.call("POST", "/api/pair", {"code": "x" * 5000})[0] == 413
     attempts = [web.call("POST", "/api/pair", {"code": "wrong"})[0] for _ in range(MAX_WRONG_CODES_A_MINUTE)]
     assert attempts == [401] * (MAX_WRONG_CODES_A_MINUTE - 1) + [429]
     assert web.call("POST", "/api/pair", {"code": web.new_code()})[0] == 429
     web.stop()
+
+    # Hypercorn may log an error of its own when a client leaves with its body unsent, so this server's log is not read.
+    too_long = {"Content-Length": str(MAX_BODY_BYTES + 1)}
+    assert Web(mux).call("POST", f"/api/sessions/{mux.info('a').uid}/send", b"", token, too_long)[0] == 413
 
 
 @pytest.mark.slow
