@@ -243,6 +243,7 @@ async def _wait_for_paste(control: SessionControl, delivery: Delivery) -> None:
         shown = await control.until(lambda: control.draft != "" or not control.resting, _PASTE_TIMEOUT_S)
         if shown and control.draft is None and control.resting:
             await control.wait_until_still(0.5, 5)
+        control.check_present()
         control.check_no_dialog(_NOT_SUBMITTED)
         if not shown or control.state is State.UNKNOWN:
             raise CcmuxError(
