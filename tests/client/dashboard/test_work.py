@@ -94,7 +94,7 @@ def test_work_is_reviewed_undone_restored_merged_and_cleared_away(mux, repositor
     tty.expect("a is being merged. Quit")
     tty.send("n")
     opened.touch()
-    tty.expect("v on a")
+    tty.expect("(?s)✗ work/a +failed.*v on a")  # the message comes with the reply, and the row with an event
     tty.send("v")
     tty.expect(r"(?s)The check of a.*^ src/calc.py:wrong")
     tty.send("s\r")
