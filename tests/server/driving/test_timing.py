@@ -2,9 +2,11 @@
 
 import pytest
 import trio
+from msgspec.structs import replace
 
-from ccmux.errors import CcmuxError, NeedsConfirmation, TimedOut
+from ccmux.errors import CcmuxError, NeedsConfirmation, SessionEnded, TimedOut
 from ccmux.events import DialogAnswered, PromptSent
+from ccmux.states import State
 from tests.support.virtual_agent import on_virtual_clock
 
 
@@ -24,6 +26,24 @@ async def test_enter_is_not_pressed_on_a_dialog_that_opens_after_the_paste(start
         await agent.ask("hello")
     await agent.call("deny")
     assert agent.log == ["Run update? No"]
+
+
+@pytest.mark.parametrize("operation", ["send", "steer"])
+@on_virtual_clock
+async def test_a_session_that_ends_as_it_shows_the_paste_ends_the_request(start, operation):
+    agent = start()
+    await agent.reaches("idle")
+
+    def end_at_the_paste():
+        if agent.session.detector.reading.draft:
+            agent.session.program = None
+            agent.session.info = replace(agent.session.info, state=State.EXITED)
+
+    notify = agent.session.changed.notify
+    agent.session.changed.notify = lambda: (end_at_the_paste(), notify())
+    with pytest.raises(SessionEnded):
+        await agent.call(operation, text="hello")
+    assert b"\r" not in agent.keys
 
 
 @on_virtual_clock
