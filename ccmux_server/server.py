@@ -14,6 +14,7 @@ from ccmux.errors import CcmuxError
 from ccmux_server.api import dispatch, handlers  # noqa: F401 (importing the handlers registers them)
 from ccmux_server.api.listener import Listener
 from ccmux_server.keeper.client import KeeperClient, server_command
+from ccmux_server.operations.git.merging import fail_unfinished_merges
 from ccmux_server.operations.state import ServerState
 from ccmux_server.operations.tasks.actions import ServerTaskActions
 from ccmux_server.system.health import Problems, Watchdog
@@ -44,6 +45,7 @@ async def run(paths: Paths, lock: int, ready: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
             state = ServerState(paths, nursery, keeper, problems, once=False)
             state.start(await keeper.connect(), ServerTaskActions(state))
+            fail_unfinished_merges(state.events)
             until_handed_over.start_soon(state.store.run)
             until_handed_over.start_soon(keeper.run, state.sessions.note_exit, state.sessions.give_to_new_keeper)
             nursery.start_soon(listener.accept, lambda *accepted: nursery.start_soon(dispatch.serve, state, *accepted))

@@ -91,6 +91,12 @@ class EventLog:
         """Each session's events after the `seq` that is given for its uid, from all the files of the log."""
         return self._segments.of_sessions(since)
 
+    def latest(self, count: int) -> Iterator[Event]:
+        seq = max(self.seq - count, 0)
+        while events := self.after(seq):
+            yield from events
+            seq = events[-1].seq
+
     def after(self, seq: int) -> list[Event]:
         """The next stretch of events, with a `gap` for any that are not kept. Empty if `seq` is the newest."""
         if seq >= self.seq:

@@ -15,6 +15,7 @@ from ccmux.config.project import ProjectCommands
 from ccmux.errors import AgentBusy, CcmuxError, CheckFailed, MergeConflict
 from ccmux.events import MergeChanged, SessionInfo
 from ccmux.wire.messages.git.merging import Merge, Merged
+from ccmux_server.events.log import EventLog
 from ccmux_server.git import branches, merging
 from ccmux_server.git.worktrees import HEADS, SCRATCH_PREFIX
 from ccmux_server.operations.caller import Caller
@@ -25,6 +26,8 @@ from ccmux_server.operations.state import ServerState
 from ccmux_server.system.timing import KeyedLocks
 
 _MAX_ROUNDS = 5
+_EVENTS_SEARCHED = 5000
+_CUT_SHORT = "it was cut short; merge again"
 _TARGET_LOCKS = KeyedLocks()
 _FAILED_STATES = {MergeConflict: "conflict", CheckFailed: "check_failed"}
 
@@ -47,6 +50,14 @@ async def merge_found(state: ServerState, caller: Caller, request: Merge, found:
         missing = f"there is no other local branch {one_line(target, 80)}" if target else "no branch is checked out"
         raise CcmuxError(f"{missing} to merge {branch} into; name one with --into")
     return await _MergeRun(state, caller, request, found, branch, target).run()
+
+
+def fail_unfinished_merges(events: EventLog) -> None:
+    """For a server that starts. A crashed one never said how its merges ended, so they would seem to go on for good."""
+    latest = {event.path: event for event in events.latest(_EVENTS_SEARCHED) if isinstance(event, MergeChanged)}
+    for event in latest.values():
+        if event.state in ("queued", "checking"):
+            events.publish(replace(event, state="failed", commit=None, reason=_CUT_SHORT))
 
 
 class _MergeRun:
@@ -78,7 +89,7 @@ class _MergeRun:
             self._publish(_FAILED_STATES.get(type(error), "failed"), reason=one_line(str(error)))
             raise
         except BaseException:
-            self._publish("failed", reason="it was cut short; merge again")
+            self._publish("failed", reason=_CUT_SHORT)
             raise
         self._publish("merged", commit=merged.commit)
         return merged

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -181,6 +182,26 @@ def test_a_merge_that_the_server_dies_in_is_finished_once_by_the_next(mux, repos
     assert (b"already merged" in merging.stdout.read()) == (during == "post-merge")
     assert tip(repository, "HEAD~") == before
     assert_at_rest(repository, tree)
+
+
+@pytest.mark.slow
+def test_a_merge_that_dies_with_its_server_and_its_client_is_said_to_have_failed(mux, repository, worktree):
+    waits, reached, _ = gate(mux.root)
+    worktree("first", {"a": "1"})
+    worktree("topic", {"b": "1"})
+    mux.new("cat")
+    mux.run("merge", "first")
+    merging = mux.background("merge", "topic", "--check", waits)
+    wait_for(reached.exists)
+    merging.send_signal(signal.SIGSTOP)  # so that the server does not see it leave
+    mux.crash_server()
+    merging.kill()
+    mux.run("server", "restart")
+    assert merge_states(mux) == [
+        ("first", "queued"),
+        ("first", "merged"),
+        *(("topic", state) for state in ("queued", "checking", "failed")),
+    ]
 
 
 @pytest.mark.slow
