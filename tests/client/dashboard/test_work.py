@@ -7,6 +7,7 @@ import pytest
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
 from tests.support.repository import commit, gate, git, make_repository
+from tests.support.sshd import Sshd
 from tests.support.tasks import ended, reaches
 
 pytestmark = pytest.mark.slow
@@ -109,3 +110,31 @@ def test_work_is_reviewed_undone_restored_merged_and_cleared_away(mux, repositor
     tty.send("Xy")
     tty.expect("(?s)No sessions yet.*Removed a and its worktree")
     assert (tree.exists(), git(repository, "branch")) == (False, "* main\n")
+
+
+@pytest.mark.long
+def test_work_on_another_machine_is_merged_and_cleared_away(mux):
+    sshd = Sshd(mux)
+    try:
+        sshd.start()
+        far = sshd.far
+        (far.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        make_repository(far.folder)
+        (far.folder / ".git/info/exclude").write_text("*.jsonl\n*.keys\n")
+        commit(far.folder, ".ccmux.yaml", "check: test -e notes\n")
+        far.client.trust(far.folder)
+        Fake.start(far, worktree="fix")
+        tree = Path(far.info("a").worktree)
+        far.client.send("a", "sh seq 2 >notes", wait=True)
+        tty = mux.tty("--host", "box")
+        tty.expect("a +done")
+        tty.send("M")
+        tty.expect("into main: uncommitted files")
+        tty.send("\r")
+        tty.expect("Merged fix into main: 1 commit; the check passed")
+        assert (far.folder / "notes").read_text() == "1\n2\n"
+        tty.send("Xy")
+        tty.expect("Removed .*a and its worktree")
+        assert (tree.exists(), git(far.folder, "branch")) == (False, "* main\n")
+    finally:
+        sshd.close()
