@@ -15,6 +15,11 @@ from pathlib import Path
 WITH_VALUES = ("--resume", "--settings", "--model")
 
 
+def install(mux):
+    (mux.bin / "claude").write_text(f"#!{sys.executable} -IS\n{Path(__file__).read_text()}")
+    (mux.bin / "claude").chmod(0o755)
+
+
 def main(words):
     options, prompts, rest = {}, [], iter(words)
     for word in rest:

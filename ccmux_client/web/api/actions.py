@@ -83,8 +83,9 @@ def _interrupt(client: PooledClient, info: SessionInfo) -> None:
 
 
 @_route("POST", "resume", in_demo=False)
-def _resume(client: PooledClient, info: SessionInfo) -> None:
+def _resume(client: PooledClient, info: SessionInfo) -> object:
     client.resume(info.uid)
+    return {"notes": client.notes}
 
 
 @_route("POST", "merge", bodies.MergeBody, in_demo=False)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from ccmux.events import Alert
-from tests.support import needs
+from tests.support import needs, talker
 from tests.support.asker import start_asker
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
@@ -339,3 +339,14 @@ def test_the_demo_shows_the_page_with_no_agent(mux, phone):
     see(phone.locator(".patch .added"), "return round(")
     web.stop()
     assert list(scratch.iterdir()) == []
+
+
+def test_resume_says_what_does_not_come_back(mux, phone):
+    talker.install(mux)
+    mux.new("claude", name="a")
+    wait_for(lambda: mux.info("a").session_id)
+    mux.run("server", "stop", "--force")
+    phone.goto(Web(mux).link)
+    phone.get_by_role("link", name=re.compile("^a\\b")).click()
+    press(phone, "Resume")
+    see(phone, "afresh")

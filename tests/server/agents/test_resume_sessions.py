@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,8 +14,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def claude(mux):
-    (mux.bin / "claude").write_text(f"#!{sys.executable} -IS\n{Path(talker.__file__).read_text()}")
-    (mux.bin / "claude").chmod(0o755)
+    talker.install(mux)
 
 
 def starts(mux, name, count):

@@ -4,14 +4,14 @@ import { post, sessionPath } from "../base/api.js";
 import { fill, h, iconButton, setText } from "../base/dom.js";
 import { draftOf, startDraft } from "../base/drafts.js";
 import { canChange, redraw, state } from "../base/live.js";
-import { report } from "../base/overlays.js";
+import { report, toast } from "../base/overlays.js";
 import { isUnderWay, submitDraft, takeBack } from "./outbox.js";
 
 export function composer(uid) {
   const input = h("textarea", { rows: 1, "aria-label": "Prompt", oninput: typed, onkeydown: pressed });
   const send = iconButton("send", "Send", submit);
   const stop = iconButton("stop", "Interrupt", () => report(post(sessionPath(uid, "interrupt")), "Interrupted"));
-  const resume = h("button", { class: "button", onclick: () => report(post(sessionPath(uid, "resume")), "Resumed") }, "Resume");
+  const resume = h("button", { class: "button", onclick: startAgain }, "Resume");
   const message = h("span", { role: "status" });
   const edit = h("button", { class: "button quiet", onclick: editAgain }, "Edit");
   const status = h("div", { class: "composer-status" }, message, edit);
@@ -33,6 +33,15 @@ export function composer(uid) {
 
   function submit() {
     submitDraft(uid, mustQueue() ? "tasks" : "send");
+  }
+
+  async function startAgain() {
+    try {
+      const { notes } = await post(sessionPath(uid, "resume"));
+      toast(`Resumed ${notes.join(". ")}`.trim(), { problem: notes.length > 0 });
+    } catch (error) {
+      toast(error.message, { problem: true });
+    }
   }
 
   function editAgain() {
