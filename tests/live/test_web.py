@@ -38,7 +38,7 @@ def test_claude_is_prompted_answered_reviewed_and_merged_from_a_phone(mux, api, 
         page.get_by_role("link").click()
         page.get_by_label("Prompt", exact=True).fill("fix the sum")
         press(page, "Send")
-        page.get_by_role("checkbox", name="SQLite One <b>file</b>", checked=False).click()
+        press(page, "SQLite One <b>file</b>", role="checkbox")
         page.get_by_role("checkbox", name="SQLite", checked=True).wait_for()
         press(page, "Submit")
         see(page.locator(".added"), "a + b")

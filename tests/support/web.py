@@ -14,6 +14,9 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touc
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 # So that Chromium does not look for its maker's services.
 _QUIET = "--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-gpu"
+_NOTE_DIMMED_TAPS = """addEventListener("click", ({ target }) => {
+  window.tappedDimmed = Boolean(target.closest("[aria-disabled=true]"));
+}, true)"""
 
 
 class Web:
@@ -72,6 +75,7 @@ def device(browser, size, **options):
     """A page in a browser profile of its own. No script of it may fail, break the policy or reach another host."""
     with browser.new_context(**size, **options) as context:
         context.set_default_timeout(PATIENCE * 1000)
+        context.add_init_script(_NOTE_DIMMED_TAPS)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
@@ -84,9 +88,12 @@ def device(browser, size, **options):
         assert faults == []
 
 
-def press(within, name):
-    """Waits until the button may be pressed, as a person would."""
-    within.get_by_role("button", name=re.compile(f"^{re.escape(name)}".replace("/", r"\/"))).click()
+def press(within, name, role="button"):
+    """Waits until the button may be pressed, as a person would, and again if it was dimmed just before the tap."""
+    button = within.get_by_role(role, name=re.compile(f"^{re.escape(name)}".replace("/", r"\/")))
+    button.click()
+    if button.page.evaluate("window.tappedDimmed"):
+        button.click()
 
 
 def open_tab(page, name):

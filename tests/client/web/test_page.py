@@ -222,6 +222,24 @@ def test_a_request_that_is_new_has_moved_is_unread_or_out_of_date_is_not_approve
     assert "first got 3\nsecond got 3" in mux.client.read("top")
 
 
+@pytest.mark.parametrize(("lines", "entries"), [(1, 2), (1, 60), (90, 2)])
+def test_a_request_stays_where_it_is_while_the_conversation_above_it_grows(mux, phone, lines, entries):
+    uid = start_asker(mux, "a", "\n".join(["make"] * lines), size=(80, 120)).uid
+    held = []
+    phone.route("**/conversation", lambda route: held.append(route))
+    web = Web(mux)
+    phone.goto(web.link)
+    see(phone, "Needs you")
+    phone.goto(f"{web.url}/#/session/{uid}")
+    approve = phone.locator(".session").get_by_role("button", name="Approve")
+    approve.click(trial=True)
+    before = approve.bounding_box()
+    held[0].fulfill(json={"entries": [{"kind": "prompt", "text": "go on"}] * entries, "complete": True})
+    see(phone, "go on")
+    assert approve.bounding_box() == pytest.approx(before, abs=1)
+    assert approve.is_enabled()
+
+
 _KEEPS_A_TRANSCRIPT = """mkdir -p ~/.claude/sessions
 printf '{"sessionId": "c1", "cwd": "/demo"}' > ~/.claude/sessions/$$.json
 echo ready; read line"""

@@ -4,6 +4,7 @@
 
 import { isLive, redraw, state } from "../base/live.js";
 
+const MIN_MOVE_PX = 2; // scrolling is rounded to whole pixels
 const guards = new Set();
 
 export class AnswerGuard {
@@ -57,17 +58,15 @@ export class AnswerGuard {
 
 /** Draws the page, and starts the wait again for every request whose buttons that has moved. */
 export function guardAgainstMoves(draw) {
-  const place = (guard) => {
-    const { x, y } = guard.buttons.getBoundingClientRect();
-    return `${Math.round(x)} ${Math.round(y)}`;
-  };
+  const place = (guard) => guard.buttons.getBoundingClientRect();
+  const distance = (one, other) => Math.hypot(one.x - other.x, one.y - other.y);
   const before = [...guards].map((guard) => [guard, place(guard)]);
   draw();
   for (const [guard, was] of before) {
     if (!guard.buttons.isConnected) {
       guard.show(false);
       guards.delete(guard);
-    } else if (place(guard) !== was) {
+    } else if (distance(place(guard), was) >= MIN_MOVE_PX) {
       guard.moved();
       guard.buttons.setAttribute("aria-disabled", "true");
     }

@@ -76,6 +76,7 @@ export function sessionPage(uid) {
     const [tab] = tabs([tabName]);
     const [card] = cards(view.request && tabName === "chat" ? [requestKey(uid)] : []);
     const wasAtEnd = content.scrollHeight - content.scrollTop - content.clientHeight < NEAR_END_PX;
+    const askedAt = asking.getBoundingClientRect().top;
     linkedRequestSeen ||= route.request === view.request?.id;
 
     drawHeader(view, tabName);
@@ -92,8 +93,15 @@ export function sessionPage(uid) {
 
     const changed = tab !== shown.tab || card !== shown.card || content.scrollHeight !== height;
     if (tab !== shown.tab) content.scrollTop = 0;
-    if (changed && TABS[tabName].followsEnd && (wasAtEnd || tab !== shown.tab || card)) scrollToEnd(card);
+    if (card && card === shown.card) keepRequestAt(askedAt);
+    else if (changed && TABS[tabName].followsEnd && (wasAtEnd || tab !== shown.tab || card)) scrollToEnd(card);
     shown = { tab, card };
+  }
+
+  /** What arrives above a request must not move its buttons, or undo the scrolling that reached them. */
+  function keepRequestAt(top) {
+    const moved = asking.getBoundingClientRect().top - top;
+    if (moved) content.scrollTop += moved;
   }
 
   /** A request is read from its start, however long it is. */
