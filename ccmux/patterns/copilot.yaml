@@ -9,7 +9,7 @@ command_regex: '@github/copilot(?:-(?:linux|linuxmusl|darwin)-\w+)?(?:/|@|$)'
 tested_versions: [1.0.102]
 
 # The list of sessions, whose border runs down to the last row.
-aside: '^(?=.*\n*\Z)(?P<left>(?![│╰])[^│\n]{12,}│)'
+aside: '(?=.*\n*\Z)^(?P<left>(?![│╰])[^│\n]{12,}+│)'
 
 regions:
   box: {match: '^(?:─{8,}\n[❯!](?: .*)?\n(?:(?:  .*)?\n)*─{8,}|╻▄{8,}\n(?:┃.*\n)+╹▀{8,})$'}

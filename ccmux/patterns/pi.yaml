@@ -9,7 +9,7 @@ command_regex: '/pi-coding-agent(?:/|@|$)'
 tested_versions: [1.10.0]
 
 regions:
-  box: {match: '^──.*─\n(?:(?!──.*─$).*\n)+──.*─$'}
+  box: {match: '^──.*─\n(?:(?!──.*─$)^.*\n)+──.*─$'}
   top_rule: {in: box, match: '\A.*'}
   input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
   footer: {below: box}

@@ -71,11 +71,11 @@ def test_the_targets_hold_on_each_engine_and_with_no_title_or_report(agent, engi
 
 @pytest.mark.parametrize("agent", [None, *AGENTS])
 @pytest.mark.parametrize(
-    "row", ["word " * 79, f"│ {'word ' * 77}│ █", f"  ┃  {'word ' * 77} █"], ids=["log", "frame", "bar"]
+    "row", ["word " * 199, f"│ {'word ' * 197}│ █", f"  ┃  {'word ' * 197} █"], ids=["log", "frame", "bar"]
 )
 def test_a_huge_screen_makes_no_pattern_give_up(agent, row):
-    session = VirtualSession(agent=agent, cols=400, rows=150)
-    session.show(f"{row}\n" * 149)
+    session = VirtualSession(agent=agent, cols=1000, rows=90)
+    session.show(f"{row}\n" * 89)
     assert session.detector.errors == 0
 
 
