@@ -94,7 +94,7 @@ STEPS = st.one_of(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("examples", [60, pytest.param(600, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [60, pytest.param(600, marks=pytest.mark.long)])
 def test_no_order_of_repaints_resizes_hooks_and_keys_gives_two_commands_one_id(examples):
     @settings(max_examples=examples, derandomize=True, deadline=None, database=None)
     @given(
