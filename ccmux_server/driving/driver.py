@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections import deque
+from functools import partial
 
 import msgspec
 import trio
@@ -182,12 +183,13 @@ class Driver:
         self._nursery.start_soon(self._submit_and_follow, control, delivery, name="prompt")
 
     async def _submit_and_follow(self, control: SessionControl, delivery: Delivery) -> None:
+        save_receipt = partial(self.save_receipts, control)
         try:
             with delivery.scope:
                 is_new = delivery.receipt.stage == "pasted"
                 async with control.submitting(delivery.text) if is_new else contextlib.nullcontext():
-                    await submit(control, delivery, lambda: self.save_receipts(control))
-                delivery.outcome = await follow_turn(control, delivery)
+                    await submit(control, delivery, save_receipt)
+                delivery.outcome = await follow_turn(control, delivery, save_receipt)
         except CcmuxError as error:
             delivery.outcome = type(error)(str(error))
         except Exception as error:  # no prompt may end the server

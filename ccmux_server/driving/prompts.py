@@ -68,6 +68,8 @@ class Receipt(Struct, kw_only=True):
     usage: Usage | None = None
     """The conversation's, before the prompt."""
     interrupted: bool = False
+    worked: bool = False
+    """Whether any server has seen the session busy with it."""
 
 
 class Delivery:

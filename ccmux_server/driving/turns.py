@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 
 from ccmux.base.text import one_line, to_wire
 from ccmux.detect.evidence.lines import at_prompt
@@ -31,7 +32,7 @@ _UNKNOWN_COMMAND = re.compile(
 _SHORT_REST_S, _MEDIUM_REST_S, _LONG_REST_S, _LONGEST_REST_S = 0.3, 1.2, 3.0, 10.0
 
 
-async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
+async def follow_turn(control: SessionControl, delivery: Delivery, save_receipt: Callable[[], None]) -> Turn:
     receipt = delivery.receipt
     ended, rested, unknown = Stopwatch(), Stopwatch(), Stopwatch()
     worked, lines = False, control.screen_lines
@@ -42,6 +43,9 @@ async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
             return _turn_from_transcript(control, receipt, turn)
         control.check_present()
         worked |= control.state.busy
+        if worked and not receipt.worked:
+            receipt.worked = True
+            save_receipt()
         if (turn or control.keeps_transcript) and control.resting:
             control.schedule_poll()  # An agent may write its last lines some time after its last output.
         pending = bool(turn and turn.subagents and not receipt.interrupted)
@@ -59,7 +63,7 @@ async def follow_turn(control: SessionControl, delivery: Delivery) -> Turn:
             shown = _turn_from_screen(control, delivery, time.time() - rested_s)
             # An agent can empty its box, and then be slow to show the prompt or that it is busy.
             unproven = receipt.shown and not (worked or receipt.command or (shown.answer and shown.complete))
-            if not unproven or (rested_s >= _LONGEST_REST_S and (turn or shown.answer)):
+            if not unproven or (rested_s >= _LONGEST_REST_S and (turn or shown.answer or receipt.worked)):
                 return shown
             if rested_s >= _LONGEST_REST_S:
                 raise control.error(f"no turn began in session {control.name}, although it took the prompt")

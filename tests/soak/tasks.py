@@ -49,12 +49,14 @@ def tasks_under_kills(mux, count, kills, seed):
     def unfinished():
         time.sleep(0.05)  # or the asking would be most of the server's work
         tasks = mux.client.tasks()
-        assert not (failed := [task for task in tasks if task.state.ended and task.state != "done"]), failed
+        assert not (failed := [task for task in tasks if task.state.ended and task.state != "done"]), describe(failed)
         return [task for task in tasks if not task.state.ended]
 
+    def describe(tasks):
+        return "".join(f"\n{task}\n{mux.info(task.uid)}\n{mux.client.read(task.uid)}" for task in tasks)
+
     def stuck():
-        begun = [task for task in unfinished() if task.state != "queued"]
-        return "".join(f"\n{task}\n{mux.info(task.uid)}\n{mux.client.read(task.uid)}" for task in begun)
+        return describe(task for task in unfinished() if task.state != "queued")
 
     for round in range(kills):
         wait_for(lambda: len(unfinished()) <= MOST_UNFINISHED, stuck, PATIENCE)

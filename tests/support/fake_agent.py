@@ -175,6 +175,8 @@ class Agent:
             if not await self.held(rest):
                 self.draft = prompt
                 return "", ""
+        elif verb == "mute":  # It works for a moment, and has nothing to say.
+            return "", ""
         elif verb == "linger":  # It is slow to stop, and takes a second Escape for the key of its menu.
             await self.held("never")
             await self.sleep(6)

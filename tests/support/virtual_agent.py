@@ -152,6 +152,10 @@ class VirtualAgent(Agent):
         await self.session.changed.until(lambda: self.session.info.state == state)
         return self.session.info
 
+    def forget_driver(self):
+        """As a new server does, which knows only what the keeper holds."""
+        driving._DRIVERS.pop(self.session)
+
     def let(self, word):
         self._files.add(word)
 

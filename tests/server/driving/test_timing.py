@@ -171,6 +171,25 @@ async def test_a_command_that_the_agent_does_not_know_is_an_error(start):
 
 
 @on_virtual_clock
+async def test_a_new_server_knows_that_a_turn_with_no_answer_has_begun(start):
+    agent = start()
+    assert (await agent.ask("mute", id="same")).answer == ""
+    agent.forget_driver()
+    turn = await agent.ask("mute", id="same")
+    assert (turn.finished, turn.answer, agent.log) == (True, "", ["mute"])
+
+
+@on_virtual_clock
+async def test_a_prompt_that_is_taken_with_no_sign_of_work_is_an_error_for_a_new_server_too(start):
+    agent = start("instant")
+    for _ in range(2):
+        with pytest.raises(CcmuxError, match="no turn began"):
+            await agent.ask("mute", id="same")
+        agent.forget_driver()
+    assert agent.log == ["mute"]
+
+
+@on_virtual_clock
 async def test_deny_confirms_a_request_for_its_reason_and_leaves_the_next_dialog(start):
     agent = start("curious")
     await agent.call("send", text="run one two")
