@@ -101,10 +101,12 @@ class Display:
 
     def finish(self, *, ended: bool, stay_below: bool) -> None:
         """The last screen of a program that has `ended` stays in view. `stay_below` makes room for a shell's prompt."""
-        if self._picture:
-            rows = ["".join(f"\x1b[{x + 1}G{text}" for x, text in runs) for runs in self._workspace.focused.rows]
+        pane = self._workspace.focused
+        # A quick program's rows and its end can come together, before any picture has been painted.
+        if self._picture or (ended and pane.view and not pane.view.passthrough):
+            rows = ["".join(f"\x1b[{x + 1}G{text}" for x, text in runs) for runs in pane.rows]
             last = "\r\n".join(rows).rstrip("\r\n") + "\r\n" if ended and any(rows) else ""
-            self._terminal.write(_ERASE + self._terminal.outer.neutral() + last.encode())
+            self._terminal.write(_ERASE * self.composing + self._terminal.outer.neutral() + last.encode())
             return
         if self._notice:
             from ccmux_client.attach.drawing.compose import notice_panel

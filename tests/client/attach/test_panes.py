@@ -1,5 +1,6 @@
 """Panes, the sidebar and zoom, on a real PTY whose other end is a terminal that the test can inspect."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -174,6 +175,27 @@ def test_a_wrong_name_is_refused_and_the_last_program_leaves_its_output(mux):
     mux.configure("sidebar: true")
     tty = mux.tty("new", "sh", "-c", "echo its output; exit 4")
     assert (tty.wait(), tty.text().split("\n")[0]) == (4, "its output")
+
+
+_ENDS_BEFORE_THE_FIRST_PAINT = """
+from ccmux.wire.messages.attach import PaneScreen
+from ccmux_client.attach.display import Display
+from ccmux_client.attach.terminal import UserTerminal
+from ccmux_client.attach.workspace.saved import SavedLayout, SavedPane
+from ccmux_client.attach.workspace.state import Workspace
+from ccmux_client.model.sessions import SessionModel
+
+workspace = Workspace(SavedLayout(panes={0: SavedPane(None, "a")}, sidebar=True), (80, 24), SessionModel())
+workspace.focused.view = workspace.view_of(0, workspace.arrange())
+workspace.focused.take_screen(PaneScreen(rows=(((0, "its output"),), ()), cursor=(0, 1)))
+print("an earlier command")
+Display(UserTerminal(""), workspace).finish(ended=True, stay_below=True)
+"""
+
+
+def test_a_program_leaves_its_output_if_its_screen_and_its_end_come_in_one_read(mux):
+    tty = mux.tty("-c", _ENDS_BEFORE_THE_FIRST_PAINT, program=sys.executable)
+    assert (tty.wait(), tty.text()) == (0, "an earlier command\nits output")
 
 
 @pytest.mark.slow
