@@ -5,7 +5,7 @@ process_names: [kilo, kilocode, .kilo]
 command_regex: '@kilocode/cli(?:-(?:linux|darwin)-[\w-]+)?(?:/|@|$)'
 tested_versions: [7.7.7]
 
-aside: '(?<=.{60})  • Kilo \S+\s*\Z|(?<=.{30} )(?=[^╹]*+╹)(?![\s\S]*🬺)[█▄▀]$'
+aside: '(?<=.{60})  • Kilo \S+\s*\Z|(?<=.{30} )(?![^🬺]*+🬺)(?=[^╹]*+╹)[█▄▀]$'
 
 recognise:
   - {modes: alternate, title: '\AKilo CLI'}

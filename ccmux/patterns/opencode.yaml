@@ -8,7 +8,7 @@ command_regex: '/opencode-(?:ai|(?:linux|darwin)-[\w-]+)/bin/'
 tested_versions: [1.2.27, 1.19.5]
 
 # A wide window has a sidebar, which ends with the version. The transcript can have a scrollbar, but the logo is none.
-aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )(?=[^╹]*+╹)(?![\s\S]*█▀▀█)[█▄▀]$'
+aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )(?![\s\S]*█▀▀█)(?=[^╹]*+╹)[█▄▀]$'
 
 regions:
   box: {match: '^ +┃\n(?: +┃(?:  .*)?\n)+ +(?![\s\S]*^ {2,5}[▣┃])╹.*'}

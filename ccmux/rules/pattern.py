@@ -58,15 +58,17 @@ class Pattern:
         return self._limited(self._backward.search, text)
 
     def matches(self, text: str) -> list[Match]:
-        return self._limited(lambda timeout: list(islice(self._forward.finditer(text, timeout=timeout), _MAX_MATCHES)))
+        return self._limited(lambda **options: list(islice(self._forward.finditer(text, **options), _MAX_MATCHES)))
 
     def blank(self, text: str) -> str:
         """`text` with spaces in place of each match, so that the rest keeps its columns."""
         return self._limited(self._forward.sub, _spaces, text)
 
     def _limited(self, method: Callable[..., T], *arguments: object) -> T:
+        # A concurrent search gives up the interpreter's lock again and again. Beside a busy thread it then waits 5 ms
+        # each time, and that thread's work counts towards the limit.
         try:
-            return method(*arguments, timeout=_SEARCH_TIMEOUT_S)
+            return method(*arguments, timeout=_SEARCH_TIMEOUT_S, concurrent=False)
         except TimeoutError:
             raise PatternTimeout(f"the regex {self.text!r} takes too long: remove its nested repeats") from None
 

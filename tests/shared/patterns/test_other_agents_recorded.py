@@ -1,5 +1,6 @@
 """What holds alike of every agent but Claude Code."""
 
+import threading
 from importlib.util import find_spec
 
 import pytest
@@ -76,6 +77,21 @@ def test_the_targets_hold_on_each_engine_and_with_no_title_or_report(agent, engi
 def test_a_huge_screen_makes_no_pattern_give_up(agent, row):
     session = VirtualSession(agent=agent, cols=1000, rows=90)
     session.show(f"{row}\n" * 89)
+    assert session.detector.errors == 0
+
+
+def test_a_busy_worker_thread_makes_no_pattern_give_up():
+    session, shown = VirtualSession(agent="kilo", cols=400, rows=60), threading.Event()
+
+    def work():
+        while not shown.is_set():
+            pass
+
+    threading.Thread(target=work).start()
+    try:
+        session.show(f"│ {'word ' * 77}│ █\n" * 59)
+    finally:
+        shown.set()
     assert session.detector.errors == 0
 
 
