@@ -9,15 +9,13 @@ import random
 import re
 import termios
 
-import psutil
-
 from ccmux.formats.recording import read_recording
 from ccmux.terminal.terminal import Terminal
 from ccmux.wire.messages.sessions import Read
 from tests.support.mux import CCMUX, wait_for
 from tests.support.tmux import Pane
 
-_PLAYER = 'stty raw -echo; exec 3<&0; cat <&3 >/dev/null & exec cat <>"$0"'
+_PLAYER = 'stty raw -echo; ln -s "$(tty)" "$0.tty"; exec 3<&0; cat <&3 >/dev/null & exec cat <>"$0"'
 _SHORT_NOTICES = """import sys
 if 'attach' in sys.orig_argv:
     from ccmux_client.attach.workspace.state import Workspace
@@ -35,7 +33,7 @@ class Player:
     def __init__(self, mux, name):
         self._mux, self.name, self._pipe = mux, name, mux.root / f"{name}.pipe"
         os.mkfifo(self._pipe)
-        self._pid = mux.info(mux.new("sh", "-c", _PLAYER, self._pipe, name=name)).pid
+        mux.new("sh", "-c", _PLAYER, self._pipe, name=name)
         self.play(b"ready")
 
     def play(self, data):
@@ -49,7 +47,7 @@ class Player:
             next(message for message in messages if mark in message)
 
     def size(self):
-        descriptor = os.open(psutil.Process(self._pid).terminal(), os.O_RDONLY | os.O_NOCTTY)
+        descriptor = os.open(f"{self._pipe}.tty", os.O_RDONLY | os.O_NOCTTY)
         try:
             return termios.tcgetwinsize(descriptor)[::-1]
         finally:
