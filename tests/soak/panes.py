@@ -15,7 +15,7 @@ from ccmux.wire.messages.sessions import Read
 from tests.support.mux import CCMUX, wait_for
 from tests.support.tmux import Pane
 
-_PLAYER = 'stty raw -echo; ln -s "$(tty)" "$0.tty"; exec 3<&0; cat <&3 >/dev/null & exec cat <>"$0"'
+_PLAYER = 'stty raw -echo; exec 3<&0; cat <&3 >/dev/null & exec cat <>"$0"'
 _SHORT_NOTICES = """import sys
 if 'attach' in sys.orig_argv:
     from ccmux_client.attach.workspace.state import Workspace
@@ -33,7 +33,7 @@ class Player:
     def __init__(self, mux, name):
         self._mux, self.name, self._pipe = mux, name, mux.root / f"{name}.pipe"
         os.mkfifo(self._pipe)
-        mux.new("sh", "-c", _PLAYER, self._pipe, name=name)
+        self._pid = mux.info(mux.new("sh", "-c", _PLAYER, self._pipe, name=name)).pid
         self.play(b"ready")
 
     def play(self, data):
@@ -47,7 +47,7 @@ class Player:
             next(message for message in messages if mark in message)
 
     def size(self):
-        descriptor = os.open(f"{self._pipe}.tty", os.O_RDONLY | os.O_NOCTTY)
+        descriptor = os.open(f"/proc/{self._pid}/fd/1", os.O_RDONLY | os.O_NOCTTY)
         try:
             return termios.tcgetwinsize(descriptor)[::-1]
         finally:

@@ -27,7 +27,7 @@ from tests.support.watcher import Watcher
 CCMUX = str(Path(sys.executable).with_name("ccmux"))
 _TOOLS = (
     "sh bash cat cp echo env git grep head less ln ls mkdir mv printf rm sed seq setsid sleep sort stty tail tee tmux "
-    "top touch tr true false vim wc yes clear tput nohup ssh socat jq uname dirname basename id tty"
+    "top touch tr true false vim wc yes clear tput nohup ssh socat jq uname dirname basename id"
 )
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
