@@ -71,12 +71,12 @@ def test_the_targets_hold_on_each_engine_and_with_no_title_or_report(agent, engi
 
 
 @pytest.mark.parametrize("agent", [None, *AGENTS])
-@pytest.mark.parametrize(
-    "row", ["word " * 199, f"│ {'word ' * 197}│ █", f"  ┃  {'word ' * 197} █"], ids=["log", "frame", "bar"]
-)
-def test_a_huge_screen_makes_no_pattern_give_up(agent, row):
-    session = VirtualSession(agent=agent, cols=1000, rows=90)
-    session.show(f"{row}\n" * 89)
+@pytest.mark.parametrize(("cols", "rows"), [(400, 150), (1000, 90)])
+@pytest.mark.parametrize("row", ["{}word word ", "│ {}│ █", "  ┃  {} █"], ids=["log", "frame", "bar"])
+def test_a_huge_screen_makes_no_pattern_give_up(agent, row, cols, rows):
+    session = VirtualSession(agent=agent, cols=cols, rows=rows)
+    line = row.format("word " * (cols // 5 - 3))
+    session.show(f"{line}\n" * (rows - 1))
     assert session.detector.errors == 0
 
 
