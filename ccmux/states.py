@@ -39,6 +39,7 @@ class TaskState(StrEnum):
     DONE = "done"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    IN_REVIEW = "in_review"
 
     @property
     def ended(self) -> bool:

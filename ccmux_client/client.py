@@ -15,11 +15,12 @@ from ccmux.errors import CcmuxError, NoServer, NotFound
 from ccmux.events import Event, HostStatus, SessionInfo, TaskInfo
 from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
-from ccmux.wire import driving, merging, pruning, task_reports, tasks, turns, worktrees
+from ccmux.wire import driving, merging, pruning, review, task_reports, tasks, turns, worktrees
 from ccmux.wire import sessions as wire
 from ccmux.wire.driving import Answered, Turn
 from ccmux.wire.history import DEFAULT_MATCHES, GetLog, Log, Search, SearchResult
 from ccmux.wire.merging import Merged, RepositoryCommands
+from ccmux.wire.review import Comment, Review, Side
 from ccmux.wire.tasks import Task
 from ccmux.wire.turns import TurnInfo, Undone
 from ccmux.wire.worktrees import Changes, WorktreeInfo, WorktreeRemoved
@@ -226,6 +227,74 @@ class Client:
             )
         request = worktrees.Diff(session=to_wire(name), stat=stat, cwd=self._folder(cwd), env=self._environment(None))
         return self._pool.request(request)
+
+    def review(self, name: str, *, since_review: bool = False, cwd: str | os.PathLike[str] | None = None) -> Review:
+        """A `diff` with its comments and the files that are `read`; or only what has changed since the last review."""
+        return self._pool.request(review.GetReview(**self._checkout(name, cwd), since_review=since_review))
+
+    def file_text(self, name: str, tree: str, path: str, *, cwd: str | os.PathLike[str] | None = None) -> str:
+        """A whole file, as the `tree` of a review has it."""
+        request = review.GetFileText(**self._checkout(name, cwd), tree=to_wire(tree), path=to_wire(path))
+        return self._pool.request(request).text
+
+    def mark_read(
+        self,
+        name: str,
+        tree: str,
+        paths: Iterable[str] | str,
+        *,
+        read: bool = True,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Remembers that these files of a review's `tree` were read. A file that changes is unread again."""
+        where = self._checkout(name, cwd)
+        self._pool.request(review.MarkRead(**where, tree=to_wire(tree), paths=_words(paths), read=read))
+
+    def finish_review(self, name: str, tree: str, *, cwd: str | os.PathLike[str] | None = None) -> None:
+        """Makes a review's `tree` the one from which `since_review` counts. `send_comments` does that too."""
+        self._pool.request(review.FinishReview(**self._checkout(name, cwd), tree=to_wire(tree)))
+
+    def add_comment(
+        self,
+        name: str,
+        path: str,
+        line: int,
+        text: str,
+        *,
+        side: Side = "new",
+        tree: str | None = None,
+        key: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Comment:
+        """Comments on a line of a file, as it is now or as a review's `tree` has it. The comment follows that line."""
+        request = review.AddComment(
+            **self._checkout(name, cwd),
+            path=to_wire(path),
+            line=line,
+            text=text.encode(errors="replace").decode(),
+            side=side,
+            tree=tree and to_wire(tree),
+            key=key or os.urandom(8).hex(),
+        )
+        return self._pool.request(request).comments[0]
+
+    def comments(self, name: str, *, cwd: str | os.PathLike[str] | None = None) -> list[Comment]:
+        """The comments on the work of a session or a worktree, each where its line is now."""
+        return list(self._pool.request(review.ListComments(**self._checkout(name, cwd))).comments)
+
+    def remove_comments(
+        self, name: str, ids: Iterable[str] | str, *, cwd: str | os.PathLike[str] | None = None
+    ) -> list[Comment]:
+        return list(self._pool.request(review.RemoveComments(**self._checkout(name, cwd), ids=_words(ids))).comments)
+
+    def send_comments(
+        self, name: str, *, tree: str | None = None, key: str | None = None, cwd: str | os.PathLike[str] | None = None
+    ) -> list[Comment]:
+        """Gives the agent the comments that it has not had, as one prompt with their code quoted. Returns those."""
+        where, key = self._checkout(name, cwd), key or os.urandom(8).hex()
+        sent = self._pool.request(review.SendComments(**where, tree=tree and to_wire(tree), key=key), IfNoServer.START)
+        self.notes = sent.notes
+        return list(sent.comments)
 
     def turns(self, name: str, *, cwd: str | os.PathLike[str] | None = None) -> list[TurnInfo]:
         """An agent's turns and what each changed, the oldest first. They outlast the session."""
@@ -454,9 +523,15 @@ class Client:
             request = tasks.RetryTaskWithLimits(**asdict(request), **limits)
         return self._pool.request(request, IfNoServer.START).task
 
-    def accept_task(self, id: str) -> Task:
-        """Takes a task's work as it is, where the task waits for a reply. Its check and its merge then go ahead."""
-        return self._pool.request(tasks.AcceptTask(id=to_wire(id)), IfNoServer.START).task
+    def accept_task(self, id: str, *, tree: str | None = None) -> Task:
+        """Takes a task's work as it is, where the task waits for a review or a reply. Its merge then goes ahead.
+
+        With the `tree` of a `diff` or a `review`, it is refused unless that is still the work.
+        """
+        request = tasks.AcceptTask(id=to_wire(id))
+        if tree is not None:
+            request = tasks.AcceptTree(id=request.id, tree=to_wire(tree))
+        return self._pool.request(request, IfNoServer.START).task
 
     def events(
         self, *, since: int | None = None, session: str | None = None, follow: bool = True
@@ -478,6 +553,10 @@ class Client:
                 if self._pool.closed:
                     raise
                 self.info(uid)
+
+    def _checkout(self, name: str, cwd: str | os.PathLike[str] | None) -> dict[str, Any]:
+        """The fields by which a request names a session or a worktree."""
+        return {"name": to_wire(name), "cwd": self._folder(cwd), "env": self._environment(None)}
 
     def _path(self, path: str | os.PathLike[str]) -> str:
         if self._pool.host:

@@ -136,6 +136,12 @@ class AcceptTask(Request[TaskReply], frozen=True, kw_only=True):
     id: str
 
 
+class AcceptTree(AcceptTask, frozen=True, kw_only=True):
+    """An `accept_task` that is refused unless the task's work is still the `tree` of a `diff` or a review."""
+
+    tree: str
+
+
 def check_limits(cost: float | None, tokens: int | None, seconds: float | None) -> None:
     bounds = (
         ("--max-cost", cost, MAX_TASK_DOLLARS, "US dollars"),

@@ -45,7 +45,7 @@ _ATTEMPT_OUTPUT_CHARACTERS = 8000
 Reason = str | CcmuxError
 """Why a task waits or has failed. One that has a remedy is an error, so that each interface can offer its own."""
 
-_QUEUED, _RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED = TaskState
+_QUEUED, _RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED, _IN_REVIEW = TaskState
 TRANSITIONS: dict[TaskState, set[TaskState]] = {
     _QUEUED: {_RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED},
     _RUNNING: {_QUEUED, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED},
