@@ -1,7 +1,9 @@
 """What a checkout's work is: all that `merge` would land or, outside a worktree, all since the last commit."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,23 +11,51 @@ from ccmux.base import limits
 from ccmux.base.text import from_wire, named, one_line, to_wire, wire_environment
 from ccmux.wire.worktrees import Changes, Diff
 from ccmux_server.checkouts.finding import find_worktree, git_in
+from ccmux_server.checkouts.records import Landed
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.worktree import FoundWorktree
 from ccmux_server.git import branches, changes
+from ccmux_server.git.command import Git
 from ccmux_server.git.worktrees import HEADS, open_repository
 from ccmux_server.operation import Caller, operation
 
 _MAX_COUNTED_FILE_BYTES = 8 * limits.MIB
 
 
+class OpenWork(NamedTuple):
+    """A checkout's work is what differs between `base` and `tip`, and `tree` names its files. Only `git` can read them.
+
+    `tip` is `tree`, unless the work has `landed`. The contents of the `unknown` files cannot be read.
+    """
+
+    git: Git
+    base: str
+    tip: str
+    tree: str
+    unknown: list[str]
+    notes: tuple[str, ...]
+    landed: bool
+    worktree: FoundWorktree | None
+
+    async def changes(self, *, patch: bool) -> Changes:
+        compared = await changes.compare(self.git, self.base, self.tip, patch=patch, unknown=self.unknown)
+        return replace(compared, tree=self.tree, notes=self.notes, landed=self.landed)
+
+
 @operation(stored=True, waits=True, runs_git=True)
 async def diff(checkouts: Checkouts, caller: Caller, request: Diff) -> Changes:
-    if session := checkouts.sessions.get(request.session):
+    path = await find_checkout(checkouts, caller, request.session, request.cwd)
+    return await _changes(checkouts, path, caller.env, patch=not request.stat, skip_over=None)
+
+
+async def find_checkout(checkouts: Checkouts, caller: Caller, name: str, cwd: str | None) -> str:
+    """The top of the checkout that the session or the worktree `name` has, in wire form."""
+    if session := checkouts.sessions.get(name):
         path = checkouts.of(session.info).path
     else:
-        path = (await find_worktree(checkouts, caller, request.session, request.cwd)).path
+        path = (await find_worktree(checkouts, caller, name, cwd)).path
     await git_in(caller, path)
-    return await _changes(checkouts, path, caller.env, patch=not request.stat, skip_over=None)
+    return path
 
 
 async def count_lines(checkouts: Checkouts, path: str) -> tuple[int, int]:
@@ -37,6 +67,15 @@ async def count_lines(checkouts: Checkouts, path: str) -> tuple[int, int]:
 async def _changes(
     checkouts: Checkouts, path: str, env: Mapping[str, str], *, patch: bool, skip_over: int | None
 ) -> Changes:
+    async with open_work(checkouts, path, env, skip_over=skip_over) as work:
+        return await work.changes(patch=patch)
+
+
+@contextlib.asynccontextmanager
+async def open_work(
+    checkouts: Checkouts, path: str, env: Mapping[str, str], *, skip_over: int | None = None
+) -> AsyncIterator[OpenWork]:
+    """The work as it is now. The objects of what is uncommitted last only for the `with` block."""
     git = checkouts.at(path).git(env)
     found = FoundWorktree.among(checkouts, await open_repository(git), to_wire(os.path.realpath(git.folder)), env)
     notes = []
@@ -48,24 +87,23 @@ async def _changes(
         if strayed:
             own = (await found.origin()).branches[-1]
             notes.append(one_line(f"this is the work of {found.listed.branch}, and not of the worktree's branch {own}"))
-        if start == head and not dirty.all and (landed := await _landed_changes(found, patch=patch)):
-            return replace(landed, tree=await branches.tree_of(git, head), notes=tuple(map(to_wire, notes)))
+        if start == head and not dirty.all and (landed := await _last_merge(found)):
+            files = await branches.tree_of(git, head)
+            yield OpenWork(git, landed.onto, landed.merged.commit, files, [], tuple(map(to_wire, notes)), True, found)
+            return
     else:
         dirty = await changes.dirty_files(git)
         base = await git.commit_of("HEAD") or await git.line("hash-object", "-t", "tree", os.devnull)
     async with changes.file_tree(git, dirty, skip_over=skip_over) as tree:
+        if tree.large:
+            notes.append(f"too large to show: {named(tree.large)}")
         unknown = [*sorted(dirty.nested), *tree.large]
-        compared = await changes.compare(tree.git, base, tree.id, patch=patch, unknown=unknown)
-    if tree.large:
-        notes.append(f"too large to show: {named(tree.large)}")
-    return replace(compared, tree=tree.id, notes=tuple(map(to_wire, notes)))
+        yield OpenWork(tree.git, base, tree.id, tree.id, unknown, tuple(map(to_wire, notes)), False, found)
 
 
-async def _landed_changes(found: FoundWorktree, *, patch: bool) -> Changes | None:
-    """Those of the worktree's last merge, unless its target has lost them since."""
+async def _last_merge(found: FoundWorktree) -> Landed | None:
+    """The worktree's last merge, unless its target has lost that work since."""
     if (landed := found.record.landed if found.record else None) is None:
         return None
-    git, commit = found.git, landed.merged.commit
-    if not await branches.is_merged(git, commit, HEADS + from_wire(landed.merged.target), landed.onto):
-        return None
-    return replace(await changes.compare(git, landed.onto, commit, patch=patch), landed=True)
+    target = HEADS + from_wire(landed.merged.target)
+    return landed if await branches.is_merged(found.git, landed.merged.commit, target, landed.onto) else None
