@@ -8,7 +8,7 @@ is there, each `new` or `resume` in that worktree runs the set-up again.
 import contextlib
 import os
 import shlex
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,11 +23,12 @@ from ccmux.events import WorktreeChanged
 from ccmux.formats.repository import git_folder
 from ccmux_server.checkouts import by_products
 from ccmux_server.checkouts.finding import git_in
-from ccmux_server.checkouts.records import PORTS_EACH
+from ccmux_server.checkouts.records import PORTS_EACH, Origin
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.trust import trusted_commands
 from ccmux_server.checkouts.worktree import FoundWorktree, origin_for
 from ccmux_server.git import committing, removal, worktrees
+from ccmux_server.git.command import Git
 from ccmux_server.git.contents import first_cut_short
 from ccmux_server.git.deleting import delete_worktree
 from ccmux_server.git.included import copy_included
@@ -70,6 +71,21 @@ class SessionPlace(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class WantedWorktree(NamedTuple):
+    """A worktree that is to be made. `commands` are those that a task has frozen, if any."""
+
+    start: BranchStart
+    origin: Origin
+    sandbox: bool
+    commands: ProjectCommands | None = None
+
+
+class MadeWorktree(NamedTuple):
+    path: str
+    commands: ProjectCommands
+    notes: list[str]
+
+
 class WorktreeLaunch(NamedTuple):
     """What a session's program gets: more variables, and the words of a command that runs first and then runs it."""
 
@@ -92,50 +108,82 @@ async def ensure_worktree(
     """Gives the branch's worktree. If it is new and the block fails, it is removed again, and so is a new branch."""
     git = await git_in(caller, folder)
     prefix = await git.ask("rev-parse", "--show-prefix") or ""
-    async with contextlib.AsyncExitStack() as on_failure:
+    async with contextlib.AsyncExitStack() as on_exit:
         async with git.repository_lock():
             repository = await worktrees.open_repository(git)
             start = await worktrees.choose_start(git, from_wire(branch), base and from_wire(base))
-            key, commands = to_wire(repository.path), frozen.commands
+            commands, notes = frozen.commands, list[str]()
             if path := await _existing(checkouts, repository, start.branch):
                 if sandbox:
                     _check_has_sandbox(checkouts, path)
                 found = await FoundWorktree.at(checkouts, to_wire(path), caller.env)
                 await found.ensure_record(frozen.target)
                 await found.follow_branch(start.branch, named=True)
-            if made := path is None:
-                commands = commands or await trusted_commands(checkouts, repository, "setup")
-                if not sandbox and await checkouts.sandboxes.holds_their_work(
-                    repository.git, start.start or HEADS + start.branch
-                ):
-                    sandbox, start = True, start._replace(note=_INHERITS_SANDBOX)
-                settings = await _sandbox_settings(checkouts, repository, frozen.commands) if sandbox else None
-                home = checkouts.paths.worktrees
-                path = await trio.to_thread.run_sync(worktrees.free_folder, repository, start.branch, home)
-                on_failure.push_async_callback(_take_back, checkouts, repository, path, start)
+            else:
                 origin = await origin_for(repository, start, frozen.target)
-                record = await checkouts.records.add(to_wire(path), key, origin, made=True)
-                adding = (repository.git if git.confinement else git).ending_with_server()
-                making = repository._replace(git=repository.git.ending_with_server().without_hooks())
-                await checkouts.sandboxes.retire(path, making.git)  # that of a worktree which was deleted by hand
-                check_out = partial(checkouts.sandboxes.create, making, path, settings) if settings else None
-                await worktrees.add(making.git if sandbox else adding, path, start, check_out)
-                record.being_made = False
-                await checkouts.records.save()
-        assert path is not None
-        notes = [start.note] if start.note else []
-        main, own = git.at(repository.checkout), checkouts.at(to_wire(path)).git(caller.env)
-        if await needs_setup(checkouts, to_wire(path)):
-            notes += await copy_included(main, own, await trio.to_thread.run_sync(read_included, repository.checkout))
-        if commands and not commands.setup and (note := await committing.missing_hooks_note(own, main)):
-            notes.append(note)
-        inside = os.path.normpath(os.path.join(path, prefix))
-        folder = inside if await trio.Path(inside).is_dir() else path
-        yield SessionPlace(to_wire(path), to_wire(folder), tuple(notes))
-        on_failure.pop_all()
-    if made:
-        changed = WorktreeChanged(path=to_wire(path), branch=to_wire(start.branch), repository=key, by=caller.who)
-        checkouts.events.publish(changed)
+                wanted = WantedWorktree(start, origin, sandbox, frozen.commands)
+                path, commands, notes = await make_worktree(checkouts, caller, git, repository, wanted, on_exit)
+        yield await place_in(checkouts, caller, repository, path, prefix, commands, notes)
+
+
+async def make_worktree(
+    checkouts: Checkouts,
+    caller: Caller,
+    git: Git,
+    repository: Repository,
+    wanted: WantedWorktree,
+    on_exit: contextlib.AsyncExitStack,
+) -> MadeWorktree:
+    """Makes a new worktree. `git` runs in the caller's folder, and the caller holds the repository's lock.
+
+    If `on_exit` ends with an error, the worktree is removed again, and so is a new branch. Otherwise it is announced.
+    """
+    start, sandbox, key = wanted.start, wanted.sandbox, to_wire(repository.path)
+    commands = wanted.commands or await trusted_commands(checkouts, repository, "setup")
+    if not sandbox and await checkouts.sandboxes.holds_their_work(repository.git, start.start or HEADS + start.branch):
+        sandbox, start = True, start._replace(note=_INHERITS_SANDBOX)
+    settings = await _sandbox_settings(checkouts, repository, wanted.commands) if sandbox else None
+    path = await trio.to_thread.run_sync(worktrees.free_folder, repository, start.branch, checkouts.paths.worktrees)
+
+    async def conclude(failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            branch = to_wire(start.branch)
+            checkouts.events.publish(WorktreeChanged(path=to_wire(path), branch=branch, repository=key, by=caller.who))
+            return
+        with trio.CancelScope(shield=True), contextlib.suppress(CcmuxError, OSError):
+            async with repository.git.repository_lock():
+                await _take_back(checkouts, repository.git.without_hooks() if sandbox else repository.git, path, start)
+
+    on_exit.push_async_exit(conclude)
+    record = await checkouts.records.add(to_wire(path), key, wanted.origin, made=True)
+    adding = (repository.git if git.confinement else git).ending_with_server()
+    making = repository._replace(git=repository.git.ending_with_server().without_hooks())
+    await checkouts.sandboxes.retire(path, making.git)  # that of a worktree which was deleted by hand
+    check_out = partial(checkouts.sandboxes.create, making, path, settings) if settings else None
+    await worktrees.add(making.git if sandbox else adding, path, start, check_out)
+    record.being_made = False
+    await checkouts.records.save()
+    return MadeWorktree(path, commands, [start.note] if start.note else [])
+
+
+async def place_in(
+    checkouts: Checkouts,
+    caller: Caller,
+    repository: Repository,
+    path: str,
+    prefix: str,
+    commands: ProjectCommands | None,
+    notes: Sequence[str],
+) -> SessionPlace:
+    """Gives a worktree the files of `.worktreeinclude` if it has yet to be set up, and finds the subfolder `prefix`."""
+    main, own, notes = repository.git.at(repository.checkout), checkouts.at(to_wire(path)).git(caller.env), list(notes)
+    if await needs_setup(checkouts, to_wire(path)):
+        notes += await copy_included(main, own, await trio.to_thread.run_sync(read_included, repository.checkout))
+    if commands and not commands.setup and (note := await committing.missing_hooks_note(own, main)):
+        notes.append(note)
+    inside = os.path.normpath(os.path.join(path, prefix))
+    folder = inside if await trio.Path(inside).is_dir() else path
+    return SessionPlace(to_wire(path), to_wire(folder), tuple(notes))
 
 
 async def check_sandbox(checkouts: Checkouts, caller: Caller, branch: str, folder: str) -> None:
@@ -218,10 +266,13 @@ async def _existing(checkouts: Checkouts, repository: Repository, branch: str) -
     if found is repository.main:
         raise CcmuxError(f"{branch} is checked out in {one_line(found.path)} itself; name another branch")
     if not await trio.Path(found.path).is_dir():  # it was deleted by hand
-        plan = await removal.check_removal(repository, found, force=True)
-        await checkouts.sandboxes.keep_work(found.path, git.user_env, found.head)
-        await removal.remove(repository, found, plan._replace(delete_branch=False))
-        await checkouts.sandboxes.retire(found.path, git)
+
+        async def remove(git: Git) -> None:
+            plan = await removal.check_removal(repository._replace(git=git), found, force=True)
+            await checkouts.sandboxes.keep_work(found.path, git.user_env, found.head)
+            await removal.remove(repository._replace(git=git), found, plan._replace(delete_branch=False))
+
+        await checkouts.sandboxes.delete_worktree(found.path, git, remove)
         return None
     if (record := checkouts.records.worktrees.get(to_wire(found.path))) and record.being_made:
         # Git writes the index last.
@@ -229,19 +280,17 @@ async def _existing(checkouts: Checkouts, repository: Repository, branch: str) -
         folders += [sandbox.git_folder] if (sandbox := checkouts.sandboxes.at(to_wire(found.path))) else []
         has_index = all([await trio.Path(folder, "index").exists() for folder in folders])
         if not has_index or await first_cut_short(git.at(found.path)):
-            await delete_worktree(git, found.path)
-            await checkouts.sandboxes.retire(found.path, git)
+            await checkouts.sandboxes.delete_worktree(found.path, git, partial(delete_worktree, path=found.path))
             return None
         record.being_made = False
         await checkouts.records.save()
     return found.path
 
 
-async def _take_back(checkouts: Checkouts, repository: Repository, path: str, start: BranchStart) -> None:
-    with trio.CancelScope(shield=True), contextlib.suppress(CcmuxError, OSError):
-        async with repository.git.repository_lock():
-            if not checkouts.at(to_wire(path)).sessions():
-                await worktrees.discard(repository.git, path, start)
-                await checkouts.sandboxes.retire(path, repository.git)
-                checkouts.records.forget(to_wire(path))
-                await trio.Path(path).parent.rmdir()
+async def _take_back(checkouts: Checkouts, git: Git, path: str, start: BranchStart) -> None:
+    """Removes a worktree in which no session has started. The caller holds the repository's lock."""
+    if not checkouts.at(to_wire(path)).sessions():
+        await checkouts.sandboxes.delete_worktree(path, git, partial(worktrees.discard, path=path, start=start))
+        checkouts.records.forget(to_wire(path))
+        with contextlib.suppress(OSError):
+            await trio.Path(path).parent.rmdir()

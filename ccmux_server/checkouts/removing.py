@@ -102,8 +102,11 @@ async def tear_down_and_remove(found: FoundWorktree, caller: Caller, request: Re
     notes += await sandboxes.keep_work(found.listed.path, git.user_env, found.listed.head)
     async with git.repository_lock():
         with trio.CancelScope(shield=True):
-            removed = await removal.remove(found.repository._replace(git=git), found.listed, plan)
-            await sandboxes.retire(found.listed.path, git)
+            removed = await sandboxes.delete_worktree(
+                found.listed.path,
+                git,
+                lambda git: removal.remove(found.repository._replace(git=git), found.listed, plan),
+            )
             found.checkouts.records.forget(found.path)
             await found.checkouts.records.flush()
             repository = to_wire(found.repository.path)

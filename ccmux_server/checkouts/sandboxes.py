@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import TypeVar
 
 import trio
 
@@ -22,6 +23,8 @@ from ccmux_server.sandbox import bubblewrap, listed_paths
 from ccmux_server.sandbox.sandbox import Sandbox, SandboxRecord
 from ccmux_server.system import disks
 from ccmux_server.system.health import Problems
+
+Outcome = TypeVar("Outcome")
 
 _SYNC_INTERVAL_S = 1.0
 _NO_HOOKS_FILE = "ccmux-no-hooks"
@@ -144,6 +147,16 @@ class Sandboxes:
         """Call it before the worktree at `path` is removed."""
         found = self._by_checkout.get(path)
         return await private_work.keep(found, env, head) if found else []
+
+    async def delete_worktree(self, path: str, git: Git, delete: Callable[[Git], Awaitable[Outcome]]) -> Outcome:
+        """Deletes the worktree at `path` by calling `delete`, and then retires its sandbox, if it has one.
+
+        `git` runs in the repository. For a worktree with a sandbox, `delete` gets a git that starts no hook.
+        """
+        git = git.without_hooks() if path in self._by_checkout else git
+        outcome = await delete(git)
+        await self.retire(path, git)
+        return outcome
 
     async def retire(self, path: str, git: Git) -> None:
         """Does nothing unless the worktree at `path` had a sandbox, and is gone. `git` runs in its repository."""
