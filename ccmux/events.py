@@ -13,6 +13,7 @@ __all__ = [
     "AgentExited",
     "Alert",
     "AttentionChanged",
+    "CommentsChanged",
     "Confirmation",
     "DialogAnswered",
     "Event",
@@ -308,6 +309,13 @@ class WorktreeChanged(Event, frozen=True, kw_only=True):
     removed: bool = False
 
 
+class CommentsChanged(Event, frozen=True, kw_only=True):
+    """`by` has added, removed or sent comments on the work of the checkout at `path`."""
+
+    path: str
+    by: str
+
+
 class HostRefused(Event, frozen=True, kw_only=True):
     """The sandbox of the worktree at `path` refused a connection. `session` is null for a check or a git hook.
 
@@ -509,6 +517,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Gap,
     ProjectChanged,
     WorktreeChanged,
+    CommentsChanged,
     HostRefused,
     MergeChanged,
     TaskChanged,

@@ -263,6 +263,7 @@ class Client:
         *,
         side: Side = "new",
         tree: str | None = None,
+        base: str | None = None,
         key: str | None = None,
         cwd: str | os.PathLike[str] | None = None,
     ) -> Comment:
@@ -273,6 +274,7 @@ class Client:
             line=line,
             text=text.encode(errors="replace").decode(),
             side=side,
+            base=base and to_wire(base),
             tree=tree and to_wire(tree),
             key=key or os.urandom(8).hex(),
         )
@@ -280,7 +282,9 @@ class Client:
 
     def comments(self, name: str, *, cwd: str | os.PathLike[str] | None = None) -> list[Comment]:
         """The comments on the work of a session or a worktree, each where its line is now."""
-        return list(self._pool.request(review.ListComments(**self._checkout(name, cwd))).comments)
+        listed = self._pool.request(review.ListComments(**self._checkout(name, cwd)))
+        self.notes = listed.notes
+        return list(listed.comments)
 
     def remove_comments(
         self, name: str, ids: Iterable[str] | str, *, cwd: str | os.PathLike[str] | None = None

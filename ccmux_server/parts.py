@@ -23,6 +23,7 @@ from ccmux_server.events.log import EventLog
 from ccmux_server.events.segments import Segments
 from ccmux_server.keeper.client import KeeperClient, SessionHandover
 from ccmux_server.keeper.environments import KeptEnvironments
+from ccmux_server.review.operations import Reviews
 from ccmux_server.sessions.registry import SessionRegistry
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.sessions.store import SessionStore
@@ -73,6 +74,9 @@ class ServerParts:
         self.starter = Starter(self.lifecycle, self.settings, keeper, self.checkouts, problems)
         self.drivers = Drivers(nursery, self.sessions, self.checkouts, paths.log)
         self.prompts = PromptQueue(nursery, paths.prompts, self.sessions, self.drivers, problems)
+        self.reviews = Reviews(paths.reviews, self.checkouts, self.prompts)
+        self.checkouts.after_merge.append(self.reviews.notes_on_merge)
+        self.checkouts.after_removal.append(self.reviews.clear)
         self.turns = TurnRecorder(nursery, self.settings, self.checkouts, problems)
         self.budget = Budget(self.tasks, lambda: self.settings.config.tasks, self._unread_config)
         self.task_sessions = TaskSessions(

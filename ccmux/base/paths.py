@@ -43,6 +43,7 @@ class Paths:
         self.events = f"{self.state}/events"
         self.tasks = f"{self.state}/tasks"
         self.prompts = f"{self.state}/prompts"
+        self.reviews = f"{self.state}/reviews"
         self.turns = f"{self.state}/turns"
         self.log = f"{self.state}/server.log"
         self.keeper_log = f"{self.state}/keeper.log"

@@ -35,7 +35,7 @@ class Review(Changes, frozen=True, kw_only=True):
 
     `reviewed_at` is the time of the last review, if there was one. With `since_review`, the files and the patch are
     only what has changed since then. `uid` is that of the session that would get the comments. `repository` and
-    `branch` are null outside a worktree.
+    `branch` are null outside a worktree. `checkout` is the `path` that its `comments_changed` events have.
     """
 
     comments: tuple[Comment, ...] = ()
@@ -45,6 +45,7 @@ class Review(Changes, frozen=True, kw_only=True):
     uid: str | None = None
     repository: str | None = None
     branch: str | None = None
+    checkout: str = ""
 
 
 class GetReview(Request[Review], frozen=True, kw_only=True):
@@ -110,7 +111,8 @@ class CommentList(Message, frozen=True, kw_only=True):
 class AddComment(Request[CommentList], frozen=True, kw_only=True):
     """Stores a comment, and is answered with it. `line` is as a review's `tree` has it, or else as the file is now.
 
-    A request that repeats an earlier one's `key` adds nothing.
+    The `old` side is that review's `base`, by default the one that `tree` was last shown with. A request that repeats
+    an earlier one's `key` adds nothing.
     """
 
     repeatable = True
@@ -121,6 +123,7 @@ class AddComment(Request[CommentList], frozen=True, kw_only=True):
     text: str
     side: Side = "new"
     tree: str | None = None
+    base: str | None = None
     key: str | None = None
     cwd: str | None = None
     env: dict[str, str] | None = None

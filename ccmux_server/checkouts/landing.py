@@ -251,6 +251,8 @@ class LandingRun:
             )
             work, written = await self._found.uncommitted()
             self._note(*written.notes, f"not merged, as changed since: {named(work.all)}" if work.all else None)
+            for follow_up in self._found.checkouts.after_merge:
+                self._note(*await follow_up(self._found.path))
         merged = self._outcome(landing.new, commits=commits)
         self._record.landed = Landed(
             key=self._plan.key,

@@ -1,7 +1,7 @@
 """All checkouts, and what ccmux remembers of them."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -43,6 +43,9 @@ class Checkouts:
         self.sandboxes = Sandboxes(paths, problems, lambda path: bool(self.at(path).sessions()))
         self.claims: Callable[[], Iterable[CheckoutClaim]] = tuple
         """Set by the tasks, so that nothing is removed from under one."""
+        self.after_merge: list[Callable[[str], Awaitable[list[str]]]] = []
+        self.after_removal: list[Callable[[str], Awaitable[list[str]]]] = []
+        """Each is given the worktree's path, and returns notes for the user."""
         self._nursery = nursery
         self._in_use: WeakValueDictionary[str, Checkout] = WeakValueDictionary()
 

@@ -109,6 +109,8 @@ async def tear_down_and_remove(found: FoundWorktree, caller: Caller, request: Re
             )
             found.checkouts.records.forget(found.path)
             await found.checkouts.records.flush()
+            for follow_up in found.checkouts.after_removal:
+                notes += await follow_up(found.path)
             repository = to_wire(found.repository.path)
             found.checkouts.events.publish(
                 WorktreeChanged(

@@ -192,9 +192,9 @@ class Git:
             return GitResult(done.code, "".join(decoded(done.stdout)), done.stderr)
         return GitResult(done.code, await trio.to_thread.run_sync("".join, decoded(done.stdout)), done.stderr)
 
-    async def read(self, *arguments: str, max_bytes: int) -> list[bytes]:
+    async def read(self, *arguments: str, max_bytes: int, stdin: str = "") -> list[bytes]:
         """The output as bytes, in parts. If there is more than `max_bytes`, a little more than that is returned."""
-        done = await self._start(self._command(arguments), _verb(arguments), max_bytes=max_bytes)
+        done = await self._start(self._command(arguments), _verb(arguments), stdin=stdin, max_bytes=max_bytes)
         if done.code and sum(map(len, done.stdout)) <= max_bytes:
             what = f"git {_verb(arguments)} failed in {one_line(self.folder)}"
             raise await self.failure(what, GitResult(done.code, "", done.stderr))

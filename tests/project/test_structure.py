@@ -39,7 +39,8 @@ PUBLIC = {
     " Process State Status",
     "ccmux.errors": "AgentBusy CcmuxError CheckFailed MergeConflict NeedsConfirmation NoServer NotFound NotTrusted"
     " SessionEnded TimedOut TurnFailed",
-    "ccmux.events": "AgentExited Alert AttentionChanged Confirmation DialogAnswered Event Gap HostRefused HostStatus"
+    "ccmux.events": "AgentExited Alert AttentionChanged CommentsChanged Confirmation DialogAnswered Event Gap"
+    " HostRefused HostStatus"
     " InfoChanged MergeChanged Option"
     " Problem ProjectChanged ProjectStatus PromptSent QueueChanged QueuedPrompt"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
