@@ -204,6 +204,9 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     `usage`, `cost` and `worked_seconds` are of its own turns, with their subagents. `cost` is in US dollars, and leaves
     out the `unpriced_models`. `max_cost`, `max_tokens` and `max_time` are the limits on those. It starts from the work
     of the task `on`, and with `remove` its session and its worktree go once its work has landed.
+
+    `reviewer` is the command of the agent that reviews its work. If it `needs_accept`, it waits `in_review` for the
+    user. Tasks that were added together, one for each agent, have the first one's id as their `group`.
     """
 
     id: str
@@ -241,6 +244,9 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     remove: bool = False
     sandbox: bool = False
     unattended: bool = False
+    reviewer: str | None = None
+    needs_accept: bool = False
+    group: str | None = None
 
 
 class ProjectStatus(Struct, frozen=True, kw_only=True):

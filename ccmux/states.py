@@ -42,5 +42,9 @@ class TaskState(StrEnum):
     IN_REVIEW = "in_review"
 
     @property
+    def waits_for_user(self) -> bool:
+        return self in (TaskState.NEEDS_INPUT, TaskState.IN_REVIEW)
+
+    @property
     def ended(self) -> bool:
         return self in (TaskState.DONE, TaskState.FAILED, TaskState.CANCELLED)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -445,12 +446,15 @@ class Client:
         max_cost: float | None = None,
         max_tokens: int | None = None,
         max_time: float | None = None,
+        review: Iterable[str] | str = (),
+        other_runs: Iterable[Sequence[str] | str] = (),
         env: Mapping[str, str] | None = None,
         key: str | None = None,
     ) -> Task:
         """Queues a prompt for the session `to`, or for a new one in a `worktree`. As `run`, one string is one word.
 
-        A call that repeats an earlier one's `key` adds nothing, and returns that task.
+        `review` is an agent's command line, or "me", or both. Each of the `other_runs` gets a task of its own in the
+        same `group`. A call that repeats an earlier one's `key` adds nothing, and returns that task.
         """
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)
@@ -471,6 +475,7 @@ class Client:
         )
         terms = _task_limits(max_cost, max_tokens, max_time)
         terms.update(on=on and to_wire(on), remove=remove or None, sandbox=sandbox or None, unattended=unattended)
+        terms.update(_reviews(review), other_runs=tuple(map(_words, other_runs)) or None)
         if terms := {name: value for name, value in terms.items() if value is not None}:
             request = tasks.AddTaskWithTerms(**asdict(request), **terms)
         added = self._pool.request(request, IfNoServer.START)
@@ -604,6 +609,19 @@ def _task_limits(cost: float | None, tokens: int | None, seconds: float | None) 
     tasks.check_limits(cost, tokens, seconds)
     given = {"max_cost": cost, "max_tokens": tokens, "max_time": seconds}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _reviews(given: Iterable[str] | str) -> dict[str, Any]:
+    lines = _words(given)
+    if len(agents := [line for line in lines if line != "me"]) > 1:
+        raise CcmuxError("a task has at most one reviewing agent; give one command, and `me` besides if you like")
+    try:
+        reviewer = tuple(shlex.split(agents[0])) if agents else None
+    except ValueError as error:
+        raise CcmuxError(f"the reviewer's command cannot be read: {str(error).lower()}") from None
+    if reviewer == ():
+        raise CcmuxError("the reviewer's command is empty; name an agent, or `me`")
+    return {"reviewer": reviewer, "needs_accept": "me" in lines or None}
 
 
 def _umask() -> int:

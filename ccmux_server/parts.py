@@ -34,8 +34,10 @@ from ccmux_server.system.health import Problems, logging_faults
 from ccmux_server.system.lifecycle import Lifecycle
 from ccmux_server.tasks.budget import Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
+from ccmux_server.tasks.drafting import TaskDrafts
 from ccmux_server.tasks.operations import TaskOperations
 from ccmux_server.tasks.queue import TaskQueue
+from ccmux_server.tasks.reviewer_actions import TaskReviewers
 from ccmux_server.tasks.scheduler import TaskScheduler
 from ccmux_server.tasks.session_actions import TaskSessions
 from ccmux_server.tasks.store import TaskStore
@@ -82,12 +84,15 @@ class ServerParts:
         self.task_sessions = TaskSessions(
             self.sessions, self.starter, self.drivers, environments, self.settings, problems
         )
+        task_checkouts = TaskCheckouts(self.checkouts, self.landings, environments)
+        reviewers = TaskReviewers(
+            self.checkouts, task_checkouts, self.task_sessions, self.reviews, self.logs, self.settings, environments
+        )
         self.task_scheduler = TaskScheduler(
-            nursery,
-            self.tasks,
-            self.task_sessions,
-            TaskCheckouts(self.checkouts, self.landings, environments),
-            self.budget,
+            nursery, self.tasks, self.task_sessions, task_checkouts, reviewers, self.budget
+        )
+        self.task_drafts = TaskDrafts(
+            self.tasks, self.checkouts, self.task_sessions, reviewers, self.settings, self.budget
         )
         self.task_operations = TaskOperations(self.tasks, self.task_scheduler, self.checkouts, self.lifecycle, problems)
         self.checkouts.claims = self.task_scheduler.claims

@@ -11,8 +11,9 @@ from ccmux.events import TaskInfo
 class TaskAttempt(Struct, frozen=True, kw_only=True):
     """One try at a task. `number` counts its prompts, so a retry that only checks again repeats the number.
 
-    `outcome` is `passed`, `check_failed`, `conflict`, `hook_refused`, `limit`, `failed` or `cancelled`, and null while
-    it is under way. `check_output` is the end of what its check, or a hook that refused, has printed.
+    `outcome` is `passed`, `check_failed`, `conflict`, `hook_refused`, `rejected`, `limit`, `failed` or `cancelled`,
+    and null while it is under way.
+    `check_output` is the end of what its check, or a hook that refused, has printed.
     """
 
     number: int
@@ -24,12 +25,16 @@ class TaskAttempt(Struct, frozen=True, kw_only=True):
 
 
 class Task(TaskInfo, frozen=True, kw_only=True):
-    """A task with its `text`, its whole `answer`, the end of what its latest check printed, and its warnings."""
+    """A task with its `text`, its whole `answer`, the end of what its latest check printed, and its warnings.
+
+    `review` is what its latest reviewing agent has written.
+    """
 
     text: str
     check_output: str | None = None
     notes: tuple[str, ...] = ()
     history: tuple[TaskAttempt, ...] = ()
+    review: str | None = None
 
 
 class TaskReply(Message, frozen=True, kw_only=True):
@@ -73,7 +78,8 @@ class AddTask(Request[TaskReply], frozen=True, kw_only=True):
 class AddTaskWithTerms(AddTask, frozen=True, kw_only=True):
     """An `add_task` with terms that an older server would ignore. Their fields are as in `TaskInfo`.
 
-    If `unattended` is null, the config decides that for a task with a `worktree`.
+    If `unattended` is null, the config decides that for a task with a `worktree`. Each of the `other_runs` adds one
+    more task to a group, whose branches are the `worktree` with a number. The reply has the first task.
     """
 
     max_cost: float | None = None
@@ -83,6 +89,9 @@ class AddTaskWithTerms(AddTask, frozen=True, kw_only=True):
     remove: bool = False
     sandbox: bool = False
     unattended: bool | None = None
+    reviewer: tuple[str, ...] = ()
+    needs_accept: bool = False
+    other_runs: tuple[tuple[str, ...], ...] = ()
 
 
 class ListTasks(Request[TaskList], frozen=True, kw_only=True):

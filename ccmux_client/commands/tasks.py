@@ -72,7 +72,10 @@ def task() -> None:
 @click.option("--worktree", metavar="BRANCH", help="Give it to a new session in a worktree of this branch.")
 @click.option("--base", metavar="REF", help="What a new branch starts from; by default what is checked out now.")
 @click.option(
-    "--run", metavar="COMMAND", help="The new session's command; by default `run` in .ccmux.yaml, or tasks.run."
+    "--run",
+    metavar="COMMAND",
+    multiple=True,
+    help="The new session's command; by default `run` in .ccmux.yaml, or tasks.run. Repeat it for one task each.",
 )
 @click.option("--cwd", metavar="DIR", help="A folder of the repository; by default this one.")
 @click.option("--check", metavar="COMMAND", help="A shell command that must pass; by default the project's check.")
@@ -85,6 +88,12 @@ def task() -> None:
 )
 @click.option("--after", type=TaskId(), multiple=True, help="Begin only once this task is done. May be repeated.")
 @click.option("--merge", is_flag=True, help="Commit the work and merge it, once the check has passed.")
+@click.option(
+    "--review",
+    metavar="COMMAND|me",
+    multiple=True,
+    help="Have this agent review the work after its check, or wait for your own review. Both may be given.",
+)
 @click.option("--on", type=TaskId(), help="Start from this task's work once it is done, and land only after it.")
 @click.option("--remove", is_flag=True, help="Remove the session and the worktree once the work has landed.")
 @click.option("--sandbox", is_flag=True, help="Run everything for the worktree inside a sandbox.")
@@ -95,12 +104,12 @@ def task() -> None:
 )
 @_limit_options
 @json_option
-def add(text: str, to: str | None, run: str | None, as_json: bool, **options: Any) -> None:
-    """Queue TEXT, or standard input if it is -, and print the task's id."""
+def add(text: str, to: str | None, run: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Queue TEXT, or standard input if it is -, and print the id of each task."""
     if (to is None) == (options["worktree"] is None):
         raise click.UsageError("give either --to or --worktree")
     try:
-        command = shlex.split(run or "")
+        command, *others = [shlex.split(line) for line in run or [""]]
     except ValueError as error:
         raise click.BadParameter(str(error).lower(), param_hint="--run") from None
     pool, session = pool_for(to)
@@ -110,12 +119,14 @@ def add(text: str, to: str | None, run: str | None, as_json: bool, **options: An
     client = PooledClient(pool)
     text = text_or_standard_input(text)
     folder = client.info(session).project if session else options["cwd"]
-    added = asking_for_trust(client, folder, None, lambda: client.add_task(text, to=session, run=command, **options))
+    options |= {"to": session, "run": command, "other_runs": others}
+    added = asking_for_trust(client, folder, None, lambda: client.add_task(text, **options))
     warn(client.problems)
+    tasks = [client.task(one.id) for one in client.tasks() if one.group == added.group] if others else [added]
     if as_json:
-        print_json(added)
+        print_json(tasks if others else added)
     else:
-        print_line(full_name(elsewhere, added.id))
+        print_line("\n".join(full_name(elsewhere, one.id) for one in tasks))
 
 
 @task.command()
@@ -150,6 +161,8 @@ def show(id: str, as_json: bool) -> None:
         "check": found.check,
         "after": ", ".join(found.after),
         "on": found.on and f"the work of task {found.on}",
+        "reviewer": ", and then ".join(filter(None, [found.reviewer, "you" * found.needs_accept])),
+        "group": found.group,
         "merge": _merge_words(found),
         "remove": "the session and the worktree, once the work has landed" if found.remove else None,
         "sandbox": "yes, unattended" if found.unattended else "yes" if found.sandbox else None,
@@ -161,7 +174,8 @@ def show(id: str, as_json: bool) -> None:
         print_line(f"attempt   {attempt.number}: {one_line(attempt.reason or attempt.outcome or 'under way')}")
     for note in found.notes:
         print_line(f"note      {one_line(note)}")
-    for heading, text in (("Text", found.text), ("Answer", found.answer), ("Check output", found.check_output)):
+    texts = {"Text": found.text, "Answer": found.answer, "Check output": found.check_output, "Review": found.review}
+    for heading, text in texts.items():
         if text:
             print_text(f"\n{heading}:\n{text.rstrip()}")
 
@@ -206,11 +220,12 @@ def retry(id: str, **limits: Any) -> None:
 
 
 @task.command()
-@click.argument("id", type=TaskId(TaskState.NEEDS_INPUT))
-def accept(id: str) -> None:
-    """Take the work of a task that waits for a reply as it is, and go on to its check and its merge."""
+@click.argument("id", type=TaskId(TaskState.NEEDS_INPUT, TaskState.IN_REVIEW))
+@click.option("--tree", metavar="ID", help="Only if the work is still this tree, from `diff --json`.")
+def accept(id: str, tree: str | None) -> None:
+    """Take the work of a task that waits for your review or your reply as it is, and go on to its merge."""
     pool, id = pool_for(id)
-    PooledClient(pool).accept_task(id)
+    PooledClient(pool).accept_task(id, tree=tree)
 
 
 def _amounts(cost: float | None, tokens: int | None, seconds: float | None) -> str:

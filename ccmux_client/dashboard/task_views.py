@@ -30,6 +30,7 @@ def task_style(task: TaskInfo, palette: Palette) -> StateStyle:
     """With the marks and words of the sessions."""
     return {
         TaskState.NEEDS_INPUT: StateStyle("◆", "waiting", palette.waiting),
+        TaskState.IN_REVIEW: StateStyle("◆", "review", palette.waiting),
         TaskState.FAILED: StateStyle("✗", "failed", palette.failed),
         TaskState.DONE: StateStyle("✓", "merged" if has_landed(task) else "done", palette.done),
         TaskState.QUEUED: StateStyle("·", "queued", DIM),

@@ -56,7 +56,7 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
         _Tool(sessions.stop_agent),
         _Tool(tasks.add_task),
         _Tool(tasks.cancel_task),
-        _Tool(tasks.calling(AsyncClient.accept_task), offered=allows.any_command),
+        _Tool(tasks.accept_task, offered=allows.any_command),
         _Tool(worktrees.merge_worktree, offered=allows.any_command),
         _Tool(worktrees.undo_turn, offered=allows.any_command),
         _Tool(sessions.answer_confirmation, offered=allows.answer_confirmations),

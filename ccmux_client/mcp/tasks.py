@@ -1,7 +1,7 @@
 """The tools for tasks. Their docstrings and fields are what the calling model reads."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
+import shlex
 from typing import Annotated, Any
 
 import msgspec
@@ -54,12 +54,20 @@ class McpTaskTools:
         max_cost: Annotated[float | None, Field(description="Stop the task at this many US dollars.")] = None,
         max_tokens: Annotated[int | None, Field(description="Stop the task at this many tokens.")] = None,
         max_time: Annotated[float | None, Field(description="Stop the task after this many seconds of work.")] = None,
+        reviewer: Annotated[
+            str | None,
+            Field(description="An agent that reviews the work, unattended. Refused unless the user allows it."),
+        ] = None,
+        user_reviews: Annotated[bool, Field(description="Wait `in_review` until the user accepts the work.")] = False,
+        other_agents: Annotated[
+            tuple[str, ...], Field(description="Each gets the same task too, in a numbered branch. Needs `agent`.")
+        ] = (),
     ) -> dict[str, Any]:
         """Queue a prompt, and return the task at once. It runs when its turn comes, even after you have gone, and is
         done once the repository's check has passed. A failed check goes back to the agent. Then call wait_for_task.
         """
         self._policy.check_prompt(prompt)
-        self._policy.check_task(check, merge=merge, unattended=unattended)
+        self._policy.check_task(check, merge=merge, unattended=unattended or reviewer is not None)
         if session is not None:
             info = await self._client.info(session)
             self._policy.check_session(info)
@@ -68,6 +76,7 @@ class McpTaskTools:
         if on is not None:
             await self._find(on)
         run = self._policy.command(agent, None, ()) if agent else ()
+        review = [shlex.join(self._policy.command(reviewer, None, ()))] if reviewer is not None else []
         task = await self._client.add_task(
             prompt,
             to=session,
@@ -84,11 +93,15 @@ class McpTaskTools:
             max_cost=max_cost,
             max_tokens=max_tokens,
             max_time=max_time,
+            review=review + ["me"] * user_reviews,
+            other_runs=[self._policy.command(other, None, ()) for other in other_agents],
         )
-        self._policy.added_tasks.add(task.id)
+        others = [one for one in await self._client.tasks() if one.group == task.id != one.id] if task.group else []
+        ids = {one.id for one in (task, *others)}
+        self._policy.added_tasks |= ids
         if worktree is not None:
-            self._with_own_session.add(task.id)
-        return self._described(task)
+            self._with_own_session |= ids
+        return self._described(task) | ({"other_tasks": list(map(self._described, others))} if others else {})
 
     async def wait_for_task(
         self,
@@ -96,8 +109,9 @@ class McpTaskTools:
         timeout_seconds: Annotated[float, Field(gt=0, le=86400, description="How long to wait.")] = 50.0,
     ) -> dict[str, Any]:
         """Wait for a task to end, and return it. `state` is `done`, with `answer`; `failed` or `cancelled`; or, when
-        the time is up, `queued`, `running`, `checking` or `needs_input`, which waits for the user. `reason` says why.
-        One that `can_accept` waits for background work, or has stopped with an `answer`, which may be a question:
+        the time is up, `queued`, `running`, `checking`, or `needs_input` or `in_review`, which wait for the user.
+        `reason` says why. One that `can_accept` waits for a review or for background work,
+        or has stopped with an `answer`, which may be a question:
         send_prompt replies to it. Its work has been merged only if it has a `commit`.
         """
         await self._find(id)
@@ -105,7 +119,7 @@ class McpTaskTools:
             await self._client.wait_tasks(id, timeout=timeout_seconds)
         task = await self._find(id)
         output = task.check_output and task.check_output[-_CHECK_OUTPUT_CHARACTERS:]
-        long = {"answer": task.answer, "check_output": output}
+        long = {"answer": task.answer, "check_output": output, "review": task.review}
         return self._described(task) | {name: text for name, text in long.items() if text}
 
     async def list_tasks(self) -> dict[str, Any]:
@@ -131,16 +145,15 @@ class McpTaskTools:
                 self._policy.check_interrupt(await self._client.info(task.uid))
         return self._described(await self._client.cancel_task(id))
 
-    def calling(
-        self, method: Callable[[AsyncClient, str], Awaitable[Task]]
-    ) -> Callable[..., Awaitable[dict[str, Any]]]:
-        """Makes a tool of a client's method that takes a task's id. It has that method's name and docstring."""
-
-        async def tool(id: Id) -> dict[str, Any]:
-            return self._described(await method(self._client, (await self._find(id)).id))
-
-        tool.__name__, tool.__doc__ = method.__name__, method.__doc__
-        return tool
+    async def accept_task(
+        self,
+        id: Id,
+        tree: Annotated[
+            str | None, Field(description="From show_changes. Nothing is accepted if the files have changed since.")
+        ] = None,
+    ) -> dict[str, Any]:
+        """Take a task's work as it is, where the task waits for a review or a reply. Its merge then goes ahead."""
+        return self._described(await self._client.accept_task((await self._find(id)).id, tree=tree))
 
     async def _find(self, id: str) -> Task:
         task = await self._client.task(id)

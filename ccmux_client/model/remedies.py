@@ -157,6 +157,21 @@ REMEDIES = {
     ),
     "task_commit_refused": _for_the_agent("mend that"),
     "task_conflict": _for_the_agent("rebase and resolve that")._replace(buttons=("ask", "retry")),
+    "task_in_review": Remedy(
+        "press d to read its work, and accept it there",
+        "read its changes, and accept them there",
+        "the user reads and accepts it, unless you have accept_task",
+        ("changes",),
+    ),
+    "task_review_rejected": _for_the_agent("mend what its reviewer has found")._replace(
+        buttons=("changes", "ask", "retry")
+    ),
+    "task_work_changed": Remedy(
+        "read the work as it is now, and accept again",
+        "read the changes as they are now, and accept again",
+        "call show_changes again, and accept with its tree",
+        ("changes",),
+    ),
     "task_maybe_typed": Remedy(
         "look at its work, and press R to type it again",
         "look at its work; a retry types it again",

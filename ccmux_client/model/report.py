@@ -107,6 +107,7 @@ def task_facts(task: ReportedTask, now: float, interface: Interface | None = Non
         ]
     facts += [ReportFact(label, text) for label, text in _terms(task)]
     facts += [ReportFact("note", without_commands(note) if interface == "page" else note) for note in task.notes]
+    facts.append(ReportFact("review", "", "answer", _as_text(task.review)))
     facts.append(ReportFact("answer", "", "answer", _as_text(task.answer)))
     return [fact._replace(text=one_line(fact.text)) for fact in facts if fact.text or fact.more]
 
@@ -132,6 +133,8 @@ def _terms(task: TaskInfo) -> list[tuple[str, str]]:
     terms = {
         "sandbox": task.sandbox and "yes" + ", and its agent does not ask" * task.unattended,
         "limits": ", ".join(limit for limit in limits if limit),
+        "reviewer": ", and then ".join(filter(None, [task.reviewer, "you" * task.needs_accept])),
+        "one of": task.group and f"the attempts that begin with task {task.group}",
         "builds on": task.on and f"task {task.on}",
         "removes": task.remove and not task.state.ended and "its worktree, once the work has landed",
     }
@@ -164,7 +167,7 @@ def _attempt(attempt: TaskAttempt) -> ReportFact:
     outcome = attempt.outcome or "under way"
     words = attempt.reason and without_commands(attempt.reason)
     said = words or _OUTCOMES.get(outcome, outcome.replace("_", " "))
-    output = None if outcome in ("passed", "conflict") else attempt.check_output  # its check has passed
+    output = None if outcome in ("passed", "conflict", "rejected") else attempt.check_output  # its check has passed
     return ReportFact(f"attempt {attempt.number}", said, "output", _as_text(output))
 
 

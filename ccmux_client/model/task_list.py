@@ -8,7 +8,14 @@ from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import TaskState
 
 _FAILURE_IS_NEWS_S = 86400
-_ORDER = TaskState.NEEDS_INPUT, TaskState.FAILED, TaskState.CHECKING, TaskState.RUNNING, TaskState.QUEUED
+_ORDER = (
+    TaskState.NEEDS_INPUT,
+    TaskState.IN_REVIEW,
+    TaskState.FAILED,
+    TaskState.CHECKING,
+    TaskState.RUNNING,
+    TaskState.QUEUED,
+)
 
 
 class TaskKey(NamedTuple):

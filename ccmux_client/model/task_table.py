@@ -10,6 +10,7 @@ LIKE_SESSION_STATE = {
     TaskState.RUNNING: State.ACTIVE,
     TaskState.NEEDS_INPUT: State.AWAITING_CONFIRMATION,
     TaskState.CHECKING: State.ACTIVE,
+    TaskState.IN_REVIEW: State.AWAITING_CONFIRMATION,
     TaskState.DONE: State.IDLE,
     TaskState.FAILED: State.ERROR,
     TaskState.CANCELLED: State.EXITED,

@@ -7,7 +7,7 @@ from typing import Literal
 
 from ccmux.base import limits
 from ccmux.base.text import one_line, plain_text
-from ccmux.detect.tool_calls import PATCHED_FILE
+from ccmux.detect.tool_calls import PATCHED_FILE, Parts
 from ccmux.wire.history import LogEntry
 
 EntryKind = Literal["prompt", "answer", "tool", "error", "interrupted"]
@@ -20,6 +20,8 @@ _SUBJECTS = ("command", "cmd", "pattern", "query", "url", "filepath", "absolutep
 class EntryList:
     def __init__(self) -> None:
         self.complete = True
+        self.first_edit: str | None = None
+        """The first call of a tool that edits files, whether or not it has succeeded."""
         self._entries: OrderedDict[object, LogEntry] = OrderedDict()
         self._characters = 0
 
@@ -45,10 +47,20 @@ class EntryList:
             with contextlib.suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments)
         subject = " ".join(_subject(arguments)[: 4 * _TOOL_CALL_CHARACTERS].split())
-        self.add("tool", one_line(f"{name}: {subject}" if subject else name, _TOOL_CALL_CHARACTERS), at, key)
+        line = one_line(f"{name}: {subject}" if subject else name, _TOOL_CALL_CHARACTERS)
+        self.add("tool", line, at, key)
+        if self.first_edit is None and _edits_files(arguments):
+            self.first_edit = line
 
     def all(self) -> tuple[LogEntry, ...]:
         return tuple(self._entries.values())
+
+
+def _edits_files(arguments: object) -> bool:
+    parts = Parts(arguments if isinstance(arguments, dict) else {"input": arguments}, "")
+    return parts.form in ("edit", "write", "patch") or (
+        parts.form == "command" and bool(PATCHED_FILE.search(parts.text))
+    )
 
 
 def _subject(value: object, depth: int = 3) -> str:

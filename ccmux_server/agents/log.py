@@ -41,6 +41,14 @@ class ConversationLogs:
 
     async def read(self, conversation: Conversation, *, keep: bool = True) -> tuple[tuple[LogEntry, ...], bool]:
         """The entries, and whether they are all."""
+        entries = await self._read_to_end(conversation, keep=keep)
+        return entries.all(), entries.complete
+
+    async def first_edit(self, conversation: Conversation) -> str | None:
+        """The first call with which the agent has tried to edit a file."""
+        return (await self._read_to_end(conversation, keep=False)).first_edit
+
+    async def _read_to_end(self, conversation: Conversation, *, keep: bool) -> EntryList:
         key = conversation.agent, conversation.session_id, conversation.transcript
         keep |= key in self._readers
         # It is taken out while in use, so a thread that a cancelled request has left running shares it with nobody.
@@ -51,4 +59,4 @@ class ConversationLogs:
             self._readers[key] = reader
             if len(self._readers) > _MAX_KEPT_READERS:
                 self._readers.popitem(last=False)
-        return reader.entries.all(), reader.entries.complete
+        return reader.entries

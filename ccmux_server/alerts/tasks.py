@@ -31,6 +31,8 @@ class TaskAlerts:
             return
         if task.state is TaskState.FAILED:  # even if its session is watched: the screen does not show this
             reason, words = "failed", "failed"
+        elif task.state is TaskState.IN_REVIEW and not (session and session.viewers.watched):
+            reason, words = "needs_input", "is in review"
         elif task.state is TaskState.NEEDS_INPUT and session and not (session.viewers.watched or session.ending):
             if session.info.state is State.AWAITING_CONFIRMATION:
                 return

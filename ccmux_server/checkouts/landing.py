@@ -105,7 +105,7 @@ class LandingRun:
         if work.all:
             head = await committing.commit_files(self._git, work, from_wire(plan.message or ""), tree)
         if (committed := await branches.tree_of(self._git, head)) != tree:
-            if not work.all:
+            if plan.is_reviewed or not work.all:
                 raise found.has_changed()
             self._note(f"a hook has changed {named(await branches.changed_files(self._git, tree, committed))}")
         self._note(await committing.missing_hooks_note(found.git, found.git.at(found.repository.checkout)))

@@ -65,6 +65,8 @@ class LandingPlan(Struct, frozen=True, kw_only=True):
     """The work must be this tree."""
     checked_tree: str | None = None
     """A tree that has passed the check already."""
+    is_reviewed: bool = False
+    """`tree` has been reviewed, so not even a hook may change it."""
     despite: tuple[str, ...] = ()
     """The sessions that may work meanwhile."""
     for_task: bool = False

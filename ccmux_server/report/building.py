@@ -34,7 +34,7 @@ Number = TypeVar("Number", int, float)
 _DAY_S = 86400
 _READERS = trio.CapacityLimiter(4)
 _AT_WORK = TaskState.RUNNING, TaskState.CHECKING
-_NEEDS_YOU = TaskState.NEEDS_INPUT, TaskState.FAILED
+_NEEDS_YOU = TaskState.NEEDS_INPUT, TaskState.IN_REVIEW, TaskState.FAILED
 
 
 @operation(stored=True, waits=True, runs_git=True)

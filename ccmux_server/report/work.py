@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ccmux.base import limits
 from ccmux.base.text import from_wire, one_line, to_wire
 from ccmux.errors import CcmuxError
+from ccmux.states import TaskState
 from ccmux.wire.task_reports import ReportedTask
 from ccmux_server.git import branches, changes
 from ccmux_server.git.command import Git, decoded
@@ -23,7 +24,7 @@ async def stored_work(task: TaskRecord, env: Mapping[str, str]) -> tuple[Git, Ta
     work, repository = task.results.work, task.plan.repository
     if not task.plan.branch:
         raise CcmuxError("it had no worktree, so its changes cannot be told from those of others")
-    if not (task.state.ended or task.results.commit):
+    if not (task.state.ended or task.results.commit or task.state is TaskState.IN_REVIEW):
         raise CcmuxError("it has not ended")
     if work is None:
         raise CcmuxError("its work was not recorded")

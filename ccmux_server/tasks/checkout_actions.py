@@ -29,7 +29,7 @@ from ccmux_server.tasks.budget import AT_LIMIT
 from ccmux_server.tasks.record import TaskRecord, TaskResults, TaskStep, TaskWork
 from ccmux_server.tasks.session_actions import caller_for
 
-_AS_CCMUX = {f"GIT_{role}_{key}": "ccmux" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+AS_CCMUX = {f"GIT_{role}_{key}": "ccmux" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 
 
 class TaskCheckouts:
@@ -73,6 +73,10 @@ class TaskCheckouts:
             return True
         return start == head and await self.landed_commit(task) is not None
 
+    async def tree(self, task: TaskRecord) -> str:
+        """Names its work as it is now, as `diff` does."""
+        return await (await FoundWorktree.at(self._checkouts, task.place.folder, self._caller(task).env)).tree()
+
     async def landed_commit(self, task: TaskRecord) -> str | None:
         """The worktree's commit, if it was made during this task and someone else has put it on the target."""
         git, head = self._checkout(task).git(self._caller(task).env), await self.head(task)
@@ -106,7 +110,7 @@ class TaskCheckouts:
                     await index.unlink(missing_ok=True)
             message = f"{task.plan.title}\n\nThe work that task {task.id} has left uncommitted.\n"
             making = ("commit-tree", "--no-gpg-sign", "-p", tip, tree)
-            tip = (await git.with_variables(**_AS_CCMUX).run(*making, stdin=message)).strip()
+            tip = (await git.with_variables(**AS_CCMUX).run(*making, stdin=message)).strip()
         return TaskWork(start, tip) if start else None
 
     async def base_for(self, task: TaskRecord, built_on: list[TaskRecord]) -> str | None:
@@ -228,25 +232,26 @@ class TaskCheckouts:
             task.note_output(checking.passed(by_products.CHECK, script, result))
             return
         found = await FoundWorktree.at(self._checkouts, task.place.folder, env)
-        tree = await found.tree() if task.plan.merges else None
+        tree = await found.tree() if task.plan.delivers_a_tree else None
         if tree and tree == results.checked_tree:
             return
-        output, notes = await checking.run_check(found, lease, commands, guards_work=task.plan.merges)
+        output, notes = await checking.run_check(found, lease, commands, guards_work=task.plan.delivers_a_tree)
         task.note_output(output)
         results.checked_tree = tree
         task.add_notes(notes)
 
     async def merge(self, task: TaskRecord, lease: Lease) -> Merged:
         """If the caller is cancelled, so is the merge, unless it is too late for that."""
-        plan, caller, tree = task.plan, self._caller(task), task.results.checked_tree
+        plan, caller, checked = task.plan, self._caller(task), task.results.checked_tree
         landing = LandingPlan(
             key=_key(task),
             by=caller.who,
             target=plan.target or "",
             commands=plan.commands,
             message=plan.title,
-            tree=tree,
-            checked_tree=tree,
+            tree=task.review.passed_tree or checked,
+            checked_tree=checked,
+            is_reviewed=plan.is_reviewed,
             despite=self._despite(task),
             for_task=True,
         )

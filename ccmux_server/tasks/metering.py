@@ -7,11 +7,12 @@ is stored with the sums, so that nothing is lost or counted twice after a crash.
 
 import math
 import time
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from ccmux.events import Usage
-from ccmux.states import State
+from ccmux.states import State, TaskState
 from ccmux_server.agents.profile import Conversation
 from ccmux_server.agents.spending import excess
 from ccmux_server.tasks.record import SessionReading, TaskRecord, TaskSpent
@@ -22,7 +23,8 @@ def measure(task: TaskRecord, session: TaskSession, seconds_passed: float | None
     """Brings `task.spent` up to date. `seconds_passed` is None for the first reading after a restart or a retry."""
     info, spent = session.info, task.spent
     last = spent.reading if spent.reading.uid == info.uid else SessionReading(uid=info.uid)
-    is_own = task.is_in_turn or (last.is_own and session.prompted_at <= last.prompted_at)
+    is_in_review = task.state is TaskState.IN_REVIEW  # then any prompt goes on with the task
+    is_own = task.is_in_turn or is_in_review or (last.is_own and session.prompted_at <= last.prompted_at)
     # A session that has just been resumed has no totals yet.
     now = replace(last, usage=info.usage, cost=info.cost or 0.0, unpriced=session.unpriced) if info.usage else last
     now = replace(now, is_own=is_own, prompted_at=session.prompted_at, at=None)
@@ -46,6 +48,16 @@ def measure(task: TaskRecord, session: TaskSession, seconds_passed: float | None
         task.results.conversation = _where_to_find(session.conversation)
 
 
+def take_reviewer(task: TaskRecord, reviewer: TaskRecord) -> None:
+    """Replaces the task's reviewer by this later copy, and adds what it has spent meanwhile to the task."""
+    before, now, spent = (task.review.reviewer or reviewer).spent, reviewer.spent, task.spent
+    spent = replace(spent, seconds=round(spent.seconds + now.seconds - before.seconds, 3))
+    if now.usage:
+        tokens, cost = excess(now.usage, before.usage or Usage()), max(0.0, (now.cost or 0.0) - (before.cost or 0.0))
+        spent = _with_more(spent, tokens, cost, now.unpriced_models)
+    task.spent, task.review.reviewer = spent, reviewer
+
+
 def is_at_work(reading: SessionReading, session: TaskSession) -> bool:
     """Whether the agent works, or has left something running. Commands from before the task do not count."""
     return not session.ended and (session.working or session.background.commands > reading.commands)
@@ -58,7 +70,13 @@ def today() -> str:
 def _with_growth(spent: TaskSpent, last: SessionReading, now: SessionReading, model: str | None) -> TaskSpent:
     tokens, cost = excess(now.usage, last.usage), max(0.0, now.cost - last.cost)
     used = [one for one in now.unpriced if tokens.total and (one == model or one not in last.unpriced)]
-    unpriced = tuple(one for one in now.unpriced if one in used or one in spent.unpriced_models)
+    priced_since = set(last.unpriced) - set(now.unpriced)
+    spent = replace(spent, unpriced_models=tuple(one for one in spent.unpriced_models if one not in priced_since))
+    return _with_more(spent, tokens, cost, used)
+
+
+def _with_more(spent: TaskSpent, tokens: Usage, cost: float, unpriced_models: Iterable[str]) -> TaskSpent:
+    unpriced = tuple(dict.fromkeys([*spent.unpriced_models, *unpriced_models]))
     total = round((spent.cost or 0.0) + cost, 8)
     usage = (spent.usage or Usage()) + tokens
     spent = replace(spent, usage=usage, cost=None if unpriced and not total else total, unpriced_models=unpriced)

@@ -5,13 +5,11 @@ import copy
 import trio
 from msgspec.structs import asdict, replace
 
-from ccmux.base.limits import MAX_ATTEMPTS
-from ccmux.base.text import one_line, to_wire
-from ccmux.errors import CcmuxError, NoServer, SessionEnded, TimedOut
-from ccmux.events import SessionInfo
-from ccmux.states import State, TaskState
+from ccmux.errors import NoServer, TimedOut
+from ccmux.states import TaskState
 from ccmux.wire.tasks import (
     AcceptTask,
+    AcceptTree,
     AddTask,
     AddTaskWithTerms,
     CancelTask,
@@ -22,27 +20,18 @@ from ccmux.wire.tasks import (
     TaskList,
     TaskReply,
     WaitTasks,
-    check_limits,
 )
 from ccmux_server.checkouts.registry import Checkouts
-from ccmux_server.driving.prompts import clean_text
 from ccmux_server.operation import Caller, operation
-from ccmux_server.sessions.settings import Settings
 from ccmux_server.system.health import Problems
 from ccmux_server.system.lifecycle import Lifecycle
 from ccmux_server.system.timing import timeout_seconds
-from ccmux_server.tasks import planning
-from ccmux_server.tasks.budget import Budget, limit_reached
-from ccmux_server.tasks.queue import TaskQueue
-from ccmux_server.tasks.record import TaskLaunch, TaskLimits, TaskPlan, TaskRecord, steps_for
+from ccmux_server.tasks import accepting, planning
+from ccmux_server.tasks.budget import limit_reached
+from ccmux_server.tasks.drafting import TaskDrafts, limits_in, live_session, one_for_each_agent
+from ccmux_server.tasks.queue import OWN_GROUP, TaskQueue
+from ccmux_server.tasks.record import TaskRecord
 from ccmux_server.tasks.scheduler import TaskScheduler
-from ccmux_server.tasks.session_actions import TaskSessions
-
-_MAX_AFTER = 100
-_MAX_CHECK_CHARACTERS = 4000
-_MAX_KEY_CHARACTERS = 64
-_TITLE_CHARACTERS = 72
-_UNCHECKED = "nothing will check this work before it is merged; add --check, or a `check` to .ccmux.yaml"
 
 
 class TaskOperations:
@@ -56,43 +45,16 @@ class TaskOperations:
         self._problems = problems
 
     @operation()
-    async def add(
-        self,
-        settings: Settings,
-        budget: Budget,
-        sessions: TaskSessions,
-        caller: Caller,
-        asked: AddTask | AddTaskWithTerms,
-    ) -> TaskReply:
-        request = AddTaskWithTerms(**asdict(asked))
-        if earlier := self._queue.with_key(request.key):
-            return self._reply(earlier)
-        _check_options(request)
-        settings.refresh()
-        if problem := settings.config_problem:
-            raise CcmuxError(f"no task is added while the config cannot be read, since it may hold a limit: {problem}")
-        if request.unattended is None:
-            request = replace(request, unattended=request.to is None and settings.config.tasks.unattended)
-        task = _draft(caller, request)
-        if request.to is not None:
-            await planning.plan_in_session(self._checkouts, caller, task, self._live_session(request.to, task.plan))
-            # Of a session that is starting or lost, it shows before the prompt is typed.
-            if (session := sessions.view(task)) and (session.info.agent or session.info.state is State.IDLE):
-                budget.check_can_count(task, session.info.agent, None if session.model_has_price else session.model)
-        else:
-            cwd, worktree = caller.absolute(request.cwd), request.worktree or ""
-            if not (run := request.run):
-                words = await planning.repository_agent(self._checkouts, caller, cwd) or settings.config.tasks.command
-                run = tuple(map(to_wire, words))
-            launch = TaskLaunch(run=run, cwd=cwd, worktree=worktree, base=request.base)
-            await planning.plan_in_worktree(self._checkouts, caller, task, launch, self._queue)
-            if agent := planning.agent_of(settings.registry, run):
-                budget.check_can_count(task, agent)
-            if task.plan.sandbox:
-                await sessions.check_sandbox(caller, task.plan)
-        if task.plan.merges and not task.plan.commands.check:
-            task.add_notes([_UNCHECKED])
-        reply = self._reply(await self._queue.add(task, caller.env, caller.umask))
+    async def add(self, drafts: TaskDrafts, caller: Caller, asked: AddTask | AddTaskWithTerms) -> TaskReply:
+        """The tasks of a group are all planned before the first is added, so that a refusal adds none."""
+        requests = one_for_each_agent(AddTaskWithTerms(**asdict(asked)))
+        planned = [self._queue.with_key(one.key) or await drafts.draft(caller, one) for one in requests]
+        added: list[TaskRecord] = []
+        for task in planned:
+            if len(planned) > 1:
+                task = replace(task, plan=replace(task.plan, group=added[0].id if added else OWN_GROUP))
+            added.append(await self._queue.add(task, caller.env, caller.umask))
+        reply = self._reply(added[0])
         return replace(reply, problems=(*reply.problems, *reply.task.notes))
 
     @operation(stored=True)
@@ -118,8 +80,9 @@ class TaskOperations:
         return TaskList(tasks=infos)
 
     @operation()
-    async def accept(self, request: AcceptTask) -> TaskReply:
-        return self._reply(await self._scheduler.accept(request.id))
+    async def accept(self, request: AcceptTask | AcceptTree) -> TaskReply:
+        shown = request.tree if isinstance(request, AcceptTree) else None
+        return self._reply(await self._scheduler.accept(request.id, shown))
 
     @operation(stored=True)
     async def cancel(self, request: CancelTask) -> TaskReply:
@@ -128,9 +91,10 @@ class TaskOperations:
     @operation()
     async def retry(self, caller: Caller, request: RetryTask | RetryTaskWithLimits) -> TaskReply:
         old = self._queue.find(request.id)
+        accepting.check_none_was_chosen_instead(old, self._queue)
         new, limits = copy.deepcopy(old), old.plan.limits
         if isinstance(request, RetryTaskWithLimits):
-            limits = replace(limits, **{name: value for name, value in asdict(_limits_in(request)).items() if value})
+            limits = replace(limits, **{name: value for name, value in asdict(limits_in(request)).items() if value})
         new.plan = replace(new.plan, limits=limits)
         if (
             old.state in (TaskState.FAILED, TaskState.CANCELLED)
@@ -140,9 +104,9 @@ class TaskOperations:
             raise error
         needs_session = not old.plan.launch and not old.step.is_after_the_turn and old.state is not TaskState.DONE
         if needs_session and (same := self._checkouts.sessions.get(old.place.uid or "")):
-            self._live_session(same.uid, old.plan)
+            live_session(self._checkouts, same.uid, old.plan)
         elif needs_session:  # its session is gone, so one that has that name now takes the task, from its start
-            session = self._live_session(old.place.session or "", old.plan)
+            session = live_session(self._checkouts, old.place.session or "", old.plan)
             await planning.plan_in_session(self._checkouts, caller, new, session)
         commands = await planning.refresh_commands(self._checkouts, caller, new)
 
@@ -160,15 +124,6 @@ class TaskOperations:
         await self._queue.retry_followers(old.id, caller.env, caller.umask, change)
         return self._reply(retried)
 
-    def _live_session(self, name: str, plan: TaskPlan) -> SessionInfo:
-        """A lost one will do: the task waits until it is resumed."""
-        session = self._checkouts.sessions.find(name)
-        if session.has_ended and not session.info.lost:
-            raise SessionEnded(f"session {session.name} has ended", "session_ended", session=session.name)
-        if plan.merges and session.info.worktree is None:
-            raise CcmuxError(f"session {session.name} has no worktree, so there is nothing to merge; use --worktree")
-        return session.info
-
     def _reply(self, task: TaskRecord) -> TaskReply:
         return TaskReply(task=task.whole(), problems=self._problem_lines())
 
@@ -177,46 +132,3 @@ class TaskOperations:
         if self._lifecycle.once and any(not task.state.ended for task in self._queue):
             return (*lines, "no server is running, so no task goes on; `ccmux server start` starts one")
         return lines
-
-
-def _limits_in(request: AddTaskWithTerms | RetryTaskWithLimits) -> TaskLimits:
-    check_limits(request.max_cost, request.max_tokens, request.max_time)
-    return TaskLimits(request.max_cost, request.max_tokens, request.max_time)
-
-
-def _draft(caller: Caller, request: AddTaskWithTerms) -> TaskRecord:
-    text = clean_text(request.text)
-    plan = TaskPlan(
-        text=text,
-        title=one_line(text.lstrip()[:1000].partition("\n")[0], _TITLE_CHARACTERS),
-        steps=steps_for(launches=request.to is None, merges=request.merge, removes=request.remove),
-        after=tuple(dict.fromkeys(request.after)),
-        on=request.on,
-        attempts=request.attempts,
-        limits=_limits_in(request),
-        sandbox=request.sandbox or bool(request.unattended),
-        unattended=bool(request.unattended),
-        own_check=request.check,
-    )
-    return TaskRecord(plan=plan, step=plan.steps[0], key=request.key, by=caller.who, max_attempts=request.attempts)
-
-
-def _check_options(request: AddTaskWithTerms) -> None:
-    if (request.to is None) == (request.worktree is None):
-        raise CcmuxError("a task needs either --to or --worktree; give one of them")
-    if request.to is not None and (request.run or request.base is not None):
-        raise CcmuxError("--run and --base are for a task with --worktree; leave them out")
-    if request.on is not None and (request.to is not None or request.base is not None):
-        raise CcmuxError("--on says where a new --worktree starts, so it goes with neither --to nor --base")
-    if request.remove and not request.merge:
-        raise CcmuxError("--remove acts once the task's work has landed; add --merge")
-    if not 1 <= request.attempts <= MAX_ATTEMPTS:
-        raise CcmuxError(f"a task cannot have {request.attempts} attempts; give 1 to {MAX_ATTEMPTS}")
-    if len(request.after) > _MAX_AFTER:
-        raise CcmuxError(f"a task can come after at most {_MAX_AFTER} others; name fewer")
-    if (check := request.check) is not None and (not check.strip() or "\0" in check):
-        raise CcmuxError("the check is empty or holds a NUL; give a command line")
-    if len(check or "") > _MAX_CHECK_CHARACTERS:
-        raise CcmuxError(f"the check is over {_MAX_CHECK_CHARACTERS} characters; put it in a script")
-    if len(request.key or "") > _MAX_KEY_CHARACTERS:
-        raise CcmuxError(f"the key is over {_MAX_KEY_CHARACTERS} characters; give a shorter one")

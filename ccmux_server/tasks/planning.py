@@ -137,16 +137,16 @@ async def _with_commands(
     commands, git = ProjectCommands(), await git_in(caller, folder)
     if plan.launch or await trio.Path(git.folder, ".git").exists():
         needed = ["setup"] * bool(plan.launch) + ["check"] * (plan.own_check is None)
-        needed += ["sandbox"] * bool(plan.launch and plan.sandbox)
+        needed += ["sandbox"] * bool((plan.launch and plan.sandbox) or plan.reviewer)
         commands = await trusted_commands(checkouts, await worktrees.open_repository(git), *needed, *also_needed)
     return replace(plan, commands=replace(commands, check=plan.own_check or commands.check, teardown=None))
 
 
 async def _check_target(caller: Caller, plan: TaskPlan) -> None:
+    if plan.delivers_a_tree and plan.branch is None:
+        raise CcmuxError("that worktree is on no branch, so nothing can be merged; put it on one with `git switch -c`")
     if not plan.merges:
         return
-    if plan.branch is None:
-        raise CcmuxError("that worktree is on no branch, so nothing can be merged; put it on one with `git switch -c`")
     if plan.target is None:
         raise CcmuxError("no branch is checked out for the work to land on; check one out, or name one with --base")
     git = await git_in(caller, plan.repository)

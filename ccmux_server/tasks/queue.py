@@ -23,6 +23,8 @@ from ccmux_server.tasks.store import TaskStore
 MAX_TASKS = 1000
 MAX_CHARACTERS = 64 * MIB
 ENDED_KEPT_DAYS = 30
+OWN_GROUP = "own"
+"""The group of a draft that is the first of its group, and has no id yet."""
 
 TaskChange = Callable[[TaskRecord], None]
 
@@ -107,6 +109,8 @@ class TaskQueue:
             self._last_id += 1
             now = time.time()
             record = replace(draft, id=str(self._last_id), created_at=now, status=TaskStatus(since=now))
+            if record.plan.group == OWN_GROUP:
+                record.plan = replace(record.plan, group=record.id)
             self.environments.keep(record.id, env, umask)
             try:
                 return await self._commit(record)

@@ -11,10 +11,13 @@ server can die at any moment, and the next one begins the same step again. Every
 | `follow` | Waits for the turn to end                     | Asks the resumed agent to carry on, and never repeats it |
 | `settle` | Waits for background work, a reply, the lease | The same, if the agent had not finished                  |
 | `check`  | Runs the check                                | Goes back to `settle`                                    |
+| `review` | Has a second agent review the work            | That agent is resumed, and asked to carry on             |
+| `accept` | Waits until the user accepts the work         | Goes on waiting                                          |
 | `merge`  | Hands the work to a landing                   | Goes back to `settle`, unless the work has landed        |
 | `remove` | Removes the session and the worktree          | Is repeated                                              |
 """
 
+import shlex
 import time
 from collections.abc import Iterable
 from enum import StrEnum
@@ -37,6 +40,7 @@ AWAITS_EARLIER = "task_awaits_earlier"
 """The problem of a task that cannot land until a person has merged the work that it is built on."""
 MAX_ANSWER_CHARACTERS = 1 << 20
 LISTED_ANSWER_CHARACTERS = 2000
+MAX_REVIEW_CHARACTERS = 50_000
 _MAX_REASON_CHARACTERS = 1000
 _MAX_NOTES = 20
 _MAX_KEPT_ATTEMPTS = 100
@@ -47,10 +51,11 @@ Reason = str | CcmuxError
 
 _QUEUED, _RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED, _IN_REVIEW = TaskState
 TRANSITIONS: dict[TaskState, set[TaskState]] = {
-    _QUEUED: {_RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED},
-    _RUNNING: {_QUEUED, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED},
-    _NEEDS_INPUT: {_QUEUED, _RUNNING, _CHECKING, _DONE, _FAILED, _CANCELLED},
-    _CHECKING: {_RUNNING, _NEEDS_INPUT, _DONE, _FAILED, _CANCELLED},
+    _QUEUED: {_RUNNING, _NEEDS_INPUT, _CHECKING, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
+    _RUNNING: {_QUEUED, _NEEDS_INPUT, _CHECKING, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
+    _NEEDS_INPUT: {_QUEUED, _RUNNING, _CHECKING, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
+    _CHECKING: {_RUNNING, _NEEDS_INPUT, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
+    _IN_REVIEW: {_RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED},
     _DONE: set(),
     _FAILED: {_QUEUED, _DONE},
     _CANCELLED: {_QUEUED},
@@ -64,6 +69,8 @@ class TaskStep(StrEnum):
     FOLLOW = "follow"
     SETTLE = "settle"
     CHECK = "check"
+    REVIEW = "review"
+    ACCEPT = "accept"
     MERGE = "merge"
     REMOVE = "remove"
 
@@ -72,9 +79,17 @@ class TaskStep(StrEnum):
         return self not in (TaskStep.START, TaskStep.READY, TaskStep.TYPE, TaskStep.FOLLOW)
 
 
-def steps_for(*, launches: bool, merges: bool, removes: bool = False) -> tuple[TaskStep, ...]:
-    left_out = [TaskStep.START] * (not launches) + [TaskStep.MERGE] * (not merges) + [TaskStep.REMOVE] * (not removes)
-    return tuple(step for step in TaskStep if step not in left_out)
+def steps_for(
+    *, launches: bool, merges: bool, removes: bool = False, has_reviewer: bool = False, needs_accept: bool = False
+) -> tuple[TaskStep, ...]:
+    optional = {
+        TaskStep.START: launches,
+        TaskStep.REVIEW: has_reviewer,
+        TaskStep.ACCEPT: needs_accept,
+        TaskStep.MERGE: merges,
+        TaskStep.REMOVE: removes,
+    }
+    return tuple(step for step in TaskStep if optional.get(step, True))
 
 
 class TaskLaunch(Struct, frozen=True, kw_only=True):
@@ -109,6 +124,12 @@ class TaskPlan(Struct, frozen=True, kw_only=True):
     sandbox: bool = False
     unattended: bool = False
     """Its agent runs with its own option not to ask."""
+    needs_agent: bool = False
+    """Its prompt may never be typed into another program, which could run it as commands."""
+    reviewer: tuple[str, ...] = ()
+    """The command of the agent that reviews its work."""
+    group: str | None = None
+    """The id of the first of the tasks that have the same text, and of which only one is to land."""
     launch: TaskLaunch | None = None
     repository: str = ""
     branch: str | None = None
@@ -127,6 +148,15 @@ class TaskPlan(Struct, frozen=True, kw_only=True):
     @property
     def removes(self) -> bool:
         return TaskStep.REMOVE in self.steps
+
+    @property
+    def is_reviewed(self) -> bool:
+        return TaskStep.REVIEW in self.steps or TaskStep.ACCEPT in self.steps
+
+    @property
+    def delivers_a_tree(self) -> bool:
+        """Whether its work must be exactly the files that have passed the check."""
+        return self.merges or self.is_reviewed
 
     @property
     def earlier(self) -> tuple[str, ...]:
@@ -243,6 +273,28 @@ class TaskResults(Struct, kw_only=True):
     notes: list[str] = []
 
 
+class TaskReview(Struct, kw_only=True):
+    """How far the reviews of a task's work have come. Each tree is one that `diff` would give."""
+
+    reviewer: "TaskRecord | None" = None
+    """The reviewing agent's own task, for as long as it has a session or a worktree."""
+    tree: str = ""
+    """What the latest reviewer was given."""
+    code: str = ""
+    """What its verdict must name."""
+    answer: str | None = None
+    approved_tree: str | None = None
+    approvals: int = 0
+    """In a row. There are several only if the files keep changing."""
+    offered_tree: str | None = None
+    """What the user was asked to review."""
+    accepted_tree: str | None = None
+    passed_tree: str | None = None
+    """What has just come through the reviews, and so is the only work that may land."""
+    chosen: bool = False
+    """The user has accepted its work, and so prefers it to the others of its group."""
+
+
 class TaskRecord(Versioned, kw_only=True):
     """What users see of it last changed at some moment after event `seq`."""
 
@@ -263,6 +315,7 @@ class TaskRecord(Versioned, kw_only=True):
     place: TaskPlace = field(default_factory=TaskPlace)
     turn: TaskTurn = field(default_factory=TaskTurn)
     results: TaskResults = field(default_factory=TaskResults)
+    review: TaskReview = field(default_factory=TaskReview)
     spent: TaskSpent = TaskSpent()
     failed_after: str | None = None
     """The task whose failure ended this one."""
@@ -285,12 +338,12 @@ class TaskRecord(Versioned, kw_only=True):
     def leaves_work_to_user(self) -> bool:
         """Whether a merge of its worktree now would be a person's merge of this task's work."""
         awaits_earlier = self.status.problem is not None and self.status.problem.name == AWAITS_EARLIER
-        return self.state.ended or self.status.can_accept or awaits_earlier
+        return self.state.ended or self.status.can_accept or awaits_earlier or self.review.reviewer is not None
 
     @property
     def size(self) -> int:
         """In characters, of what can be long."""
-        texts = (self.plan.text, self.turn.prompt, self.results.answer, self.results.check_output)
+        texts = (self.plan.text, self.turn.prompt, self.results.answer, self.results.check_output, self.review.answer)
         return sum(len(text or "") for text in (*texts, *(one.check_output for one in self.results.history)))
 
     @property
@@ -331,13 +384,23 @@ class TaskRecord(Versioned, kw_only=True):
             remove=plan.removes,
             sandbox=plan.sandbox,
             unattended=plan.unattended,
+            reviewer=shlex.join(plan.reviewer) or None,
+            needs_accept=TaskStep.ACCEPT in plan.steps,
+            group=plan.group,
         )
 
     def whole(self) -> Task:
         results = self.results
         listed = asdict(replace(self.info, answer=results.answer))
         notes, history = tuple(results.notes), tuple(results.history)
-        return Task(**listed, text=self.plan.text, check_output=results.check_output, notes=notes, history=history)
+        return Task(
+            **listed,
+            text=self.plan.text,
+            check_output=results.check_output,
+            notes=notes,
+            history=history,
+            review=self.review.answer,
+        )
 
     def enter(
         self,
@@ -400,3 +463,4 @@ class TaskRecord(Versioned, kw_only=True):
         self.max_attempts = self.attempts + self.plan.attempts
         self.place.may_start, self.results.checked_tree = self.plan.launch is not None, None
         self.begun, self.failed_after = False, None
+        self.review.approvals, self.review.offered_tree = 0, None

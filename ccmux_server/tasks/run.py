@@ -5,6 +5,7 @@ import copy
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from typing import NamedTuple, Protocol
 
 import trio
 
@@ -13,12 +14,14 @@ from ccmux.errors import CcmuxError, NoServer
 from ccmux.states import TaskState
 from ccmux_server.checkouts.checkout import Lease
 from ccmux_server.system import disks
+from ccmux_server.system.timing import Signal
 from ccmux_server.tasks import metering
 from ccmux_server.tasks.budget import AT_LIMIT, CLOCK_CHECK_S, Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
 from ccmux_server.tasks.outcomes import BackToAgent, Fail, Next, Repeat, StepOutcome, WaitFor
-from ccmux_server.tasks.queue import TaskNotStored, TaskQueue
+from ccmux_server.tasks.queue import TaskChange, TaskNotStored
 from ccmux_server.tasks.record import MAX_ANSWER_CHARACTERS, TaskRecord, TaskStep, TaskTurn
+from ccmux_server.tasks.reviewer_actions import TaskReviewers
 from ccmux_server.tasks.session_actions import TaskSession, TaskSessions
 
 _STORE_RETRY_S = 5.0
@@ -33,16 +36,40 @@ _FULL_DISK_PAUSES_S = (2.0, 10.0, 60.0, 600.0)
 StepFunction = Callable[["TaskRun"], Awaitable[StepOutcome]]
 
 
+class RunStore(Protocol):
+    """Where a run keeps its task: in the `TaskQueue` or, for a reviewer, inside the task that it reviews."""
+
+    changed: Signal
+
+    def find(self, id: str) -> TaskRecord: ...
+
+    def built_on(self, task: TaskRecord) -> list[TaskRecord]: ...
+
+    async def put(self, record: TaskRecord) -> None: ...
+
+    async def update(self, id: str, change: TaskChange) -> TaskRecord: ...
+
+
+class TaskTools(NamedTuple):
+    """What every run works with."""
+
+    steps: Mapping[TaskStep, StepFunction]
+    sessions: TaskSessions
+    checkouts: TaskCheckouts
+    reviewers: TaskReviewers
+    budget: Budget
+
+
 class TaskRun:
     """What the steps share. They change `task`, which is this run's own copy, and it is stored with their outcome."""
 
-    def __init__(
-        self, id: str, queue: TaskQueue, sessions: TaskSessions, checkouts: TaskCheckouts, budget: Budget
-    ) -> None:
-        self.task = copy.deepcopy(queue.find(id))
-        self.sessions = sessions
-        self.checkouts = checkouts
-        self.budget = budget
+    def __init__(self, id: str, store: RunStore, tools: TaskTools) -> None:
+        self.task = copy.deepcopy(store.find(id))
+        self.store = store
+        self.sessions = tools.sessions
+        self.checkouts = tools.checkouts
+        self.reviewers = tools.reviewers
+        self.budget = tools.budget
         self.lease: Lease | None = None
         """Held from one step to the next, and given up at any other outcome."""
         self.refusals = 0
@@ -50,11 +77,14 @@ class TaskRun:
         self.scope = trio.CancelScope()
         self.waiting = trio.CancelScope()
         """Cancel it to have a waiting step look again."""
-        self._queue = queue
+        self._tools = tools
         self._full_disks = 0
         self._measured_at: float | None = None
 
-    async def run(self, steps: Mapping[TaskStep, StepFunction]) -> None:
+    def nested(self, store: RunStore) -> "TaskRun":
+        return TaskRun(self.task.id, store, self._tools)
+
+    async def run(self) -> None:
         self.task.begun = True
         await self.save()
         try:
@@ -66,7 +96,7 @@ class TaskRun:
                     continue
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._keep_measuring, nursery.cancel_scope)
-                    await self._apply(await self._outcome_of(steps[self.task.step]))
+                    await self._apply(await self._outcome_of(self._tools.steps[self.task.step]))
                     nursery.cancel_scope.cancel()
         finally:
             self._release()
@@ -75,7 +105,7 @@ class TaskRun:
         """No step is begun that the disk does not know of."""
         while True:
             with contextlib.suppress(TaskNotStored):
-                await self._queue.put(self.task)
+                await self.store.put(self.task)
                 break
             await trio.sleep(_STORE_RETRY_S)
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -95,14 +125,14 @@ class TaskRun:
         return partial(self.sessions.until, self.task, holds)
 
     def built_on(self) -> list[TaskRecord]:
-        return self._queue.built_on(self.task)
+        return self.store.built_on(self.task)
 
     def until_tasks_change(self, holds: Callable[[], object]) -> Callable[[], Awaitable[None]]:
         """For a `WaitFor`. It also ends now and then, since no event tells of a new day or of a plain `git merge`."""
 
         async def wait() -> None:
             with trio.move_on_after(CLOCK_CHECK_S):
-                await self._queue.changed.until(holds)
+                await self.store.changed.until(holds)
 
         return wait
 
@@ -123,10 +153,10 @@ class TaskRun:
 
         def take(stored: TaskRecord) -> None:
             found, results = self.task.results, stored.results
-            stored.spent = self.task.spent
+            stored.spent, stored.review.reviewer = self.task.spent, self.task.review.reviewer
             results.agent, results.conversation, results.work = found.agent, found.conversation, found.work
 
-        await self._queue.update(self.task.id, take)
+        await self.store.update(self.task.id, take)
 
     def _must_stop(self) -> CcmuxError | None:
         """A prompt that is being typed is first submitted, since half of it would stay in the input box."""
@@ -177,7 +207,7 @@ class TaskRun:
                 with contextlib.suppress(TaskNotStored):
                     await self.store_findings()
                 continue
-            if task.spent.reading.at or task.spent != self._queue.find(task.id).spent:
+            if task.spent.reading.at or task.spent != self.store.find(task.id).spent:
                 store_at = min(store_at, trio.current_time() + _STORE_SPENT_S)
             time_left = (
                 (task.plan.limits.seconds or math.inf) - task.spent.seconds if task.spent.reading.at else math.inf

@@ -9,18 +9,19 @@ from functools import partial
 
 import trio
 
-from ccmux.errors import CcmuxError
+from ccmux.errors import AgentBusy, CcmuxError
 from ccmux.events import Event, SessionRenamed
 from ccmux.states import TaskState
 from ccmux_server.checkouts.records import Landed
 from ccmux_server.checkouts.registry import CheckoutClaim
 from ccmux_server.operation import Caller
-from ccmux_server.tasks import turn_steps, work_steps
+from ccmux_server.tasks import accepting, review_steps, turn_steps, work_steps
 from ccmux_server.tasks.budget import CLOCK_CHECK_S, Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
 from ccmux_server.tasks.queue import TaskChange, TaskNotStored, TaskQueue
 from ccmux_server.tasks.record import TaskRecord, TaskStep
-from ccmux_server.tasks.run import StepFunction, TaskRun
+from ccmux_server.tasks.reviewer_actions import TaskReviewers
+from ccmux_server.tasks.run import StepFunction, TaskRun, TaskTools
 from ccmux_server.tasks.session_actions import TaskSessions, caller_for
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ STEPS: dict[TaskStep, StepFunction] = {
     TaskStep.FOLLOW: turn_steps.follow,
     TaskStep.SETTLE: work_steps.settle,
     TaskStep.CHECK: work_steps.check,
+    TaskStep.REVIEW: review_steps.review,
+    TaskStep.ACCEPT: review_steps.await_acceptance,
     TaskStep.MERGE: work_steps.merge,
     TaskStep.REMOVE: work_steps.remove,
 }
@@ -47,6 +50,7 @@ class TaskScheduler:
         queue: TaskQueue,
         sessions: TaskSessions,
         checkouts: TaskCheckouts,
+        reviewers: TaskReviewers,
         budget: Budget,
     ) -> None:
         self._nursery = nursery
@@ -54,7 +58,11 @@ class TaskScheduler:
         self._sessions = sessions
         self._checkouts = checkouts
         self._budget = budget
+        self._tools = TaskTools(STEPS, sessions, checkouts, reviewers, budget)
         self._active: dict[str, TaskRun] = {}
+        self._accepting = trio.Lock()
+        self._losing: set[str] = set()
+        """The tasks that are being cancelled because another was chosen."""
 
     async def run(self) -> None:
         await self._catch_up()
@@ -65,6 +73,7 @@ class TaskScheduler:
                 while True:
                     await self._fail_what_cannot_begin()
                     hold = await self._tell_of_hold()
+                    self._cancel_unchosen()
                     self._begin_what_can(is_held=hold is not None)
                     with trio.move_on_after(CLOCK_CHECK_S if hold else math.inf):
                         await self._queue.changed.wait()
@@ -73,6 +82,8 @@ class TaskScheduler:
         for task in (task for task in self._queue if not task.state.ended and task.step is not TaskStep.REMOVE):
             target = task.plan.target if task.plan.merges or task.step is TaskStep.START else None
             yield CheckoutClaim(f"task {task.id}", task.place.folder, task.plan.repository, target)
+            if reviewer := task.review.reviewer:
+                yield CheckoutClaim(f"task {task.id}", reviewer.place.folder, task.plan.repository, None)
 
     def handle_event(self, event: Event) -> None:
         if isinstance(event, SessionRenamed):
@@ -93,16 +104,35 @@ class TaskScheduler:
             raise CcmuxError(f"task {id} has ended already: it is {task.state}")
         return task
 
-    async def accept(self, id: str) -> TaskRecord:
-        def check_and_accept(task: TaskRecord) -> None:
-            if not task.status.can_accept:
-                reason = f" ({task.status.reason})" if task.status.reason else ""
-                raise CcmuxError(f"task {id} is {task.state}{reason}; it waits for no reply and no background work")
-            _accept(task)
+    async def accept(self, id: str, shown: str | None = None) -> TaskRecord:
+        """`shown` is the tree that the user has seen. By default it is the one that they were asked to review."""
+        async with self._accepting:
+            accepting.check_can_accept(task := self._queue.find(id))
+            accepting.check_none_was_chosen_instead(task, self._queue)
+            change: TaskChange = accepting.go_on
+            if shown is not None and await self._checkouts.tree(task) != shown:
+                raise accepting.work_has_changed(task, "it was shown")
+            if task.state is TaskState.IN_REVIEW:
+                change = partial(accepting.accept_tree, shown or await self._offered_tree(task))
+                if (session := self._sessions.view(task)) and (session.working or session.info.queued):
+                    raise AgentBusy(f"session {session.info.name} has yet to finish with a prompt; accept after that")
 
-        accepted = await self._queue.update(id, check_and_accept)
-        self._tell_run(id, _accept)
-        return accepted
+            def check_and_accept(now: TaskRecord) -> None:
+                if now.status != task.status:
+                    raise accepting.work_has_changed(task, "you asked")
+                change(now)
+
+            accepted = await self._queue.update(id, check_and_accept)
+            self._tell_run(id, change)
+            return accepted
+
+    async def _offered_tree(self, task: TaskRecord) -> str:
+        """If the files have changed since, it raises, and the task checks them and asks for a review again."""
+        if (tree := await self._checkouts.tree(task)) == task.review.offered_tree:
+            return tree
+        await self._queue.update(task.id, accepting.check_again)
+        self._tell_run(task.id, accepting.check_again)
+        raise accepting.work_has_changed(task, "it came up for review")
 
     async def wait_until_stopped(self, id: str) -> None:
         """A task that has just been cancelled may still be stopping its turn."""
@@ -140,6 +170,19 @@ class TaskScheduler:
                     await self._checkouts.freeze(frozen := copy.deepcopy(task))
                     await self._queue.update(task.id, partial(_take_plan, frozen))
             await self._try_to_note_landing(task.id, caller_for(task, self._queue.environments))
+            await self._dismiss_reviewer(task.id)
+
+    async def _dismiss_reviewer(self, id: str) -> None:
+        """Of a task that has ended in the middle of its review. If the disk refuses, the next server does it."""
+        if (task := copy.deepcopy(self._queue.find(id))).state.ended and task.review.reviewer:
+            await self._tools.reviewers.dismiss(task)
+
+            def take(stored: TaskRecord) -> None:
+                stored.review.reviewer, stored.spent = None, task.spent
+                stored.add_notes(task.results.notes)
+
+            with contextlib.suppress(TaskNotStored):
+                await self._queue.update(id, take)
 
     async def _keep_trying_to_note_landing(self, id: str, caller: Caller) -> None:
         while not await self._try_to_note_landing(id, caller):
@@ -204,6 +247,20 @@ class TaskScheduler:
             task.enter(TaskState.FAILED, f"it comes after task {id}, which is {state}")
             task.failed_after = id
 
+    def _cancel_unchosen(self) -> None:
+        async def cancel(id: str) -> None:
+            try:
+                await self.cancel(id)
+            except CcmuxError:
+                await trio.sleep(_STORE_RETRY_S)
+            self._losing.discard(id)
+            self._queue.changed.notify()
+
+        for task in (task for task in self._queue if not task.state.ended and task.id not in self._losing):
+            if accepting.chosen_instead(task, self._queue) and not task.results.commit:
+                self._losing.add(task.id)
+                self._nursery.start_soon(cancel, task.id)
+
     async def _tell_of_hold(self) -> str | None:
         """Has each task that the budget holds say so. Returns the hold, as it is once all have been told."""
 
@@ -227,11 +284,12 @@ class TaskScheduler:
             await self._fail_what_cannot_begin()
 
     def _begin_what_can(self, *, is_held: bool) -> None:
-        """As many tasks as may run at once can also wait for the user, and take no other task's place."""
+        """A task that is in review takes no other task's place. Nor do as many in `needs_input` as may run at once."""
         active = [run.task for run in self._active.values()]
         held = {place for task in active for place in _places(task)}
-        parallel, launched = self._budget.settings().parallel, [task for task in active if task.plan.launch]
+        parallel, launched = self._budget.settings().parallel, [task for task in active if _takes_a_place(task)]
         waiting = [task for task in self._queue if not task.state.ended and task.id not in self._active]
+        waiting = [task for task in waiting if task.id not in self._losing]
         for task in sorted(waiting, key=lambda task: not task.begun):
             set_aside = min(parallel, sum(one.state is TaskState.NEEDS_INPUT for one in launched))
             full = task.plan.launch and len(launched) - set_aside >= parallel
@@ -240,10 +298,10 @@ class TaskScheduler:
             if not waits and held.isdisjoint(_places(task)) and all(state is TaskState.DONE for state in earlier):
                 self._begin(task.id)
                 held |= _places(task)
-                launched += [task] * bool(task.plan.launch)
+                launched += [task] * _takes_a_place(task)
 
     def _begin(self, id: str) -> TaskRun:
-        run = self._active[id] = TaskRun(id, self._queue, self._sessions, self._checkouts, self._budget)
+        run = self._active[id] = TaskRun(id, self._queue, self._tools)
         self._nursery.start_soon(self._run_task, run, name=f"task {id}")
         return run
 
@@ -251,9 +309,10 @@ class TaskScheduler:
         id = run.task.id
         try:
             with run.scope:
-                await run.run(STEPS)
+                await run.run()
             if run.scope.cancel_called and not self._queue.find(id).state.ended:
                 await self._record_cancellation(run)
+            await self._dismiss_reviewer(id)
         except Exception as error:  # no task may end the server
             log.exception("task %s failed", id)
             if not (task := self._queue.find(id)).state.ended:
@@ -261,6 +320,7 @@ class TaskScheduler:
                 fault = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
                 run.task.enter(TaskState.FAILED, f"the server failed with {fault!r}; its log has more")
                 await run.save()
+                await self._dismiss_reviewer(id)
         finally:
             del self._active[id]
             self._queue.changed.notify()
@@ -275,7 +335,9 @@ class TaskScheduler:
                 return
             if landed:  # it is too late, and its next run says that it is done
                 return
-            await self._queue.update(task.id, lambda task: task.enter(TaskState.CANCELLED))
+            other = accepting.chosen_instead(task, self._queue)
+            reason = f"task {other.id} was accepted instead" if other else None
+            await self._queue.update(task.id, lambda task: task.enter(TaskState.CANCELLED, reason))
             if task.step in (TaskStep.TYPE, TaskStep.FOLLOW) or task.turn.goes_on:
                 await self._sessions.interrupt(task)
         with contextlib.suppress(CcmuxError):
@@ -288,17 +350,12 @@ def _take_plan(frozen: TaskRecord, task: TaskRecord) -> None:
     task.plan, task.results.first_head = frozen.plan, frozen.results.first_head
 
 
-def _accept(task: TaskRecord) -> None:
-    task.enter(TaskState.CHECKING)
-    task.turn.accepted, task.turn.awaits_reply, task.turn.goes_on = True, False, False
-
-
 def _finish(landed: Landed, task: TaskRecord) -> None:
     if task.state is not TaskState.CANCELLED:
         task.note_landing(landed)
         if task.plan.removes and not task.state.ended:
             task.step = TaskStep.REMOVE
-            _accept(task)
+            accepting.go_on(task)
         else:
             task.enter(TaskState.DONE)
 
@@ -316,7 +373,11 @@ def _check_once_more(landed: Landed, task: TaskRecord) -> None:
     if not task.state.ended:
         task.note_landing(landed)
         task.step, task.max_attempts = TaskStep.SETTLE, task.attempts
-        _accept(task)
+        accepting.go_on(task)
+
+
+def _takes_a_place(task: TaskRecord) -> bool:
+    return task.plan.launch is not None and task.state is not TaskState.IN_REVIEW
 
 
 def _places(task: TaskRecord) -> set[tuple[str | None, ...]]:

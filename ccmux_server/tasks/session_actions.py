@@ -152,6 +152,12 @@ class TaskSessions:
         while (view := self.view(task)) and not holds(view):  # `resume` puts another session in this one's place
             await self._sessions.find(_uid(task)).changed.wait()
 
+    async def until_prompted(self, task: TaskRecord, after: float) -> None:
+        """Never returns if the session is gone."""
+        await self.until(task, lambda session: session.prompted_at > after)
+        if self.view(task) is None:
+            await trio.sleep_forever()
+
     async def check_sandbox(self, caller: Caller, plan: TaskPlan) -> None:
         """Raises if it is known that the plan's session could not start in a sandbox."""
         launch = plan.launch

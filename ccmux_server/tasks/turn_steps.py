@@ -70,6 +70,8 @@ async def wait_until_ready(run: TaskRun) -> StepOutcome:
     info = run.session().info
     if info.error_kind == "usage_limit" and (info.resets_at or 0) > time.time():
         return Repeat(TaskStep.READY)  # the turn that it waited for has met one
+    if info.agent is None and task.plan.needs_agent:
+        return Fail(f"session {info.name} runs no agent that ccmux knows, so nothing was typed")
     if info.agent is None and task.place.for_agent:
         return Fail(f"the agent in session {info.name} has exited, so nothing was typed")
     if run.budget.hold():

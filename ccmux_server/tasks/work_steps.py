@@ -11,7 +11,7 @@ from ccmux.errors import AgentBusy, CcmuxError, CheckFailed, MergeConflict, NoSe
 from ccmux.states import State, TaskState
 from ccmux_server.tasks import turn_steps
 from ccmux_server.tasks.outcomes import BackToAgent, Fail, Next, Repeat, StepOutcome, WaitFor
-from ccmux_server.tasks.record import AWAITS_EARLIER, MAX_ANSWER_CHARACTERS, TaskStep
+from ccmux_server.tasks.record import AWAITS_EARLIER, MAX_ANSWER_CHARACTERS, TaskRecord, TaskStep
 from ccmux_server.tasks.run import TaskRun
 from ccmux_server.tasks.session_actions import TaskSession
 
@@ -36,7 +36,7 @@ async def settle(run: TaskRun) -> StepOutcome:
         await _take_later_answer(run)
     elif not task.turn.accepted and (stop := await _over_budget(run)):
         return Fail(stop)
-    if not (task.plan.merges or task.plan.commands.check):
+    if not (task.plan.delivers_a_tree or task.plan.commands.check):
         return Next()
     try:
         run.lease = run.checkouts.take(task)
@@ -46,7 +46,7 @@ async def settle(run: TaskRun) -> StepOutcome:
     was_sent_a_conflict = any(one.outcome == "conflict" for one in task.results.history)
     if was_sent_a_conflict and (cause := await run.checkouts.paused_command(task)):
         failure = CcmuxError(cause, "task_conflict", task=task.id, prompt=FINISH_RESOLVING.format(cause=cause))
-        return _another_attempt(run, "conflict", cause, failure.facts["prompt"], failure)
+        return another_attempt(run, "conflict", cause, failure.facts["prompt"], failure)
     if task.plan.merges and not await run.checkouts.has_work(task) and not task.turn.accepted:
         stopped = " or been stopped by its sandbox" * task.plan.sandbox
         return await _wait_for_reply(run, f"there is nothing to merge, so the agent may have asked a question{stopped}")
@@ -83,7 +83,7 @@ async def merge(run: TaskRun) -> StepOutcome:
         return _back_to_agent(run, error, " once the work was rebased for its merge")
     except MergeConflict as error:
         failure = CcmuxError(error.cause, "task_conflict", task=task.id, prompt=error.detail)
-        return _another_attempt(run, "conflict", error.cause, error.detail, failure)
+        return another_attempt(run, "conflict", error.cause, error.detail, failure)
     except CcmuxError as error:
         run.refusals += 1
         if error.problem in ("tree_changed", "agent_working") and run.refusals < turn_steps.MAX_REFUSALS:
@@ -95,7 +95,7 @@ async def merge(run: TaskRun) -> StepOutcome:
         failure = CcmuxError(error.cause, "task_commit_refused", task=task.id)
         if error.facts.get("refused_by") == "hook":
             prompt = HOOK_REFUSED.format(output=_end_of(error.detail))
-            return _another_attempt(run, "hook_refused", error.cause, prompt, failure)
+            return another_attempt(run, "hook_refused", error.cause, prompt, failure)
         if error.detail and not error.problem:
             return Fail(failure)
         raise
@@ -143,7 +143,7 @@ async def _until_agent_has_finished(run: TaskRun) -> StepOutcome | None:
     has_woken = session.woke_at > turn.followed_at >= session.prompted_at  # its background work may have ended unseen
     if any(session.background) or has_woken or turn.awaits_reply:
         turn.goes_on, turn.awaits_reply, turn.typed_into = True, False, session.info.started_at
-    if not (turn.goes_on or task.plan.merges):
+    if not (turn.goes_on or task.plan.delivers_a_tree):
         return None
     if session.working or any(session.background):
         return _wait_while_it_works(run, session)
@@ -223,16 +223,18 @@ def _back_to_agent(run: TaskRun, error: CheckFailed, when: str = "") -> StepOutc
     merged = ", though its work has been merged" if task.results.commit else ""
     whole = f"{cause} in attempt {task.attempts} of {task.max_attempts}{merged}"
     prompt = CHECK_FAILED.format(kind=kind, command=command, failure=failure, output=_end_of(error.detail))
-    return _another_attempt(run, "check_failed", cause, prompt, CcmuxError(whole, "task_check_failed", task=task.id))
+    return another_attempt(run, "check_failed", cause, prompt, CcmuxError(whole, "task_check_failed", task=task.id))
 
 
-def _another_attempt(run: TaskRun, outcome: str, cause: str, prompt: str, failure: CcmuxError) -> StepOutcome:
+def another_attempt(run: TaskRun, outcome: str, cause: str, prompt: str, failure: CcmuxError) -> StepOutcome:
     """Ends this attempt. The task has that `failure` if the agent cannot be given the `prompt`."""
     task = run.task
     task.end_attempt(outcome, cause)
-    if task.attempts >= task.max_attempts or not task.place.for_agent:  # a shell would run the prompt as commands
-        return Fail(failure)
-    return BackToAgent(prompt, is_attempt=True)
+    return BackToAgent(prompt, is_attempt=True) if has_another_attempt(task) else Fail(failure)
+
+
+def has_another_attempt(task: TaskRecord) -> bool:
+    return task.attempts < task.max_attempts and task.place.for_agent  # a shell would run the prompt as commands
 
 
 def _end_of(output: str) -> str:

@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
-UNFINISHED = ("queued", "running", "checking", "needs_input")
+UNFINISHED = ("queued", "running", "checking", "needs_input", "in_review")
 
 
 @dataclass(eq=False)
@@ -59,6 +59,8 @@ class Task:
     """Only its time limit ends its turn."""
     retries: int = 0
     accepted: bool = False
+    reviews: list | None = None
+    """For a task with `--review me`: each diff that the person has accepted."""
     judged: tuple = ()
     """The state and the commit that the oracle last looked into."""
 

@@ -156,6 +156,30 @@ class Machine(Rules):
             self.world.tasks[added.id].on, self.world.tasks[added.id].after = earlier, earlier.id
         return result(added, f"queued: {getattr(added, 'id', '')} in {worktree}")
 
+    @step(when=lambda world: can_queue(world) and len(world.live()) < MOST_WORKTREES, weight=3, deed=deeds, gate=gates)
+    def task_for_review(self, deed, gate):
+        worktree = Worktree(f"w{next(self.world.numbers)}", self.project.branch())
+        added = self.add_task(worktree, deed, True, False, gate, worktree=worktree.name, review="me")
+        if not isinstance(added, CcmuxError):
+            self.world.worktrees.append(worktree)
+            self.world.tasks[added.id].reviews = []
+        return result(added, f"queued: {getattr(added, 'id', '')} in {worktree}")
+
+    @step(tasks_in("in_review"), weight=8, stale=sometimes(4), gate=gates)
+    def accept_after_review(self, task, stale, gate):
+        world = self.world
+        if isinstance(shown := self.show_diff(task.worktree), CcmuxError):
+            return result(shown)
+        if stale := stale and world.is_calm:
+            self.edit_in_worktree(task.worktree, commit=False)
+        self.gates.arm(gate)
+        task.accepted = True
+        task.reviews += [shown] * (not stale)
+        outcome = world.ask(self.client.accept_task, task.id, tree=shown.tree)
+        assert not stale or isinstance(outcome, CcmuxError), f"rule 1: a stale tree was accepted: {outcome}"
+        assert stale or not (isinstance(outcome, CcmuxError) and world.is_calm), f"rule 5: {outcome}"
+        return result(outcome)
+
     @step(when=can_queue, weight=2, deed=one_of("edit", "edit", "commit", "break"), gate=gates)
     def task_that_removes_its_worktree(self, deed, gate):
         worktree = Worktree(f"w{next(self.world.numbers)}", self.project.branch(), removes_itself=True)

@@ -147,6 +147,12 @@ class Oracle:
             assert (info.commit, worktree.name) in self._landed_from, f"rule 4: that commit is not its work: {info}"
             self._reported_commits.add(info.commit)
         was_merged_by_person = any(merge.worktree is worktree for merge in self.world.merges)
+        if task.reviews is not None and info.commit and not was_merged_by_person:
+            assert task.reviews, f"rule 1: it has landed with no review: {info}"
+            for move in (move for move in self.landings if move.new == info.commit):
+                landed = changed(self.project.tree(move.old), self.project.tree(move.new))
+                is_seen = any(landed <= files_shown(shown).keys() for shown in task.reviews)
+                assert is_seen, f"rule 1: no accepted review showed all of {landed}: {info}"
         if (
             task.on
             and info.commit

@@ -245,6 +245,8 @@ class World(contextlib.ExitStack):
 
     def _is_under_way(self, id):
         info, task = self.reported[id], self.tasks[id]
+        if info.state == "in_review":
+            return False
         if info.state == "needs_input":
             awaits_merge = info.problem and info.problem.name == "task_awaits_earlier"
             return not (info.can_accept or awaits_merge)

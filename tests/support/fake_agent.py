@@ -4,7 +4,8 @@ A prompt's first word says what it does; `turn` has the list. It writes each pro
 byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
 `curious` asks for the reason of a refusal;
 `deaf` loses the first Enter after each paste, and blinks; `nagging` opens a dialog at each paste; `instant` never
-looks busy; `fullscreen` uses the alternate screen. Like a real agent, it draws its box again at a resize.
+looks busy; `fullscreen` uses the alternate screen; `answers=COMMAND` gives any other prompt to that shell command, and
+answers with its output. Like a real agent, it draws its box again at a resize.
 
 With the flag `transcript` it keeps a transcript as Claude Code does, and ccmux takes every fake of that test for
 `claude`. For an agent that a task starts, call `Fake.install(mux, transcript=True)`. It then has these prompts too:
@@ -21,6 +22,7 @@ import os
 import re
 import select
 import signal
+import subprocess
 import sys
 import time
 import tty
@@ -265,6 +267,8 @@ class Agent:
             return f"Unknown command: {verb}", ""
         elif verb == "quit":
             sys.exit()
+        elif command := next((flag[8:] for flag in self.flags if flag.startswith("answers=")), None):
+            return subprocess.run(command, shell=True, input=prompt, text=True, capture_output=True).stdout.strip(), ""
         return f"got {len(prompt)}: {prompt.strip()[:20].splitlines()[0]}", ""
 
     async def run(self):

@@ -96,6 +96,8 @@ class Machine:
         self.outcomes, self.checks, self.merges = [], [], []
         self.typed, self.started, self.merged, self.interrupted = [], [], [], []
         self.stopped, self.removed, self.refuses_removal = [], [], None
+        self.files, self.landed_trees, self.findings = {}, [], {}
+        """The tree of each branch; those that have landed; and the findings of each review."""
         self._turns = {}
         self._nursery, self._folder = nursery, folder
         self._changed, self._numbers = Signal(), itertools.count(1)
@@ -279,8 +281,42 @@ class Machine:
         await trio.sleep(CHECK_S)
         if outcome := self.merges.pop(0) if self.merges else None:
             raise outcome if isinstance(outcome, CcmuxError) else _check_failed("make", outcome)
+        if task.review.passed_tree not in (None, await self.tree(task)):
+            raise CcmuxError("it has changed", "tree_changed")
         self.merged.append(task.id)
+        self.landed_trees.append(await self.tree(task))
         return _MERGED
+
+    # Reviews. A reviewer's verdict must name the code "c".
+
+    async def until_prompted(self, task, after):
+        await self._changed.until(lambda: self.view(task) and self.view(task).prompted_at > after)
+
+    async def tree(self, task):
+        return self.files.get(task.plan.branch, "first")
+
+    async def prepare(self, task):
+        launch = TaskLaunch(run=task.plan.reviewer, cwd="/repo", worktree="copy", base=None)
+        plan = TaskPlan(text="review", title="", steps=steps_for(launches=True, merges=False), launch=launch)
+        task.review.tree, task.review.code = await self.tree(task), "c"
+        task.review.reviewer = TaskRecord(id=task.id, plan=plan, step=plan.steps[0])
+
+    async def fault_of(self, reviewer):
+        return None if reviewer.state == "done" else "failed"
+
+    async def last_screen(self, reviewer):
+        return ""
+
+    async def store_findings(self, task, findings, *, sent):
+        self.findings[task.review.reviewer.place.uid] = findings
+
+    async def dismiss(self, task):
+        await trio.sleep(1)
+        self._turns.pop(task.review.reviewer.turn.id, None)
+        self.sessions.pop(task.review.reviewer.place.uid, None)
+        self._changed.notify()
+        await trio.sleep(1)
+        task.review.reviewer = None
 
 
 def _check_failed(command, output):
@@ -304,7 +340,7 @@ class Server:
             lambda: Tasks(parallel=machine.parallel, max_cost_per_day=machine.max_cost_per_day),
             lambda: machine.unread_config,
         )
-        self.scheduler = TaskScheduler(nursery, self.queue, machine, machine, budget)
+        self.scheduler = TaskScheduler(nursery, self.queue, machine, machine, machine, budget)
         nursery.start_soon(self.scheduler.run)
 
     def die(self):
@@ -325,12 +361,23 @@ class Server:
         max_attempts=3,
         on=None,
         remove=False,
+        reviewer=(),
+        needs_accept=False,
+        group=None,
         **limits,
     ):
         plan = TaskPlan(
             text=text,
             title=text,
-            steps=steps_for(launches=bool(worktree), merges=merge, removes=remove),
+            steps=steps_for(
+                launches=bool(worktree),
+                merges=merge,
+                removes=remove,
+                has_reviewer=bool(reviewer),
+                needs_accept=needs_accept,
+            ),
+            reviewer=reviewer,
+            group=group,
             on=on,
             limits=TaskLimits(**limits),
             after=after,
