@@ -46,6 +46,7 @@ class AsyncClient(trio.abc.AsyncResource):
         """What the last `resume` left lost, and what has changed for the sessions that it started."""
 
     new = _awaitable(Client.new)
+    fork = _awaitable(Client.fork)
     resume = _awaitable(Client.resume)
     ls = _awaitable(Client.ls)
     info = _awaitable(Client.info)

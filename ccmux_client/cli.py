@@ -16,7 +16,7 @@ from ccmux.errors import CcmuxError
 # The sections of the help, and the commands that each module of `ccmux_client.commands` defines.
 _INDEX = {
     "Sessions": {
-        "start": "new attach",
+        "start": "new fork attach",
         "listing": "ls events",
         "screen": "read keys wait",
         "history": "log search",

@@ -16,7 +16,7 @@ from ccmux.errors import CcmuxError, NoServer, NotFound
 from ccmux.events import Event, HostStatus, SessionInfo, TaskInfo
 from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
-from ccmux.wire import driving, merging, pruning, review, task_reports, tasks, turns, worktrees
+from ccmux.wire import driving, forks, merging, pruning, review, task_reports, tasks, turns, worktrees
 from ccmux.wire import sessions as wire
 from ccmux.wire.driving import Answered, Turn
 from ccmux.wire.history import DEFAULT_MATCHES, GetLog, Log, Search, SearchResult
@@ -85,6 +85,35 @@ class Client:
             request = worktrees.NewInSandbox(**asdict(request), base=base and to_wire(base), unattended=unattended)
         elif base is not None:
             request = worktrees.NewFromBase(**asdict(request), base=to_wire(base))
+        started = self._pool.request(request, IfNoServer.START)
+        self.problems = started.problems
+        return started.info
+
+    def fork(
+        self,
+        session: str,
+        branch: str,
+        *,
+        run: Sequence[str] | str = (),
+        agent: str | None = None,
+        env: Mapping[str, str] | None = None,
+        size: tuple[int, int] | None = None,
+        colours: Colours | None = None,
+    ) -> SessionInfo:
+        """Makes a worktree on a new branch with a session's files as they are now, and a session with its conversation.
+
+        That runs the command `run`, or else what the original runs. `problems` then names what was left out.
+        """
+        request = forks.Fork(
+            session=session,
+            branch=to_wire(branch),
+            command=_words(run),
+            agent=agent,
+            env=self._environment(env),
+            umask=_umask(),
+            size=size,
+            colours=colours,
+        )
         started = self._pool.request(request, IfNoServer.START)
         self.problems = started.problems
         return started.info
@@ -216,17 +245,28 @@ class Client:
         return self._pool.request(wire.Kill(session=session)).sessions[0].resume
 
     def diff(
-        self, name: str, *, stat: bool = False, cwd: str | os.PathLike[str] | None = None, turn: int | None = None
+        self,
+        name: str,
+        *,
+        stat: bool = False,
+        cwd: str | os.PathLike[str] | None = None,
+        turn: int | None = None,
+        against: str | None = None,
     ) -> Changes:
         """What a session or a worktree has changed, committed or not. With `stat`, there is no patch.
 
-        With `turn`, only what that turn changed; -1 is the latest.
+        With `turn`, only what that turn changed; -1 is the latest. With `against`, how its result differs from that of
+        another session or worktree.
         """
+        if turn is not None and against is not None:
+            raise CcmuxError("a turn cannot be compared with another result; ask for one or the other")
         if turn is not None:
             return self._pool.request(
                 turns.DiffTurn(session=to_wire(name), turn=turn, stat=stat, cwd=self._folder(cwd))
             )
         request = worktrees.Diff(session=to_wire(name), stat=stat, cwd=self._folder(cwd), env=self._environment(None))
+        if against is not None:
+            request = forks.DiffAgainst(**asdict(request), other=to_wire(against))
         return self._pool.request(request)
 
     def review(self, name: str, *, since_review: bool = False, cwd: str | os.PathLike[str] | None = None) -> Review:

@@ -21,6 +21,7 @@ from ccmux_server.driving.operations import Drivers
 from ccmux_server.driving.prompt_queue import PromptQueue
 from ccmux_server.events.log import EventLog
 from ccmux_server.events.segments import Segments
+from ccmux_server.handing_over import Handovers
 from ccmux_server.keeper.client import KeeperClient, SessionHandover
 from ccmux_server.keeper.environments import KeptEnvironments
 from ccmux_server.review.operations import Reviews
@@ -74,6 +75,7 @@ class ServerParts:
         self.events.listeners.append(self._logins.handle_event)
         self.landings = Landings(nursery, self.checkouts, environments, problems)
         self.starter = Starter(self.lifecycle, self.settings, keeper, self.checkouts, problems)
+        self.handovers = Handovers(self.settings, self.checkouts, self.starter, self.logs)
         self.drivers = Drivers(nursery, self.sessions, self.checkouts, paths.log)
         self.prompts = PromptQueue(nursery, paths.prompts, self.sessions, self.drivers, problems)
         self.reviews = Reviews(paths.reviews, self.checkouts, self.prompts)

@@ -6,6 +6,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import trio
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from ccmux.formats import repository
 from ccmux.wire.sessions import New, Resume, SessionList, SessionReply
 from ccmux.wire.worktrees import NewFromBase, NewInSandbox
 from ccmux_server.agents import unattended
+from ccmux_server.agents.profile import Conversation
 from ccmux_server.agents.resume import ResumePlan
 from ccmux_server.agents.variables import describe_changes
 from ccmux_server.checkouts import preparing
@@ -38,6 +40,13 @@ from ccmux_server.system.health import Problems
 from ccmux_server.system.lifecycle import Lifecycle
 
 _NOTHING_FROZEN = FrozenChoices()
+
+
+class Continuation(NamedTuple):
+    """What a new session that goes on with an earlier conversation runs, in place of the command that it shows."""
+
+    command: tuple[str, ...]
+    conversation: Conversation | None = None
 
 
 class Starter:
@@ -87,7 +96,6 @@ class Starter:
             Detector(settings.registry, request.agent)
         folder = caller.absolute(request.cwd)
         await trio.to_thread.run_sync(spawning.find_program, from_wire(command[0]), caller.env, from_wire(folder))
-        settings.colours = request.colours or settings.colours
         request = replace(request, command=command)
         await self._check_unattended(caller, request)
         base = request.base if isinstance(request, NewFromBase | NewInSandbox) else None
@@ -99,24 +107,27 @@ class Starter:
                 raise CcmuxError("a sandbox is for a worktree; add --worktree BRANCH")
             if base is not None:
                 raise CcmuxError("--base says where a worktree's branch starts; add --worktree BRANCH")
-            return await self._start_new(caller, request, preparing.SessionPlace(worktree, folder), uid, None)
+            return await self.start_in(caller, request, preparing.SessionPlace(worktree, folder), uid, None)
         if request.name is not None:
             sessions.check_name(request.name)
         making = preparing.ensure_worktree(
             self._checkouts, caller, request.worktree, base, folder, frozen, sandbox=in_sandbox
         )
         async with making as place:
-            return await self._start_new(caller, request, place, uid, frozen.commands)
+            return await self.start_in(caller, request, place, uid, frozen.commands)
 
-    async def _start_new(
+    async def start_in(
         self,
         caller: Caller,
         request: New,
         place: preparing.SessionPlace,
         uid: str | None,
-        commands: ProjectCommands | None,
+        commands: ProjectCommands | None = None,
+        continuation: Continuation | None = None,
     ) -> SessionReply:
+        """Starts the request's command in a place that is ready for it."""
         settings, sessions, command = self._settings, self._sessions, request.command
+        settings.colours = request.colours or settings.colours
         info = await self._fresh_info(uid or new_uid(), command, place.folder, place.worktree)
         ended = None if request.name is None else sessions.check_name(request.name)
         sessions.make_room(ended)
@@ -125,6 +136,9 @@ class Starter:
         size = request.size or limits.DEFAULT_SIZE
         record = SessionRecord(info=info, folder=place.folder, size=size, forced_agent=request.agent)
         record.unattended = isinstance(request, NewInSandbox) and request.unattended
+        if continuation:
+            command = record.resumed_command = continuation.command
+            record.conversation = continuation.conversation
         handover = HandoverState(record=record, colours=settings.colours)
         with self._starting(info):
             with recorder.new_file(handover, request.record and caller.absolute(request.record)):

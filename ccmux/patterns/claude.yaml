@@ -524,6 +524,7 @@ launch:
   conversation_options: [-c, --continue, -r, --resume, --session-id, --fork-session, --from-pr, --teleport, -w,
     --worktree, --tmux]
   new_id_options: [--session-id]
+  read_arguments: [--allowedTools, 'Read(/{file})']
   config_variable: CLAUDE_CONFIG_DIR
   data_variables: [CLAUDE_CODE_PROJECT_DIR_NAME]
   nesting_variables: [CLAUDECODE, CLAUDE_CODE_CHILD_SESSION, CLAUDE_CODE_SESSION_ID, CLAUDE_CODE_ENTRYPOINT, CLAUDE_PID,

@@ -58,6 +58,7 @@ class LaunchRules(RulePart, frozen=True, kw_only=True):
     conversation_subcommands: Words = ()
     latest_options: Words = ()
     new_id_options: Words = ()
+    read_arguments: Words = ()
     config_variable: str | None = None
     data_variables: Words = ()
     nesting_variables: Words = ()

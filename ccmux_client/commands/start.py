@@ -1,5 +1,6 @@
 """The commands that put a session on this terminal."""
 
+import shlex
 from typing import Any
 
 import click
@@ -46,6 +47,36 @@ def new(command: tuple[str, ...], detach: bool, size: tuple[int, int] | None, **
         return 0
     hint = "add -d to start the session detached"
     return asking_for_trust(client, options["cwd"], None, lambda: _attach(client.pool, start, hint=hint))
+
+
+@click.command()
+@click.argument("name", type=SessionName())
+@click.argument("branch", metavar="NEW")
+@click.option("-d", "--detach", is_flag=True, help="Do not attach; print the name.")
+@click.option("--run", metavar="COMMAND", help="The new session's command; by default what NAME runs.")
+def fork(name: str, branch: str, detach: bool, run: str | None) -> int:
+    """Go on with a session's files and conversation in a new worktree, on the new branch NEW.
+
+    The original is left as it is. Another kind of agent gets the conversation as a file to read.
+    """
+    try:
+        command = shlex.split(run or "")
+    except ValueError as error:
+        raise click.BadParameter(str(error).lower(), param_hint="--run") from None
+    pool, name = pool_for(name)
+    client = PooledClient(pool)
+
+    def start(terminal: UserTerminal | None) -> str:
+        size, colours = (terminal.size(), terminal.ask_colours()) if terminal else (None, None)
+        info = client.fork(name, branch, run=command, size=size, colours=colours)
+        warn(client.problems)
+        return info.uid if terminal else info.name
+
+    folder = client.info(name).project
+    if detach:
+        print_line(asking_for_trust(client, folder, None, lambda: start(None)))
+        return 0
+    return asking_for_trust(client, folder, None, lambda: _attach(pool, start, hint="add -d to fork it detached"))
 
 
 @click.command()

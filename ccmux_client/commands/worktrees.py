@@ -22,9 +22,12 @@ _LINE_COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
 @click.option("--task", metavar="ID", help="What this task has changed, also once its worktree is gone.")
 @click.option("--stat", is_flag=True, help="List the files, with their numbers of lines.")
 @click.option("--turn", type=TurnNumber(), metavar="N", help="Only what this turn changed; -1 is the latest.")
+@click.option("--against", metavar="OTHER", type=WorktreeName(), help="How its result differs from that of OTHER.")
 @cwd_option
 @json_option
-def diff(name: str | None, task: str | None, stat: bool, turn: int | None, cwd: str, as_json: bool) -> None:
+def diff(
+    name: str | None, task: str | None, stat: bool, turn: int | None, against: str | None, cwd: str, as_json: bool
+) -> None:
     """Show what a session has changed, committed or not.
 
     In a worktree that is all that `merge` would land or, after a merge, what it has landed. Elsewhere it is all since
@@ -33,9 +36,18 @@ def diff(name: str | None, task: str | None, stat: bool, turn: int | None, cwd: 
     if (name is None) == (task is None) or (task and turn is not None):
         raise click.UsageError("give either NAME, which --turn needs, or --task ID")
     pool, wanted = pool_for(name or task or "")
+    if against is not None:
+        other_pool, other = pool_for(against)
+        if task or turn is not None:
+            raise click.UsageError("--against compares two whole results, so it goes with neither --task nor --turn")
+        if other != against and other_pool.host != pool.host:
+            raise click.UsageError("--against compares two results on one host")
+        against = other
     client = PooledClient(pool)
     changes = (
-        client.task_diff(wanted, stat=stat) if name is None else client.diff(wanted, stat=stat, cwd=cwd, turn=turn)
+        client.task_diff(wanted, stat=stat)
+        if name is None
+        else client.diff(wanted, stat=stat, cwd=cwd, turn=turn, against=against)
     )
     if as_json:
         print_json(_with_patches(changes))

@@ -47,6 +47,11 @@ class Policy:
         if not (self.settings.any_command or info.uid in self.started or info.agent in self.agents):
             raise _refusal(f"session {info.name} runs no known agent, so text could be a command", "any_command")
 
+    def check_repeating(self, info: SessionInfo) -> None:
+        """A fork runs its original's command again, and the caller may then type into it."""
+        if not (self.settings.any_command or info.uid in self.started or info.agent in self.agents):
+            raise _refusal(f"session {info.name} runs no known agent, so its fork would run a command", "any_command")
+
     def check_prompt(self, prompt: str) -> None:
         text = paste(prompt, Modes()).decode().strip()
         if is_command(text) and text not in _HARMLESS_COMMANDS and not self.settings.any_command:

@@ -51,6 +51,7 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
     allows = policy.settings
     return [
         _Tool(sessions.start_agent),
+        _Tool(sessions.fork_agent),
         _Tool(sessions.send_prompt),
         _Tool(sessions.interrupt_agent),
         _Tool(sessions.stop_agent),

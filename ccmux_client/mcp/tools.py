@@ -50,6 +50,30 @@ class McpTools:
         self._policy.started.add(info.uid)
         return _described(info)
 
+    async def fork_agent(
+        self,
+        session: Session,
+        branch: Annotated[str, Field(description="A new git branch. It also names the new session.")],
+        agent: Annotated[str | None, Field(description="Another agent to go on; by default the same one.")] = None,
+        model: Annotated[str | None, Field(description="The model of `agent`.")] = None,
+        args: Annotated[
+            tuple[str, ...], Field(description="More arguments for `agent`. Refused unless the user allows them.")
+        ] = (),
+    ) -> dict[str, Any]:
+        """Start a second agent in a new worktree, with a session's files as they are now and its conversation, to try
+        another way. The original is left as it is. Give the new session a task with send_prompt.
+        """
+        original = await self._find(session)
+        if agent is None:
+            if model or args:
+                raise CcmuxError("`model` and `args` are those of `agent`; name that too")
+            self._policy.check_repeating(original)
+        command = [] if agent is None else self._policy.command(agent, model, args)
+        kind = agent if agent in self._policy.agents else None
+        info = await self._client.fork(original.uid, branch, run=command, agent=kind)
+        self._policy.started.add(info.uid)
+        return _described(info) | ({"notes": self._client.problems} if self._client.problems else {})
+
     async def send_prompt(
         self,
         session: Session,

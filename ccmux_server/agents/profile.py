@@ -10,6 +10,7 @@ from msgspec import Struct
 from ccmux.base.text import from_wire, to_wire
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.arguments import Argument, split_program
+from ccmux_server.agents.copies import ConversationCopy, ConversationMove
 from ccmux_server.agents.files import read_part
 from ccmux_server.agents.spent import Spent
 from ccmux_server.agents.turns import TurnHistory, prompt_key
@@ -136,6 +137,16 @@ class AgentProfile:
         self._prompt_argument: str | None = None
         self._job: AgentProcess | None = None
         self._variables: VariableSummary | None = None
+
+    @staticmethod
+    def is_one_file(conversation: Conversation) -> bool:
+        """Whether the conversation's transcript holds all of it, in a form that `copy` takes. It may read files."""
+        return False
+
+    @staticmethod
+    def copy(transcript: bytes, move: ConversationMove) -> ConversationCopy | None:
+        """A conversation with a new id that goes on from the transcript. Its earlier tokens do not count as its own."""
+        return None
 
     @property
     def follows_turns(self) -> bool:

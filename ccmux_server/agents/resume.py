@@ -11,7 +11,7 @@ from ccmux.rules.launch import LaunchRules, ResumeRules
 from ccmux_server.agents import launchers
 from ccmux_server.agents.arguments import Argument, is_one_shot, positionals, split_program
 from ccmux_server.agents.launch import is_own_settings, launch_rules
-from ccmux_server.agents.launchers import Launch
+from ccmux_server.agents.launchers import Invocation, Launch
 from ccmux_server.agents.profile import Conversation, has_begun
 from ccmux_server.agents.variables import VariableSummary
 
@@ -59,7 +59,7 @@ def resume_command(
         return unchanged
     if conversation is None or conversation.agent.casefold() != agent.casefold():
         conversation = Conversation(agent)
-    variables = _place_variables(rules, conversation)
+    variables = place_variables(rules, conversation)
     own = launchers.direct(rules, [from_wire(word) for word in conversation.argv])
     launch = Launch(command, folder, program)
     found = launchers.through(rules, agent, launch, own)
@@ -126,7 +126,37 @@ def fresh_command(
     return invocation.command(kept), folder
 
 
-def _place_variables(rules: LaunchRules, conversation: Conversation) -> dict[str, str | None]:
+def command_elsewhere(
+    registry: Registry, agent: str | None, launch: Launch, conversation: Conversation | None
+) -> list[str]:
+    """The command for an agent like the one that ran in `launch`, to be run in another folder.
+
+    It has that agent's options, but nothing that chooses a prompt, a conversation or a folder. A launcher that goes to
+    a folder of its own is left out. Reads files, so call it in a thread.
+    """
+    if agent is None or (rules := launch_rules(registry).get(agent.casefold())) is None:
+        return list(launch.words)
+    if conversation is None or conversation.agent.casefold() != agent.casefold():
+        conversation = Conversation(agent)
+    own = launchers.direct(rules, [from_wire(word) for word in conversation.argv])
+    found = None if launch.is_interactive_shell else launchers.through(rules, agent, launch, own)
+    if (invocation := found if found and not found.changes_folder else own) is None:
+        return [agent] if launch.is_interactive_shell else list(launch.words)
+    dropped = rules.prompt_options + rules.new_id_options + rules.conversation_options + rules.folder_options
+    arguments = [] if is_one_shot(rules, invocation.arguments) else invocation.arguments
+    return invocation.command(_kept_words(arguments, dropped, rules.positionals == "files", conversation))
+
+
+def command_that_resumes(rules: LaunchRules, invocation: Invocation, conversation: Conversation) -> list[str]:
+    """The command with which the agent goes on with that conversation. A prompt among its arguments is kept."""
+    added = (
+        [word.replace("{id}", conversation.session_id or "") for word in rules.resume.arguments] if rules.resume else []
+    )
+    dropped = rules.new_id_options + rules.conversation_options
+    return invocation.command(added + _kept_words(invocation.arguments, dropped, True, conversation))
+
+
+def place_variables(rules: LaunchRules, conversation: Conversation) -> dict[str, str | None]:
     """A conversation is only in the folder that it began in, also if that was the default one."""
     variables = dict(conversation.data_variables)
     if rules.config_variable and (conversation.config_dir or conversation.argv):

@@ -8,7 +8,7 @@ from ccmux.detect.registry import Registry
 from ccmux.errors import CcmuxError
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents import launchers
-from ccmux_server.agents.arguments import parse
+from ccmux_server.agents.arguments import Argument, parse
 from ccmux_server.agents.launch import launch_rules
 from ccmux_server.agents.launchers import Invocation, Launch
 
@@ -44,8 +44,14 @@ def with_option(registry: Registry, command: Sequence[str], forced: str | None, 
         raise CcmuxError(f"{cause}; use --sandbox, or add `launch.unattended` to its rule file")
     added = parse(agent.rules, [word.replace("{home}", home) for word in rules.arguments])
     dropped = {*rules.replaces, *(each.option for each in added if each.option)}
-    arguments = [each for each in agent.invocation.arguments if each.option not in dropped]
+    return _with(agent.invocation, [each for each in agent.invocation.arguments if each.option not in dropped], added)
+
+
+def with_arguments(agent: StartedAgent, words: Sequence[str]) -> list[str]:
+    """The agent's command with more options."""
+    return _with(agent.invocation, agent.invocation.arguments, parse(agent.rules, words))
+
+
+def _with(invocation: Invocation, arguments: Sequence[Argument], added: Sequence[Argument]) -> list[str]:
     at = len(arguments) - bool(arguments and arguments[-1].words[0] == "--")
-    return agent.invocation.command(
-        [word for each in (*arguments[:at], *added, *arguments[at:]) for word in each.words]
-    )
+    return invocation.command([word for each in (*arguments[:at], *added, *arguments[at:]) for word in each.words])

@@ -8,7 +8,7 @@ is there, each `new` or `resume` in that worktree runs the set-up again.
 import contextlib
 import os
 import shlex
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -78,6 +78,8 @@ class WantedWorktree(NamedTuple):
     origin: Origin
     sandbox: bool
     commands: ProjectCommands | None = None
+    fill: Callable[[Git], Awaitable[None]] | None = None
+    """Gives a fork its uncommitted files."""
 
 
 class MadeWorktree(NamedTuple):
@@ -111,6 +113,8 @@ async def ensure_worktree(
     async with contextlib.AsyncExitStack() as on_exit:
         async with git.repository_lock():
             repository = await worktrees.open_repository(git)
+            if await clear_unfinished_fork(checkouts, repository, from_wire(branch)):
+                raise CcmuxError(f"{one_line(branch)} was a fork that was cut short, and is now removed; fork again")
             start = await worktrees.choose_start(git, from_wire(branch), base and from_wire(base))
             commands, notes = frozen.commands, list[str]()
             if path := await _existing(checkouts, repository, start.branch):
@@ -155,13 +159,16 @@ async def make_worktree(
                 await _take_back(checkouts, repository.git.without_hooks() if sandbox else repository.git, path, start)
 
     on_exit.push_async_exit(conclude)
-    record = await checkouts.records.add(to_wire(path), key, wanted.origin, made=True)
+    fork_at = start.start if wanted.fill else None
+    record = await checkouts.records.add(to_wire(path), key, wanted.origin, made=True, fork_at=fork_at)
     adding = (repository.git if git.confinement else git).ending_with_server()
     making = repository._replace(git=repository.git.ending_with_server().without_hooks())
     await checkouts.sandboxes.retire(path, making.git)  # that of a worktree which was deleted by hand
     check_out = partial(checkouts.sandboxes.create, making, path, settings) if settings else None
     await worktrees.add(making.git if sandbox else adding, path, start, check_out)
-    record.being_made = False
+    if wanted.fill:
+        await wanted.fill(checkouts.at(to_wire(path)).git(caller.env).ending_with_server())
+    record.being_made, record.unfinished_fork_at = False, None
     await checkouts.records.save()
     return MadeWorktree(path, commands, [start.note] if start.note else [])
 
@@ -245,7 +252,8 @@ async def launch_in(
     await by_products.begin_run(git, by_products.SET_UP)
     running = '/bin/sh -ec "$1"'
     if sandbox and launch.sandboxed:
-        internet = await checkouts.sandboxes.is_users_commit(git, "HEAD")
+        # A fork's uncommitted files are an agent's, whoever made its commit.
+        internet = not (record and record.is_fork) and await checkouts.sandboxes.is_users_commit(git, "HEAD")
         launch = launch._replace(sandboxed=launch.sandboxed._replace(setup=commands.setup, setup_has_internet=internet))
         running = shlex.join(command_line(SET_UP_JOB))
     wrapper = ("/bin/sh", "-c", _SET_UP_THEN_RUN, SETUP_NAME, commands.setup, git.folder, own, name, running)
@@ -274,7 +282,8 @@ async def _existing(checkouts: Checkouts, repository: Repository, branch: str) -
 
         await checkouts.sandboxes.delete_worktree(found.path, git, remove)
         return None
-    if (record := checkouts.records.worktrees.get(to_wire(found.path))) and record.being_made:
+    record = checkouts.records.worktrees.get(to_wire(found.path))
+    if record and record.being_made and not record.unfinished_fork_at:
         # Git writes the index last.
         folders = [await trio.to_thread.run_sync(git_folder, found.path)]
         folders += [sandbox.git_folder] if (sandbox := checkouts.sandboxes.at(to_wire(found.path))) else []
@@ -285,6 +294,19 @@ async def _existing(checkouts: Checkouts, repository: Repository, branch: str) -
         record.being_made = False
         await checkouts.records.save()
     return found.path
+
+
+async def clear_unfinished_fork(checkouts: Checkouts, repository: Repository, branch: str) -> bool:
+    """Removes what a crash has left of a fork on that branch, if anything. The caller holds the repository's lock."""
+    wanted = to_wire(repository.path), to_wire(branch)
+    for path, record in checkouts.records.worktrees.items():
+        if record.unfinished_fork_at and (record.repository, record.branch) == wanted:
+            for info in checkouts.at(path).sessions():
+                raise CcmuxError(f"session {info.name} runs in the unfinished fork {one_line(branch)}; kill it first")
+            start = BranchStart(branch, record.unfinished_fork_at)
+            await _take_back(checkouts, repository.git.without_hooks(), from_wire(path), start)
+            return True
+    return False
 
 
 async def _take_back(checkouts: Checkouts, git: Git, path: str, start: BranchStart) -> None:

@@ -132,6 +132,10 @@ class WorktreeRecord(Struct, kw_only=True):
     added_at: float = 0.0
     being_made: bool = False
     """Until its files have been verified. No session starts there before that."""
+    is_fork: bool = False
+    """It began with another checkout's uncommitted files."""
+    unfinished_fork_at: str | None = None
+    """The commit of a fork's new branch, until the fork has all those files."""
     origin: Origin | None = None
     set_up_on: str | None = None
     """The start of its work when its set-up last ran."""
@@ -201,7 +205,9 @@ class GitRecords:
             if self._unsaved:
                 await trio.sleep(_RETRY_S)
 
-    async def add(self, path: str, repository: str, origin: Origin, *, made: bool) -> WorktreeRecord:
+    async def add(
+        self, path: str, repository: str, origin: Origin, *, made: bool, fork_at: str | None = None
+    ) -> WorktreeRecord:
         """Gives a worktree its ports. It also drops the records of worktrees that were removed without ccmux."""
         old = [one for one, record in self.worktrees.items() if time.time() - record.added_at > _KEPT_WITHOUT_FOLDER_S]
         for gone in await trio.to_thread.run_sync(lambda: [one for one in old if not os.path.isdir(from_wire(one))]):
@@ -212,6 +218,8 @@ class GitRecords:
             port=_free_port({one.port for one in self.worktrees.values()}),
             made=made,
             being_made=made,
+            is_fork=bool(fork_at),
+            unfinished_fork_at=fork_at,
             added_at=time.time(),
             origin=origin,
             set_up_on=origin.start,

@@ -107,7 +107,9 @@ class FoundWorktree:
 
     async def origin(self) -> Origin:
         """The recorded one. If there is none, git says where the branch began, and a record that lacked it gains it."""
-        if (record := self.record) and record.origin:
+        if (record := self.record) and record.unfinished_fork_at:
+            raise CcmuxError(f"{self.checkout} is a fork that is not finished; if it was cut short, fork again")
+        if record and record.origin:
             return record.origin
         git, branch = self.repository.git, self.listed.branch
         if record and record.branch and await git.commit_of(HEADS + from_wire(record.branch)):
@@ -117,6 +119,13 @@ class FoundWorktree:
             record.origin, record.set_up_on = record.origin or origin, origin.start
             self.checkouts.records.save_soon()
         return origin
+
+    async def origin_for_fork(self, branch: str) -> Origin:
+        """The origin of a new `branch` at this worktree's HEAD, which is to show and to land the same work."""
+        origin, (_, start, strayed) = await self.origin(), await self.own_commits()
+        if strayed and self.listed.branch:
+            origin = await self._origin_of_other_branch(self.listed.branch)
+        return Origin(branches=[to_wire(branch)], base=origin.base, target=origin.target, start=start)
 
     async def ensure_record(self, target: str | None = None) -> WorktreeRecord:
         """A worktree that ccmux has not used before is to land on `target`, by default on its base."""

@@ -96,6 +96,10 @@ class PromptQueue:
 
     @operation()
     async def queue_prompt(self, caller: Caller, request: QueuePrompt) -> Done:
+        return await self.add(caller, request)
+
+    async def add(self, caller: Caller, request: QueuePrompt, *, for_agent: bool = False) -> Done:
+        """With `for_agent`, the prompt is only for an agent, even if none has been recognised in the session yet."""
         text, session = clean_text(request.text), self._sessions.find(request.session)
         check_id(request.id)
         queue, info = self._queue_of(session), session.info
@@ -108,7 +112,9 @@ class PromptQueue:
             queue.unreadable = None
             if len(queue.prompts) >= MAX_QUEUED:
                 raise CcmuxError(f"session {info.name} has its limit of {MAX_QUEUED} queued prompts; withdraw one")
-            prompt = _HeldPrompt(request.id, text, caller.who, for_agent=bool(info.agent or info.exited_agent))
+            prompt = _HeldPrompt(
+                request.id, text, caller.who, for_agent=bool(for_agent or info.agent or info.exited_agent)
+            )
             await self._store(queue, [*queue.prompts, prompt])
         self._begin_to_serve(queue)
         session.mark_seen()

@@ -98,7 +98,7 @@ async def file_tree(git: Git, dirty: DirtyFiles, *, skip_over: int | None = None
         yield FileTree(git, head, [])
         return
     large = await trio.to_thread.run_sync(
-        _larger_than, skip_over or MAX_PATCH_BYTES, git.folder, dirty.changed | dirty.new
+        larger_than, skip_over or MAX_PATCH_BYTES, git.folder, dirty.changed | dirty.new
     )
     own = await git.own_folder()
     objects = json.dumps(f"{own if git.confinement else await git.shared_folder()}/objects", ensure_ascii=False)
@@ -168,7 +168,7 @@ def _section_lengths(patch: bytes) -> Iterator[int]:
         start = end
 
 
-def _larger_than(size: int, folder: str, paths: Collection[str]) -> list[str]:
+def larger_than(size: int, folder: str, paths: Collection[str]) -> list[str]:
     found = []
     for path in paths:
         with contextlib.suppress(OSError):

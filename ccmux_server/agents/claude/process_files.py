@@ -21,8 +21,13 @@ def config_folder(process: AgentProcess) -> str:
     return process.config_dir or f"{process.home}/.claude"
 
 
+def project_name(cwd: str) -> str:
+    """The name of the folder that holds the transcripts of a working folder."""
+    return re.sub(r"[^A-Za-z0-9]", "-", cwd)
+
+
 def likely_transcript(process: AgentProcess, cwd: str, session_id: str) -> str:
-    return f"{config_folder(process)}/projects/{re.sub(r'[^A-Za-z0-9]', '-', cwd)}/{session_id}.jsonl"
+    return f"{config_folder(process)}/projects/{project_name(cwd)}/{session_id}.jsonl"
 
 
 def find_transcript(process: AgentProcess, session_id: str) -> str | None:

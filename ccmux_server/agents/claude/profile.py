@@ -7,10 +7,11 @@ from typing import Any
 
 from ccmux.config.prices import terms_of
 from ccmux.rules.launch import LaunchRules
+from ccmux_server.agents.claude.copying import copy_transcript
 from ccmux_server.agents.claude.process_files import ProcessFiles, find_transcript, likely_transcript
 from ccmux_server.agents.claude.transcript import ClaudeTranscript
 from ccmux_server.agents.files import Throttle
-from ccmux_server.agents.profile import SESSION_ID, AgentProcess, AgentProfile
+from ccmux_server.agents.profile import SESSION_ID, AgentProcess, AgentProfile, Conversation
 from ccmux_server.agents.turns import Outcome, RecordedTurn, TurnHistory
 from ccmux_server.hook import PID_KEY
 from ccmux_server.system import processes
@@ -28,6 +29,11 @@ def _text(payload: dict[str, Any], key: str) -> str:
 
 class ClaudeProfile(AgentProfile):
     keeps_transcript = True
+    copy = staticmethod(copy_transcript)
+
+    @staticmethod
+    def is_one_file(conversation: Conversation) -> bool:
+        return True
 
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)

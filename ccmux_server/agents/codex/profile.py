@@ -16,8 +16,10 @@ import time
 import msgspec
 import psutil
 
+from ccmux.base.text import from_wire
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.arguments import has_one_shot_subcommand, positionals, value_of
+from ccmux_server.agents.codex.copying import copy_rollout
 from ccmux_server.agents.codex.rollout import Rollout, Thread, thread_of
 from ccmux_server.agents.files import READ_BUDGET_BYTES, Tail, Throttle, decode, names_in, status
 from ccmux_server.agents.profile import AgentProcess, AgentProfile, Conversation, inspect
@@ -43,6 +45,11 @@ _PROMPT = msgspec.json.Decoder(_HistoryLine)
 
 class CodexProfile(AgentProfile):
     keeps_transcript = True
+    copy = staticmethod(copy_rollout)
+
+    @staticmethod
+    def is_one_file(conversation: Conversation) -> bool:
+        return len(_parts(conversation.session_id or "", from_wire(conversation.transcript or ""))) == 1
 
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)

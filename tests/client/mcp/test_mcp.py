@@ -54,7 +54,7 @@ class Caller:
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)
-    assert len(caller.tools()) == 16
+    assert len(caller.tools()) == 17
     assert "any_command" in caller.refusal("start_agent", agent="sh")
     assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
     assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
@@ -103,6 +103,7 @@ def test_each_setting_allows_only_its_own_part(mux):
     assert users.log == ["run make", "Run make? Yes"]
     assert "any_command" in caller.refusal("send_prompt", session="shell", prompt="touch file")
     assert "any_command" in caller.refusal("press_keys", session="shell", keys=["touch file", "Enter"])
+    assert "any_command" in caller.refusal("fork_agent", session="shell", branch="copy")
     assert "running in" in caller.refusal("stop_agent", session="itself")
 
     mux.configure("mcp: {any_command: true}")
@@ -169,6 +170,11 @@ def test_a_caller_reviews_its_own_worktrees_and_merges_only_if_the_user_allows_i
     assert "+mine" in caller.call("show_changes", session="own")["patch"]
     assert "all_sessions" in caller.refusal("show_changes", session="users")
     assert "merge_worktree" not in caller.tools()
+    assert "all_sessions" in caller.refusal("fork_agent", session="users", branch="copy")
+    assert "any_command" in caller.refusal("fork_agent", session="own", branch="copy", agent="sh")
+    assert caller.call("fork_agent", session="own", branch="copy")["name"] == "copy"
+    assert caller.call("show_changes", session="copy", against="own")["files"] == []
+    assert "all_sessions" in caller.refusal("show_changes", session="copy", against="users")
 
     mux.configure("mcp: {any_command: true, all_sessions: true}\n")
     caller = Caller(mux)

@@ -228,8 +228,8 @@ def test_a_host_that_is_trusted_later_applies_to_a_running_session(mux, box, ser
 
 
 def test_only_a_set_up_on_the_users_own_files_may_reach_the_internet(mux, box):
-    def has_internet(branch, **options):
-        name = box.start("true", branch=branch, **options)
+    def has_internet(branch, fork_of=None, **options):
+        name = mux.client.fork(fork_of, branch).name if fork_of else box.start("true", branch=branch, **options)
         mux.expect(name, "waiting")
         variables = psutil.Process(mux.info(name).pid).environ()
         jobs = [SandboxJob(*json.loads(variables[f"CCMUX_{job}_0"])) for job in ("SET_UP", "PROGRAM")]
@@ -240,6 +240,7 @@ def test_only_a_set_up_on_the_users_own_files_may_reach_the_internet(mux, box):
     git(box.main, "update-ref", "refs/remotes/origin/agents", "agents")
     box.configure(setup="echo wait''ing; read _")
     assert has_internet("fresh") == [True, False]
+    assert has_internet("forked", fork_of="fresh") == [False, False]
     assert has_internet("stacked", base="agents") == [False, False]
     assert has_internet("by-commit", base=tip(box.main, "agents")) == [False, False]
 
