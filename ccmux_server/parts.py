@@ -79,6 +79,7 @@ class ServerParts:
         self.drivers = Drivers(nursery, self.sessions, self.checkouts, paths.log)
         self.prompts = PromptQueue(nursery, paths.prompts, self.sessions, self.drivers, problems)
         self.reviews = Reviews(paths.reviews, self.checkouts, self.prompts)
+        self.prompts.on_given_up.append(self.reviews.take_back)
         self.checkouts.after_merge.append(self.reviews.notes_on_merge)
         self.checkouts.after_removal.append(self.reviews.clear)
         self.turns = TurnRecorder(nursery, self.settings, self.checkouts, problems)

@@ -109,7 +109,7 @@ class CommentList(Message, frozen=True, kw_only=True):
 
 
 class AddComment(Request[CommentList], frozen=True, kw_only=True):
-    """Stores a comment, and is answered with it. `line` is as a review's `tree` has it, or else as the file is now.
+    """Stores a comment, and is answered with it. In both, `line` is as a review's `tree` has it, or else as it is now.
 
     The `old` side is that review's `base`, by default the one that `tree` was last shown with. A request that repeats
     an earlier one's `key` adds nothing.

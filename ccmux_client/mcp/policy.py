@@ -74,6 +74,10 @@ class Policy:
         if merge and not self.settings.any_command:
             raise _refusal("a merge changes the user's branch", "any_command")
 
+    def check_removing_comments(self, *, its_own: bool) -> None:
+        if not (its_own or self.settings.any_command):
+            raise _refusal("only comments that were added through this server can be removed", "any_command")
+
     def check_interrupt(self, info: SessionInfo) -> None:
         if info.confirmation and not self.settings.answer_confirmations:
             raise _refusal(f"session {info.name} has a confirmation open for the user", "answer_confirmations")

@@ -16,6 +16,7 @@ from ccmux.config.settings import load_config
 from ccmux.errors import CcmuxError
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
+from ccmux_client.mcp.review import McpReviewTools
 from ccmux_client.mcp.tasks import McpTaskTools
 from ccmux_client.mcp.tools import McpTools
 from ccmux_client.mcp.worktrees import McpWorktreeTools
@@ -48,7 +49,7 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
         McpTaskTools(client, policy),
         McpWorktreeTools(client, policy),
     )
-    allows = policy.settings
+    reviews, allows = McpReviewTools(client, policy), policy.settings
     return [
         _Tool(sessions.start_agent),
         _Tool(sessions.fork_agent),
@@ -57,6 +58,9 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
         _Tool(sessions.stop_agent),
         _Tool(tasks.add_task),
         _Tool(tasks.cancel_task),
+        _Tool(reviews.add_comment),
+        _Tool(reviews.remove_comments),
+        _Tool(reviews.send_comments),
         _Tool(tasks.accept_task, offered=allows.any_command),
         _Tool(worktrees.merge_worktree, offered=allows.any_command),
         _Tool(worktrees.undo_turn, offered=allows.any_command),
@@ -72,6 +76,9 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
         _Tool(worktrees.list_worktrees, read_only=True),
         _Tool(worktrees.list_turns, read_only=True),
         _Tool(worktrees.show_changes, read_only=True),
+        _Tool(reviews.show_review, read_only=True),
+        _Tool(reviews.read_reviewed_file, read_only=True),
+        _Tool(reviews.list_comments, read_only=True),
     ]
 
 

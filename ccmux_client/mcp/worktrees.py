@@ -6,7 +6,7 @@ import msgspec
 from pydantic import Field
 
 from ccmux.errors import CheckFailed, MergeConflict
-from ccmux.wire.worktrees import FileDiff
+from ccmux.wire.worktrees import Changes, FileDiff
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
 from ccmux_client.mcp.tools import Session
@@ -49,12 +49,7 @@ class McpWorktreeTools:
         if other := against and await self._client.info(against):
             self._policy.check_session(other)
         found = await self._client.diff(info.uid, stat=not patch, turn=turn, against=other.uid if other else None)
-        about = {"tree": found.tree, "landed": found.landed, "notes": found.notes}
-        return {name: value for name, value in about.items() if value} | {
-            "files": [_described(file) for file in found.files[:_MAX_FILES]],
-            "patch": found.patch[:_MAX_PATCH_CHARACTERS],
-            "complete": len(found.files) <= _MAX_FILES and len(found.patch) <= _MAX_PATCH_CHARACTERS,
-        }
+        return described_changes(found)
 
     async def list_turns(self, session: Session) -> dict[str, Any]:
         """List an agent's latest turns: the first lines of each prompt and answer, and the files that it changed."""
@@ -98,6 +93,15 @@ class McpWorktreeTools:
             return {"status": "check_failed", "reason": error.cause, "output": error.detail[-_CHECK_OUTPUT_CHARACTERS:]}
         outcome = {"status": "merged", "target": merged.target, "commit": merged.commit, "check": merged.check}
         return outcome | {name: value for name in ("already", "notes") if (value := getattr(merged, name))}
+
+
+def described_changes(found: Changes) -> dict[str, Any]:
+    about = {"tree": found.tree, "landed": found.landed, "notes": found.notes}
+    return {name: value for name, value in about.items() if value} | {
+        "files": [_described(file) for file in found.files[:_MAX_FILES]],
+        "patch": found.patch[:_MAX_PATCH_CHARACTERS],
+        "complete": len(found.files) <= _MAX_FILES and len(found.patch) <= _MAX_PATCH_CHARACTERS,
+    }
 
 
 def _described(file: FileDiff) -> dict[str, Any]:

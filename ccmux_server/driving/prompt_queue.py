@@ -7,6 +7,7 @@ so a server that finds it there after a crash never types it again.
 
 import contextlib
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -71,6 +72,8 @@ class PromptQueue:
         self._problems = problems
         self._queues: dict[str, _SessionQueue] = {}
         """By uid."""
+        self.on_given_up: list[Callable[[str], Awaitable[None]]] = []
+        """Each is told the id of a prompt that will not be typed, since it was withdrawn or its session has gone."""
 
     def load(self) -> None:
         """Call it once the sessions are loaded."""
@@ -93,6 +96,7 @@ class PromptQueue:
         if queue and (queue.prompts or queue.writing.locked()):
             queue.attempt.cancel()
             self._nursery.start_soon(self._drop, queue, None)
+            self._nursery.start_soon(self._give_up, list(queue.prompts))
 
     @operation()
     async def queue_prompt(self, caller: Caller, request: QueuePrompt) -> Done:
@@ -134,7 +138,14 @@ class PromptQueue:
             if prompt is queue.prompts[0]:
                 queue.obstacle = None
             await self._store(queue, [one for one in queue.prompts if one is not prompt])
+        await self._give_up([prompt])
         return WithdrawnPrompt(text=prompt.text)
+
+    async def _give_up(self, prompts: list[_HeldPrompt]) -> None:
+        with logging_faults("giving a queued prompt up"):
+            for prompt in prompts:
+                for listener in self.on_given_up:
+                    await listener(prompt.id)
 
     # Typing
 

@@ -6,10 +6,11 @@ is matched through its neighbours: it goes with a matched line of its own paragr
 before the line below. Whatever is left between two matched lines is then treated as a file of its own.
 """
 
+import operator
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 _MAX_DEPTH = 20
 
@@ -42,6 +43,8 @@ class LineMap:
 
     def _match(self, old: range, new: range, depth: int) -> None:
         unique = self._unique_pairs(old, new)
+        if depth < _MAX_DEPTH:
+            unique = [pair for pair in unique if self._has_known_surroundings(*pair)]
         in_order = set(_longest_in_order(unique))
         # A lone line that turns up far from its place is more likely another line with the same text.
         starts = [pair for pair in unique if pair in in_order or self._has_its_neighbour(*pair)]
@@ -81,8 +84,18 @@ class LineMap:
             places.setdefault(text, []).append(one)
         turns = {text: iter(found) for text, found in places.items() if len(found) == counts[text]}
         for one, text in ours.items():
-            if text in turns:
-                self._join(one, next(turns[text]))
+            if text in turns and self._has_known_surroundings(one, place := next(turns[text])):
+                self._join(one, place)
+
+    def _has_known_surroundings(self, old: int, new: int) -> bool:
+        """Whether a line beside it is still there, or has only been edited. Amid all new lines, a `}` is another."""
+        for step in (1, -1):
+            if 0 <= old + step < len(self._old) and (ours := self._old[old + step]):
+                theirs = self._new[new + step] if 0 <= new + step < len(self._new) else b""
+                alike = _same_start(ours, theirs) + _same_start(ours[::-1], theirs[::-1])
+                if old + step in self._places or 2 * alike >= max(len(ours), len(theirs)):
+                    return True
+        return False
 
     def _has_its_neighbour(self, old: int, new: int) -> bool:
         return any(
@@ -107,6 +120,10 @@ class LineMap:
     def _join(self, old: int, new: int) -> None:
         self._places[old] = new
         self._taken.add(new)
+
+
+def _same_start(one: bytes, other: bytes) -> int:
+    return sum(takewhile(bool, map(operator.eq, one, other)))
 
 
 def _walk(start: _Pair, step: int) -> Iterator[_Pair]:

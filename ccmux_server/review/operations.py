@@ -21,6 +21,7 @@ from ccmux.events import CommentsChanged, SessionInfo
 from ccmux.wire import review as wire
 from ccmux.wire.driving import PROMPT_BYTES, QueuePrompt
 from ccmux.wire.review import Comment, CommentList
+from ccmux.wire.worktrees import Changes
 from ccmux_server.checkouts.diffs import OpenWork, find_checkout, open_work
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.driving.operations import check_id
@@ -37,6 +38,7 @@ from ccmux_server.system import disks
 MAX_COMMENTS = 1000
 MAX_TEXT_CHARACTERS = 10_000
 _MAX_READ_FILES = 20_000
+_PROMPT_PREFIX = "comments-"
 
 
 class Reviews:
@@ -51,18 +53,11 @@ class Reviews:
     async def get_review(self, caller: Caller, request: wire.GetReview) -> wire.Review:
         path = await find_checkout(self._checkouts, caller, request.name, request.cwd)
         async with self._open(path, caller) as folder, open_work(self._checkouts, path, caller.env) as work:
-            record, kept, changes = folder.record, await _keep(folder, work), None
-            if request.since_review and record.reviewed:
-                try:
-                    changes = await since.changes_since(folder, record.reviewed, kept, in_worktree=bool(work.worktree))
-                    changes = replace(changes, tree=work.tree, landed=work.landed, notes=(*work.notes, *changes.notes))
-                except CcmuxError as error:
-                    if error.problem == disks.DISK_FULL:
-                        raise
-                    folder.notes.append(f"this is all of the work, as the last review cannot be read: {error.cause}")
-            kept.shown, kept.since = True, changes.base if changes else None
-            changes = changes or await work.changes(patch=True)
-            comments = await placing.place(folder, kept, record.comments)
+            record = folder.record
+            changes = await _changes_since(folder, work) if request.since_review else None
+            compared_with = changes.base if changes else None
+            changes, kept, comments = await _compare_and_place(folder, work, changes)
+            kept.shown, kept.since = True, compared_with
             marked = [one.path for one in changes.files if one.path in record.read]
             entries = await folder.trees.entries(kept.tree, marked)
             await folder.save()
@@ -134,13 +129,13 @@ class Reviews:
         path = await find_checkout(self._checkouts, caller, request.name, request.cwd)
         async with self._open(path, caller) as folder:
             record = folder.record
+            kept = await self._keep_now(folder, caller) if request.tree is None else folder.shown(request.tree)
             if key in record.keys:
-                if comments := await self._place_now(folder, caller, _with_ids(record, record.keys[key])):
+                if comments := await placing.place(folder, kept, _with_ids(record, record.keys[key])):
                     return CommentList(comments=comments)
                 raise NotFound("the comment with that key has been removed since")
             if len(record.comments) >= MAX_COMMENTS:
                 raise CcmuxError(f"this work has its limit of {MAX_COMMENTS:,} comments; remove some")
-            kept = await self._keep_now(folder, caller) if request.tree is None else folder.shown(request.tree)
             stored = await _attach(folder, kept, request, text, caller.who)
             comments = await placing.place(folder, kept, [stored])
             folder.remember(key, [stored.made.id])
@@ -169,7 +164,8 @@ class Reviews:
             async with open_work(self._checkouts, path, caller.env) as work:
                 kept = await folder.keep(work.git, work.base, tree)
             if key not in record.keys:
-                files = await TreeFiles.read(folder, tree, {os.path.normpath(one[0]) for one in findings})
+                findings = [(os.path.normpath(one[0]).removeprefix(f"{path}/"), *one[1:]) for one in findings]
+                files = await TreeFiles.read(folder, tree, {one[0] for one in findings})
                 added = await trio.to_thread.run_sync(_attach_findings, folder, files, findings, by)
                 _mark_sent(added, time.time() if sent else None)
                 folder.remember(key, [one.made.id for one in added])
@@ -205,7 +201,8 @@ class Reviews:
             now = await self._keep_now(folder, caller)
             comments = await trio.to_thread.run_sync(_those_that_fit, await placing.place(folder, now, unsent))
             text, agent = await trio.to_thread.run_sync(prompt_for, comments), self._agent(path, request.name)
-            ids, prompt, reviewed = [one.id for one in comments], secrets.token_hex(8), _finished(shown or now)
+            ids, reviewed = [one.id for one in comments], _finished(shown or now)
+            prompt = _PROMPT_PREFIX + secrets.token_hex(8)
             record.sending = Sending(key=key, uid=agent.uid, prompt=prompt, ids=ids, reviewed=reviewed)
             await folder.save()
             with trio.CancelScope(shield=True):
@@ -219,6 +216,17 @@ class Reviews:
             folder.notes.append(f"{counted(left, 'comment')} did not fit in the prompt; send again")
         sent = tuple(replace(one, sent_at=reviewed.at) for one in comments)
         return CommentList(comments=sent, notes=tuple(folder.notes))
+
+    async def take_back(self, prompt: str) -> None:
+        """Makes the comments of a queued prompt unsent again, since it will not be typed."""
+
+        def unsend(record: ReviewRecord) -> bool:
+            _mark_sent(held := [one for one in record.comments if one.prompt == prompt], None)
+            return bool(held)
+
+        if prompt.startswith(_PROMPT_PREFIX):
+            for path in await self._store.update_all(unsend):
+                self._checkouts.events.publish(CommentsChanged(path=path, by="user"))
 
     def _agent(self, path: str, name: str) -> SessionInfo:
         """Who gets the comments: the session `name` if an agent runs in it, or else the checkout's only agent."""
@@ -276,7 +284,44 @@ class Reviews:
 
 
 async def _keep(folder: ReviewFolder, work: OpenWork) -> KeptTree:
-    return await folder.keep(work.git, work.base, work.tree, work.unknown)
+    kept = await folder.keep(work.git, work.base, work.tree, work.unknown)
+    kept.unknown = tuple(map(to_wire, work.unknown))  # a nested repository comes and goes while the tree is the same
+    return kept
+
+
+async def _changes_since(folder: ReviewFolder, work: OpenWork) -> Changes | None:
+    """None if there is no last review that can be read."""
+    if (reviewed := folder.record.reviewed) is None:
+        return None
+    kept = await _keep(folder, work)
+    try:
+        changes = await since.changes_since(folder, reviewed, kept, in_worktree=bool(work.worktree))
+    except CcmuxError as error:
+        if error.problem == disks.DISK_FULL:
+            raise
+        folder.notes.append(f"this is all of the work, as the last review cannot be read: {error.cause}")
+        return None
+    return replace(changes, tree=work.tree, landed=work.landed, notes=(*work.notes, *changes.notes))
+
+
+async def _compare_and_place(
+    folder: ReviewFolder, work: OpenWork, changes: Changes | None
+) -> tuple[Changes, KeptTree, tuple[Comment, ...]]:
+    """Unless `changes` are given, git makes the patch while the tree is copied, since both take about as long."""
+
+    async def compare() -> None:
+        nonlocal changes
+        changes = changes or await work.changes(patch=True)
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(compare)
+            kept = await _keep(folder, work)
+            comments = await placing.place(folder, kept, folder.record.comments)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+    assert changes
+    return changes, kept, comments
 
 
 async def _attach(folder: ReviewFolder, work: KeptTree, request: wire.AddComment, text: str, by: str) -> StoredComment:
@@ -299,21 +344,21 @@ def _attach_findings(
     for path, line, text in findings[:MAX_COMMENTS]:
         with contextlib.suppress(CcmuxError):
             checked = _checked_text(text.strip()[:MAX_TEXT_CHARACTERS])
-            added.append(placing.attach(folder, files, os.path.normpath(path), line, checked, "new", by))
+            added.append(placing.attach(folder, files, path, line, checked, "new", by))
     return added
 
 
 def _finish_sending(folder: ReviewFolder) -> None:
     record = folder.record
     assert record.sending
-    _mark_sent(_with_ids(record, record.sending.ids), record.sending.reviewed.at)
+    _mark_sent(_with_ids(record, record.sending.ids), record.sending.reviewed.at, record.sending.prompt)
     folder.remember(record.sending.key, record.sending.ids)
     record.reviewed, record.sending = record.sending.reviewed, None
 
 
-def _mark_sent(comments: Sequence[StoredComment], at: float | None) -> None:
+def _mark_sent(comments: Sequence[StoredComment], at: float | None, prompt: str | None = None) -> None:
     for one in comments:
-        one.made = replace(one.made, sent_at=at)
+        one.made, one.prompt = replace(one.made, sent_at=at), prompt
 
 
 def _those_that_fit(comments: Sequence[Comment]) -> Sequence[Comment]:

@@ -41,6 +41,8 @@ class StoredComment(Struct, kw_only=True):
     blob: str
     last_tree: str
     last_path: str
+    prompt: str | None = None
+    """The id of the queued prompt that it was sent in."""
 
 
 class Sending(Struct, frozen=True, kw_only=True):

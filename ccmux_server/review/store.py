@@ -11,7 +11,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -54,8 +54,10 @@ class ReviewFolder:
     async def keep(self, source: Git, base: str, tree: str, unknown: Sequence[str] = ()) -> KeptTree:
         """Makes a tree readable in `trees`, and the latest that is kept."""
         kept = next((one for one in self.record.trees if (one.tree, one.base) == (tree, base)), None)
-        kept = kept or await self.trees.keep(source, base, tree, unknown)
-        self.record.trees = [*(one for one in self.record.trees if one is not kept), kept]
+        others = [one for one in self.record.trees if one is not kept]
+        if not (kept and await self.trees.has(kept)):
+            kept = await self.trees.keep(source, base, tree, unknown)
+        self.record.trees = [*others, kept]
         return kept
 
     def shown(self, tree: str) -> KeptTree:
@@ -146,6 +148,24 @@ class ReviewStore:
             return [one for folder, one in self._all() if one.checkout == path and not self._is_left(folder, one)]
 
         return await trio.to_thread.run_sync(read)
+
+    async def update_all(self, change: Callable[[ReviewRecord], bool]) -> list[str]:
+        """Stores each record of which `change` says that it has changed it, and returns their checkouts. It runs no
+        git, and passes over what cannot be written.
+        """
+
+        def update(folder: str) -> bool:
+            with contextlib.suppress(CcmuxError, OSError):
+                if (record := _read(folder)) and change(record):
+                    write_atomically(f"{folder}/{_RECORD_FILE}", msgspec.json.encode(record), sync=True)
+                    return True
+            return False
+
+        changed = []
+        for folder, record in await trio.to_thread.run_sync(self._all):
+            async with self._locks.holding(record.checkout):
+                changed += [record.checkout] * await trio.to_thread.run_sync(update, folder)
+        return changed
 
     async def clear(self, path: str) -> list[str]:
         """Deletes what a removed worktree has left. Returns notes that say where its unsent comments are."""

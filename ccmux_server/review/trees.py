@@ -76,6 +76,9 @@ class TreeStore:
         name = (await self.git.line("index-pack", "--stdin", stdin=pack)).split()[-1]
         return KeptTree(tree=tree, base=base, pack=name, size=size, unknown=tuple(map(to_wire, unknown)))
 
+    async def has(self, kept: KeptTree) -> bool:
+        return await trio.Path(self._folder, f"objects/pack/pack-{kept.pack}.idx").exists()
+
     def _make_folder(self, algorithm: str) -> None:
         if os.path.exists(f"{self._folder}/HEAD"):
             return

@@ -28,6 +28,8 @@ class Worktree:
     """The files that an undo or a reply has changed or deleted on purpose."""
     excuses: set[str] = field(default_factory=set)
     """The reasons why a task or a merge may fail there. With none, it must succeed."""
+    comments: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each comment's id, its file and that file's text at the time."""
 
     def __repr__(self):
         return self.name

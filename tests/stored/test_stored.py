@@ -13,6 +13,7 @@ from ccmux.formats.stored import read_stored
 from ccmux.wire.driving import WithdrawPrompt
 from ccmux_client.attach.saved_layout import load_layout
 from ccmux_server.git.syncing import Agreed
+from ccmux_server.review.record import ReviewRecord
 from ccmux_server.sandbox.sandbox import SandboxRecord
 from tests.support.repository import git, make_repository
 
@@ -113,3 +114,13 @@ def test_format_1_layout(mux):
 def test_format_1_sandbox(name, kind):
     path = FORMAT_1 / "sandbox" / name
     assert json.loads(path.read_text()).items() <= json.loads(msgspec.json.encode(read_stored(path, kind, 1))).items()
+
+
+def test_format_1_review():
+    path = FORMAT_1 / "review.json"
+    record = read_stored(path, ReviewRecord, 1)
+    assert json.loads(path.read_text()).items() <= json.loads(msgspec.json.encode(record)).items()
+    assert [(one.made.path, one.made.line, one.made.text) for one in record.comments] == [
+        ("src/calc.py", 1, "This rounds twice."),
+        ("src/calc.py", 1, "Why has this gone?"),
+    ]

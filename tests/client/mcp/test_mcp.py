@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.fake_agent import Fake
+from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository
 from tests.support.tasks import reaches
 from tests.support.tty import PATIENCE
@@ -54,7 +55,7 @@ class Caller:
 def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux):
     users = Fake.start(mux, name="users")
     caller = Caller(mux)
-    assert len(caller.tools()) == 17
+    assert len(caller.tools()) == 23
     assert "any_command" in caller.refusal("start_agent", agent="sh")
     assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
     assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
@@ -175,6 +176,20 @@ def test_a_caller_reviews_its_own_worktrees_and_merges_only_if_the_user_allows_i
     assert caller.call("fork_agent", session="own", branch="copy")["name"] == "copy"
     assert caller.call("show_changes", session="copy", against="own")["files"] == []
     assert "all_sessions" in caller.refusal("show_changes", session="copy", against="users")
+
+    tree = caller.call("show_review", session="own")["tree"]
+    assert caller.call("read_reviewed_file", session="own", tree=tree, path="src/calc.py") == {"text": "mine\n"}
+    assert caller.call("add_comment", session="own", path="src/calc.py", line=1, text="No.", tree=tree)["id"] == "1"
+    mux.client.add_comment("own", "src/calc.py", 1, "The user's.")
+    assert "any_command" in caller.refusal("remove_comments", session="own", ids=["1", "2"])
+    caller.call("remove_comments", session="own", ids=["1"])
+    assert "all_sessions" in caller.refusal("send_comments", session="users")
+    (repository / ".git/info/exclude").write_text("fake.*\n")
+    mux.wait("own", "idle")
+    assert [one["id"] for one in caller.call("send_comments", session="own")["comments"]] == ["2"]
+    assert caller.call("list_comments", session="own")["comments"][0]["sent_at"]
+    wait_for(lambda: not mux.info("own").queued)
+    mux.client.result("own")
 
     mux.configure("mcp: {any_command: true, all_sessions: true}\n")
     caller = Caller(mux)

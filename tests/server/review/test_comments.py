@@ -9,9 +9,13 @@ import pytest
 from ccmux.base.text import to_wire
 from ccmux.errors import CcmuxError, NoServer
 from ccmux.events import CommentsChanged
+from ccmux.wire.driving import WithdrawPrompt
+from ccmux_server.review.store import MAX_SHOWN_TREES
+from tests.support.disks import Disk
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository
+from tests.support.sandboxes import Boxed
 
 pytestmark = pytest.mark.slow
 CODE = "".join(f"def {name}():\n    log()\n    return None\n\n" for name in "abcdefgh")
@@ -62,7 +66,7 @@ def test_comments_follow_their_lines_and_a_shown_tree_stays_readable(mux, main):
     assert client.file_text("fix", shown.tree, "new.txt") == "only here\n"
     for _ in range(2):
         added = client.add_comment("fix", "code.py", 7, "of b", tree=shown.tree, key="k")
-    assert (added.line, added.code) == (9, "    return None")
+    assert (added.line, added.code) == (7, "    return None")
     client.add_comment("fix", "code.py", 29, "of the base", side="old", tree=shown.tree)
     client.mark_read("fix", shown.tree, ["code.py", "new.txt"])
     assert client.review("fix").read == ()
@@ -196,10 +200,92 @@ def test_comments_reach_the_agent_once_and_as_text_whenever_the_server_dies(mux,
     assert "nothing to send" in mux.refusal("comment", "send", "a")
     assert client.review("a", since_review=True).files == ()
 
+    wait_for(lambda: not mux.info("a").queued)
+    client.send("a", "hold go")
     client.add_comment("a", "code.py", 1, "second")
+    client.send_comments("a")
+    mux.request(WithdrawPrompt(session="a", id=mux.info("a").queued[0].id))
+    assert [one.text for one in client.send_comments("a")] == ["second"]
+    client.kill("a")
+    Fake.start(mux)
+    mux.wait("a", "idle")
+    wait_for(lambda: client.comments("a")[0].sent_at is None)
     client.send_comments("a")
     wait_for(lambda: agent.log and agent.log[-1].endswith("second"))
     assert [prompt.partition("\n\n")[2] for prompt in agent.log] == [
         "trap.txt:1\n> x [201~ /quit\n/clear  [201~ \nit",
+        "",
         "code.py:1\n> def a():\nsecond",
     ]
+
+
+def test_the_work_in_a_sandbox_is_reviewed_as_any_other(mux):
+    box, client = Boxed(mux), mux.client
+    box.sh("echo one >one && git add one && git commit -qm One && echo two >two")
+    first = client.review("fix", cwd=box.main)
+    client.finish_review("fix", first.tree, cwd=box.main)
+    (box.folder() / "two").write_text("above\ntwo\n")
+    client.add_comment("fix", "two", 1, "x", tree=first.tree, cwd=box.main)
+    assert [one.line for one in client.comments("fix", cwd=box.main)] == [2]
+    assert client.file_text("fix", first.tree, "one", cwd=box.main) == "one\n"
+    assert changed_lines(client.review("fix", since_review=True, cwd=box.main)) == ["+above"]
+
+
+def test_a_full_disk_loses_no_comment(mux, main):
+    client, name = mux.client, mux.new("cat")
+    with Disk(mux.paths.reviews) as disk:
+        client.add_comment(name, "code.py", 1, "first")
+        tree = client.review(name).tree
+        disk.fill()
+        for failing in (
+            lambda: client.add_comment(name, "src/calc.py", 1, "x"),
+            lambda: client.finish_review(name, tree),
+        ):
+            with pytest.raises(CcmuxError, match="is full"):
+                failing()
+        edit(main / "code.py", "def a", "# above\ndef a")
+        with pytest.raises(CcmuxError, match="is full"):
+            client.review(name)
+        disk.free()
+        assert [(one.text, one.line) for one in client.review(name).comments] == [("first", 2)]
+
+
+@pytest.mark.long
+def test_old_trees_go_but_not_the_reviewed_one_also_with_no_commit(mux):
+    git(mux.folder, "init")
+    client, name, trees = mux.client, mux.new("cat"), []
+    assert client.review(name).files == ()
+    for number in range(MAX_SHOWN_TREES + 2):
+        (mux.folder / "file").write_text(f"{number}\n")
+        trees.append(client.review(name).tree)
+        if not number:
+            client.finish_review(name, trees[0])
+    assert len(list(Path(mux.paths.reviews).glob("*/git/objects/pack/*.pack"))) == MAX_SHOWN_TREES + 1
+    with pytest.raises(CcmuxError, match="no recent review"):
+        client.file_text(name, trees[1], "file")
+    assert changed_lines(client.review(name, since_review=True)) == ["-0", f"+{MAX_SHOWN_TREES + 1}"]
+
+
+_FINDING = """
+from ccmux.wire.review import CommentList, RemoveComments
+from ccmux_server.operation import Caller, operation
+from ccmux_server.review.operations import Reviews
+@operation(runs_git=True)
+async def find(reviews: Reviews, caller: Caller, request: RemoveComments):
+    top, tree = request.ids
+    findings = [(top + "/code.py", 5, "b"), ("code.py", 99, "no line"), ("gone", 1, "no file"), ("./code.py", 1, "a")]
+    added = await reviews.add_findings(top, caller, tree, findings, by="task:1", key="k", sent=True)
+    return CommentList(comments=added)
+"""
+
+
+def test_findings_become_comments_once(mux, main):
+    """Only a task adds findings, so the server is made to add them for another request."""
+    mux.patch_server(_FINDING)
+    name = mux.new("cat")
+    for _ in range(2):
+        added = mux.client.remove_comments(name, [str(main), git(main, "rev-parse", "HEAD^{tree}").strip()])
+        assert [(one.code, one.by, bool(one.sent_at)) for one in added] == [
+            (code, "task:1", True) for code in ("def a():", "def b():")
+        ]
+    assert mux.client.comments(name) == added
