@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from bench import measures, panes, requests, sandbox, snapshots, stalls, table, web
+from bench import measures, panes, requests, review, sandbox, snapshots, stalls, table, web
 from bench.subjects import Ccmux, peer
 
 BESIDE_PEERS = {
@@ -34,6 +34,7 @@ ALONE = {
     "sandbox": sandbox.sandbox,
     "web": web.web,
     "requests": requests.requests,
+    "review": review.review,
 }
 MEASURES = BESIDE_PEERS | ALONE
 

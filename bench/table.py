@@ -63,6 +63,8 @@ ROWS = {
     "request, pop-up": ("The same is open in the pop-up (ms)", AtMost(1000)),
     "request, page": ("The same is open on the page (ms)", AtMost(1000)),
     "request, echo": ("Slowest echo in another session while it is read and printed (ms)", AtMost(50)),
+    "review": ("The review of 500 files and 50,000 lines is on the screen (ms)", AtMost(1000)),
+    "review, key": ("Its slowest key, with searches and a jump to the end (ms)", AtMost(50)),
     "snapshot": ("A snapshot of 20,000 files after a one-file turn, median (ms)", AtMost(300)),
     "snapshot, first": ("The first, which reads them all while the agent starts (ms)", AtMost(5000)),
     "snapshot, echo": ("Key to echo during such snapshots, 99th percentile (ms)", AtMost(20)),

@@ -30,6 +30,7 @@ _INDEX = {
     "From a task to a merge": {
         "tasks": "task",
         "worktrees": "diff worktree",
+        "review": "review",
         "comments": "comment",
         "turns": "turns undo",
         "merge": "merge",

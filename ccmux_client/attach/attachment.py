@@ -44,7 +44,7 @@ _MAX_NOTICE_SUBJECT_COLS = 40
 
 
 class AttachResult(NamedTuple):
-    """Why the attachment ended: `detached`, `ended`, `stopped`, `signal`, or to open the `dashboard` or the `pager`."""
+    """Why it ended: `detached`, `ended`, `stopped`, `signal`, or for the `dashboard`, `pager` or `review`."""
 
     reason: str
     session: SessionInfo | None
@@ -98,7 +98,9 @@ class Attachment:
         if result.reason not in ("ended", "stopped"):
             self._save_layout()  # again, in case another terminal has saved its own since
         with contextlib.suppress(OSError):  # the terminal may have gone
-            self._display.finish(ended=result.reason == "ended", stay_below=result.reason not in ("dashboard", "pager"))
+            self._display.finish(
+                ended=result.reason == "ended", stay_below=result.reason not in ("dashboard", "pager", "review")
+            )
         return result
 
     def _handle(self, readable: list[Pane]) -> AttachResult | None:

@@ -41,6 +41,7 @@ ACTIONS = {
     "close": _bound("x", "Close the pane; its session runs on"),
     "history": _bound("/", "Scroll, search and copy the history"),
     "pager": _bound("[", "Open the history in $PAGER"),
+    "review": _bound("v", "Review what the session has changed"),
     "again": _bound("c", "Start the same command again"),
     "dashboard": _bound("s", "Open the dashboard"),
     "help": _bound("?", "List these keys"),

@@ -46,12 +46,14 @@ class PrefixCommands:
         self._hosts = hosts
         self._bindings = bindings
         self._read_only = read_only
+        self._leave = leave
         self._copy = copy
         self._post = post
         self.actions: dict[str, Callable[[], None]] = {
             "detach": partial(leave, "detached"),
             "dashboard": partial(leave, "dashboard"),
             "pager": partial(leave, "pager"),
+            "review": self._leave_for_review,
             "sidebar": self._toggle_sidebar,
             "request": self._open_request,
             "most_urgent": self._go_to_most_urgent,
@@ -239,6 +241,11 @@ class PrefixCommands:
                 self._post(partial(done, None))
 
         threading.Thread(target=work, name="answer", daemon=True).start()
+
+    def _leave_for_review(self) -> None:
+        self._check_writable()
+        self._reachable(self._workspace.focus)
+        self._leave("review")
 
     def _list_keys(self) -> None:
         from ccmux_client.attach.popup import KeyList

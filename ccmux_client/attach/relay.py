@@ -8,13 +8,40 @@ import signal
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ccmux_client.attach.pane import Pane
 from ccmux_client.attach.prefix import PrefixReader
 from ccmux_client.attach.terminal import INPUT, UserTerminal
 
 _MAX_UNSENT_BYTES = 64 << 20
+_SIGNALS = (signal.SIGWINCH, signal.SIGCONT, signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
+
+@contextlib.contextmanager
+def signal_pipe(terminal: UserTerminal) -> Iterator[int]:
+    """A descriptor that yields one byte for each signal."""
+
+    def noted(number: int, frame: object) -> None:
+        if number == signal.SIGTERM:
+            signal.alarm(2)
+        elif number == signal.SIGALRM:  # the terminal does not read, so it cannot be tidied
+            terminal.restore_line()
+            os._exit(128 + signal.SIGTERM)
+
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    earlier_fd = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    earlier = {number: signal.signal(number, noted) for number in (*_SIGNALS, signal.SIGALRM)}
+    try:
+        yield reader
+    finally:
+        signal.alarm(0)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(earlier_fd)
+        os.close(reader)
+        os.close(writer)
 
 
 class Relay:

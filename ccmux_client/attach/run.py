@@ -1,11 +1,11 @@
-"""Attaches the user's terminal: settles which sessions it starts with, and shows a history in the pager on request."""
+"""Attaches the user's terminal: settles which sessions it starts with, and shows a history or a review on request."""
 
 import contextlib
 import os
 import re
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -15,21 +15,23 @@ from ccmux.base.paths import Paths
 from ccmux.base.text import one_line
 from ccmux.config.settings import Config, load_config
 from ccmux.errors import CcmuxError, SessionEnded
+from ccmux.events import SessionInfo
 from ccmux.states import State
 from ccmux_client.attach.attachment import Attachment, AttachResult
 from ccmux_client.attach.bindings import Bindings
 from ccmux_client.attach.hosts import AttachedHosts
 from ccmux_client.attach.layout import in_a_row
 from ccmux_client.attach.prefix import PrefixReader, parse_prefix
-from ccmux_client.attach.relay import Relay
+from ccmux_client.attach.relay import Relay, signal_pipe
 from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, load_layout
 from ccmux_client.attach.terminal import SessionStarter, UserTerminal
 from ccmux_client.attach.workspace import Workspace
+from ccmux_client.client import PooledClient
 from ccmux_client.model.history import session_history
+from ccmux_client.model.labels import name_of
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 
-_SIGNALS = (signal.SIGWINCH, signal.SIGCONT, signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 _PROBLEM_DURATION_S = 8.0
 
 
@@ -73,18 +75,36 @@ def run_attached(
                 pane.connection.use(own, own.connect(IfNoServer.USE_STORED if pane.session else IfNoServer.FAIL))
             if problems:
                 workspace.show_notice("; ".join(problems), _PROBLEM_DURATION_S)
-            with _signals(terminal) as signals, terminal.raw_mode():
+            with signal_pipe(terminal) as signals, terminal.raw_mode():
                 relay = resources.enter_context(contextlib.closing(Relay(terminal, PrefixReader(prefix), signals)))
                 relay.take_keys(terminal.typed_ahead)
                 terminal.typed_ahead = b""
                 result = Attachment(
                     workspace, hosts, terminal, relay, config, bindings, read_only=read_only, history=history
                 ).run()
-            if result.reason != "pager" or result.session is None:
+            if result.reason not in ("pager", "review") or result.session is None:
                 return result
             start, history, problems = workspace.saved(), False, []
-            lines = session_history(hosts.client(result.session.host), result.session).lines
+            client = hosts.client(result.session.host)
+            if result.reason == "review":
+                if code := _review(client, result.session, terminal, problems):
+                    return AttachResult("signal", result.session, code)
+                continue
+            lines = session_history(client, result.session).lines
         _page("\n".join(lines))
+
+
+def _review(client: PooledClient, info: SessionInfo, terminal: UserTerminal, problems: list[str]) -> int:
+    from ccmux_client.attach.review import run_review
+    from ccmux_client.model.diff_loading import ReviewTarget, load_review
+
+    target = ReviewTarget(info.uid, name_of(info))
+    try:
+        loaded = load_review(client, target)
+    except CcmuxError as error:
+        problems.append(str(error))
+        return 0
+    return run_review(client, target, loaded, terminal)
 
 
 def _settings(paths: Paths, problems: list[str]) -> tuple[Config, Bindings]:
@@ -138,32 +158,6 @@ def _still_running(hosts: AttachedHosts, last: SavedLayout, problems: list[str])
         return {info.uid for info in sessions if info.state is not State.EXITED} - {os.environ.get("CCMUX_SESSION")}
 
     return [number for number, pane in last.panes.items() if pane.session in running(pane.host)]
-
-
-@contextlib.contextmanager
-def _signals(terminal: UserTerminal) -> Iterator[int]:
-    """A descriptor that yields one byte for each signal."""
-
-    def noted(number: int, frame: object) -> None:
-        if number == signal.SIGTERM:
-            signal.alarm(2)
-        elif number == signal.SIGALRM:  # the terminal does not read, so it cannot be tidied
-            terminal.restore_line()
-            os._exit(128 + signal.SIGTERM)
-
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    earlier_fd = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    earlier = {number: signal.signal(number, noted) for number in (*_SIGNALS, signal.SIGALRM)}
-    try:
-        yield reader
-    finally:
-        signal.alarm(0)
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-        signal.set_wakeup_fd(earlier_fd)
-        os.close(reader)
-        os.close(writer)
 
 
 def _page(styled: str) -> None:

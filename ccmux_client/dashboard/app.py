@@ -40,6 +40,7 @@ from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.model.previews import Previews
 from ccmux_client.model.remedies import worded
 from ccmux_client.model.sessions import SessionFeed, SessionKey, key_of
+from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.lines import Line
 from ccmux_client.widgets.palette import Palette, palette_for
 
@@ -186,7 +187,8 @@ class Dashboard(App[None], inherit_bindings=False):
         self._canvas.show(self._page.lines)
         state.previews.want(self._page.previewed)
         self._write_title_and_alerts()
-        self._draw_at(min(ready_at, self._drawn_at + 1))
+        lacks_colours = isinstance(state.pager, DiffView) and state.pager.document.lacks_colours
+        self._draw_at(min(ready_at, self._drawn_at + (0 if lacks_colours else 1)))
 
     def _write_title_and_alerts(self) -> None:
         title = notify.title(self.feed.count_waiting(), "ccmux")

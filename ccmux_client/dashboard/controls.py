@@ -6,9 +6,10 @@ from ccmux_client.dashboard.page import Page
 from ccmux_client.model.answers import AnswerChoice, ShownRequest
 from ccmux_client.model.sessions import SessionKey
 from ccmux_client.model.task_list import TaskKey
+from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.request import ANSWER_KEYS, CONFIRM_KEY, OBJECTIONS, REASON_KEY
 
-_CLOSE_PAGER = "esc", "q", "enter", "ctrl+c", "?", "v", "d", "D"
+_CLOSE_PAGER = "esc", "q", "enter", "ctrl+c", "?", "v"
 
 
 class Controls:
@@ -25,6 +26,9 @@ class Controls:
             if closing := form.press(key):
                 state.form = None
                 closing()
+        elif isinstance(view := state.pager, DiffView):
+            view.press(key)
+            state.pager = None if view.is_closed else state.pager
         elif key in ANSWER_KEYS and info and (not state.pager or state.pager.about):
             self._answer(info, key, ANSWER_KEYS[key])
         elif key == CONFIRM_KEY and info and unconfirmed:
@@ -45,10 +49,15 @@ class Controls:
     def paste(self, text: str) -> None:
         if self._state.form:
             self._state.form.paste(text)
+        elif isinstance(self._state.pager, DiffView):
+            self._state.pager.paste(text)
 
     def click(self, x: int, y: int, *, again: bool) -> None:
         target, state = self._page.target(x, y), self._state
-        if isinstance(target, SessionKey) and not state.form:
+        if isinstance(view := state.pager, DiffView) and not state.form:
+            view.click(x, y - self._page.body_top)
+            state.pager = None if view.is_closed else state.pager
+        elif isinstance(target, SessionKey) and not state.form:
             if again and target == state.listing.selected:
                 self.press("enter")
             else:

@@ -130,6 +130,13 @@ def _view_hint(state: DashboardState) -> str | None:
     return "view" if state.task and (state.showing_tasks or state.task.can_accept or _task_to_retry(state)) else None
 
 
+def _review(do: Actions) -> None:
+    if info := do.state.current:
+        do.review.diff(info)
+    elif task := do.state.task:
+        do.review.task_diff(task)
+
+
 def _accept(do: Actions, task: TaskInfo) -> None:
     do.tasks.confirm(task, "accept", PooledClient.accept_task, "is accepted")
 
@@ -256,8 +263,8 @@ KEYS = (
     ),
     Key(
         "d",
-        "Show all that the session has changed",
-        _on_session(lambda do, info: do.review.diff(info)),
+        "Review all that the session or the task has changed",
+        _review,
         lambda state: "diff" if state.current and (state.showing_tasks or _may_have_changes(state.current)) else None,
         in_demo=False,
     ),

@@ -14,6 +14,7 @@ from ccmux_client.dashboard.table import SessionTableView
 from ccmux_client.dashboard.task_views import TaskTableView, unstarted_lines, urgent_lines
 from ccmux_client.model.labels import count, is_busy
 from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.lines import (
     BOLD,
     DIM,
@@ -55,6 +56,7 @@ class Page:
         self.previewed: list[SessionKey] = []
         self.order: list[SessionInfo] = []
         self.across = 1
+        self.body_top = 1
         self.screenful = 1
         self.request_in_full = False
         self._state = state
@@ -69,6 +71,7 @@ class Page:
             return
         top = [self._summary(width), *self._host_problems(width)[: height // 4]]
         bottom = self._bottom(width)[len(top) + _MIN_BODY_ROWS - height :]
+        self.body_top = len(top)
         body = self._body(width, height - len(top) - len(bottom))
         if state.pager:  # only now is it known whether there is more of it
             bottom = self._bottom(width)[-len(bottom) :]
@@ -179,6 +182,8 @@ class Page:
         if notice := state.notice:
             style = state.palette.failed if notice.problem else PLAIN
             return [(Span(f" {row}", style),) for row in wrap(one_line(notice.text, 600), width - 2)]
+        if isinstance(state.pager, DiffView):  # it draws its own keys
+            return []
         shown = state.guard.shown if not state.pager or state.pager.about else None
         answers = hints(answer_keys(shown.request), width, state.palette.waiting) if shown and shown.ready else ()
         always = hints([("esc", "back")] if state.pager else [("?", "keys"), ("q", "quit")], width)

@@ -23,8 +23,8 @@ class RequestRunner:
         """`later` runs a function on the dashboard's own thread, and then draws."""
         self.hosts = hosts.names
         self._state = state
-        self._client = hosts.client
-        self._later = later
+        self.client = hosts.client
+        self.later = later
 
     def run(
         self,
@@ -48,9 +48,9 @@ class RequestRunner:
 
         def work() -> None:
             try:
-                self._later(attempt(self._client(host)))
+                self.later(attempt(self.client(host)))
             except (CcmuxError, OSError) as error:
-                self._later(partial(failed, worded(error, "dashboard")))
+                self.later(partial(failed, worded(error, "dashboard")))
 
         threading.Thread(target=work, name="request", daemon=True).start()
 

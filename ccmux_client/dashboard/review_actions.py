@@ -4,11 +4,11 @@ A question opens at its key, and never when a slow request ends: by then the use
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 from ccmux.base.text import counted, from_wire, one_line, without_colours
 from ccmux.errors import CcmuxError, CheckFailed, MergeConflict
-from ccmux.events import SessionInfo
+from ccmux.events import SessionInfo, TaskInfo
 from ccmux.wire.merging import Merged
 from ccmux.wire.turns import TurnInfo, Undone
 from ccmux.wire.worktrees import Changes, WorktreeInfo, WorktreeRemoved
@@ -16,11 +16,16 @@ from ccmux_client.client import PooledClient
 from ccmux_client.dashboard import texts
 from ccmux_client.dashboard.requests import RequestRunner, Result
 from ccmux_client.dashboard.state import DashboardState, MergeFailure
-from ccmux_client.model.labels import name_of
+from ccmux_client.model.diff_loading import LoadedReview, ReviewTarget, load_review
+from ccmux_client.model.diff_rows import diff_files
+from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.model.remedies import worded
 from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.form import Field, Form, Switch
-from ccmux_client.widgets.pager import Pager
+from ccmux_client.widgets.review_view import ReviewView, merge_result
+
+_Keys = dict[str, tuple[str, Callable[[], None]]]
 
 _PROMPT_OUTPUT_CHARACTERS = 4000
 _SUBJECT_CHARACTERS = 72
@@ -32,26 +37,43 @@ class ReviewActions:
         self._state = state
         self._requests = requests
         self._send = send
-        self._shown_trees: dict[SessionKey, str | None] = {}
-        """The tree of the latest diff that the user was shown, which is all that a merge may then land."""
-        self._cut_trees: set[str | None] = set()
-        """Those whose diff was too long to be shown whole."""
+        self._shown: dict[SessionKey, ReviewView] = {}
+        """The latest review that the user was shown. Its tree is all that a merge may then land."""
 
     def diff(self, info: SessionInfo) -> None:
-        def show(changes: Changes) -> None:
-            keys = {"s": ("send a prompt", partial(self._send, info))}
-            if info.worktree and not changes.landed:
-                keys["M"] = ("merge", partial(self.merge, info))
-            title = f"What {name_of(info)} has {'merged already' if changes.landed else 'changed'}"
-            text = partial(texts.changes_text, changes, self._state.palette)
-            if not changes.files:
-                self._state.show_message("; ".join([f"{name_of(info)} has changed nothing", *changes.notes]))
-            if not changes.files or self._state.open_page(Pager(title, text, keys=keys)):
-                self._shown_trees[key_of(info)] = changes.tree if changes.files and not changes.landed else None
-                if texts.is_cut(changes):
-                    self._cut_trees.add(changes.tree)
+        keys: _Keys = {"s": ("send a prompt", partial(self._send, info))}
+        if info.worktree:
+            keys["M"] = ("merge", partial(self.merge, info))
+        self._review(info.host, ReviewTarget(info.uid, name_of(info)), keys, key_of(info))
 
-        self._requests.run(info.host, lambda client: client.diff(info.uid), show)
+    def task_diff(self, task: TaskInfo) -> None:
+        """For a task that has no session. Unless it waits to be accepted, its diff can only be read."""
+        label = f"task {full_name(task.host, task.id)}"
+
+        def show(changes: Changes) -> None:
+            intro = partial(texts.notes_text, changes)
+            if changes.files:
+                view = DiffView(f"What {label} has changed", diff_files(changes), intro, self._state.palette)
+                self._state.open_page(view)
+            else:
+                self._state.show_message("; ".join([f"The {label} has changed nothing", *changes.notes]))
+
+        if task.can_accept and task.branch and task.repository:
+            self._review(task.host, ReviewTarget(task.branch, label, from_wire(task.repository)), {}, None)
+        else:
+            self._requests.run(task.host, lambda client: client.task_diff(task.id), show)
+
+    def _review(self, host: str | None, target: ReviewTarget, keys: _Keys, session: SessionKey | None) -> None:
+        state, requests = self._state, self._requests
+
+        def show(loaded: LoadedReview) -> None:
+            view = ReviewView(requests.client(host), target, loaded, state.palette, requests.later, keys)
+            if not loaded.files:
+                state.show_message("; ".join([f"{target.label} has changed nothing", *loaded.review.notes]))
+            if (not loaded.files or state.open_page(view)) and session:
+                self._shown[session] = view
+
+        requests.run(host, partial(load_review, target=target), show)
 
     def turn(self, info: SessionInfo, number: int | None = None) -> None:
         """By default the latest. Its page takes the place of the one that is open now."""
@@ -70,7 +92,7 @@ class ReviewActions:
             turns, turn, changes = found
             at = turns.index(turn)
             near = {"[": ("earlier", turns[:at][-1:]), "]": ("later", turns[at + 1 : at + 2])}
-            keys: dict[str, tuple[str, Callable[[], None]]] = {
+            keys: _Keys = {
                 key: (meaning, partial(self.turn, info, others[0].number))
                 for key, (meaning, others) in near.items()
                 if others
@@ -79,8 +101,9 @@ class ReviewActions:
                 keys["u"] = ("undo it", partial(self.undo, info, turn.number))
             keys["s"] = ("send a prompt", partial(self._send, info))
             title = f"Turn {turn.number} of {name_of(info)}{', undone' * turn.undone}"
-            text = lru_cache(maxsize=1)(partial(texts.turn_text, turn, changes, self._state.palette))
-            self._state.open_page(Pager(title, text, keys=keys), instead_of=before)
+            files = diff_files(changes) if isinstance(changes, Changes) else []
+            view = DiffView(title, files, partial(texts.turn_text, turn, changes), self._state.palette, keys)
+            self._state.open_page(view, instead_of=before)
 
         self._requests.run(info.host, read, show)
 
@@ -112,15 +135,16 @@ class ReviewActions:
         message, squash = Field("Message", "", "for uncommitted files"), Switch("Squash", "land it as one commit")
         titles = [task.title for task in state.tasks.of_session(info) if task.attempts]
 
-        tree = self._shown_trees.get(key_of(info))
-        cut = "The diff was too long to be shown whole, and all of it is merged" * (tree in self._cut_trees)
+        shown = self._shown.get(key_of(info))
+        has_work = shown and (shown.drawn.files or shown.drawn.since_review) and not shown.drawn.landed
+        tree, warning = shown.drawn.tree if shown and has_work else None, shown.warning if shown else ""
 
         def describe(found: tuple[Changes, WorktreeInfo, str | None]) -> None:
             nonlocal tree
             changes, worktree, suggested = found
             if state.form is not form:
                 return
-            tree, form.problem = tree or changes.tree, cut
+            tree, form.problem = tree or changes.tree, warning
             parts = [
                 counted(worktree.ahead, "commit") if worktree.ahead else "",
                 "uncommitted files" * bool(worktree.dirty),
@@ -129,7 +153,7 @@ class ReviewActions:
             message.placeholder = suggested or "only for a squash; by default its commits’"
             if files := worktree.conflicts:
                 conflict = f"It conflicts in {counted(len(files), 'file')}: {', '.join(files[:3])}"
-                form.problem = ". ".join(filter(None, (conflict, cut)))
+                form.problem = ". ".join(filter(None, (conflict, warning)))
 
         def cannot_describe(problem: str) -> None:
             if state.form is form and tree is None:
@@ -156,7 +180,7 @@ class ReviewActions:
             # The tree comes first, so that it holds nothing that is newer than the summary.
             return client.diff(info.uid, stat=True), *_standing(client, info, titles)
 
-        state.form = form = Form(f"Merge {name}", "merge", submit, [message, squash], problem=cut)
+        state.form = form = Form(f"Merge {name}", "merge", submit, [message, squash], problem=warning)
         self._requests.run(info.host, look, describe, cannot_describe)
 
     def _end_merge(self, info: SessionInfo, result: Merged | CcmuxError) -> None:
@@ -165,9 +189,9 @@ class ReviewActions:
             state.show_message(worded(result, "dashboard"), problem=True)
             self.diff(info)
             return
-        self._shown_trees.pop(key, None)
+        self._shown.pop(key, None)
         if isinstance(result, Merged):
-            state.show_message(texts.merge_result(result), seconds=_RESULT_DURATION_S)
+            state.show_message(merge_result(result), seconds=_RESULT_DURATION_S)
         elif isinstance(result, MergeConflict):
             state.merge_failures[key] = MergeFailure(info.state_since, result.detail, None)
             state.show_message(f"{result.cause}. s on {name} asks it to resolve that.", problem=True)

@@ -19,6 +19,8 @@ class Palette(NamedTuple):
     added: Style = PLAIN
     removed: Style = PLAIN
     selected: Style = Style(reverse=True, dim=False)
+    is_light: bool | None = None
+    """None unless colours are wanted and the terminal has told its background."""
 
 
 def palette_for(colours: Colours | None) -> Palette:
@@ -33,6 +35,7 @@ def palette_for(colours: Colours | None) -> Palette:
         added=Style(color="green"),
         removed=Style(color="red"),
         selected=Style(bgcolor=_tint(colours.background, light)) if colours else Palette().selected,
+        is_light=light if colours else None,
     )
 
 

@@ -245,7 +245,7 @@ def test_worktrees_are_listed_with_their_repository_and_show_their_changes(mux):
     tty.send("csh -c 'echo [b]new > added.txt; echo ready; cat'\t\tfix-it\r")
     tty.expect(r"(?s) work\n  . main [^\n]*\n▌ . fix-it [^\n]* fix-it\n.*^ready")
     tty.send("d")
-    tty.expect(r"(?s)\+1 +added.txt.*^ \+\[b\]new")
+    tty.expect(r"(?s)added.txt +\+1.*│\+\[b\]new")
 
 
 @pytest.mark.slow

@@ -8,11 +8,8 @@ from msgspec.structs import replace
 
 from ccmux.events import Snapshot, TaskAttentionChanged, TaskChanged, TaskInfo, UnseenFailure
 from ccmux.states import State, TaskState
-from ccmux.wire.worktrees import Changes, FileDiff
 from ccmux_client.dashboard.state import MergeFailure
-from ccmux_client.dashboard.texts import changes_text
-from ccmux_client.widgets.palette import Palette
-from tests.support.dashboard import DashboardDriver, asking, session, text_of
+from tests.support.dashboard import DashboardDriver, asking, session
 
 NOW = time.time()
 
@@ -87,14 +84,6 @@ def test_a_task_that_waits_for_a_reply_shows_its_answer_and_offers_to_reply_or_a
     driver = DashboardDriver([finished(attention="waiting")])
     drawn = driver.apply(task("1", "needs_input", can_accept=True, reason="nothing to land", answer="Hm.\nWhich form?"))
     assert re.search(r"(?s)nothing to land\n.*│ Which form\?.*s reply +C accept", drawn)
-
-
-def test_each_patch_is_under_its_own_files_name():
-    files = FileDiff("new", 0, 0, "old", 1), FileDiff("b", 1, 0, None, 2)
-    changes = Changes(base="x", files=files, patch="rename to new\n@@ -0,0 +1 @@\n+two\n", notes=("c is left out",))
-    drawn = text_of(changes_text(changes, Palette(), 80))
-    assert drawn.startswith("c is left out\n")
-    assert drawn.endswith("\nold → new\nrename to new\n\nb\n@@ -0,0 +1 @@\n+two")
 
 
 def test_a_server_that_does_not_decide_attention_is_to_be_restarted():

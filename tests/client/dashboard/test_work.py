@@ -67,9 +67,9 @@ def test_work_is_reviewed_undone_restored_merged_and_cleared_away(mux, repositor
     tty = mux.tty()
     tty.expect(r"▌ ✓ work/a +done +\S+ +status 0 +\+3 -1")
     tty.send("D")
-    tty.expect(r"(?s)Turn 2 of a.*› sh seq 2.*\+2 +notes")
+    tty.expect(r"(?s)Turn 2 of a.*› sh seq 2.*notes +\+2")
     tty.send("[")
-    tty.expect(r"(?s)Turn 1 of a.*^ \+wrong")
+    tty.expect(r"(?s)Turn 1 of a.*│\+wrong")
     tty.send("uy")
     tty.expect("Undid turn 1 of a: 1 file")
     assert ((tree / "src/calc.py").read_text(), (tree / "notes").exists()) == ("original\n", True)
@@ -148,18 +148,18 @@ def test_a_merge_lands_only_the_diff_that_was_shown(mux, repository):
     tty = mux.tty()
     tty.expect("▌ . a ")
     tty.send("d")
-    tty.expect(r"^ \+shown")
+    tty.expect(r"│\+shown")
     commit(tree, "notes", "slipped in\n")
     tty.send("M")
     tty.expect("into main: 2 commits")
     tty.send("\r")
-    tty.expect(r"(?s)^ \+slipped in.*press M again")
+    tty.expect(r"(?s)│\+slipped in.*press M again")
     assert not (repository / "notes").exists()
     tty.send("M\r")
     tty.expect("Merged fix into main")
     assert (repository / "notes").read_text() == "slipped in\n"
     tty.send("d")
-    tty.expect(r"(?s)What a has merged already.*^ \+slipped in")
+    tty.expect(r"(?s)What a has merged already.*│\+slipped in")
 
 
 def test_a_merge_that_has_shown_nothing_yet_is_not_begun(mux, repository):
@@ -175,12 +175,14 @@ def test_a_merge_that_has_shown_nothing_yet_is_not_begun(mux, repository):
     finally:
         server.resume()
     tty.expect("into main: 1 commit")
-    commit(tree, "notes", "slipped in\n" * 20_001)
+    commit(tree, "notes", "slipped in\n")
     tty.send("\r")
-    tty.expect(r"(?s)^ \+slipped in.*press M again")
+    tty.expect(r"(?s)│\+slipped in.*press M again")
     assert not (repository / "notes").exists()
+    tty.send("Jcwhy?\r")
+    tty.expect("┃ why")
     tty.send("M")
-    tty.expect("too long to be shown whole")
+    tty.expect("1 comment has not been sent")
 
 
 def test_a_queued_prompt_outlives_the_dashboard_and_the_server(mux):
