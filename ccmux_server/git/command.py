@@ -161,13 +161,13 @@ class Git:
         async with _REPOSITORY_LOCKS.holding(await self.shared_folder()):
             yield
 
-    async def run(self, *arguments: str, index: str | None = None, stdin: str = "") -> str:
+    async def run(self, *arguments: str, index: str | None = None, stdin: str | bytes = "") -> str:
         result = await self.attempt(*arguments, index=index, stdin=stdin)
         if result.code:
             raise await self.failure(f"git {_verb(arguments)} failed in {one_line(self.folder)}", result)
         return result.output
 
-    async def line(self, *arguments: str, index: str | None = None, stdin: str = "") -> str:
+    async def line(self, *arguments: str, index: str | None = None, stdin: str | bytes = "") -> str:
         return (await self.run(*arguments, index=index, stdin=stdin)).removesuffix("\n")
 
     async def names(self, *arguments: str, index: str | None = None) -> list[str]:
@@ -182,7 +182,7 @@ class Git:
     async def commit_of(self, name: str) -> str | None:
         return await self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
 
-    async def attempt(self, *arguments: str, index: str | None = None, stdin: str = "") -> GitResult:
+    async def attempt(self, *arguments: str, index: str | None = None, stdin: str | bytes = "") -> GitResult:
         for _ in range(_MAX_TRIES):
             done = await self._start(self._command(arguments), _verb(arguments), index=index, stdin=stdin)
             if not (done.code and _WORKTREE_HALF_ADDED.fullmatch(done.stderr)):
@@ -225,7 +225,7 @@ class Git:
         verb: str,
         *,
         index: str | None = None,
-        stdin: str = "",
+        stdin: str | bytes = "",
         cwd: str | None = None,
         max_bytes: float = float("inf"),
     ) -> FinishedProcess:

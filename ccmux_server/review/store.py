@@ -120,7 +120,7 @@ class ReviewStore:
     async def open(self, path: str, git: Git) -> AsyncIterator[ReviewFolder]:
         """The folder of the checkout whose top is `path`, for one caller at a time."""
         async with self._locks.holding(path):
-            own, shared = await git.line("rev-parse", "--absolute-git-dir"), await git.shared_folder()
+            shared, own = await git.shared_folder(), await git.line("rev-parse", "--absolute-git-dir")
             yield await trio.to_thread.run_sync(self._open, path, own, shared)
 
     def _open(self, path: str, own: str, shared: str) -> ReviewFolder:

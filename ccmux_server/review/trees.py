@@ -18,7 +18,7 @@ from ccmux.base.files import write_atomically
 from ccmux.base.paths import make_private_folder
 from ccmux.base.text import from_wire, to_wire
 from ccmux.errors import CcmuxError
-from ccmux_server.git.command import Git, decoded
+from ccmux_server.git.command import Git
 from ccmux_server.review.record import KeptTree, Reviewed
 from ccmux_server.system import disks
 
@@ -72,7 +72,7 @@ class TreeStore:
             )
         with disks.writing_to(self._folder):
             await trio.to_thread.run_sync(self._make_folder, "sha1" if len(tree) == _SHA1_LENGTH else "sha256")
-        pack = await trio.to_thread.run_sync("".join, decoded(parts))
+        pack = await trio.to_thread.run_sync(b"".join, parts)
         name = (await self.git.line("index-pack", "--stdin", stdin=pack)).split()[-1]
         return KeptTree(tree=tree, base=base, pack=name, size=size, unknown=tuple(map(to_wire, unknown)))
 
