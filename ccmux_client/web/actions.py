@@ -1,7 +1,6 @@
 """What a device can read of a session or a task, and do to it. The function of each route runs in a thread."""
 
 import contextlib
-import hashlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,14 +13,13 @@ from starlette.routing import Route
 
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError, NotFound
-from ccmux.events import SessionInfo
+from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import State
 from ccmux.wire.driving import QueuePrompt, WithdrawPrompt
 from ccmux.wire.history import LogEntry
 from ccmux.wire.merging import Merged
 from ccmux.wire.preview import Look
 from ccmux.wire.tasks import Task
-from ccmux.wire.worktrees import Changes
 from ccmux_client.client import PooledClient
 from ccmux_client.model.answers import whole_request
 from ccmux_client.model.remedies import without_commands
@@ -31,14 +29,14 @@ from ccmux_client.web.bodies import (
     ConversationQuery,
     DenyBody,
     DialogBody,
-    DiffQuery,
+    IdBody,
     LookBody,
     MergeBody,
     OptionBody,
     PromptBody,
     RestartBody,
     TaskBody,
-    WithdrawBody,
+    TreeBody,
     json_response,
     read_body,
 )
@@ -50,9 +48,6 @@ from ccmux_client.web.remedies import output_end
 _SEND_TIMEOUT_S = 20.0
 _RESULT_TIMEOUT_S = 2.0
 _PARSING_S = 2.0
-_MAX_PATCH_CHARACTERS = 1_000_000
-_CUT_PATCH_CHARACTERS = 20_000
-"""How much is shown of a file that does not fit, so that one huge file leaves room for those after it."""
 ONLY_RECORDINGS = "these are only recordings; for an agent of your own, run `ccmux new claude` and `ccmux web`"
 
 
@@ -78,17 +73,24 @@ def _session_button_route(button: Button[SessionInfo]) -> Route:
     return _session_route("POST", button.name, lambda client, info: button.request(client, info.uid), in_demo=False)
 
 
-def _task_route(method: str, name: str, action: Callable[[PooledClient, str], object]) -> Route:
-    """Serves a function of the client and the task's id, at `/api/tasks/ID/NAME`."""
+def find_task(request: Request) -> TaskInfo:
+    """The task that a route's address names. Unlike a uid, a task's id is unique only on its host."""
+    feed = request.app.state.hub.feed
+    task: TaskInfo | None = feed.tasks.get(request.path_params["id"], request.query_params.get("host") or None)
+    if task is None:
+        raise NotFound("there is no such task any more")
+    request.state.session = next((info for info in feed.sessions() if key_of(info) == (task.host, task.uid)), None)
+    return task
+
+
+def _task_route(method: str, name: str, action: Callable[..., object], body: type[Struct] | None = None) -> Route:
+    """Serves a function of the client, the task's id and any body, at `/api/tasks/ID/NAME`."""
 
     async def endpoint(request: Request) -> Response:
         hub: Hub = request.app.state.hub
-        # Unlike a uid, a task's id is unique only on its host.
-        id, host = request.path_params["id"], request.query_params.get("host") or None
-        if (task := hub.feed.tasks.get(id, host)) is None:
-            raise NotFound("there is no such task any more")
-        request.state.session = next((info for info in hub.feed.sessions() if key_of(info) == (host, task.uid)), None)
-        return respond(await hub.call(request.state.device, host, lambda client: action(client, id)))
+        task = find_task(request)
+        given = (await read_body(request, body),) if body else ()
+        return respond(await hub.call(request.state.device, task.host, lambda client: action(client, task.id, *given)))
 
     return Route(f"/api/tasks/{{id}}/{name}", endpoint, methods=[method])
 
@@ -123,7 +125,7 @@ def _queue(client: PooledClient, info: SessionInfo, body: PromptBody) -> object:
     return client.pool.request(QueuePrompt(session=info.uid, text=body.text, id=body.id))
 
 
-def _withdraw(client: PooledClient, info: SessionInfo, body: WithdrawBody) -> object:
+def _withdraw(client: PooledClient, info: SessionInfo, body: IdBody) -> object:
     return client.pool.request(WithdrawPrompt(session=info.uid, id=body.id))
 
 
@@ -156,28 +158,6 @@ def _look(client: PooledClient, info: SessionInfo, body: LookBody) -> None:
     client.pool.request(Look(session=info.uid, seconds=body.seconds))
 
 
-def _diff(client: PooledClient, info: SessionInfo, query: DiffQuery) -> object:
-    if query.known and _version_of(client.diff(info.uid, stat=True)) == query.known:
-        return {"version": query.known}
-    changes, files, room = client.diff(info.uid), [], _MAX_PATCH_CHARACTERS
-    for file, patch in zip(changes.files, changes.patches(), strict=True):
-        shown = patch if len(patch) <= room else patch[: patch.rfind("\n", 0, min(room, _CUT_PATCH_CHARACTERS)) + 1]
-        room -= len(shown)
-        checksum = hashlib.sha256(patch.encode()).hexdigest()[:16]
-        files.append(asdict(file) | {"patch": shown, "cut": shown != patch, "checksum": checksum})
-    return {
-        "version": _version_of(changes),
-        "files": files,
-        "tree": changes.tree,
-        "landed": changes.landed,
-        "notes": [without_commands(note) for note in changes.notes],
-    }
-
-
-def _version_of(changes: Changes) -> str:
-    return hashlib.sha256(repr((changes.base, changes.tree, changes.landed, changes.notes)).encode()).hexdigest()[:32]
-
-
 def _conversation(client: PooledClient, info: SessionInfo, query: ConversationQuery) -> object:
     log = client.log(info.uid, last=query.last)
     if log.entries:
@@ -208,7 +188,6 @@ async def _sessions(request: Request) -> Response:
 
 ROUTES = [
     Route("/api/sessions", _sessions),
-    _session_route("GET", "diff", _diff, DiffQuery),
     _session_route("GET", "conversation", _conversation, ConversationQuery),
     _session_route("GET", "merge-plan", _merge_plan),
     _session_route("GET", "request", lambda client, info: asdict(client.request(info.uid))),
@@ -218,12 +197,13 @@ ROUTES = [
     _session_route("POST", "answer", _answer, OptionBody),
     _session_route("POST", "send", _send, PromptBody, in_demo=False),
     _session_route("POST", "queue", _queue, PromptBody, in_demo=False),
-    _session_route("POST", "withdraw", _withdraw, WithdrawBody, in_demo=False),
+    _session_route("POST", "withdraw", _withdraw, IdBody, in_demo=False),
     _session_route("POST", "restart", _restart, RestartBody, in_demo=False),
     _session_route("POST", "tasks", _add_task, TaskBody, in_demo=False),
     _session_route("POST", "merge", _merge, MergeBody, in_demo=False),
     _session_route("POST", "look", _look, LookBody),
     *map(_session_button_route, SESSION_BUTTONS),
     _task_route("GET", "output", _task_output),
+    _task_route("POST", "accept-tree", lambda client, id, body: client.accept_task(id, tree=body.tree), TreeBody),
     *(_task_route("POST", button.name, button.request) for button in (*TASK_BUTTONS, *URGENT_TASK_BUTTONS)),
 ]

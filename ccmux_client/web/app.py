@@ -14,7 +14,7 @@ from ccmux.base import limits
 from ccmux.errors import CcmuxError, NoServer, NotFound, TimedOut
 from ccmux.events import Problem
 from ccmux_client.model.remedies import worded
-from ccmux_client.web import actions, projects, report
+from ccmux_client.web import actions, projects, report, review
 from ccmux_client.web.address import Site
 from ccmux_client.web.bodies import json_response, refusal
 from ccmux_client.web.guard import PAIR_PATH, TRADE_PATH, RequestGuard
@@ -41,6 +41,7 @@ DEVICE_ROUTES = [
     *actions.ROUTES,
     *projects.ROUTES,
     *report.ROUTES,
+    *review.ROUTES,
 ]
 
 
@@ -54,6 +55,7 @@ def make_app(site: Site, hub: Hub) -> ASGIApp:
     handlers = dict.fromkeys((CcmuxError, HTTPException, ClientDisconnect, OSError), _explain)
     app = Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_BYTES)
     app.state.hub = hub
+    app.state.reviews = review.KeptReviews()
     return RequestGuard(app, site, hub)
 
 

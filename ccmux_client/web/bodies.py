@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from ccmux.wire.review import Side
 from ccmux_client.web.devices import NotPaired, Revoked
 
 _Body = TypeVar("_Body", bound=Struct)
@@ -57,7 +58,7 @@ class WorktreeTaskBody(TaskBody, kw_only=True):
     worktree: str
 
 
-class WithdrawBody(Struct):
+class IdBody(Struct):
     id: _Id
 
 
@@ -67,10 +68,13 @@ class RestartBody(Struct):
     line: str
 
 
-class MergeBody(Struct):
-    """`tree` is that of the diff that was shown."""
+class TreeBody(Struct):
+    """`tree` is that of the review that was shown."""
 
     tree: _Id
+
+
+class MergeBody(TreeBody):
     message: str | None = None
     squash: bool = False
     into: str | None = None
@@ -82,10 +86,50 @@ class TrustBody(Struct):
     digest: _Id
 
 
-class DiffQuery(Struct):
-    """If the changes still have the version that is `known`, they are not sent again."""
+class ReviewQuery(Struct):
+    """If the review still has the version that is `known`, it is not sent again.
 
+    `asked` counts the page's own changes, and comes back in the answer. `shown` is the key of the work in view.
+    """
+
+    since_review: bool = False
     known: str = ""
+    asked: int = 0
+    shown: str = ""
+
+
+class ShownQuery(Struct):
+    key: str = ""
+    since_review: bool = False
+
+
+class FileQuery(ShownQuery):
+    """`opened` has the first line of each fold that the user has opened, with commas between them."""
+
+    path: str = ""
+    checksum: str = ""
+    opened: Annotated[str, Meta(pattern=r"\A([0-9]{1,9}(,[0-9]{1,9}){0,999})?\Z")] = ""
+
+
+class SearchQuery(ShownQuery):
+    text: Annotated[str, Meta(max_length=200)] = ""
+
+
+class MarkReadBody(TreeBody):
+    path: str
+    read: bool
+
+
+class SendCommentsBody(TreeBody):
+    id: _Id
+
+
+class CommentBody(SendCommentsBody):
+    path: str
+    side: Side
+    line: Annotated[int, Meta(ge=1, le=2**31)]
+    text: str
+    base: _Id | None = None
 
 
 class ConversationQuery(Struct):

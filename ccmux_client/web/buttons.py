@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
+from ccmux.errors import CcmuxError
 from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import State, TaskState
 from ccmux.wire.driving import FreeInputBox
@@ -56,6 +57,17 @@ def _mark_task_seen(client: PooledClient, id: str) -> object:
     return client.pool.request(MarkTaskSeen(id=id))
 
 
+def is_in_review(task: TaskInfo) -> bool:
+    return str(task.state) == "in_review"
+
+
+def _accept(client: PooledClient, id: str) -> object:
+    """The button may have been drawn before the task came to wait for a review, which only the review can accept."""
+    if is_in_review(client.task(id)):
+        raise CcmuxError(f"task {id} waits for your review; open its changes, and accept it there")
+    return client.accept_task(id)
+
+
 def _has_stopped_short(task: TaskInfo) -> bool:
     return task.state in (TaskState.FAILED, TaskState.CANCELLED)
 
@@ -70,7 +82,7 @@ REPLACE: Button[SessionInfo] = Button("clear", "Replace the draft", "Cleared", p
 SESSION_BUTTONS = INTERRUPT, RESUME, DISMISS, REPLACE
 
 ACCEPT: Button[TaskInfo] = Button(
-    "accept", "Accept", "Accepted", PooledClient.accept_task, lambda task: task.can_accept
+    "accept", "Accept", "Accepted", _accept, lambda task: task.can_accept and not is_in_review(task)
 )
 CANCEL: Button[TaskInfo] = Button(
     "cancel", "Cancel", "Cancelled", PooledClient.cancel_task, lambda task: not task.state.ended

@@ -4,6 +4,7 @@ import time
 import zlib
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -20,7 +21,7 @@ from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
 from ccmux_client.model.task_list import task_key
 from ccmux_client.model.task_table import has_landed
-from ccmux_client.web.buttons import SESSION_BUTTONS, TASK_BUTTONS, URGENT_TASK_BUTTONS
+from ccmux_client.web.buttons import SESSION_BUTTONS, TASK_BUTTONS, URGENT_TASK_BUTTONS, is_in_review
 from ccmux_client.web.remedies import BUTTONS, Case, refusing_button, remedy_buttons
 from ccmux_client.widgets.screens import spans_of
 
@@ -52,8 +53,11 @@ class InboxView:
         down = model.down
         listing.update(everything, down)
         self._model, self._infos = model, {key_of(info): info for info in everything}
+        in_review = {SessionKey(task.host, task.uid or "") for task in model.tasks.all() if is_in_review(task)}
         self.sessions = {
-            info.uid: _session_view(info, listing.project_of(info), info.host in down, demo=demo) | self._troubles(info)
+            info.uid: _session_view(info, listing.project_of(info), info.host in down, demo=demo)
+            | self._troubles(info)
+            | {"in_review": key_of(info) in in_review}
             for info in everything
         }
         unreachable = [f"{host or 'ccmux'} cannot be reached: {reason}" for host, reason in down.items()]
@@ -79,6 +83,11 @@ class InboxView:
         info = self._infos.get(SessionKey(task.host, task.uid or ""))
         said = self._explained(task.reason or "", task.problem, info, task)
         reply = BUTTONS["reply"](Case(_NO_PROBLEM, info)) if task.can_accept else None
+        if is_in_review(task):
+            own_page = f"#/task/{task.id}?{urlencode({'host': task.host or ''})}"
+            href = f"#/session/{info.uid}/changes" if info else own_page
+            review = {"kind": "link", "label": "Review", "href": href}
+            return view | {"reason": said["text"] or None, "buttons": [review, *view["buttons"]], "review_href": href}
         buttons = {button["label"]: button for button in (reply, *said["buttons"], *view["buttons"]) if button}
         return view | {"reason": said["text"] or None, "buttons": list(buttons.values())}
 

@@ -108,6 +108,15 @@ def press(within, name, role="button"):
         button.click()
 
 
+def fits(page):
+    """Nothing sticks out sideways, and whatever can be tapped has a name and is large enough for a thumb."""
+    wide = "[...document.querySelectorAll('html, .scroller, .review-files')].filter(e => e.scrollWidth > e.clientWidth)"
+    assert page.evaluate(f"{wide}.length") == 0
+    controls = page.locator("button, nav a, a.row, header a, header select, summary, textarea").filter(visible=True)
+    sizes = "all => all.map(e => [e.innerText || e.ariaLabel, Math.min(e.offsetWidth, e.offsetHeight)])"
+    assert [(name, size) for name, size in controls.evaluate_all(sizes) if not name or size < 44] == []
+
+
 def open_tab(page, name):
     page.get_by_role("link", name=name, exact=True).click()
 

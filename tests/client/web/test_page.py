@@ -7,7 +7,7 @@ import pytest
 
 from ccmux.events import Alert
 from ccmux.wire.preview import MarkSeen
-from tests.support import needs, talker
+from tests.support import talker
 from tests.support.asker import start_asker
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
@@ -15,37 +15,14 @@ from tests.support.night import MARKUP, run_night
 from tests.support.puppet import Puppet
 from tests.support.repository import commit, git, make_repository
 from tests.support.transcripts import TURN_END, append, reply, user
-from tests.support.web import DESKTOP, PHONE, Web, chromium, device, open_tab, press, see
+from tests.support.web import DESKTOP, PHONE, Web, device, fits, open_tab, press, see
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium(needs.program("chromium")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def phone(browser):
-    with device(browser, PHONE) as page:
-        yield page
 
 
 def send(page, text, button="Send"):
     page.get_by_label("Prompt", exact=True).fill(text)
     press(page, button)
-
-
-def fits(page):
-    """Nothing sticks out sideways, and whatever can be tapped has a name and is large enough for a thumb."""
-    assert page.evaluate("[...document.querySelectorAll('html, .scroller')].every(e => e.scrollWidth <= e.clientWidth)")
-    for control in (
-        page.locator("button, nav a, a.row, header a, header select, summary, textarea").filter(visible=True).all()
-    ):
-        box = control.bounding_box()
-        assert min(box["width"], box["height"]) >= 44, control.inner_text()
-        assert control.inner_text() or control.get_attribute("aria-label")
 
 
 @pytest.mark.parametrize("size", [PHONE, pytest.param(DESKTOP, marks=pytest.mark.long)], ids=["phone", "desktop"])
@@ -90,8 +67,8 @@ def test_a_device_pairs_answers_prompts_reviews_and_merges_across_a_restart(mux,
 
         (agent.folder / "src/calc.py").write_text("fixed\n")
         open_tab(page, "Changes")
-        see(page, "-original")
-        see(page, "+fixed")
+        see(page.get_by_role("deletion"), "original")
+        see(page.get_by_role("insertion"), "fixed")
         fits(page)
         press(page, "Merge…")
         sheet = page.get_by_role("dialog")
@@ -110,7 +87,9 @@ def test_a_device_pairs_answers_prompts_reviews_and_merges_across_a_restart(mux,
         open_tab(page, "Changes")
         press(page, "Merge…")
         see(sheet, "rebases fix on main")
-        page.route("**/diff?*", lambda route: None)  # the page must not wait for the next diff to say what has landed
+        page.route(
+            "**/review?*", lambda route: None
+        )  # the page must not wait for the next review to say what has landed
         press(sheet, "Merge")
         see(page.locator(".notice.done"), "merged into main")
         assert page.get_by_role("button", name="Merge…").count() == 0
@@ -465,7 +444,7 @@ def test_the_demo_shows_the_page_with_no_agent(mux, phone):
     see(phone, "Totals are a cent short")
     see(phone, "Bash: sh test.sh")
     open_tab(phone, "Changes")
-    see(phone.locator(".patch .added"), "return round(")
+    see(phone.locator(".line.added"), "return round(")
     web.stop()
     assert list(scratch.iterdir()) == []
 
@@ -494,29 +473,29 @@ def test_a_merge_lands_only_the_changes_in_view_and_each_patch_is_under_its_file
     phone.get_by_role("link").click()
     open_tab(phone, "Changes")
     see(phone, "src/calc.py → src/sum é.py")
-    assert phone.locator("details", has_text="→").locator(".patch").inner_text() == "Renamed"
-    see(phone.locator("details", has_text="tips"), "+first")
+    see(phone.locator(".file", has_text="→"), "Renamed from src/calc.py")
+    see(tips := phone.get_by_role("region", name="tips"), "first")
     assert successor(phone, "Merge…", lambda: commit(tree, "tips", "shown\n")) == ["Show what is new", False]
     see(phone, "Changed while this was open: tips")
+    assert tips.get_by_role("insertion").inner_text() == "first"
     assert successor(phone, "Show what is new") == ["Merge…", False]
-    see(phone.locator("details.new"), "+shown")
+    see(phone.locator(".file.new"), "shown")
     press(phone, "Merge…")
     see(phone.get_by_role("dialog"), "The project has no check")
     commit(tree, "tips", "slipped in\n")
     press(phone.get_by_role("dialog"), "Merge")
     see(phone, "read the changes as they are now")
-    see(phone, "+slipped in")
     assert not (mux.folder / "tips").exists()
 
-    commit(tree, "huge", ("x" * 99 + "\n") * 10_001)
-    see(phone, "only the start is shown of huge.")
-    see(phone, "+slipped in")
+    commit(tree, "huge", "x" * 10_001)
+    see(phone, "Changed while this was open: huge, tips")
     press(phone, "Show what is new")
+    see(tips, "slipped in")
     press(phone, "Merge…")
     sheet = phone.get_by_role("dialog")
-    see(sheet, "has shown only the start of the changes to huge")
+    see(sheet, "only the start of some very long lines in huge")
     assert not sheet.locator("form").evaluate("form => form.checkValidity()")
-    sheet.get_by_label("Merge what was not shown too").check()
+    sheet.get_by_label("Take what was not shown too").check()
     press(sheet, "Merge")
     see(phone, "This work has been merged into main")
     assert (mux.folder / "tips").read_text() == "slipped in\n"

@@ -8,12 +8,11 @@ import pytest
 
 from ccmux.events import DialogAnswered
 from ccmux_client.web.devices import DeviceStore
-from tests.support import needs
 from tests.support.asker import start_asker
 from tests.support.mux import wait_for
 from tests.support.nginx import nginx
 from tests.support.sshd import Sshd, free_port
-from tests.support.web import PHONE, Web, chromium, device, make_certificate, open_tab, press, see
+from tests.support.web import PHONE, Web, device, make_certificate, open_tab, press, see
 from tests.upgrade.installs import LATEST_RELEASE, Source
 
 pytestmark = pytest.mark.slow
@@ -29,12 +28,6 @@ _STORED = """async () => [
   ...(await indexedDB.databases()),
   ...(await navigator.serviceWorker.getRegistrations()).map((one) => one.scope),
 ]"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium(needs.program("chromium")) as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -56,9 +56,15 @@ export function emptyState(title, ...advice) {
 
 const ICONS = {
   back: "M15 5l-7 7 7 7",
+  close: "M6 6l12 12M18 6L6 18",
+  down: "M6 9l6 6 6-6",
+  last: "M6 6l6 6 6-6M6 18h12",
+  list: "M4 6h16M4 12h16M4 18h16",
   plus: "M12 5v14M5 12h14",
+  search: "M10.5 4a6.5 6.5 0 100 13 6.5 6.5 0 000-13zM15.5 15.5L20 20",
   send: "M12 19V5M6 11l6-6 6 6",
   stop: "M7 7h10v10H7z",
+  up: "M6 15l6-6 6 6",
 };
 
 export function icon(name) {

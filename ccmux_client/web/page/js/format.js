@@ -1,5 +1,7 @@
 // Times and sentences.
 
+const MAX_NAMED = 3;
+
 export function duration(seconds) {
   const minutes = Math.floor(Math.max(0, seconds) / 60);
   if (minutes < 1) return "now";
@@ -14,6 +16,11 @@ export function clockTime(milliseconds) {
 /** The server's messages are written to follow `ccmux: `. */
 export function sentence(message) {
   return message.replace(/^(?!ccmux)./, (letter) => letter.toUpperCase()).replace(/(?<![.?!…])$/, ".");
+}
+
+export function named(names) {
+  const more = names.length - MAX_NAMED;
+  return names.slice(0, MAX_NAMED).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
 export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -2,6 +2,7 @@
 //
 //   #/                          the inbox
 //   #/session/UID[/TAB]         a session; a notification adds ?request=ID, and ?prompt puts the cursor there
+//   #/task/ID?host=HOST         the review of a task that has no session
 //   #/report                    what tasks have done
 //   #pair=CODE                  pairs this device
 //
@@ -9,7 +10,7 @@
 
 import { storedToken } from "./api.js";
 import { plainButton } from "./buttons.js";
-import { fill, fillIfChanged, h } from "./dom.js";
+import { fill, fillIfChanged, h, partsByKey } from "./dom.js";
 import { clockTime } from "./format.js";
 import { canChange, follow, onChange, redraw, showScreenOf, state } from "./live.js";
 import { guardAgainstMoves } from "./guard.js";
@@ -18,11 +19,13 @@ import { removeOverlays } from "./overlays.js";
 import { isCodeWaiting, keepCode, pairPage } from "./pair.js";
 import { setLookingAt } from "./looking.js";
 import { reportPage } from "./report.js";
+import { taskReviewPage } from "./review/review.js";
 import { sessionPage } from "./session.js";
 import { unreachedPage } from "./unreached.js";
 
 const main = document.querySelector("main");
 const workerPolicy = window.trustedTypes?.createPolicy("worker", { createScriptURL: () => "/worker.js" });
+const taskReviews = partsByKey((key) => taskReviewPage(JSON.parse(key)));
 let inbox = null;
 let session = null;
 let report = null;
@@ -34,7 +37,8 @@ let keeping = new Promise((loaded) => addEventListener("load", loaded));
 function currentRoute() {
   const [path, query] = location.hash.slice(1).split("?");
   const [, uid = null, tab] = path.match(/^\/session\/(\w+)(?:\/(\w+))?$/) ?? [];
-  return { uid, tab, isReport: path === "/report", request: new URLSearchParams(query).get("request") };
+  const [id, given] = [path.match(/^\/task\/(\w+)$/)?.[1], new URLSearchParams(query)];
+  return { uid, tab, isReport: path === "/report", request: given.get("request"), task: id && { id, host: given.get("host") || null } };
 }
 
 function draw() {
@@ -46,8 +50,10 @@ function draw() {
   inbox ??= inboxPage();
   if (route.uid !== session?.uid) session = route.uid ? sessionPage(route.uid) : null;
   report = route.isReport ? (report ?? reportPage()) : null;
-  fill(main, inbox.element, session?.element, report?.element);
-  main.classList.toggle("with-session", Boolean(session ?? report));
+  const [taskReview] = taskReviews(route.task ? [JSON.stringify(route.task)] : []);
+  fill(main, inbox.element, session?.element, report?.element, taskReview?.element);
+  main.classList.toggle("with-session", Boolean(session ?? report ?? taskReview));
+  taskReview?.update();
   report?.update();
   inbox.update(route.uid);
   session?.update(route);
@@ -60,6 +66,7 @@ function draw() {
 /** Drops every part that has shown a session. */
 function drawWithoutSessions(uid) {
   inbox = session = report = null;
+  taskReviews([]);
   removeOverlays();
   setLookingAt(null);
   document.title = "ccmux";

@@ -41,7 +41,7 @@ export async function report(request, done) {
 
 /**
  * `submit` returns what to say once it is done, and any notes. If it throws, the sheet stays open with all that was typed,
- * and shows the error, followed by whatever `explain(error, close)` returns.
+ * and shows the error, followed by whatever `explain(error, close)` returns. Returns the sheet.
  */
 export function openSheet({ title, fields, verb, working, submit, explain = () => null }) {
   const problem = h("p", { class: "problem", role: "alert" });
@@ -71,6 +71,7 @@ export function openSheet({ title, fields, verb, working, submit, explain = () =
   const sheet = h("dialog", { class: "sheet", "aria-label": title, onclose: () => sheet.remove() }, form);
   document.body.append(sheet);
   sheet.showModal();
+  return sheet;
 }
 
 export const field = (label, control) => h("label", { class: "field" }, label, control);

@@ -20,7 +20,7 @@ function summary({ info, request, doing }, requestShown) {
 }
 
 export function sessionRow(uid) {
-  const link = h("a", { class: "row", href: `#/session/${uid}` });
+  const link = h("a", { class: "row" });
   const element = h("li");
   const cards = partsByKey(requestCard);
   return {
@@ -39,6 +39,7 @@ export function sessionRow(uid) {
         lines.some(Boolean) && lineCounts(...lines),
         texts[3] && h("span", { class: "summary" }, texts[3]),
       ]);
+      link.setAttribute("href", `#/session/${uid}${view.in_review ? "/changes" : ""}`);
       link.setAttribute("aria-current", String(uid === openUid));
       element.className = card ? "asking" : "";
       fill(element, link, card?.element);

@@ -7,7 +7,7 @@ import { canChange, showScreenOf, state } from "./live.js";
 import { requestCard, requestKey } from "./request.js";
 import { stateBadge } from "./rows.js";
 import { openTaskSheet, taskList } from "./tasks.js";
-import { changesTab } from "./changes.js";
+import { changesTab } from "./review/review.js";
 import { composer } from "./composer.js";
 import { conversationTab } from "./conversation.js";
 import { screenTab } from "./screen.js";
@@ -53,6 +53,7 @@ export function sessionPage(uid) {
   const nav = h("nav", { class: "tabs", "aria-label": "Views of the session" }, links);
   const [asks, asking] = [h("h2"), h("section", { class: "asking" })];
   const elsewhere = h("a", { class: "notice waiting", href: `#/session/${uid}/chat`, onclick: withoutHistory });
+  const toReview = h("a", { class: "notice waiting", href: `#/session/${uid}/changes`, onclick: withoutHistory }, "This work waits for your review. Show it");
   const answered = h("p", { class: "notice" }, "The request that you were told about is no longer open.");
   const failed = h("div", { class: "notice failed" });
   const gone = emptyState("This session is gone", "It has been removed, or its machine cannot be reached. ", h("a", { href: "#/" }, "Go to the inbox"), ".");
@@ -91,7 +92,7 @@ export function sessionPage(uid) {
     setText(elsewhere, view.request ? `${view.request.title}. Show it` : "");
     fill(asking, asks, card?.element);
     fill(content, tab.element, route.request && !linkedRequestSeen && answered, card && asking);
-    fill(element, header, facts, nav, failure && failed, content, view.request && !card && elsewhere, prompt.element);
+    fill(element, header, facts, nav, failure && failed, content, view.request && !card && elsewhere, view.in_review && tabName !== "changes" && toReview, prompt.element);
     const height = content.scrollHeight;
     tab.update(view);
     showScreenOf(content.querySelector(".live-screen") ? uid : null);

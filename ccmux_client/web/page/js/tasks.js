@@ -8,9 +8,10 @@ import { canChange, state } from "./live.js";
 import { field, openSheet, tickBox, toast } from "./overlays.js";
 
 const DRAFT = "new task";
-const TONES = { running: "busy", checking: "busy", needs_input: "waiting", failed: "failed", done: "done" };
+const TONES = { running: "busy", checking: "busy", needs_input: "waiting", in_review: "waiting", failed: "failed", done: "done" };
 const AS_CODE = { autocapitalize: "none", autocomplete: "off", spellcheck: "false" };
 
+export const taskPath = ({ id, host }, name, query = {}) => `/api/tasks/${id}/${name}?${new URLSearchParams({ host: host ?? "", ...query })}`;
 export const taskBadge = (task) => h("span", { class: `badge ${TONES[task.state] ?? ""}` }, task.word);
 
 export function taskButtons(task) {
@@ -21,7 +22,7 @@ export function taskButtons(task) {
 function taskRow(task, linked) {
   const attempt = task.attempts > 1 && `attempt ${task.attempts} of ${task.max_attempts}`;
   const place = [linked && (task.session ?? task.branch), attempt, task.merge && task.state !== "done" && "merges when done"];
-  const href = linked && task.uid in state.sessions && `#/session/${task.uid}`;
+  const href = task.review_href ?? (linked && task.uid in state.sessions && `#/session/${task.uid}`);
   const row = h(
     href ? "a" : "div",
     { class: "row", href },
