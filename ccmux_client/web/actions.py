@@ -135,7 +135,7 @@ def _restart(client: PooledClient, info: SessionInfo, body: RestartBody) -> None
 
 
 def _add_task(client: PooledClient, info: SessionInfo, body: TaskBody) -> object:
-    return client.add_task(body.text, to=info.uid, check=body.check or None, merge=body.merge, key=body.id)
+    return client.add_task(body.text, to=info.uid, **body.options())
 
 
 def _merge_plan(client: PooledClient, info: SessionInfo) -> object:

@@ -1,6 +1,6 @@
 """The JSON that requests carry, and that responses do."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -52,10 +52,29 @@ class PromptBody(Struct):
 class TaskBody(PromptBody):
     check: str | None = None
     merge: bool = False
+    review_by_me: bool = False
+    max_cost: float | None = None
+    max_tokens: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+    max_time: float | None = None
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments for `Client.add_task`."""
+        limits = {"max_cost": self.max_cost, "max_tokens": self.max_tokens, "max_time": self.max_time}
+        review = ["me"] if self.review_by_me else []
+        return limits | {"check": self.check or None, "merge": self.merge, "review": review, "key": self.id}
 
 
 class WorktreeTaskBody(TaskBody, kw_only=True):
+    """If `unattended` is null, the config decides."""
+
     worktree: str
+    sandbox: bool = False
+    unattended: bool | None = None
+    remove: bool = False
+
+    def options(self) -> dict[str, Any]:
+        own = {"worktree": self.worktree, "sandbox": self.sandbox, "unattended": self.unattended, "remove": self.remove}
+        return super().options() | own
 
 
 class IdBody(Struct):

@@ -57,13 +57,9 @@ def _mark_task_seen(client: PooledClient, id: str) -> object:
     return client.pool.request(MarkTaskSeen(id=id))
 
 
-def is_in_review(task: TaskInfo) -> bool:
-    return str(task.state) == "in_review"
-
-
 def _accept(client: PooledClient, id: str) -> object:
     """The button may have been drawn before the task came to wait for a review, which only the review can accept."""
-    if is_in_review(client.task(id)):
+    if client.task(id).state is TaskState.IN_REVIEW:
         raise CcmuxError(f"task {id} waits for your review; open its changes, and accept it there")
     return client.accept_task(id)
 
@@ -82,7 +78,7 @@ REPLACE: Button[SessionInfo] = Button("clear", "Replace the draft", "Cleared", p
 SESSION_BUTTONS = INTERRUPT, RESUME, DISMISS, REPLACE
 
 ACCEPT: Button[TaskInfo] = Button(
-    "accept", "Accept", "Accepted", _accept, lambda task: task.can_accept and not is_in_review(task)
+    "accept", "Accept", "Accepted", _accept, lambda task: task.can_accept and task.state is not TaskState.IN_REVIEW
 )
 CANCEL: Button[TaskInfo] = Button(
     "cancel", "Cancel", "Cancelled", PooledClient.cancel_task, lambda task: not task.state.ended

@@ -54,8 +54,7 @@ def _project_route(method: str, name: str, action: Callable[..., object], body: 
 
 
 def _add_task(client: PooledClient, folder: str, body: WorktreeTaskBody) -> object:
-    check = body.check or None
-    return client.add_task(body.text, worktree=body.worktree, cwd=folder, check=check, merge=body.merge, key=body.id)
+    return client.add_task(body.text, cwd=folder, **body.options())
 
 
 ROUTES = [

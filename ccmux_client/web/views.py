@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from rich.terminal_theme import TerminalTheme
 
 from ccmux.events import Problem, SessionInfo, TaskInfo
-from ccmux.states import State
+from ccmux.states import State, TaskState
 from ccmux.wire.driving import can_approve
 from ccmux_client.model import labels
 from ccmux_client.model.answers import allows
@@ -21,7 +21,7 @@ from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
 from ccmux_client.model.task_list import task_key
 from ccmux_client.model.task_table import has_landed
-from ccmux_client.web.buttons import SESSION_BUTTONS, TASK_BUTTONS, URGENT_TASK_BUTTONS, is_in_review
+from ccmux_client.web.buttons import SESSION_BUTTONS, TASK_BUTTONS, URGENT_TASK_BUTTONS
 from ccmux_client.web.remedies import BUTTONS, Case, refusing_button, remedy_buttons
 from ccmux_client.widgets.screens import spans_of
 
@@ -53,7 +53,9 @@ class InboxView:
         down = model.down
         listing.update(everything, down)
         self._model, self._infos = model, {key_of(info): info for info in everything}
-        in_review = {SessionKey(task.host, task.uid or "") for task in model.tasks.all() if is_in_review(task)}
+        in_review = {
+            SessionKey(task.host, task.uid or "") for task in model.tasks.all() if task.state is TaskState.IN_REVIEW
+        }
         self.sessions = {
             info.uid: _session_view(info, listing.project_of(info), info.host in down, demo=demo)
             | self._troubles(info)
@@ -83,7 +85,7 @@ class InboxView:
         info = self._infos.get(SessionKey(task.host, task.uid or ""))
         said = self._explained(task.reason or "", task.problem, info, task)
         reply = BUTTONS["reply"](Case(_NO_PROBLEM, info)) if task.can_accept else None
-        if is_in_review(task):
+        if task.state is TaskState.IN_REVIEW:
             own_page = f"#/task/{task.id}?{urlencode({'host': task.host or ''})}"
             href = f"#/session/{info.uid}/changes" if info else own_page
             review = {"kind": "link", "label": "Review", "href": href}

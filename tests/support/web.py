@@ -113,7 +113,7 @@ def fits(page):
     wide = "[...document.querySelectorAll('html, .scroller, .review-files')].filter(e => e.scrollWidth > e.clientWidth)"
     assert page.evaluate(f"{wide}.length") == 0
     controls = page.locator("button, nav a, a.row, header a, header select, summary, textarea").filter(visible=True)
-    sizes = "all => all.map(e => [e.innerText || e.ariaLabel, Math.min(e.offsetWidth, e.offsetHeight)])"
+    sizes = "l => l.map(e => [e.innerText || e.ariaLabel || e.labels?.length, Math.min(e.offsetWidth, e.offsetHeight)])"
     assert [(name, size) for name, size in controls.evaluate_all(sizes) if not name or size < 44] == []
 
 

@@ -503,7 +503,7 @@ def test_a_merge_lands_only_the_changes_in_view_and_each_patch_is_under_its_file
 
 def test_a_task_is_added_to_a_project_that_has_no_session_left(mux, phone):
     make_repository(mux.folder)
-    Fake.install(mux)
+    Fake.install(mux, transcript=True)
     mux.configure("tasks:\n  run: fake\n")
     mux.client.kill(mux.new("cat", name="a", worktree="fix"))
     other = make_repository(mux.root / "other")
@@ -519,11 +519,21 @@ def test_a_task_is_added_to_a_project_that_has_no_session_left(mux, phone):
     target.select_option(label=f"New worktree of {mux.folder.name}")
     sheet.get_by_label("What is to be done").fill("Add up")
     sheet.get_by_label("Branch", exact=True).fill("sum")
+    for label in ("Wait for my review", "Merge when it is done", "Remove its worktree"):
+        sheet.get_by_label(label).check()
+    sheet.get_by_text("More options").click()
+    sheet.get_by_label("Unattended").select_option("No: the agent asks")
+    for label, value in (("US dollars", "2.5"), ("tokens", "9000"), ("minutes", "3")):
+        sheet.get_by_label(label).fill(value)
+    fits(phone)
     press(sheet, "Add task")
     press(sheet, "Read and trust")
     press(phone.get_by_role("dialog", name="Trust these commands?"), "Trust them")
     see(phone, "Task added")
-    assert (mux.client.task("2").branch, mux.client.task("2").repository) == ("sum", str(mux.folder))
+    task = mux.client.task("2")
+    assert (task.branch, task.repository, task.unattended) == ("sum", str(mux.folder), False)
+    assert task.needs_accept and task.merge and task.remove
+    assert (task.max_cost, task.max_tokens, task.max_time) == (2.5, 9000, 180)
 
 
 def test_tasks_that_need_the_user_are_accepted_and_dismissed(mux, phone):

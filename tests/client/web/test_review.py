@@ -141,3 +141,39 @@ def test_keys_and_search_reach_files_that_have_not_been_fetched_and_a_read_only_
         page.locator(":focus", has_text="file01.py").wait_for()
         see(page, "1 of 31 read")
         assert sheet.count() == page.locator(".actions button, .review input:enabled:visible").count() == 0
+
+
+def test_a_task_in_review_is_accepted_only_from_its_review_and_only_as_it_was_shown(mux, phone):
+    make_repository(mux.folder)
+    for setting in (("user.name", "Test"), ("user.email", "test@example.com")):
+        git(mux.folder, "config", *setting)
+    (mux.folder / ".git/info/exclude").write_text("*.jsonl\n*.keys\n")
+    Fake.install(mux)
+    id = mux.client.add_task(
+        "sh echo shown >tips", worktree="fix", run="fake", cwd=mux.folder, merge=True, review="me"
+    ).id
+    web = Web(mux)
+    phone.goto(web.link)
+    tasks, sheet = phone.get_by_role("region", name="Tasks"), phone.get_by_role("dialog")
+    see(tasks, "in review")
+    assert phone.get_by_role("button", name="Accept").count() == 0
+    status, refusal = web.call("POST", f"/api/tasks/{id}/accept", {}, web.pair()[0])
+    assert (status, mux.client.task(id).state) == (409, "in_review"), refusal
+    phone.get_by_role("region", name="Needs you").get_by_role("link").click()
+    see(phone.get_by_role("insertion"), "shown")
+    press(phone, "Accept…")
+    see(sheet, "It is then merged into main")
+    (mux.root / mux.info("fix").worktree / "tips").write_text("slipped in\n")
+    press(sheet, "Accept")
+    see(phone.locator("#toast"), "accept again")
+    assert not (mux.folder / "tips").exists()
+
+    mux.client.kill("fix")
+    phone.go_back()
+    see(phone, "0 sessions")
+    press(phone, "Review")
+    see(phone.get_by_role("insertion"), "slipped in")
+    press(phone, "Accept…")
+    press(sheet, "Accept")
+    see(phone.locator(".session header"), "merged")
+    assert (mux.folder / "tips").read_text() == "slipped in\n"

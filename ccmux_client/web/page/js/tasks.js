@@ -9,6 +9,7 @@ import { field, openSheet, tickBox, toast } from "./overlays.js";
 
 const DRAFT = "new task";
 const TONES = { running: "busy", checking: "busy", needs_input: "waiting", in_review: "waiting", failed: "failed", done: "done" };
+const UNATTENDED = { "As my config says": null, "Yes: in a sandbox, with no questions": true, "No: the agent asks": false };
 const AS_CODE = { autocapitalize: "none", autocomplete: "off", spellcheck: "false" };
 
 export const taskPath = ({ id, host }, name, query = {}) => `/api/tasks/${id}/${name}?${new URLSearchParams({ host: host ?? "", ...query })}`;
@@ -62,23 +63,36 @@ export async function openTaskSheet(uid) {
   const projects = await get("/api/projects").catch((error) => toast(error.message, { problem: true }));
   if (!projects || !state.device || document.querySelector("dialog[open]")) return;
   const text = h("textarea", { rows: 4, required: true });
-  const target = h("select", { required: true, onchange: showBranch }, targetChoices(projects));
+  const target = h("select", { required: true }, targetChoices(projects));
   const branch = h("input", { ...AS_CODE, placeholder: "fix-login" });
   const check = h("input", { ...AS_CODE, placeholder: "The project’s own, if it has one" });
-  const merge = h("input", { type: "checkbox" });
+  const [merge, reviewByMe, sandbox, remove] = Array.from({ length: 4 }, () => h("input", { type: "checkbox" }));
+  const unattended = h("select", {}, Object.keys(UNATTENDED).map((label) => h("option", {}, label)));
+  const [cost, tokens, minutes] = [[0.01, "any"], [1, 1], [1, "any"]].map(([min, step]) => h("input", { type: "number", min, step, placeholder: "None" }));
   const branchField = field("Branch", branch);
+  const removeBox = tickBox("Remove its worktree once merged", remove);
+  const ofWorktree = h("div", { class: "fields" }, field("Unattended", unattended), tickBox("Run it in a sandbox", sandbox));
+  const limits = h("div", { class: "limits", role: "group", "aria-label": "Limits" }, field("Most US dollars", cost), field("Most tokens", tokens), field("Most minutes", minutes));
+  const more = h("details", { class: "more-options" }, h("summary", {}, "More options"), h("div", { class: "fields" }, ofWorktree, limits));
+  more.addEventListener("invalid", () => (more.open = true), true);
   text.value = draftOf(DRAFT).text;
   if (uid) target.value = sessionPath(uid, "tasks");
-  showBranch();
+  showWhatApplies();
 
-  function showBranch() {
+  function showWhatApplies() {
     branch.required = projects.some(({ path }) => path === target.value);
-    branchField.hidden = !branch.required;
+    branchField.hidden = ofWorktree.hidden = !branch.required;
+    removeBox.hidden = !(branch.required && merge.checked);
   }
 
   async function submit() {
-    const worktree = branch.required ? branch.value.trim() : null;
-    const body = { ...draftOf(DRAFT), worktree, check: check.value.trim(), merge: merge.checked };
+    const numberIn = (input, factor = 1) => (input.value ? input.valueAsNumber * factor : null);
+    const body = {
+      ...draftOf(DRAFT),
+      ...{ check: check.value.trim(), merge: merge.checked, review_by_me: reviewByMe.checked },
+      ...{ max_cost: numberIn(cost), max_tokens: numberIn(tokens), max_time: numberIn(minutes, 60) },
+      ...(branch.required && { worktree: branch.value.trim(), sandbox: sandbox.checked, unattended: UNATTENDED[unattended.value], remove: merge.checked && remove.checked }),
+    };
     const { notes } = await post(target.value, body);
     saveDraft(DRAFT, { text: "" });
     return ["Task added", notes];
@@ -86,12 +100,15 @@ export async function openTaskSheet(uid) {
 
   const fields = h(
     "div",
-    { class: "fields", oninput: () => startDraft(DRAFT, text.value) },
+    { class: "fields", oninput: () => startDraft(DRAFT, text.value), onchange: showWhatApplies },
     field("What is to be done", text),
     field("Who does it", target),
     branchField,
     field("Command that checks it", check),
+    tickBox("Wait for my review", reviewByMe),
     tickBox("Merge when it is done", merge),
+    removeBox,
+    more,
   );
   openSheet({ title: "Add a task", fields, verb: "Add task", working: "Adding…", submit, explain: explainIn(fields) });
 }
