@@ -103,6 +103,7 @@ def test_comments_outlast_a_reload_and_a_lost_answer_follow_their_lines_and_are_
     see(phone, "No file has changed since your last review")
 
 
+@pytest.mark.long
 def test_keys_and_search_reach_files_that_have_not_been_fetched_and_a_read_only_device_only_reads(mux, browser):
     _, tree = start_work(mux)
     for number in range(30):
@@ -168,6 +169,7 @@ def test_a_task_in_review_is_accepted_only_from_its_review_and_only_as_it_was_sh
     see(phone.locator("#toast"), "accept again")
     assert not (mux.folder / "tips").exists()
 
+    wait_for(lambda: mux.client.task(id).state == "in_review")
     mux.client.kill("fix")
     phone.go_back()
     see(phone, "0 sessions")

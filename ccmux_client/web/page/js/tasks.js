@@ -68,11 +68,11 @@ export async function openTaskSheet(uid) {
   const check = h("input", { ...AS_CODE, placeholder: "The project’s own, if it has one" });
   const [merge, reviewByMe, sandbox, remove] = Array.from({ length: 4 }, () => h("input", { type: "checkbox" }));
   const unattended = h("select", {}, Object.keys(UNATTENDED).map((label) => h("option", {}, label)));
-  const [cost, tokens, minutes] = [[0.01, "any"], [1, 1], [1, "any"]].map(([min, step]) => h("input", { type: "number", min, step, placeholder: "None" }));
+  const [cost, tokens, minutes] = [[0.01, "any"], [1, 1], [1, "any"]].map(([min, step]) => h("input", { type: "number", min, step, placeholder: "No limit" }));
   const branchField = field("Branch", branch);
   const removeBox = tickBox("Remove its worktree once merged", remove);
   const ofWorktree = h("div", { class: "fields" }, field("Unattended", unattended), tickBox("Run it in a sandbox", sandbox));
-  const limits = h("div", { class: "limits", role: "group", "aria-label": "Limits" }, field("Most US dollars", cost), field("Most tokens", tokens), field("Most minutes", minutes));
+  const limits = h("div", { class: "limits", role: "group", "aria-label": "Limits" }, field("US dollars", cost), field("Tokens", tokens), field("Minutes", minutes));
   const more = h("details", { class: "more-options" }, h("summary", {}, "More options"), h("div", { class: "fields" }, ofWorktree, limits));
   more.addEventListener("invalid", () => (more.open = true), true);
   text.value = draftOf(DRAFT).text;

@@ -28,6 +28,7 @@ export class FileView {
   content = null;
   #isOpen;
   #wasRead;
+  #wasOffline = !isLive();
   #remarks = [];
   #placed = new Map();
   #openedFolds = [];
@@ -56,7 +57,8 @@ export class FileView {
     const isRead = this.review.read.has(this.file.path);
     if (isRead !== this.#wasRead) this.setOpen(!(this.#wasRead = isRead));
     this.element.classList.toggle("new", this.review.marked.includes(this.file.path));
-    if (this.#problem?.code === "offline" && isLive() && !this.#problem.whileLive) this.#retry();
+    if (this.#problem && isLive() && this.#wasOffline) this.#retry();
+    this.#wasOffline = !isLive();
     if (JSON.stringify(remarks) === JSON.stringify(this.#remarks)) return;
     this.#remarks = remarks;
     this.#draw();
@@ -131,7 +133,7 @@ export class FileView {
   /** Resolves once the rows are there, or could not be fetched. */
   load() {
     return (this.#loading ??= this.#fetch(this.#openedFolds).catch((error) => {
-      this.#problem = Object.assign(error, { whileLive: isLive() });
+      this.#problem = error;
       this.#draw();
     }));
   }

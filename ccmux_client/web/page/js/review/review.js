@@ -31,7 +31,7 @@ function reviewView(review) {
   const moves = new Moves(lazy);
   const search = searchBar(review, moves);
   const progress = h("span");
-  const filesButton = h("button", { class: "button files", "aria-expanded": "false", onclick: () => showIndex(!isIndexOpen()) }, icon("list"), progress);
+  const filesButton = h("button", { class: "button files", "aria-expanded": "false", onclick: () => showIndex(!isIndexOpen()) }, icon("list"), h("span", { class: "for-screen-readers" }, "Files: "), progress);
   const moveButtons = [["up", "Previous hunk", () => moves.toHunk(-1)], ["down", "Next hunk", () => moves.toHunk(1)], ["last", "Next file", () => moves.toFile(1)]];
   const tools = h("div", { class: "tools" }, filesButton, h("span", { class: "keys note" }, KEYS), iconButton("search", "Search", search.open), moveButtons.map((button) => iconButton(...button)));
   const entries = h("ul");
@@ -151,7 +151,7 @@ function reviewView(review) {
     }
     const rest = [...byPath.values()].flat();
     fillIfChanged(others, rest, () => rest.length > 0 && [h("h3", {}, "Comments on other files"), rest.map((remark) => commentCard(review, remark, { apart: true }))]);
-    setText(progress, `Files: ${shown.files.filter(({ path }) => review.read.has(path)).length} of ${shown.files.length} read`);
+    setText(progress, `${shown.files.filter(({ path }) => review.read.has(path)).length} of ${shown.files.length} read`);
   }
 
   function drawActions(view, host) {
