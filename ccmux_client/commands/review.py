@@ -36,5 +36,7 @@ def review(name: str, since_review: bool, cwd: str) -> None:
     threading.Thread(target=load, name="review", daemon=True).start()  # the server works while the view is imported
     from ccmux_client.attach.review import run_review
     from ccmux_client.attach.terminal import UserTerminal
+    from ccmux_client.model.diff_text import load_lexers
 
+    load_lexers(["any.txt"])  # the first search for a lexer is far slower than the later ones
     sys.exit(run_review(client, target, loaded.result(), UserTerminal("")))

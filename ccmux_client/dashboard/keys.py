@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import State, TaskState
-from ccmux_client.client import PooledClient
 from ccmux_client.dashboard import texts
 from ccmux_client.dashboard.review_actions import ReviewActions
 from ccmux_client.dashboard.session_actions import SessionActions
@@ -137,8 +136,14 @@ def _review(do: Actions) -> None:
         do.review.task_diff(task)
 
 
+def _review_hint(state: DashboardState) -> str | None:
+    if state.current:
+        return "diff" if state.showing_tasks or _may_have_changes(state.current) else None
+    return "diff" if state.task and state.task.branch and state.task.attempts else None
+
+
 def _accept(do: Actions, task: TaskInfo) -> None:
-    do.tasks.confirm(task, "accept", PooledClient.accept_task, "is accepted")
+    do.review.accept(task)
 
 
 def _send_hint(state: DashboardState) -> str | None:
@@ -265,7 +270,7 @@ KEYS = (
         "d",
         "Review all that the session or the task has changed",
         _review,
-        lambda state: "diff" if state.current and (state.showing_tasks or _may_have_changes(state.current)) else None,
+        _review_hint,
         in_demo=False,
     ),
     Key("D", "Show its changes turn by turn", _on_session(lambda do, info: do.review.turn(info)), in_demo=False),

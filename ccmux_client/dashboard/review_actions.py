@@ -21,6 +21,7 @@ from ccmux_client.model.diff_rows import diff_files
 from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.model.remedies import worded
 from ccmux_client.model.sessions import SessionKey, key_of
+from ccmux_client.model.task_list import TaskKey
 from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.form import Field, Form, Switch
 from ccmux_client.widgets.review_view import ReviewView, merge_result
@@ -37,8 +38,8 @@ class ReviewActions:
         self._state = state
         self._requests = requests
         self._send = send
-        self._shown: dict[SessionKey, ReviewView] = {}
-        """The latest review that the user was shown. Its tree is all that a merge may then land."""
+        self._shown: dict[SessionKey | TaskKey, ReviewView] = {}
+        """The latest review that the user was shown. Its tree is all that a merge or an accept may then land."""
 
     def diff(self, info: SessionInfo) -> None:
         keys: _Keys = {"s": ("send a prompt", partial(self._send, info))}
@@ -59,19 +60,21 @@ class ReviewActions:
                 self._state.show_message("; ".join([f"The {label} has changed nothing", *changes.notes]))
 
         if task.can_accept and task.branch and task.repository:
-            self._review(task.host, ReviewTarget(task.branch, label, from_wire(task.repository)), {}, None)
+            self._review(
+                task.host, ReviewTarget(task.branch, label, from_wire(task.repository)), {}, TaskKey(task.host, task.id)
+            )
         else:
             self._requests.run(task.host, lambda client: client.task_diff(task.id), show)
 
-    def _review(self, host: str | None, target: ReviewTarget, keys: _Keys, session: SessionKey | None) -> None:
+    def _review(self, host: str | None, target: ReviewTarget, keys: _Keys, of: SessionKey | TaskKey) -> None:
         state, requests = self._state, self._requests
 
         def show(loaded: LoadedReview) -> None:
             view = ReviewView(requests.client(host), target, loaded, state.palette, requests.later, keys)
             if not loaded.files:
                 state.show_message("; ".join([f"{target.label} has changed nothing", *loaded.review.notes]))
-            if (not loaded.files or state.open_page(view)) and session:
-                self._shown[session] = view
+            if not loaded.files or state.open_page(view):
+                self._shown[of] = view
 
         requests.run(host, partial(load_review, target=target), show)
 
@@ -182,6 +185,36 @@ class ReviewActions:
 
         state.form = form = Form(f"Merge {name}", "merge", submit, [message, squash], problem=warning)
         self._requests.run(info.host, look, describe, cannot_describe)
+
+    def accept(self, task: TaskInfo) -> None:
+        """After a review, it accepts only the work that was shown."""
+        state, name = self._state, full_name(task.host, task.id)
+        info = state.feed.get(task.uid, task.host) if task.uid else None
+        shown = self._shown.get(key_of(info) if info else TaskKey(task.host, task.id))
+        tree = shown.drawn.tree if shown and not shown.drawn.landed else None
+
+        def request(client: PooledClient) -> CcmuxError | None:
+            try:
+                client.accept_task(task.id, tree=tree)
+            except CcmuxError as error:
+                if error.problem != "task_work_changed":
+                    raise
+                return error
+            return None
+
+        def answered(changed: CcmuxError | None) -> None:
+            if changed is None:
+                state.show_message(f"Task {name} is accepted", seconds=1.0)
+                return
+            state.show_message(worded(changed, "dashboard"), problem=True)
+            self.diff(info) if info else self.task_diff(task)
+
+        def submit() -> None:
+            state.pager = None
+            self._requests.run(task.host, request, answered)
+
+        question, warning = f"Accept task {name}: {task.title}?", shown.warning if shown else ""
+        state.form = Form(question, "accept it", submit, problem=warning, declining="leave it")
 
     def _end_merge(self, info: SessionInfo, result: Merged | CcmuxError) -> None:
         state, key, name = self._state, key_of(info), name_of(info)

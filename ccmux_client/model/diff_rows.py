@@ -88,6 +88,7 @@ class DiffFile:
         self.file, self.path, self.patch = file, file.path, patch
         self.is_unchanged = is_unchanged
         self._since_review = since_review
+        self._has_opened_folds = False
 
     @cached_property
     def facts(self) -> diff_facts.FileFacts:
@@ -158,7 +159,8 @@ class DiffFile:
         if (start, other_side) not in rows.syntax:
             end = min(start + _SYNTAX_ROWS, rows.runs[run + 1].start if run + 1 < len(rows.runs) else len(self))
             side = [line[1:] for line in rows.lines[start:end] if line[0] not in (other_side, "\\")]
-            rows.syntax[start, other_side] = Syntax(self.path if self.facts.has_text else "", side)
+            path = self.path if self.facts.has_text else ""
+            rows.syntax[start, other_side] = Syntax(path, side, is_at_top=start == 0)
         left_out = rows.signs.count(other_side, start, index) + rows.signs.count("\\", start, index)
         tokens = rows.syntax[start, other_side].tokens(index - start - left_out, deadline)
         return pieces_of(text, tokens or (), self._changed_words(index)), tokens is not None
@@ -184,7 +186,7 @@ class DiffFile:
         With `most`, a longer fold gives up only that many lines to each hunk beside it.
         """
         rows = self._rows
-        at = rows.run_at(index)
+        at, self._has_opened_folds = rows.run_at(index), True
         fold = rows.runs[at]
         all_lines = whole_text.removesuffix("\n").split("\n") if whole_text else []
         hidden = [f" {line}" for line in all_lines[fold.new - 1 :][: fold.hidden]]
@@ -223,7 +225,7 @@ class DiffFile:
         Case matters only if `wanted` has a capital. Lines in a closed fold are not searched.
         """
         fold_case = str.lower if wanted == wanted.lower() else str
-        if "_rows" not in vars(self) and wanted not in fold_case(self.patch):
+        if not self._has_opened_folds and wanted not in fold_case(self.patch):
             return None
         lines = self._rows.lines
         indexes = (

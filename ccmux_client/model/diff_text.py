@@ -30,6 +30,8 @@ _MIN_LIKENESS = 0.4
 
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 _NAME = re.compile(r"\w+")
+_LONG_TEXT_MARK = re.compile(r'"""|/\*|\*/')
+_BEFORE_A_STRING = re.compile(r"(?:[=(\[,:]|return)\s*[bfr]{0,2}\Z")
 # By the start of Pygments' name for a token. The first that fits counts.
 _TOKENS: dict[str, Token] = {
     "Comment.Preproc": "keyword",
@@ -106,9 +108,9 @@ def _shown(character: str) -> str:
 class Syntax:
     """Finds the tokens of lines that follow each other in a file, and reads only as far as it is asked to."""
 
-    def __init__(self, path: str, lines: Sequence[str]) -> None:
+    def __init__(self, path: str, lines: Sequence[str], *, is_at_top: bool) -> None:
         self._found: list[list[tuple[int, Token]]] = [[]]
-        self._steps = self._read(path, lines)
+        self._steps = self._read(path, lines, is_at_top)
         self._time_left = _MAX_LEXING_S
 
     def tokens(self, number: int, deadline: float = math.inf) -> list[tuple[int, Token]] | None:
@@ -121,12 +123,14 @@ class Syntax:
             self._time_left = self._time_left - (time.thread_time() - began) if has_more else 0
         return self._found[number] if number < len(self._found) else []
 
-    def _read(self, path: str, lines: Sequence[str]) -> Iterator[bool]:
+    def _read(self, path: str, lines: Sequence[str], is_at_top: bool) -> Iterator[bool]:
         if (lexer := _lexer_for(basename(path))) is None:
             return
         short = (line.removesuffix("\r") if len(line) <= _MAX_LEXED_LINE_CHARACTERS else "" for line in lines)
-        column = 0
-        for _, kind, text in lexer.get_tokens_unprocessed("\n".join(short)[:_MAX_LEXED_CHARACTERS] + "\n"):
+        source = "\n".join(short)[:_MAX_LEXED_CHARACTERS] + "\n"
+        opening = "" if is_at_top else _missing_opening(source)
+        column = -len(opening)
+        for _, kind, text in lexer.get_tokens_unprocessed(opening + source):
             token = _token_for(kind)
             for number, part in enumerate(text.split("\n")):
                 if number:
@@ -137,6 +141,15 @@ class Syntax:
                     line.pop()
                 line.append((column, token))
             yield True
+
+
+def _missing_opening(source: str) -> str:
+    """What opens the long string or comment in which these lines seem to begin. It is a guess, and only for colours."""
+    if (first := _LONG_TEXT_MARK.search(source)) is None or first[0] == "/*" or source[first.end()] != "\n":
+        return ""
+    if first[0] == "*/":
+        return "/* "
+    return "" if _BEFORE_A_STRING.search(source[: first.start()].rstrip()[-8:]) else f"{first[0]} "
 
 
 def load_lexers(paths: Iterable[str]) -> None:

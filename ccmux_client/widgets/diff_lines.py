@@ -62,7 +62,7 @@ def theme_for(palette: Palette) -> DiffTheme:
 
 def heading_lines(file: DiffFile, is_read: bool, theme: DiffTheme, width: int) -> list[Line]:
     palette = theme.palette
-    spans = [Span("✓ " * is_read, palette.done), Span(safe_name(file.path), BOLD + palette.busy), Span(" ")]
+    spans = [Span("✓ " * is_read, palette.done), Span(safe_name(file.path), BOLD + palette.busy)]
     spans += [*_counts(file, palette), *(Span(f" · {remark}") for remark in file.facts.remarks), Span(" ")]
     rule = Span("━", palette.busy)
     rows = enumerate(_wrapped(spans, width - 3))

@@ -150,7 +150,7 @@ class ReviewView(DiffView):
 
         def refused(error: Exception) -> None:
             problem = str(error)
-            if isinstance(error, CcmuxError) and error.problem == "tree_changed":
+            if isinstance(error, CcmuxError) and error.problem in ("tree_changed", "task_work_changed"):
                 self._is_stale, problem = True, error.cause
             failed(problem) if failed else self.tell(problem, problem=True)
 

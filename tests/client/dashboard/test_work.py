@@ -210,3 +210,24 @@ def test_a_task_that_asks_a_question_shows_it_and_is_accepted(mux, repository):
     assert (ended(mux, id).state, ended(mux, id).commit) == ("done", None)
     tty.send("t")
     tty.expect(r"✓ 1 +fix +done")
+
+
+def test_a_task_is_accepted_only_as_it_was_shown_and_its_diff_outlasts_its_session(mux, repository):
+    options = {"cwd": repository, "env": mux.env, "merge": True, "remove": True, "review": "me"}
+    task = mux.client.add_task("sh echo shown >notes", worktree="fix", **options)
+    tree = Path(mux.info(reaches(mux, task.id, "in_review").session).worktree)
+    tty = mux.tty()
+    tty.expect("C accept")
+    tty.send("td")
+    tty.expect(r"│\+shown")
+    (tree / "notes").write_text("slipped in\n")
+    tty.send("qCy")
+    tty.expect(r"(?s)│\+slipped in.*and accept again")
+    assert mux.client.task(task.id).state == "in_review"
+    tty.send("qCy")
+    assert ended(mux, task.id).state == "done"
+    wait_for(lambda: not mux.client.ls())
+    tty = mux.tty()
+    tty.expect("t tasks")
+    tty.send("td")
+    tty.expect(r"(?s)What task 1 has changed.*│\+slipped in")

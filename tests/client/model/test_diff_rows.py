@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from ccmux.base.text import to_wire
 from ccmux.wire.review import Comment, Review
-from ccmux_client.model.diff_rows import ABOVE_ROWS, diff_files
+from ccmux.wire.worktrees import FileDiff
+from ccmux_client.model.diff_rows import ABOVE_ROWS, DiffFile, diff_files
 from ccmux_client.model.diff_text import MAX_LINE_CHARACTERS, safe_name
 from ccmux_server.git.changes import _file_diffs
 
@@ -177,3 +178,20 @@ def test_every_comment_has_a_place(patches):
     assert rows(since)[1] is None
     gone = [next(file for file in diff_files(one) if file.path == "gone") for one in (review, since)]
     assert [file.line_to_comment_on(0) for file in gone] == [("old", 1), None]
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "tokens"),
+    [
+        ("a.py", ["if so.", '"""', "", "import a"], ["string", "string", None, "keyword"]),
+        ("a.py", ['if so."""', "import a"], ["string", "keyword"]),
+        ("a.py", ["def f():", '    """', "if so"], ["keyword", "", "string"]),
+        ("a.py", ['a = f"""', "if so"], ["", "string"]),
+        ("a.c", ["if so", " */", "return 1;"], ["comment", "comment", "keyword"]),
+    ],
+)
+def test_a_hunk_that_begins_inside_a_string_or_a_comment_has_the_right_colours(name, lines, tokens):
+    patch = "diff\n@@ -8,0 +9,4 @@\n" + "".join(f"+{line}\n" for line in lines)
+    file = DiffFile(FileDiff(name, len(lines), 0), patch)
+    rows = [file.pieces(index)[0] for index in range(1, len(file))]
+    assert [row[0].token if row else None for row in rows] == tokens

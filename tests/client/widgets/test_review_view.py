@@ -5,7 +5,10 @@ import random
 import re
 from unittest.mock import Mock
 
+from msgspec.structs import replace
+
 from ccmux.errors import CcmuxError
+from ccmux.events import TaskInfo
 from ccmux.wire.review import Comment, Review
 from ccmux.wire.worktrees import FileDiff
 from ccmux_client.model.diff_loading import LoadedReview, ReviewTarget
@@ -86,6 +89,19 @@ def test_a_comment_that_is_refused_keeps_its_text_and_is_not_stored_twice():
     first, second = add.call_args_list
     assert first == second
     assert (first.args[1:3], first.kwargs["side"], first.kwargs["tree"]) == (("a.py", 10), "old", "t")
+
+
+def test_an_accept_and_a_merge_name_the_tree_that_was_shown_when_they_were_asked_for():
+    for key, yes, method in (("C", "y", "accept_task"), ("M", "enter", "merge")):
+        reviewer = Reviewer()
+        shown = replace(reviewer.view.review, branch="fix")
+        reviewer.view._take(LoadedReview(shown, [], TaskInfo(id="1")))
+        assert "3 comments have not been sent" in reviewer.press(key)
+        reviewer.view._take(LoadedReview(replace(shown, tree="later"), [], TaskInfo(id="1")))
+        getattr(reviewer.client, method).side_effect = CcmuxError("it has changed", "task_work_changed", branch="fix")
+        reviewer.press(yes)
+        assert "R loads it again" in reviewer.answer()
+        assert getattr(reviewer.client, method).call_args.kwargs["tree"] == "t"
 
 
 def test_any_keys_at_any_size_fill_the_screen_exactly():
