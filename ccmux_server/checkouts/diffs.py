@@ -94,7 +94,7 @@ async def open_work(
     else:
         dirty = await changes.dirty_files(git)
         base = await git.commit_of("HEAD") or await git.line("hash-object", "-t", "tree", os.devnull)
-    async with changes.file_tree(git, dirty, skip_over=skip_over) as tree:
+    async with changes.file_tree(git, dirty, skip_over=skip_over, packed=True) as tree:
         if tree.large:
             notes.append(f"too large to show: {named(tree.large)}")
         unknown = [*sorted(dirty.nested), *tree.large]

@@ -23,6 +23,7 @@ MAX_PATCH_BYTES = 128 * limits.MIB
 _MAX_EXCLUDED_PATHS = 1000
 # Unlike `git diff`, this reads hardly any of the user's settings, so the patch is whole and can be applied.
 _DIFF = ("-c", "diff.suppressBlankEmpty=false", "diff-tree", "-r", "--ignore-submodules=none")
+_INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "core.fsync=none")
 _SECTION_START = b"\ndiff --git "
 
 
@@ -79,20 +80,23 @@ async def dirty_files(git: Git) -> DirtyFiles:
     return dirty
 
 
-async def stage(git: Git, dirty: DirtyFiles, *, index: str | None = None) -> None:
+async def stage(git: Git, dirty: DirtyFiles, *, index: str | None = None, options: Sequence[str] = ()) -> None:
     """Brings the index up to date for exactly these files. Unlike `git add`, it works outside a sparse checkout."""
     if dirty.deleted:
         await git.run("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=with_nuls(dirty.deleted))
     if present := sorted((dirty.changed | dirty.new) - dirty.nested):
         adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        await git.run(*adding, index=index, stdin=with_nuls(present))
+        await git.run(*options, *adding, index=index, stdin=with_nuls(present))
 
 
 @contextlib.asynccontextmanager
-async def file_tree(git: Git, dirty: DirtyFiles, *, skip_over: int | None = None) -> AsyncIterator[FileTree]:
+async def file_tree(
+    git: Git, dirty: DirtyFiles, *, skip_over: int | None = None, packed: bool = False
+) -> AsyncIterator[FileTree]:
     """The tree that committing `dirty` would give. It is made in a temporary folder, so the repository gains nothing.
 
-    Files of more than `skip_over` bytes are not even read, and the tree's id then means nothing.
+    Files of more than `skip_over` bytes are not even read, and the tree's id then means nothing. If `packed`, the new
+    contents go into one pack, which is quicker to write and to copy than a file for each.
     """
     if not dirty.all and (head := await git.ask("rev-parse", "--verify", "--quiet", "HEAD^{tree}")):
         yield FileTree(git, head, [])
@@ -109,7 +113,7 @@ async def file_tree(git: Git, dirty: DirtyFiles, *, skip_over: int | None = None
         with disks.writing_to(temporary), contextlib.suppress(FileNotFoundError):
             await trio.to_thread.run_sync(beneath.copy, own, "index", scratch, "index")
         git = git.with_variables(GIT_OBJECT_DIRECTORY=scratch, GIT_ALTERNATE_OBJECT_DIRECTORIES=objects).using(scratch)
-        await stage(git, dirty.without(large), index=index)
+        await stage(git, dirty.without(large), index=index, options=_INTO_ONE_PACK if packed else ())
         if large and skip_over is None:
             hashing = ("update-index", "--add", "--replace", "--info-only", "-z", "--stdin")
             await git.run(*hashing, index=index, stdin=with_nuls(large))
