@@ -213,6 +213,7 @@ launch:
   conversation_options: [--restore-chat-history, --no-restore-chat-history]
   positionals: files
   data_variables: [AIDER_CHAT_HISTORY_FILE]
+  read_arguments: [--read, '{file}']
   resume: {arguments: [--restore-chat-history]}
   sandbox:
     hosts: [api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai, api.deepseek.com]

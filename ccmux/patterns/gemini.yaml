@@ -273,6 +273,7 @@ launch:
   one_shot_subcommands: [mcp, extensions, extension, skills, skill, hooks, hook, gemma, models]
   conversation_options: [-r, --resume, --session-id, --session-file, -w, --worktree]
   new_id_options: [--session-id]
+  read_arguments: [--include-directories, '{folder}']
   config_variable: GEMINI_CLI_HOME
   resume:
     arguments: [--resume, '{id}']

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import asdict
 
-from tests.support import needs
+from tests.support import agents, needs
 from tests.support.mux import wait_for
 from tests.support.repository import git
 from tests.support.script import Hold, say, tool
+from tests.support.setups import setup_of
 
 pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.timeout(200)]
 COMMANDS = {"claude": ["claude"], "codex": ["codex", "--no-daemon"]}
@@ -108,3 +109,25 @@ def test_another_agent_reads_the_conversation_with_no_dialog(mux, api, openai, c
     assert "The first answer." in json.dumps(apis[second].requests[-1])
     assert "awaiting_confirmation" not in mux.states("new")
     assert [one.path for one in mux.client.diff("new").files] == ["draft.txt"]
+
+
+@LONG
+def test_gemini_can_read_the_conversation_once_its_folder_is_trusted(mux, api, claude, tmp_path):
+    begin(mux, api, claude, "claude")
+    setup, home = setup_of("gemini"), tmp_path / "gemini"
+    with agents.scripted_api(setup) as gemini:
+        env = mux.env | agents.agent_home("gemini", home, gemini.url).env
+        gemini.script["You take over"] = [[say("I am here.")]]
+        mux.client.fork("old", "new", run=agents.command_of(setup, home, gemini.url), env=env)
+        file = mux.client.problems[-1].rpartition(" ")[2]
+
+        def has_been_told():
+            """It starts again once the worktree is trusted, and then asks again about the file's folder."""
+            if mux.info("new").confirmation:
+                mux.run("approve", "new", code=None)
+            return gemini.prompts
+
+        wait_for(has_been_told, lambda: mux.run("explain", "new").stdout, 60)
+        gemini.script = {"read it": [[tool("read_file", file_path=file)], [say("I have read it.")]]}
+        mux.client.send("new", "read it", wait=True, timeout=90)
+        assert "The first answer." in json.dumps(gemini.requests[-1])

@@ -19,6 +19,7 @@ def test_a_copy_for_claude_has_the_messages_but_not_the_cost_or_the_backups_of_t
     message, notice = lines_of(copy.data)
     assert copy.path == f"projects/-fork-src/{copy.session_id}.jsonl"
     assert (message["sessionId"], message["cwd"], notice["parentUuid"]) == (copy.session_id, "/fork/src", "1")
+    assert message["forkedFrom"] == {"sessionId": "old", "messageUuid": "1"}  # so its tokens are not counted
     assert MOVE.notice in notice["message"]["content"]
 
 
