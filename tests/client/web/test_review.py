@@ -2,6 +2,7 @@
 
 import pytest
 
+from ccmux.errors import CcmuxError
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository
@@ -165,11 +166,13 @@ def test_a_task_in_review_is_accepted_only_from_its_review_and_only_as_it_was_sh
     press(phone, "Accept…")
     see(sheet, "It is then merged into main")
     (mux.root / mux.info("fix").worktree / "tips").write_text("slipped in\n")
+    with pytest.raises(CcmuxError, match="has changed"):
+        mux.client.accept_task(id)  # so that the task offers the new work, and only the page's tree keeps that out
+    wait_for(lambda: mux.client.task(id).state == "in_review")
     press(sheet, "Accept")
     see(phone.locator("#toast"), "accept again")
     assert not (mux.folder / "tips").exists()
 
-    wait_for(lambda: mux.client.task(id).state == "in_review")
     mux.client.kill("fix")
     phone.go_back()
     see(phone, "0 sessions")
