@@ -118,6 +118,7 @@ export class FileView {
     const apart = this.content || this.#problem ? this.#remarks.filter((remark) => !placed.has(remark)) : [];
     fillIfChanged(top, [this.content?.facts, apart, this.#problem?.message], () => [
       this.content?.facts.length > 0 && h("p", { class: "fact" }, sentence(this.content.facts.join(", "))),
+      !this.content && !this.#problem && h("p", { class: "fact" }, "Loading…"),
       apart.map((remark) => commentCard(this.review, remark, { apart: true })),
       this.#problem && h("p", { class: "fact" }, this.#problem.message, h("button", { class: "button quiet", onclick: () => this.#retry() }, "Try again")),
     ]);
