@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 from ccmux.base.files import write_atomically
 from ccmux.base.text import from_wire, to_wire
 from ccmux.detect.detector import Detector
-from ccmux.wire.history import Log
+from ccmux.wire.history import Log, LogEntry
 from ccmux.wire.sessions import New, Read, SessionReply
 from ccmux.wire.worktrees import NewInSandbox
 from ccmux_server.agents.conversation import Conversation, keeps_transcript, profile_of
@@ -28,6 +28,7 @@ from ccmux_server.agents.resume import command_elsewhere, command_that_resumes, 
 from ccmux_server.agents.unattended import StartedAgent, agent_of, with_arguments
 from ccmux_server.checkouts.preparing import SessionPlace
 from ccmux_server.checkouts.registry import Checkouts
+from ccmux_server.git import uncommitted
 from ccmux_server.operation import Caller
 from ccmux_server.sandbox.sandbox import Sandbox
 from ccmux_server.sandbox.tools import is_within
@@ -88,8 +89,8 @@ class Handovers:
             transcript = await trio.to_thread.run_sync(self._read_transcript, conversation, sandbox)
             if transcript is None and not conversation.begun:
                 return TakenConversation(record, top, agent, b"", "")
-            if transcript is not None:
-                entries, complete = await self._logs.read(conversation, keep=False)
+            if transcript or (transcript is not None and not sandbox):
+                entries, complete = await self._entries(conversation, transcript, sandbox)
                 lines = await trio.to_thread.run_sync(Log(session="", uid="", entries=entries).lines)
                 heading = _LEGEND + " Its beginning is left out." * (not complete)
                 text = "\n".join([heading, "", *lines, ""]) if lines else ""
@@ -147,6 +148,19 @@ class Handovers:
             reply = await self._starter.start_in(caller, request, place, uid, continuation=continuation)
             on_failure.pop_all()
         return HandedOver(reply, prompt)
+
+    async def _entries(
+        self, conversation: Conversation, transcript: bytes, sandbox: Sandbox | None
+    ) -> tuple[tuple[LogEntry, ...], bool]:
+        """An agent in a sandbox may by now have swapped its file for a link to another, so a copy is read instead."""
+        if sandbox is None:
+            return await self._logs.read(conversation, keep=False)
+        async with uncommitted.temporary_folder() as folder:
+            name = os.path.relpath(from_wire(conversation.transcript or ""), sandbox.home)
+            with disks.writing_to(folder):
+                await trio.to_thread.run_sync(beneath.write, folder, name, transcript)
+            copy = replace(conversation, transcript=to_wire(f"{folder}/{name}"), config_dir=to_wire(folder))
+            return await self._logs.read(copy, keep=False)
 
     def _read_transcript(self, conversation: Conversation, sandbox: Sandbox | None) -> bytes | None:
         rules = launch_rules(self._settings.registry).get(conversation.agent.casefold())
