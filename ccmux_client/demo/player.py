@@ -69,7 +69,7 @@ def _answer(session: DemoSession) -> str:
 
 
 def main() -> None:
-    session = DEMO_SESSIONS[sys.argv[1]]
+    session = DEMO_SESSIONS[sys.argv[-1]]  # the server adds the agent's option for hooks before it
     tty.setraw(0)
     opening, has_dialog = _load_recording(session, "yes")
     story, folder = load_stories().stories[session.recording], TRANSCRIPT_FOLDERS.get(session.agent)

@@ -32,7 +32,7 @@ def nothing_is_left(mux, scratch):
     return not mux.processes() and not list(scratch.iterdir()) and not list(mux.home.iterdir())
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_demo_waits_for_answers_follows_them_and_touches_nothing_of_the_users(mux, scratch):
     mux.configure("not: [valid\n")
     tty = mux.tty("demo", size=(120, 40), env={"XDG_CONFIG_HOME": str(mux.home), "XDG_CACHE_HOME": str(mux.home)})
@@ -110,7 +110,8 @@ def test_every_dialog_has_a_recorded_refusal_and_no_recording_names_a_folder():
 
 @pytest.mark.long
 def test_the_pictures_show_who_waits_and_need_nothing_from_elsewhere(mux):
-    subprocess.run([sys.executable, ROOT / "scripts/make_picture.py", mux.root], env=mux.env, check=True)
+    env = mux.env | {"PYTHONPATH": ""}  # the script makes a `Mux` of its own, from the installed pyghostty
+    subprocess.run([sys.executable, ROOT / "scripts/make_picture.py", mux.root], env=env, check=True)
     for picture in (folder / name for folder in (mux.root, ROOT / "docs") for name in ("dashboard.svg", "attach.svg")):
         assert "Needsyou" in "".join(ElementTree.parse(picture).getroot().itertext())
         assert re.findall(r"\w+://[^\"]*|url\(|/tmp", picture.read_text()) == ["http://www.w3.org/2000/svg"]
