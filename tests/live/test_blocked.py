@@ -49,6 +49,7 @@ def test_claudes_own_commands_end_in_a_dialog_an_error_or_a_clean_answer(mux, ap
     assert "Compacted" in compacted and "ccmux_server" not in compacted + mux.client.read("a")
 
 
+@pytest.mark.long
 def test_claudes_dialogs_and_retries_are_told_in_full_and_it_can_be_steered(mux, api, claude):
     config = Path(claude.env["HOME"], ".claude.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"hasSeenAutoDefaultNudge": False}))
@@ -100,6 +101,7 @@ def test_a_prompt_never_reaches_the_shell_that_claude_has_exited_to(mux, api, cl
     assert f"--resume {conversation}" in mux.client.kill("a")
 
 
+@pytest.mark.long
 def test_a_menu_that_send_opens_in_codex_waits_for_an_answer(mux, codex):
     mux.new("codex", "--no-daemon", env=codex.env, cwd=codex.project, name="a")
     with pytest.raises(NeedsConfirmation):

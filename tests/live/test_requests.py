@@ -105,7 +105,7 @@ class Interfaces:
         assert answered.value.json()["complete"]
 
 
-@pytest.mark.parametrize("size", [(60, 20), (120, 36)], ids=["60x20", "120x36"])
+@pytest.mark.parametrize("size", [(60, 20), pytest.param((120, 36), marks=pytest.mark.long)], ids=["60x20", "120x36"])
 def test_long_and_parallel_requests_appear_whole_in_every_interface(mux, api, claude, size):
     old = [f"line {number}" for number in range(200)]
     (path := claude.project / "src/big.txt").parent.mkdir()

@@ -9,6 +9,7 @@ from tests.support.repository import commit, git
 pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.timeout(400)]
 
 
+@pytest.mark.long
 def test_the_manuals_examples_set_up_check_merge_and_tear_down(mux, api, claude):
     project, env = claude.project, mux.env | claude.env | {"PATH": f"{claude.env['PATH']}:{mux.bin}"}
     env["PATH"] = f"{mux.root}/tools:{env['PATH']}"

@@ -6,6 +6,7 @@ from tests.support.parsed_ghostty import parsed_ghostty
 
 
 @pytest.mark.parametrize("package", ["copy", "installed"])
+@pytest.mark.long
 def test_a_server_draws_the_same_with_either_package(mux, package):
     if not parsed_ghostty():
         pytest.skip("the `fast` extra is not installed")

@@ -157,6 +157,7 @@ def test_rule_files_are_read_in_each_form_that_the_release_read(user, release, t
         assert ccmux.run("rules", "check", *files).count("büilder") == len(FORMS)
 
 
+@pytest.mark.long
 def test_the_old_command_line_works_against_the_new_server(user):
     old = user.old
     old.run("new", "-d", "-n", "by-old", "--worktree", "by-old", "fake", cwd=user.repository)

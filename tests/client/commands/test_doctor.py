@@ -20,6 +20,7 @@ def findings(mux, code, **options):
     return found
 
 
+@pytest.mark.long
 def test_a_new_installation_has_no_fault_and_nothing_is_started_or_made(mux):
     found = findings(mux, None)
     found.pop("logout")  # this machine's own setting

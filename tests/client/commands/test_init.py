@@ -174,6 +174,7 @@ def node_project(mux):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("make", [python_project, node_project])
+@pytest.mark.long
 def test_the_proposed_set_up_and_check_work_in_a_new_worktree(mux, make):
     files, name, code = make(mux)
     project(mux, files | {".env": "KEY=1\n"}, ignored=".env\nnode_modules\n__pycache__\n")

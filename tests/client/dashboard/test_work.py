@@ -24,6 +24,7 @@ def repository(mux):
     return mux.folder
 
 
+@pytest.mark.long
 def test_tasks_are_queued_after_trust_and_are_cancelled_and_retried(mux, repository):
     waits, _, opened = gate(mux.root)
     commit(repository, ".ccmux.yaml", f"check: |\n  {waits}\n  echo looks good\n")

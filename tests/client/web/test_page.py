@@ -156,6 +156,7 @@ def successor(page, name, change=None):
     return page.evaluate("window.tapped")
 
 
+@pytest.mark.long
 def test_a_busy_agent_is_given_queued_prompts_and_a_double_tap_cancels_a_task(mux, phone):
     agent, web = Fake.start(mux), Web(mux)
     mux.client.send("a", "hold go")
@@ -194,6 +195,7 @@ def names_no_command(page):
     assert not re.search(r"ccmux \w| --[a-z]", page.locator("body").inner_text())
 
 
+@pytest.mark.long
 def test_a_draft_a_menu_an_untrusted_check_and_a_failed_task_are_each_mended_by_a_button(mux, phone):
     make_repository(mux.folder)
     (mux.folder / ".ccmux.yaml").write_text("check: test -e right || ! echo the sum is $((2 + 3))\n")
@@ -385,6 +387,7 @@ def test_markup_in_any_field_is_shown_as_text(mux, browser):
         assert dialogs == []
 
 
+@pytest.mark.long
 def test_the_session_in_view_raises_no_alert_and_a_link_leads_to_its_request(mux, phone):
     puppet, web = Puppet(mux, "api"), Web(mux)
     phone.goto(web.link)
@@ -449,6 +452,7 @@ def test_the_demo_shows_the_page_with_no_agent(mux, phone):
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.long
 def test_resume_says_what_does_not_come_back(mux, phone):
     talker.install(mux)
     mux.new("claude", name="a")
@@ -501,6 +505,7 @@ def test_a_merge_lands_only_the_changes_in_view_and_each_patch_is_under_its_file
     assert (mux.folder / "tips").read_text() == "slipped in\n"
 
 
+@pytest.mark.long
 def test_a_task_is_added_to_a_project_that_has_no_session_left(mux, phone):
     make_repository(mux.folder)
     Fake.install(mux, transcript=True)
@@ -536,6 +541,7 @@ def test_a_task_is_added_to_a_project_that_has_no_session_left(mux, phone):
     assert (task.max_cost, task.max_tokens, task.max_time) == (2.5, 9000, 180)
 
 
+@pytest.mark.long
 def test_tasks_that_need_the_user_are_accepted_and_dismissed(mux, phone):
     make_repository(mux.folder)
     (mux.folder / ".git/info/exclude").write_text("*.jsonl\n*.keys\n")

@@ -155,6 +155,7 @@ def test_a_revoked_device_goes_blank_in_every_tab_says_why_and_keeps_nothing(mux
     wait_until_kept_for_offline(phone)
 
 
+@pytest.mark.long
 def test_a_browser_that_pairs_again_keeps_its_one_entry_which_says_when_it_was_last_used(mux, phone):
     web, tokens, began = Web(mux), [], time.time()
     for read_only in (False, False, True):
@@ -172,6 +173,7 @@ def test_a_browser_that_pairs_again_keeps_its_one_entry_which_says_when_it_was_l
     see(phone, "This device was revoked")
 
 
+@pytest.mark.long
 def test_seven_tabs_over_plain_http_all_work_and_hidden_ones_keep_no_stream(mux, phone):
     uid, web = start_asker(mux, "api", "make test", "make lint").uid, Web(mux)
     phone.goto(web.link)
@@ -202,6 +204,7 @@ def test_seven_tabs_over_plain_http_all_work_and_hidden_ones_keep_no_stream(mux,
     see(phone, "make docs")
 
 
+@pytest.mark.long
 def test_with_the_server_stopped_a_sessions_page_says_so_and_starts_none_until_asked(mux, phone):
     starts = mux.root / "starts"
     mux.patch_server(f"print('started', file=open({str(starts)!r}, 'a'))")
@@ -245,6 +248,7 @@ def test_a_reload_while_the_computer_is_unreachable_shows_the_draft(mux, phone):
     prompt.wait_for()
 
 
+@pytest.mark.long
 def test_a_link_that_is_opened_while_the_computer_is_unreachable_pairs_once_it_is_back(mux, phone):
     web = Web(mux)
     phone.goto(web.url)

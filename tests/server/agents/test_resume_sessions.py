@@ -116,6 +116,7 @@ def test_a_missing_transcript_is_told_and_its_id_is_kept(mux):
     assert starts(mux, "gone", 2)[-1]["options"] == {"--resume": session_id}
 
 
+@pytest.mark.long
 def test_the_line_that_kill_prints_works_after_a_resume(mux):
     (mux.folder / "mine.json").write_text('{"theme": "mine"}')
     mux.new("bash", "--norc", name="a")
@@ -132,6 +133,7 @@ def test_the_line_that_kill_prints_works_after_a_resume(mux):
 
 
 @pytest.mark.parametrize("how", ["reboot", "stop"])
+@pytest.mark.long
 def test_resume_says_whose_turn_was_cut_short_and_what_stays_lost(mux, how):
     for name in ("busy", "resting"):
         mux.new("claude", name=name)

@@ -79,6 +79,7 @@ def test_a_failed_task_is_failed_in_ls_the_sidebar_and_the_dashboard_and_after_a
     assert attention(mux) == {"bad": None, "good": "done", "other": None}
 
 
+@pytest.mark.long
 def test_a_failure_outlasts_the_next_task_and_its_dialog_and_ends_with_a_prompt(mux):
     Fake.start(mux)
     failing_task(mux, "a")
@@ -145,6 +146,7 @@ def test_a_merge_that_failed_is_a_failure_until_one_lands(mux):
     assert (mux.info("a").attention, mux.info("a").work) == (None, "merged")
 
 
+@pytest.mark.long
 def test_a_task_that_failed_with_no_session_needs_the_user_until_it_is_marked_as_seen(mux):
     make_repository(mux.folder)
     gone = mux.script("gone", "")

@@ -124,6 +124,7 @@ def outcome_of(url):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_service_that_answers_after_five_seconds_has_been_reached():
     with Ntfy(delay=5) as ntfy:
         assert outcome_of(ntfy.url) == (False, "")

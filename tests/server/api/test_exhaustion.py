@@ -69,6 +69,7 @@ def test_a_read_only_state_folder_costs_only_what_is_stored(mux, disk):
 
 
 @pytest.mark.logs_errors
+@pytest.mark.long
 def test_with_no_descriptor_left_clients_and_sessions_are_refused_by_name(mux):
     mux.new("cat")
     health = mux.health()

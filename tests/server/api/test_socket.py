@@ -184,6 +184,7 @@ def test_clients_over_the_limit_are_refused(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_server_at_its_limit_of_clients_can_be_restarted_and_stopped(mux):
     mux.new("cat")
 

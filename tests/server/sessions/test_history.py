@@ -23,6 +23,7 @@ def call(name, **arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_conversation_is_printed_and_searched_even_with_no_server(mux):
     transcript = mux.home / ".claude/projects/-demo/c1.jsonl"
     append(

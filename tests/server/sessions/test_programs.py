@@ -112,6 +112,7 @@ def test_a_new_rule_file_takes_effect_in_a_running_session(mux):
     watcher.next(StateChanged, state="active", source="screen", confidence=0.7)
 
 
+@pytest.mark.long
 def test_a_broken_rule_file_is_told_in_the_dashboard_and_by_ls(mux):
     mux.shell("echo previewed; cat")
     dashboard = mux.tty(size=(160, 30))

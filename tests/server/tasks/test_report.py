@@ -77,6 +77,7 @@ def test_the_report_the_diff_and_the_log_outlast_sessions_worktrees_and_the_serv
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_what_still_waits_is_listed_whatever_its_age_and_nothing_unknown_is_zero(mux, repo):
     done = ended(mux, repo.add("sh touch a", "done")).id
     seen, unseen = (ended(mux, repo.add("fail why", name)).id for name in ("seen", "unseen"))
@@ -146,6 +147,7 @@ def test_work_that_a_person_has_merged_since_is_not_called_unmerged(mux, repo):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_refused_host_is_told_of_its_own_task_alone_and_is_unknown_once_the_log_is_lost(mux):
     box = Boxed(mux)
     (box.main / ".git/info/exclude").write_text(".ccmux.yaml\nfake.*\n")

@@ -47,6 +47,7 @@ def test_states_and_facts_are_right(path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_targets_hold_when_the_agent_is_not_named():
     total = sum(map(score_unnamed, CLAUDE), Score())
     assert total.passes, str(total)
@@ -60,7 +61,7 @@ def test_the_screen_alone_is_enough(path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["pyte", pytest.param("ghostty", marks=needs_ghostty)])
-@pytest.mark.parametrize("alter", [iter, in_reads_of(61)], ids=["whole", "cut"])
+@pytest.mark.parametrize("alter", [iter, pytest.param(in_reads_of(61), marks=pytest.mark.long)], ids=["whole", "cut"])
 def test_the_targets_hold_on_each_engine_however_the_output_is_cut(engine, alter):
     total = sum((score(truth_of(path), events_of(path, engine, alter)) for path in CLAUDE), Score())
     assert total.passes, str(total)
