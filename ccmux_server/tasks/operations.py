@@ -80,7 +80,10 @@ class TaskOperations:
         return TaskList(tasks=infos)
 
     @operation()
-    async def accept(self, request: AcceptTask | AcceptTree) -> TaskReply:
+    async def accept(self, caller: Caller, request: AcceptTask | AcceptTree) -> TaskReply:
+        task = self._queue.find(request.id)
+        if task.state is TaskState.IN_REVIEW and caller.who == f"session:{task.place.uid}":
+            raise CcmuxError(f"task {task.id} is this very session's work, so accept it from elsewhere")
         shown = request.tree if isinstance(request, AcceptTree) else None
         return self._reply(await self._scheduler.accept(request.id, shown))
 

@@ -109,6 +109,7 @@ def test_only_the_tree_that_the_user_has_reviewed_lands(mux, repo):
     id = repo.add("sh echo 1 >a", review="me")
     assert reaches(mux, id, "in_review").can_accept and mux.info("topic").attention == "waiting"
     first, folder = mux.client.diff("topic").tree, Path(mux.client.worktree_path("topic"))
+    assert "very session" in mux.refusal("task", "accept", id, env={"CCMUX_SESSION": mux.info("topic").uid})
     mux.crash_server()
     since = mux.client.task(id).state_since
     mux.client.send("topic", "sh echo 2 >b")
