@@ -5,7 +5,7 @@ import copy
 import trio
 from msgspec.structs import asdict, replace
 
-from ccmux.errors import NoServer, TimedOut
+from ccmux.errors import CcmuxError, NoServer, TimedOut
 from ccmux.states import TaskState
 from ccmux.wire.tasks import (
     AcceptTask,
