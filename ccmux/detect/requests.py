@@ -155,7 +155,13 @@ def _better_subject(call: ToolCall, dialog: Dialog) -> str:
     """The screen has a command wrapped or cut. Its name for a file is shorter than the path, and so is kept."""
     if dialog.kind != "permission" or (dialog.subject and (call.form != "command" or dialog.about == "file")):
         return ""
-    return call.subject
+    # A call whose arguments are lost cannot be ruled out, so it may be another than the one that the screen shows.
+    is_another = call.arguments is None and dialog.subject and not _could_be_shown_as(call.subject, dialog)
+    return (
+        ""
+        if is_another and (dialog.whole or letters_of(dialog.subject) not in letters_of(call.subject))
+        else call.subject
+    )
 
 
 def _could_be(call: ToolCall, dialog: Dialog) -> bool:

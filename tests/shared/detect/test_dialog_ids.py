@@ -174,6 +174,15 @@ def test_a_dialog_that_a_hook_announced_keeps_its_id_only_if_that_command_is_dra
         assert (answerable(session) == announced) is kept
 
 
+def test_a_request_that_was_lost_with_its_server_lends_its_subject_to_no_other_command():
+    session = started()
+    request(session, command="ls")
+    session.show(dialog("ls", 60))
+    session = session.restarted()
+    session.show(dialog("ls; rm -rf ~", 60))
+    assert session.detector.confirmation.subject == "ls; rm -rf ~"
+
+
 def test_an_edit_that_differs_only_out_of_sight_gets_another_id():
     session, ids = started(), set()
     for text in ("one", "two"):
