@@ -54,7 +54,7 @@ def ls(name: str, cwd: str, as_json: bool) -> None:
     if as_json:
         print_json(found)
     elif found:
-        print_table(("ID", "LINE", "STATE", "TEXT"), map(_row, found))
+        print_table(("ID", "LINE", "BY", "STATE", "TEXT"), map(_row, found))
     else:
         click.echo("no comments; `ccmux comment add` makes one", err=True)
     warn(client.notes)
@@ -94,4 +94,4 @@ def _where(one: Comment) -> str:
 
 def _row(one: Comment) -> list[str]:
     state = ("unsent" if one.sent_at is None else "sent") + ", outdated" * one.outdated
-    return [one.id, _where(one), state, one_line(one.text)]
+    return [one.id, _where(one), one_line(one.by), state, one_line(one.text)]

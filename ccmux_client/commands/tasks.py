@@ -20,7 +20,7 @@ from ccmux_client.commands.parameters import SessionName, json_option, pool_for,
 from ccmux_client.commands.printing import Advice, Cell, print_json, print_line, print_table, warn
 from ccmux_client.commands.trust import asking_for_trust
 from ccmux_client.model.labels import duration, full_name
-from ccmux_client.model.task_table import LIKE_SESSION_STATE, task_detail
+from ccmux_client.model.task_table import LIKE_SESSION_STATE, task_detail, under_way
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -171,7 +171,7 @@ def show(id: str, as_json: bool) -> None:
     }
     print_line("\n".join(f"{name:<9} {one_line(value)}" for name, value in facts.items() if value))
     for attempt in found.history if len(found.history) > 1 else ():
-        print_line(f"attempt   {attempt.number}: {one_line(attempt.reason or attempt.outcome or 'under way')}")
+        print_line(f"attempt   {attempt.number}: {one_line(attempt.reason or attempt.outcome or under_way(found))}")
     for note in found.notes:
         print_line(f"note      {one_line(note)}")
     texts = {"Text": found.text, "Answer": found.answer, "Check output": found.check_output, "Review": found.review}
@@ -225,7 +225,16 @@ def retry(id: str, **limits: Any) -> None:
 def accept(id: str, tree: str | None) -> None:
     """Take the work of a task that waits for your review or your reply as it is, and go on to its merge."""
     pool, id = pool_for(id)
-    PooledClient(pool).accept_task(id, tree=tree)
+    from ccmux_client.model.diff_cautions import after_accepting  # it loads Pygments
+
+    accepted = (client := PooledClient(pool)).accept_task(id, tree=tree)
+    if accepted.branch and (accepted.needs_accept or accepted.reviewer):
+        click.echo(
+            one_line(", so ".join(filter(None, [f"task {id} is accepted", after_accepting(accepted)]))), err=True
+        )
+        with contextlib.suppress(CcmuxError):
+            unsent = [one for one in client.comments(accepted.branch, cwd=accepted.repository) if one.sent_at is None]
+            warn(f"not sent: {one_line(f'{one.path}:{one.line}: {one.text}', 200)}" for one in unsent)
 
 
 def _amounts(cost: float | None, tokens: int | None, seconds: float | None) -> str:

@@ -137,6 +137,8 @@ def _review(do: Actions) -> None:
 
 
 def _review_hint(state: DashboardState) -> str | None:
+    if state.task and state.task.state is TaskState.IN_REVIEW:
+        return "review"
     if state.current:
         return "diff" if state.showing_tasks or _may_have_changes(state.current) else None
     return "diff" if state.task and state.task.branch and state.task.attempts else None
@@ -148,6 +150,8 @@ def _accept(do: Actions, task: TaskInfo) -> None:
 
 def _send_hint(state: DashboardState) -> str | None:
     if (info := state.current) is None:
+        return None
+    if state.task and state.task.state is TaskState.IN_REVIEW:
         return None
     if state.task and state.task.can_accept:
         return "reply"
@@ -245,9 +249,9 @@ KEYS = (
     ),
     Key(
         "C",
-        "Accept the work of a task that waits for a reply, as it is",
+        "Accept the work of a task that waits for a reply or a review, as it is",
         _on_task(_accept),
-        _for_task("accept", lambda task: task.can_accept),
+        _for_task("accept", lambda task: task.can_accept and task.state is not TaskState.IN_REVIEW),
         in_demo=False,
     ),
     Key("v", "View the whole request; with none, the task or a failed check", _view, _view_hint),

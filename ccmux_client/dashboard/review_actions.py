@@ -24,7 +24,7 @@ from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.model.task_list import TaskKey
 from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.form import Field, Form, Switch
-from ccmux_client.widgets.review_view import ReviewView, merge_result
+from ccmux_client.widgets.review_view import ReviewView, accept_form, merge_result
 
 _Keys = dict[str, tuple[str, Callable[[], None]]]
 
@@ -213,8 +213,7 @@ class ReviewActions:
             state.pager = None
             self._requests.run(task.host, request, answered)
 
-        question, warning = f"Accept task {name}: {task.title}?", shown.warning if shown else ""
-        state.form = Form(question, "accept it", submit, problem=warning, declining="leave it")
+        state.form = accept_form(task, name, shown.warning if shown else "", submit)
 
     def _end_merge(self, info: SessionInfo, result: Merged | CcmuxError) -> None:
         state, key, name = self._state, key_of(info), name_of(info)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ccmux.events import TaskInfo
 from ccmux.wire.review import Review
 from ccmux_client.client import Client
+from ccmux_client.model.diff_cautions import Unseen
 from ccmux_client.model.diff_rows import DiffFile, diff_files
 
 
@@ -20,11 +21,13 @@ class LoadedReview(NamedTuple):
     review: Review
     files: list[DiffFile]
     task: TaskInfo | None
+    unseen: Unseen
 
 
 def load_review(client: Client, target: ReviewTarget, *, since_review: bool = False) -> LoadedReview:
     review = client.review(target.name, since_review=since_review, cwd=target.cwd)
-    return LoadedReview(review, diff_files(review), waiting_task(client, review))
+    whole = client.review(target.name, cwd=target.cwd) if review.since_review else review
+    return LoadedReview(review, diff_files(review), waiting_task(client, review), Unseen.of(whole))
 
 
 def waiting_task(client: Client, review: Review) -> TaskInfo | None:

@@ -11,7 +11,7 @@ from ccmux.wire.task_reports import DEFAULT_PERIOD_S, ReportedTask, TaskReport, 
 from ccmux.wire.tasks import TaskAttempt
 from ccmux_client.model.labels import count, dollars, duration, reset_time
 from ccmux_client.model.remedies import Interface, without_commands, worded_reason
-from ccmux_client.model.task_table import has_landed, task_detail
+from ccmux_client.model.task_table import has_landed, task_detail, under_way
 
 PERIODS = {"12 hours": DEFAULT_PERIOD_S, "24 hours": 86400.0, "7 days": 7 * 86400.0}
 """What the dashboard and the page offer, with the default first."""
@@ -103,7 +103,7 @@ def task_facts(task: ReportedTask, now: float, interface: Interface | None = Non
             ReportFact("commit", f"and {len(commits) - _MAX_COMMITS} more" * (len(commits) > _MAX_COMMITS)),
             ReportFact("tests", _tests("added", task.tests_added)),
             ReportFact("spent", spent_words(task, task.worked_seconds)),
-            *map(_attempt, task.history),
+            *(_attempt(one, task) for one in task.history),
         ]
     facts += [ReportFact(label, text) for label, text in _terms(task)]
     facts += [ReportFact("note", without_commands(note) if interface == "page" else note) for note in task.notes]
@@ -134,7 +134,7 @@ def _terms(task: TaskInfo) -> list[tuple[str, str]]:
         "sandbox": task.sandbox and "yes" + ", and its agent does not ask" * task.unattended,
         "limits": ", ".join(limit for limit in limits if limit),
         "reviewer": ", and then ".join(filter(None, [task.reviewer, "you" * task.needs_accept])),
-        "one of": task.group and f"the attempts that begin with task {task.group}",
+        "group": task.group and f"{task.group}, in which several agents have the same task",
         "builds on": task.on and f"task {task.on}",
         "removes": task.remove and not task.state.ended and "its worktree, once the work has landed",
     }
@@ -163,8 +163,8 @@ def _work(task: ReportedTask) -> str:
     return f"{commits if task.commits else 'uncommitted files'}, {lines}, {place}"
 
 
-def _attempt(attempt: TaskAttempt) -> ReportFact:
-    outcome = attempt.outcome or "under way"
+def _attempt(attempt: TaskAttempt, task: TaskInfo) -> ReportFact:
+    outcome = attempt.outcome or under_way(task)
     words = attempt.reason and without_commands(attempt.reason)
     said = words or _OUTCOMES.get(outcome, outcome.replace("_", " "))
     output = None if outcome in ("passed", "conflict", "rejected") else attempt.check_output  # its check has passed

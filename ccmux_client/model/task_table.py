@@ -23,6 +23,11 @@ def has_landed(task: TaskInfo) -> bool:
     return task.state is TaskState.DONE and task.commit is not None
 
 
+def under_way(task: TaskInfo) -> str:
+    """Describes the attempt that has no outcome yet."""
+    return "in review" if task.state is TaskState.IN_REVIEW else "under way"
+
+
 def task_detail(task: TaskInfo, now: float, *, say_merged: bool = True) -> str:
     """One line: why it waits or has failed, what is being checked, or the start of its answer."""
     if task.reason:
@@ -30,7 +35,7 @@ def task_detail(task: TaskInfo, now: float, *, say_merged: bool = True) -> str:
     if task.state is TaskState.QUEUED and (earlier := [*task.after, *filter(None, [task.on])]):
         return f"after {', '.join(dict.fromkeys(earlier))}"
     if task.state is TaskState.CHECKING:
-        return one_line(task.check or "")
+        return one_line(task.check or (f"merging into {task.target}" if task.target else ""))
     if task.state is TaskState.DONE:
         first_line = one_line((task.answer or "").strip().partition("\n")[0])
         return f"merged: {first_line}".rstrip(": ") if say_merged and has_landed(task) else first_line

@@ -5,17 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ccmux_client.model.diff_rows import DiffFile
-from ccmux_client.model.diff_text import MAX_LINE_CHARACTERS, Piece
+from ccmux_client.model.diff_text import Piece
 
 Json = dict[str, Any]
 
 _COLOURING_S = 2.0
 _LINES_OPENED_AT_ONCE = 50
-
-
-def has_cut_line(patch: str) -> bool:
-    """Whether a line is too long for a review to show all of it."""
-    return len(patch) > MAX_LINE_CHARACTERS and max(map(len, patch.split("\n"))) > 1 + MAX_LINE_CHARACTERS
 
 
 def open_folds(file: DiffFile, first_lines: Iterable[int], whole_text: str) -> None:

@@ -21,6 +21,7 @@ from ccmux.errors import CcmuxError
 from ccmux.wire.review import Comment, Review
 from ccmux.wire.worktrees import Changes, FileDiff
 from ccmux_client.client import PooledClient
+from ccmux_client.model.diff_cautions import Unseen
 from ccmux_client.model.diff_rows import DiffFile
 from ccmux_client.model.remedies import without_commands
 from ccmux_client.web import bodies, diff_rows
@@ -118,10 +119,8 @@ def _review(work: _Work, query: bodies.ReviewQuery) -> object:
         "version": version or _version(review, list(review.comments), query),
         "asked": query.asked,
         "key": shown.key,
-        "files": [
-            asdict(file) | {"checksum": _digest(patch), "cut": diff_rows.has_cut_line(patch)}
-            for file, patch in shown.files.values()
-        ],
+        "files": [asdict(file) | {"checksum": _digest(patch)} for file, patch in shown.files.values()],
+        "unseen": Unseen.of(work.review(False) if review.since_review else review)._asdict(),
         "comments": [
             replace(one, path=renamed.get(one.path, one.path)) if one.side == "old" else one for one in review.comments
         ],

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ccmux.wire.review import Comment
 from ccmux_client.model.diff_rows import ABOVE_ROWS, DiffFile
 from ccmux_client.widgets.diff_lines import DiffTheme, comment_lines, heading_lines, row_lines
-from ccmux_client.widgets.lines import BOLD, Line, Span, block
+from ccmux_client.widgets.lines import BOLD, Line, Span, block, fit
 
 INTRO = -1
 """Stands for the text above the first file, where the index of a file is expected."""
@@ -16,6 +16,7 @@ INTRO = -1
 _COLOURING_S = 0.012
 _MAX_KEPT_ROWS = 2000
 _MARGIN_ROWS = 3
+_MAX_WRAPS = 6
 
 
 class DiffPlace(NamedTuple):
@@ -40,6 +41,7 @@ class DiffDocument:
         self.comments: Sequence[Comment] = ()
         self.read: Collection[str] = ()
         self.wanted = ""
+        self.shows_long_lines = False
         self.top, self.cursor = DiffPlace(INTRO), DiffPlace(INTRO)
         self.shown: list[DiffPlace] = []
         self.lacks_colours = False
@@ -172,6 +174,9 @@ class DiffDocument:
         else:
             row, (pieces, is_final) = file[index], file.pieces(index, deadline)
             lines = row_lines(row, pieces, digits, self.wanted, theme, width)
+            if len(lines) > _MAX_WRAPS + 1 and not (self.shows_long_lines or self.wanted):
+                rest = f"{'':{2 * digits + 2}}┊ This line goes on for {len(lines) - _MAX_WRAPS} more rows. o shows them"
+                lines = [*lines[:_MAX_WRAPS], fit((Span(rest, BOLD),), width)]
         comments: dict[int, Comment] = {}
         for comment in self._comments_of(number).get(index, ()):
             is_beside = row is not None and row.kind != "fold" and getattr(row, comment.side) == comment.line

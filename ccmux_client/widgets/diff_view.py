@@ -84,6 +84,7 @@ class DiffView(Pager):
             ViewKey("J K", "Go to the next or the previous change", both(self._go_to_change)),
             ViewKey("l h", "Go to the next or the previous file, as → ← and Tab do", both(self._go_to_file)),
             ViewKey("f", "Go to the list of files, or back", [self._switch_list]),
+            ViewKey("o", "Show very long lines whole, or only their start", [self._switch_long_lines]),
             ViewKey("/", "Search all files; case matters only if you type a capital", [self._ask_search]),
             ViewKey("n N", "Go to the next or the previous match", both(self._go_to_match)),
         ]
@@ -176,6 +177,10 @@ class DiffView(Pager):
 
     def _switch_list(self) -> None:
         self._is_in_list = not self._is_in_list
+
+    def _switch_long_lines(self) -> None:
+        self.document.shows_long_lines ^= True
+        self.document.forget_lines()
 
     def _ask_search(self) -> None:
         field = Field("Find", placeholder=self.document.wanted)

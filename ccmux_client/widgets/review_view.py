@@ -18,12 +18,15 @@ from msgspec.structs import replace
 from ccmux.base.text import counted, from_wire, one_line
 from ccmux.errors import CcmuxError
 from ccmux.events import TaskInfo
+from ccmux.states import TaskState
 from ccmux.wire.merging import Merged
 from ccmux.wire.review import Comment
 from ccmux_client.client import Client
+from ccmux_client.model.diff_cautions import after_accepting
 from ccmux_client.model.diff_loading import LoadedReview, ReviewTarget, load_review, waiting_task
 from ccmux_client.model.diff_rows import ABOVE_ROWS, files_for_comments
 from ccmux_client.model.diff_text import safe_name
+from ccmux_client.model.remedies import without_commands
 from ccmux_client.widgets.diff_document import INTRO, DiffPlace
 from ccmux_client.widgets.diff_view import DiffView, ViewKey
 from ccmux_client.widgets.form import Field, Form, Switch
@@ -34,6 +37,7 @@ _Result = TypeVar("_Result")
 
 _FOLD_STEP_LINES = 20
 _MIN_LOOK_INTERVAL_S = 2.0
+_FOLLOW_INTERVAL_S = 0.5
 _REST_FACTOR = 10
 """After a look for changes, the view rests this many times as long as the look took."""
 
@@ -52,6 +56,8 @@ class ReviewView(DiffView):
         super().__init__("", loaded.files, self._intro, palette, keys)
         self._client, self._target, self._later = client, target, later
         self._draft: Field | None = None
+        self._accepted: str | None = None
+        """The task that was accepted here, until the user has been told what came of it."""
         self._key_seed = os.urandom(8)
         self._last_request: threading.Thread | None = None
         self._unanswered = self._unsaved = self._requests_made = 0
@@ -65,6 +71,7 @@ class ReviewView(DiffView):
         before = document.files[document.cursor.file] if document.cursor.file != INTRO else None
         line = before[document.cursor.row].new if before is not None and document.cursor.row != ABOVE_ROWS else None
         self.review, self._task, self._is_stale = review, loaded.task, False
+        self._unseen = loaded.unseen
         self._texts: dict[str, str] = {}
         self._next_look = time.monotonic() + _MIN_LOOK_INTERVAL_S
         self.title = f"What {label} has {'merged already' if review.landed else 'changed'}"
@@ -94,6 +101,11 @@ class ReviewView(DiffView):
     @property
     def warning(self) -> str:
         """What the user should know before the work is accepted or merged."""
+        unread = self._unseen.unread + len(self.review.read) - len(self.document.read)
+        return "; ".join(filter(None, [self._unsent_warning, *self._unseen._replace(unread=max(0, unread)).warnings()]))
+
+    @property
+    def _unsent_warning(self) -> str:
         unsent = self._unsent
         return f"{counted(unsent, 'comment')} {'has' if unsent == 1 else 'have'} not been sent" if unsent else ""
 
@@ -121,7 +133,8 @@ class ReviewView(DiffView):
         on_fold = file is not None and row != ABOVE_ROWS and file[row].kind == "fold"
         keys = [("enter", "open") if on_fold else ("c", "comment"), ("r", "read"), ("f", "files")]
         keys += [("S", f"send {self._unsent}")] * bool(self._unsent) + [("x", "remove")] * bool(document.comment)
-        keys += [("C", "accept")] if self._task else [("M", "merge")] * bool(review.branch and not review.landed)
+        can_merge = bool(review.branch) and not (review.landed or self._accepted)
+        keys += [("C", "accept")] if self._task else [("M", "merge")] * can_merge
         keys += [("L", "all" if review.since_review else "what’s new")] * (review.reviewed_at is not None)
         return [*keys, *(one for one in given if one[0] != "M"), ("J", "next change"), ("/", "search")]
 
@@ -182,12 +195,28 @@ class ReviewView(DiffView):
 
         def look() -> None:
             try:
+                if accepted := self._accepted:
+                    self._later(partial(self._follow, client.task(accepted)))
+                    return
                 comments, task = client.comments(name, cwd=cwd), waiting_task(client, review)
                 self._later(partial(take, (comments, task, client.diff(name, stat=True, cwd=cwd).tree)))
             except (CcmuxError, OSError):  # the server may be restarting, and a key's own request reports an error
                 self._later(partial(take, None))
 
         threading.Thread(target=look, name="review changes", daemon=True).start()
+
+    def _follow(self, task: TaskInfo) -> None:
+        """Says what has come of the task that was accepted."""
+        self._next_look = time.monotonic() + _FOLLOW_INTERVAL_S
+        if task.state is TaskState.CHECKING:
+            return
+        self._accepted, is_done = None, task.state is TaskState.DONE
+        if is_done and task.commit:
+            self.review, self._next_look = replace(self.review, landed=True), math.inf
+            self.tell(f"Task {task.id} is merged into {task.target}")
+        else:
+            why = f": {without_commands(task.reason)}" if task.reason else ""
+            self.tell(f"Task {task.id} is {task.state.replace('_', ' ')}{why}", problem=not is_done)
 
     @property
     def _tree(self) -> str:
@@ -262,7 +291,9 @@ class ReviewView(DiffView):
 
     def _finish(self) -> None:
         finish = partial(self._client.finish_review, self._target.name, self._tree, cwd=self._target.cwd)
-        self._request(finish, lambda _: self._finished("; ".join(filter(None, ("Finished the review", self.warning)))))
+        self._request(
+            finish, lambda _: self._finished("; ".join(filter(None, ("Finished the review", self._unsent_warning))))
+        )
 
     def _finished(self, what: str) -> None:
         self.review = replace(self.review, reviewed_at=time.time())
@@ -347,11 +378,11 @@ class ReviewView(DiffView):
             return self.tell("No task waits for this work to be accepted")
 
         def accepted(_: object) -> None:
-            self._task = None
+            self._task, self._accepted, self._next_look = None, task.id, 0.0
             self.tell(f"Task {task.id} is accepted")
 
         submit = partial(self._request, partial(self._client.accept_task, task.id, tree=self._tree), accepted)
-        self.form = Form(f"Accept task {task.id}: {task.title}?", "accept it", submit, problem=self.warning)
+        self.form = accept_form(task, task.id, self.warning, submit)
         return None
 
     def _ask_merge(self) -> None:
@@ -371,6 +402,12 @@ class ReviewView(DiffView):
 
         self.form = Form(f"Merge {label}", "merge", submit, [message, squash], problem=self.warning)
         return None
+
+
+def accept_form(task: TaskInfo, name: str, warning: str, submit: Callable[[], None]) -> Form:
+    then = after_accepting(task)
+    said = "; ".join(filter(None, [warning, then and f"after this, {then}"]))
+    return Form(f"Accept task {name}: {task.title}?", "accept it", submit, problem=said, declining="leave it")
 
 
 def merge_result(merged: Merged) -> str:

@@ -114,6 +114,7 @@ async def _act_on_verdict(run: TaskRun, reviewer: TaskRecord) -> StepOutcome:
         prompt = REJECTED.format(answer=verdict.rest or "(nothing more)")[:MAX_REVIEW_CHARACTERS]
         return work_steps.another_attempt(run, "rejected", cause, prompt, failure)
     known.approved_tree, known.approvals = tree, known.approvals + 1
+    task.add_notes([f"its reviewer has approved the work of attempt {task.attempts}"])
     task.enter(TaskState.CHECKING)
     return Repeat(TaskStep.SETTLE)
 

@@ -59,7 +59,7 @@ def test_claude_is_prompted_answered_reviewed_and_merged_from_a_phone(mux, api, 
         press(page, "Deny")
         mux.wait("api", "idle")
         open_tab(page, "Changes")
-        see(page.locator(".patch .added"), "a + b")
+        see(page.get_by_role("insertion"), "a + b")
         press(page, "Merge…")
         page.get_by_label("Commit message").fill("Fix the sum")
         press(page.get_by_role("dialog"), "Merge")

@@ -218,7 +218,7 @@ def test_a_task_is_accepted_only_as_it_was_shown_and_its_diff_outlasts_its_sessi
     task = mux.client.add_task("sh echo shown >notes", worktree="fix", **options)
     tree = Path(mux.info(reaches(mux, task.id, "in_review").session).worktree)
     tty = mux.tty()
-    tty.expect("C accept")
+    tty.expect("d review")
     tty.send("td")
     tty.expect(r"│\+shown")
     (tree / "notes").write_text("slipped in\n")

@@ -214,7 +214,7 @@ def test_with_the_server_stopped_a_sessions_page_says_so_and_starts_none_until_a
     with phone.expect_response("**/look"):
         phone.get_by_role("link").click()
     mux.run("server", "stop", "--force")
-    for method, name in (("POST", "look"), ("GET", "conversation"), ("GET", "diff")):
+    for method, name in (("POST", "look"), ("GET", "conversation"), ("GET", "review")):
         assert web.call(method, f"/api/sessions/{uid}/{name}", {"seconds": 8}, token)[0] == 503
     banner = phone.locator("#connection")
     see(banner, "its server has stopped")

@@ -179,6 +179,10 @@ def test_a_task_in_review_is_accepted_only_from_its_review_and_only_as_it_was_sh
     press(phone, "Review")
     see(phone.get_by_role("insertion"), "slipped in")
     press(phone, "Accept…")
+    phone.go_back()
+    sheet.wait_for(state="detached")
+    press(phone, "Review")
+    press(phone, "Accept…")
     press(sheet, "Accept")
     see(phone.locator(".session header"), "merged")
     assert (mux.folder / "tips").read_text() == "slipped in\n"

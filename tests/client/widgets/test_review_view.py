@@ -11,6 +11,7 @@ from ccmux.errors import CcmuxError
 from ccmux.events import TaskInfo
 from ccmux.wire.review import Comment, Review
 from ccmux.wire.worktrees import FileDiff
+from ccmux_client.model.diff_cautions import Unseen
 from ccmux_client.model.diff_loading import LoadedReview, ReviewTarget
 from ccmux_client.model.diff_rows import diff_files
 from ccmux_client.widgets.lines import width_of
@@ -37,7 +38,7 @@ class Reviewer:
         files = tuple(FileDiff(name, 1, 0, None, patch.count("\n")) for name, patch in patches.items())
         review = Review(base="b", tree="t", files=files, patch="".join(patches.values()), comments=comments)
         self.client, self.answers, self.size = Mock(), queue.SimpleQueue(), size
-        loaded = LoadedReview(review, diff_files(review), None)
+        loaded = LoadedReview(review, diff_files(review), None, Unseen.of(review))
         self.view = ReviewView(self.client, ReviewTarget("a", "a"), loaded, Palette(), self.answers.put)
         self.view._look_for_changes = lambda: None
         self.press()
@@ -95,9 +96,9 @@ def test_an_accept_and_a_merge_name_the_tree_that_was_shown_when_they_were_asked
     for key, yes, method in (("C", "y", "accept_task"), ("M", "enter", "merge")):
         reviewer = Reviewer()
         shown = replace(reviewer.view.review, branch="fix")
-        reviewer.view._take(LoadedReview(shown, [], TaskInfo(id="1")))
+        reviewer.view._take(LoadedReview(shown, [], TaskInfo(id="1"), Unseen([], 0)))
         assert "3 comments have not been sent" in reviewer.press(key)
-        reviewer.view._take(LoadedReview(replace(shown, tree="later"), [], TaskInfo(id="1")))
+        reviewer.view._take(LoadedReview(replace(shown, tree="later"), [], TaskInfo(id="1"), Unseen([], 0)))
         getattr(reviewer.client, method).side_effect = CcmuxError("it has changed", "task_work_changed", branch="fix")
         reviewer.press(yes)
         assert "R loads it again" in reviewer.answer()
@@ -111,3 +112,13 @@ def test_any_keys_at_any_size_fill_the_screen_exactly():
             reviewer.size = width, height = chance.choice([(80, 24), (24, 5), (3, 2), (150, 12)])
             reviewer.press(chance.choice([*"jkbgGJKlhf/nN.,cx?CM ", "esc", "wheel up", "wheel down"]))
             assert [width_of(line) for line in reviewer.view.draw(width, height)] == [width] * height
+
+
+def test_a_very_long_line_is_folded_and_an_accept_says_what_was_not_seen_and_what_follows():
+    reviewer = Reviewer({"big.js": f"@@ -0,0 +1,2 @@\n+{'x' * 11_000}\n+after\n"}, comments=())
+    assert re.search(r"o shows them *\n.*after", reviewer.press())
+    assert "after" not in reviewer.press("o")
+    reviewer.view._task = TaskInfo(id="1", merge=True, target="main", group="1")
+    asked = " ".join(reviewer.press("C").split())
+    assert "very long line was shown in big.js; 1 file not marked as read" in asked
+    assert "merged into main, and the other agents' tasks for it are cancelled" in asked

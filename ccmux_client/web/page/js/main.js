@@ -97,6 +97,7 @@ function drawConnection(uid) {
 }
 
 function navigate() {
+  for (const sheet of document.querySelectorAll("dialog")) sheet.close(); // it was about what is no longer shown
   const code = location.hash.match(/^#pair=(.*)/)?.[1];
   if (code) {
     history.replaceState(null, "", "/"); // so that no history or bookmark holds the code

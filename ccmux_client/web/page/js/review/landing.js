@@ -3,7 +3,7 @@
 import { get, post } from "../api.js";
 import { explainIn } from "../buttons.js";
 import { h } from "../dom.js";
-import { named } from "../format.js";
+import { named, plural } from "../format.js";
 import { canChange } from "../live.js";
 import { field, openSheet, tickBox, toast } from "../overlays.js";
 import { taskPath } from "../tasks.js";
@@ -11,12 +11,13 @@ import { unsentWarning } from "./comments.js";
 
 /** What has not been sent, and what could not be shown. The user must tick a box for the latter. */
 function warnings(review) {
-  const cut = review.shown.files.filter((file) => file.cut).map((file) => file.path);
+  const { cut } = review.shown.unseen;
+  const { unread } = review.latest.unseen;
   const unseen = cut.length > 0 && [
     h("p", { class: "notice waiting" }, `The page has shown only the start of some very long lines in ${named(cut)}.`),
     tickBox("Take what was not shown too", h("input", { type: "checkbox", required: true })),
   ];
-  return [unsentWarning(review), unseen];
+  return [unsentWarning(review), unread > 0 && h("p", { class: "note" }, `${plural(unread, "file")} not marked as read.`), unseen];
 }
 
 /** If the work has changed, the sheet closes, so that the user sees the notice about that. */
@@ -31,7 +32,8 @@ const explainOrClose = (review, element, inputs) => (error, close) => {
 export function openAcceptSheet(review, task) {
   const { tree } = review.shown;
   const then = task.merge ? ` It is then merged${task.target ? ` into ${task.target}` : ""}.` : "";
-  const fields = h("div", { class: "fields" }, h("p", {}, task.title), h("p", { class: "note" }, `This accepts the work as it is shown.${then}`), warnings(review));
+  const rivals = task.group ? " The other agents' tasks for it are cancelled." : "";
+  const fields = h("div", { class: "fields" }, h("p", {}, task.title), h("p", { class: "note" }, `This accepts the work as it is shown.${then}${rivals}`), warnings(review));
 
   async function submit() {
     const { notes } = await post(taskPath(task, "accept-tree"), { tree });
