@@ -27,6 +27,8 @@ __all__ = [
     "ProjectChanged",
     "ProjectStatus",
     "PromptSent",
+    "PullRequest",
+    "PullRequestChanged",
     "QueueChanged",
     "QueuedPrompt",
     "SessionEvent",
@@ -141,6 +143,23 @@ class UnseenFailure(Struct, frozen=True):
     problem: Problem | None = None
 
 
+class PullRequest(Struct, frozen=True, kw_only=True):
+    """A worktree's pull request, as its forge last had it. `state` is `open`, `merged` or `closed`.
+
+    `checks` is `none`, `pending`, `passed` or `failed`, for its latest commit. `review` is `none`, `approved` or
+    `changes_requested`. If `stale` is set, the forge cannot be asked at present, and that says why.
+    """
+
+    number: int
+    url: str
+    state: str = "open"
+    checks: str = "none"
+    review: str = "none"
+    draft: bool = False
+    conflicts: bool = False
+    stale: str | None = None
+
+
 class SessionInfo(Struct, frozen=True, kw_only=True):
     """One session, as `ccmux ls --json` prints it. What is not known is null.
 
@@ -192,6 +211,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     work_target: str | None = None
     queued: tuple[QueuedPrompt, ...] = ()
     sandbox: bool = False
+    pull_request: PullRequest | None = None
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
@@ -206,7 +226,8 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     of the task `on`, and with `remove` its session and its worktree go once its work has landed.
 
     `reviewer` is the command of the agent that reviews its work. If it `needs_accept`, it waits `in_review` for the
-    user. Tasks that were added together, one for each agent, have the first one's id as their `group`.
+    user. Tasks that were added together, one for each agent, have the first one's id as their `group`. With
+    `pr`, its work goes into a `pull_request`, which closes the forge's `issue` if it has one.
     """
 
     id: str
@@ -247,6 +268,15 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     reviewer: str | None = None
     needs_accept: bool = False
     group: str | None = None
+    pr: bool = False
+    issue: int | None = None
+    pull_request: PullRequest | None = None
+
+    @property
+    def waits_for_user(self) -> bool:
+        """A task that only waits for its pull request to be merged does not."""
+        in_review = self.state is TaskState.IN_REVIEW and (self.can_accept or self.problem is not None)
+        return in_review or self.state is TaskState.NEEDS_INPUT
 
 
 class ProjectStatus(Struct, frozen=True, kw_only=True):
@@ -470,6 +500,12 @@ class PromptSent(SessionEvent, frozen=True, kw_only=True):
     id: str | None = None
 
 
+class PullRequestChanged(SessionEvent, frozen=True, kw_only=True):
+    """The session's worktree has a pull request, or the forge says something new of it."""
+
+    pull_request: PullRequest | None
+
+
 class QueueChanged(SessionEvent, frozen=True, kw_only=True):
     """All the prompts that are `queued` for the session, the next one first."""
 
@@ -540,6 +576,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Alert,
     PromptSent,
     QueueChanged,
+    PullRequestChanged,
     DialogAnswered,
     TurnChanged,
     SummaryChanged,

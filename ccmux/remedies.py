@@ -11,6 +11,9 @@ from typing import Any
 COMMAND_LINE_REMEDIES = {
     "agent_working": "`ccmux wait {session} --for idle` waits for it, and `ccmux interrupt {session}` stops it",
     "disk_full": "free some space there",
+    "forge_login": "log in again with `{tool}`",
+    "forge_rate_limit": "try again later",
+    "forge_unreachable": "check the network, and try again",
     "no_target": "name one with --into",
     "not_trusted": "read it, and run `ccmux trust {repository}`",
     "other_branch": "go back there with `git switch {branch}`, or land this one with `ccmux merge {current}`",

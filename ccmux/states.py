@@ -42,9 +42,5 @@ class TaskState(StrEnum):
     IN_REVIEW = "in_review"
 
     @property
-    def waits_for_user(self) -> bool:
-        return self in (TaskState.NEEDS_INPUT, TaskState.IN_REVIEW)
-
-    @property
     def ended(self) -> bool:
         return self in (TaskState.DONE, TaskState.FAILED, TaskState.CANCELLED)

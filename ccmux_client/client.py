@@ -16,7 +16,7 @@ from ccmux.errors import CcmuxError, NoServer, NotFound
 from ccmux.events import Event, HostStatus, SessionInfo, TaskInfo
 from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
-from ccmux.wire import driving, forks, merging, pruning, review, task_reports, tasks, turns, worktrees
+from ccmux.wire import driving, forks, merging, pruning, pull_requests, review, task_reports, tasks, turns, worktrees
 from ccmux.wire import sessions as wire
 from ccmux.wire.driving import Answered, Turn
 from ccmux.wire.history import DEFAULT_MATCHES, GetLog, Log, Search, SearchResult
@@ -389,18 +389,41 @@ class Client:
         )
         if tree is not None:
             request = merging.MergeTree(**asdict(request), tree=to_wire(tree))
-        if_none = IfNoServer.START
-        while True:
-            try:
-                return self._pool.request(request, if_none)
-            except KeyboardInterrupt:
-                with contextlib.suppress(CcmuxError):
-                    self._pool.request_if_running(merging.CancelMerge(key=key))
-                raise
-            except NoServer:
-                if self._pool.closed:
-                    raise
-                self._pool.request(wire.List(), if_none := IfNoServer.FAIL)
+        return self._request_landing(request, key)
+
+    def sync(self, name: str, *, cwd: str | os.PathLike[str] | None = None) -> pull_requests.Synced:
+        """Fetches, and brings a worktree's branch up to date with its base's upstream. It lands and pushes nothing."""
+        key = os.urandom(8).hex()
+        return self._request_landing(pull_requests.SyncBranch(**self._checkout(name, cwd), key=key), key)
+
+    def pr(
+        self,
+        name: str,
+        *,
+        message: str | None = None,
+        draft: bool = False,
+        no_check: bool = False,
+        tree: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> pull_requests.Pushed:
+        """Commits, checks and pushes a worktree's branch, and opens or updates its one pull request.
+
+        The arguments and the errors are as for `merge`. It never overwrites a commit that someone else has pushed.
+        """
+        request = pull_requests.OpenPullRequest(
+            **self._checkout(name, cwd),
+            message=message and to_wire(message),
+            draft=draft,
+            no_check=no_check,
+            tree=tree and to_wire(tree),
+            key=(key := os.urandom(8).hex()),
+        )
+        return self._request_landing(request, key)
+
+    def issue(self, number: int, *, cwd: str | os.PathLike[str] | None = None) -> pull_requests.Issue:
+        """An issue from the forge of the repository at `cwd`. Its `as_task()` is a text for `add_task`."""
+        request = pull_requests.GetIssue(number=number, cwd=self._folder(cwd), env=self._environment(None))
+        return self._pool.request(request)
 
     def worktrees(self, *, cwd: str | os.PathLike[str] | None = None, all: bool = False) -> list[WorktreeInfo]:
         """Those of the repository at `cwd`. With none there, or with `all`: of each that ccmux has used one in."""
@@ -486,6 +509,9 @@ class Client:
         max_cost: float | None = None,
         max_tokens: int | None = None,
         max_time: float | None = None,
+        pr: bool = False,
+        draft: bool = False,
+        issue: int | None = None,
         review: Iterable[str] | str = (),
         other_runs: Iterable[Sequence[str] | str] = (),
         env: Mapping[str, str] | None = None,
@@ -515,6 +541,7 @@ class Client:
         )
         terms = _task_limits(max_cost, max_tokens, max_time)
         terms.update(on=on and to_wire(on), remove=remove or None, sandbox=sandbox or None, unattended=unattended)
+        terms.update(pr=pr or None, draft=draft or None, issue=issue)
         terms.update(_reviews(review), other_runs=tuple(map(_words, other_runs)) or None)
         if terms := {name: value for name, value in terms.items() if value is not None}:
             request = tasks.AddTaskWithTerms(**asdict(request), **terms)
@@ -602,6 +629,21 @@ class Client:
                 if self._pool.closed:
                     raise
                 self.info(uid)
+
+    def _request_landing(self, request: Request[Reply], key: str) -> Reply:
+        """Repeats the request to each server that follows a lost one. A `KeyboardInterrupt` stops the landing."""
+        if_none = IfNoServer.START
+        while True:
+            try:
+                return self._pool.request(request, if_none)
+            except KeyboardInterrupt:
+                with contextlib.suppress(CcmuxError):
+                    self._pool.request_if_running(merging.CancelMerge(key=key))
+                raise
+            except NoServer:
+                if self._pool.closed:
+                    raise
+                self._pool.request(wire.List(), if_none := IfNoServer.FAIL)
 
     def _checkout(self, name: str, cwd: str | os.PathLike[str] | None) -> dict[str, Any]:
         """The fields by which a request names a session or a worktree."""

@@ -11,6 +11,7 @@ from ccmux.base.limits import MAX_TASK_DOLLARS
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
 
+ForgeKind = Literal["github", "gitlab", "gitea"]
 Trigger = Literal["needs_input", "finished", "failed"]
 Dollars = Annotated[float, Meta(ge=0)]
 
@@ -100,6 +101,13 @@ class Tasks(Struct, frozen=True, kw_only=True):
         return tuple(shlex.split(self.run)) if isinstance(self.run, str) else self.run
 
 
+class Forges(Struct, frozen=True, kw_only=True):
+    """`hosts` says which kind of forge a host is, where ccmux cannot tell."""
+
+    poll_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 30.0
+    hosts: dict[str, ForgeKind] = {}
+
+
 class Config(Struct, frozen=True, kw_only=True):
     prefix: str = "C-\\"
     keys: dict[str, str | tuple[str, ...]] = {}
@@ -113,6 +121,7 @@ class Config(Struct, frozen=True, kw_only=True):
     prices: dict[str, Price] = {}
     mcp: Mcp = Mcp()
     tasks: Tasks = Tasks()
+    forges: Forges = Forges()
 
     def __post_init__(self) -> None:
         names = [host.name for host in self.hosts]

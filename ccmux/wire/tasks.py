@@ -6,6 +6,7 @@ from ccmux.base.limits import MAX_TASK_DOLLARS, MAX_TASK_SECONDS, MAX_TASK_TOKEN
 from ccmux.base.message import Message, Request
 from ccmux.errors import CcmuxError
 from ccmux.events import TaskInfo
+from ccmux.wire.pull_requests import ForgeComment
 
 
 class TaskAttempt(Struct, frozen=True, kw_only=True):
@@ -27,7 +28,8 @@ class TaskAttempt(Struct, frozen=True, kw_only=True):
 class Task(TaskInfo, frozen=True, kw_only=True):
     """A task with its `text`, its whole `answer`, the end of what its latest check printed, and its warnings.
 
-    `review` is what its latest reviewing agent has written.
+    `review` is what its latest reviewing agent has written. `held_comments` are those on its pull request that have not
+    gone to its agent, since their authors may not write to the repository.
     """
 
     text: str
@@ -35,6 +37,7 @@ class Task(TaskInfo, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     history: tuple[TaskAttempt, ...] = ()
     review: str | None = None
+    held_comments: tuple[ForgeComment, ...] = ()
 
 
 class TaskReply(Message, frozen=True, kw_only=True):
@@ -91,6 +94,9 @@ class AddTaskWithTerms(AddTask, frozen=True, kw_only=True):
     unattended: bool | None = None
     reviewer: tuple[str, ...] = ()
     needs_accept: bool = False
+    pr: bool = False
+    draft: bool = False
+    issue: int | None = None
     other_runs: tuple[tuple[str, ...], ...] = ()
 
 

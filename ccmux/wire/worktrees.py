@@ -5,6 +5,7 @@ import itertools
 from msgspec import Struct
 
 from ccmux.base.message import Message, Request
+from ccmux.events import PullRequest
 from ccmux.wire.sessions import New
 
 
@@ -114,6 +115,7 @@ class WorktreeInfo(Struct, kw_only=True):
     port: int | None = None
     missing: bool = False
     sandbox: bool = False
+    pull_request: PullRequest | None = None
 
 
 class WorktreeList(Message, tag="worktrees", frozen=True, kw_only=True):

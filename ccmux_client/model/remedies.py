@@ -235,6 +235,15 @@ REMEDIES = {
         "ask the user to name the branch to merge into",
         ("target",),
     ),
+    # Forges
+    "forge_login": Remedy(
+        "in a shell, log in again with `{tool}`",
+        "log in again at your computer",
+        "ask the user to log in again",
+        ("again",),
+    ),
+    "forge_rate_limit": _try_again("try again later"),
+    "forge_unreachable": _try_again("check the network, and try again"),
     # Making and removing worktrees
     "branch_not_fetched": _in_a_shell("try `git fetch {remote} {refspec}`", "fetch it from {remote}"),
     "worktree_locked": _in_a_shell("`git worktree unlock` unlocks it", "unlock it"),

@@ -130,7 +130,7 @@ class Attention:
         session = self._sessions.get(alert.uid)
         if alert.task and (task := self._tasks.get(alert.task)):
             has_failed = task.id in self._failed.get(task.uid, ())
-            return has_failed if alert.reason == "failed" else task.state.waits_for_user
+            return has_failed if alert.reason == "failed" else task.waits_for_user
         if alert.task or session is None:
             return False
         info = session.info
@@ -213,7 +213,7 @@ class Attention:
         if before and before.state is not task.state and (session := self._sessions.get(task.uid or "")):
             marks = self._marks[session.uid]
             # Only a person's merge or `accept` takes a task straight from these states to `done`.
-            by_hand = before.state is TaskState.FAILED or before.state.waits_for_user
+            by_hand = before.state is TaskState.FAILED or before.waits_for_user
             if task.state is TaskState.DONE:
                 marks.merged_into = task.target if task.commit else marks.merged_into
                 if not (by_hand or session.viewers.watched):
@@ -276,7 +276,7 @@ class Attention:
     def _own_attention(self, task: TaskInfo) -> str | None:
         if self._sessions.get(task.uid or ""):
             return None
-        if task.state.waits_for_user:
+        if task.waits_for_user:
             return "waiting"
         return "failed" if task.id in self._failed.get(task.uid, ()) else None
 
@@ -312,7 +312,7 @@ class Attention:
         attention = reason = None
         if info.state is State.AWAITING_CONFIRMATION:
             attention, reason = "waiting", info.description or (info.confirmation and info.confirmation.question) or ""
-        elif task and task.state.waits_for_user:
+        elif task and task.waits_for_user:
             attention, reason = "waiting", _reason_of(task)
         elif info.queued and info.queued[0].reason:
             attention, reason = "waiting", f"a queued prompt waits: {info.queued[0].reason}"

@@ -43,7 +43,7 @@ def reviewed(mux, tmp_path):
         def run(text, reviewer):
             options = {"run": commands["claude"], "review": shlex.join(commands[reviewer]), "env": mux.env | env | more}
             id = mux.client.add_task(text, worktree="fix", cwd=project, unattended=True, merge=True, **options).id
-            wait_for(lambda: (now := mux.client.task(id).state).ended or now.waits_for_user, "its end", PATIENCE)
+            wait_for(lambda: (now := mux.client.task(id)).state.ended or now.waits_for_user, "its end", PATIENCE)
             return mux.client.task(id)
 
         yield run, claude_api, codex_api, project

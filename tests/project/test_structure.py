@@ -42,7 +42,7 @@ PUBLIC = {
     "ccmux.events": "AgentExited Alert AttentionChanged CommentsChanged Confirmation DialogAnswered Event Gap"
     " HostRefused HostStatus"
     " InfoChanged MergeChanged Option"
-    " Problem ProjectChanged ProjectStatus PromptSent QueueChanged QueuedPrompt"
+    " Problem ProjectChanged ProjectStatus PromptSent PullRequest PullRequestChanged QueueChanged QueuedPrompt"
     " SessionEvent SessionExited SessionInfo SessionRemoved SessionRenamed SessionStarted SessionUpdated Snapshot"
     " StateChanged SummaryChanged TaskAttentionChanged TaskChanged TaskInfo TaskRemoved TurnChanged UnseenFailure"
     " Usage WorktreeChanged",
