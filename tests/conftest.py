@@ -8,7 +8,7 @@ from tests.support.mux import Mux
 from tests.support.order import order_for_workers
 
 # They say how to test, and are not for ccmux or an agent.
-_FOR_TESTS = ("CCMUX_TEST_AGENTS", "CI", "PYTEST_")
+_FOR_TESTS = ("CCMUX_TEST_AGENTS", "CCMUX_TEST_FORGES", "CI", "PYTEST_")
 
 # A runner in the background or under nohup ignores these, and so would every program that a test signals.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
