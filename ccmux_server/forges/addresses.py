@@ -14,13 +14,16 @@ from ccmux_server.forges.tool import run_tool
 
 _PUBLIC_HOSTS: dict[str, ForgeKind] = {
     "github.com": "github",
+    "www.github.com": "github",
     "ssh.github.com": "github",
     "gitlab.com": "gitlab",
     "altssh.gitlab.com": "gitlab",
     "gitea.com": "gitea",
     "codeberg.org": "gitea",
 }
-_HOST, _PATH = r"(?P<host>\w[\w.-]*)", r"(?P<path>\w[\w.+-]*(?:/[\w.][\w.+-]*)+?)(?:\.git)?/*"
+_HOST = r"(?P<host>\w[\w.-]*)"
+# The path goes into the addresses of an API, so no part of it may be only dots.
+_PATH = r"(?P<path>\w[\w.+-]*(?:/(?!\.+(?:\.git)?(?:/|$))[\w.+-]+?)+?)(?:\.git)?/*"
 _URL = re.compile(rf"(?P<scheme>https?|git|(?:git\+)?ssh)://(?:[^/]*@)?{_HOST}(?P<port>:\d+)?/{_PATH}", re.ASCII)
 _SCP_FORM = re.compile(rf"(?:[^/@]*@)?{_HOST}:/?{_PATH}", re.ASCII)
 
@@ -36,6 +39,7 @@ class RemoteAddress(NamedTuple):
 def address_in(url: str) -> RemoteAddress | None:
     if found := _URL.fullmatch(url):
         port = found["port"] if found["scheme"].startswith("http") else None
+        port = None if (found["scheme"], port) in (("https", ":443"), ("http", ":80")) else port
         return RemoteAddress(found["host"].lower() + (port or ""), found["path"], "ssh" in found["scheme"])
     return RemoteAddress(found["host"], found["path"], True) if (found := _SCP_FORM.fullmatch(url)) else None
 
@@ -48,12 +52,12 @@ def forge_class(kind: ForgeKind) -> type[Forge]:
 
 async def project_at(address: RemoteAddress, hosts: Mapping[str, ForgeKind], env: Mapping[str, str]) -> ForgeProject:
     """`hosts` is the user's setting. Any other self-hosted forge is known by the tool that has a login for it."""
-    names = [address.host]
-    if address.is_ssh and address.host not in (*hosts, *_PUBLIC_HOSTS):
+    names = [address.host.lower()]
+    if address.is_ssh and names[0] not in (*hosts, *_PUBLIC_HOSTS):
         names.append(await _behind_ssh_alias(address.host, env))
     for host in dict.fromkeys(names):
         known = hosts.get(host) or _PUBLIC_HOSTS.get(host)
-        host = re.sub(r"^(?:alt)?ssh\.", "", host) if host in _PUBLIC_HOSTS else host
+        host = re.sub(r"^(?:www|ssh|altssh)\.", "", host) if host in _PUBLIC_HOSTS else host
         for kind in [known] if known else get_args(ForgeKind):
             with contextlib.suppress(*() if known else [CcmuxError]):  # the other forges' tools need not be installed
                 if project := await forge_class(kind).with_login(host, address.path, env):
