@@ -23,7 +23,7 @@ from ccmux_server.forges.forge import (
 )
 from ccmux_server.forges.github_api import GitHubApi, gh_environment
 from ccmux_server.forges.github_checks import CHECKS_FRAGMENT, failure_in, judge_checks
-from ccmux_server.forges.tool import MAX_OUTPUT_BYTES, run_tool
+from ccmux_server.forges.tool import run_tool
 
 # So many cost one point of the hourly limit. More would risk the ten seconds that GitHub gives a query.
 _PULLS_PER_QUERY = 25
@@ -135,8 +135,6 @@ class GitHub(Forge):
             return ""
         start = next((step["started_at"] for step in job.get("steps", ()) if step["conclusion"] == "failure"), None)
         download = await self._api.download(f"{self._rest}/actions/jobs/{number}/logs")
-        if len(download) > MAX_OUTPUT_BYTES * 0.99:
-            return ""  # only its start was read, which would mislead
         return await trio.to_thread.run_sync(failure_in, download, start or "")
 
     async def comments(self, number: int) -> list[ForgeComment]:

@@ -67,14 +67,14 @@ class GitHubApi:
         return items
 
     async def download(self, path: str) -> bytes:
-        """The start of a file, up to about `MAX_OUTPUT_BYTES`. It is empty if the user cannot have the file."""
+        """A file's content. It is empty if the user cannot have the file, or if that is over `MAX_OUTPUT_BYTES`."""
         # A new gh refuses a file with colours unless it has this flag, and an old gh refuses the flag.
         done = await self._run(_ESCAPES_FLAG, path)
         if f"unknown flag: {_ESCAPES_FLAG}" in done.stderr:
             done = await self._run(path)
-        if self._is_withheld(answer := self._answer_in(done)):
+        if self._is_withheld(answer := self._answer_in(done)) or len(done.stdout) > MAX_OUTPUT_BYTES:
             return b""
-        if done.code and len(done.stdout) <= MAX_OUTPUT_BYTES:
+        if done.code:
             raise self._unreachable(done.stderr)
         return answer.body
 
