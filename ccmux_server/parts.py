@@ -15,6 +15,7 @@ from ccmux_server.alerts.notifier import Notifier
 from ccmux_server.alerts.seen_failures import SeenFailures
 from ccmux_server.alerts.tasks import TaskAlerts
 from ccmux_server.checkouts.landings import Landings
+from ccmux_server.checkouts.pull_requests import PullRequests
 from ccmux_server.checkouts.refusals import RefusalPublisher
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.driving.operations import Drivers
@@ -37,6 +38,7 @@ from ccmux_server.tasks.budget import Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
 from ccmux_server.tasks.drafting import TaskDrafts
 from ccmux_server.tasks.operations import TaskOperations
+from ccmux_server.tasks.pull_actions import TaskPulls
 from ccmux_server.tasks.queue import TaskQueue
 from ccmux_server.tasks.reviewer_actions import TaskReviewers
 from ccmux_server.tasks.scheduler import TaskScheduler
@@ -73,7 +75,8 @@ class ServerParts:
             problems,
         )
         self.events.listeners.append(self._logins.handle_event)
-        self.landings = Landings(nursery, self.checkouts, environments, problems)
+        self.pulls = PullRequests(self.checkouts, self.settings, environments)
+        self.landings = Landings(nursery, self.checkouts, self.pulls, environments, problems)
         self.starter = Starter(self.lifecycle, self.settings, keeper, self.checkouts, problems)
         self.handovers = Handovers(self.settings, self.checkouts, self.starter, self.logs)
         self.drivers = Drivers(nursery, self.sessions, self.checkouts, paths.log)
@@ -91,14 +94,16 @@ class ServerParts:
         reviewers = TaskReviewers(
             self.checkouts, task_checkouts, self.task_sessions, self.reviews, self.logs, self.settings, environments
         )
+        task_pulls = TaskPulls(self.pulls, task_checkouts, environments)
         self.task_scheduler = TaskScheduler(
-            nursery, self.tasks, self.task_sessions, task_checkouts, reviewers, self.budget
+            nursery, self.tasks, self.task_sessions, task_checkouts, reviewers, task_pulls, self.budget
         )
         self.task_drafts = TaskDrafts(
-            self.tasks, self.checkouts, self.task_sessions, reviewers, self.settings, self.budget
+            self.tasks, self.checkouts, self.task_sessions, reviewers, task_pulls, self.settings, self.budget
         )
         self.task_operations = TaskOperations(self.tasks, self.task_scheduler, self.checkouts, self.lifecycle, problems)
         self.checkouts.claims = self.task_scheduler.claims
+        self.pulls.on_change.append(self.task_scheduler.note_pull_request)
         self.landings.on_landed.append(self.task_scheduler.note_landing)
         self.lifecycle.on_close.append(self.events.changed.notify)
         self.settings.on_change.append(self.tasks.changed.notify)  # more may run at once now
@@ -136,6 +141,8 @@ class ServerParts:
             self.nursery.start_soon(_restart_on_error, self.refusals.run)
             self.nursery.start_soon(_restart_on_error, self._logins.run)
             self.nursery.start_soon(_restart_on_error, self.task_scheduler.run)
+            self.nursery.start_soon(_restart_on_error, self.pulls.run)
+            self.events.listeners.append(self.pulls.handle_event)
             self._alerts.sync_sessions()
             self.turns.start()
             self.prompts.start()

@@ -102,6 +102,8 @@ async def _check_landed(found: FoundWorktree) -> None:
             commits = await branches.count_commits(git, f"{start}..{head}")
             raise CcmuxError(f"it has {counted(commits, 'commit')} that {target} lacks")
         return
+    if found.record and found.record.published and found.record.published.merged:
+        return
     if found.record and (landed := found.record.landed):
         commit, onto = landed.merged.commit, landed.onto
         holders = [*tips, *await branches.tips_of(git, from_wire(landed.merged.target), None)]

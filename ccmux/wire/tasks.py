@@ -12,9 +12,9 @@ from ccmux.wire.pull_requests import ForgeComment
 class TaskAttempt(Struct, frozen=True, kw_only=True):
     """One try at a task. `number` counts its prompts, so a retry that only checks again repeats the number.
 
-    `outcome` is `passed`, `check_failed`, `conflict`, `hook_refused`, `rejected`, `limit`, `failed` or `cancelled`,
-    and null while it is under way.
-    `check_output` is the end of what its check, or a hook that refused, has printed.
+    `outcome` is `passed`, `check_failed`, `conflict`, `hook_refused`, `rejected`, `ci_failed`, `limit`, `failed` or
+    `cancelled`, and null while it is under way. `check_output` is the end of what its check, or a hook that refused,
+    has printed.
     """
 
     number: int

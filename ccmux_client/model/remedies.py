@@ -33,6 +33,11 @@ def _try_again(words: str) -> Remedy:
     return Remedy(words, words, words, ("again",))
 
 
+def _as_it_is(words: str) -> Remedy:
+    """For what leaves the user nothing to do."""
+    return Remedy(words, words, words, ("changes",))
+
+
 def _in_a_shell(how: str, plainly: str) -> Remedy:
     """For what takes a shell. A phone has none, but its agent has."""
     return Remedy(
@@ -241,6 +246,28 @@ REMEDIES = {
         "log in again at your computer",
         "ask the user to log in again",
         ("again",),
+    ),
+    "nothing_to_push": _as_it_is("there is nothing for a pull request"),
+    "pull_request_ended": _try_again("another try opens a new one"),
+    "stack_in_fork": _as_it_is("its own can be opened once that is merged"),
+    "task_forge_fault": _as_it_is("the task tries again by itself"),
+    "task_held_comments": Remedy(
+        "press v to read them, and s to pass one on",
+        "read them, and reply to the agent to pass one on",
+        "only the user can read them and pass them on",
+        ("reply",),
+    ),
+    "task_pull_closed": Remedy(
+        "R goes on if it is reopened, and otherwise opens another",
+        "a retry goes on if it is reopened, and otherwise opens another",
+        "the user can retry the task",
+        ("retry",),
+    ),
+    "task_pull_stuck": Remedy(
+        "press s to have the agent go on",
+        "reply to have the agent go on",
+        "send_prompt has the agent go on",
+        ("reply",),
     ),
     "forge_rate_limit": _try_again("try again later"),
     "forge_unreachable": _try_again("check the network, and try again"),

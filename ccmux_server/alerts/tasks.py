@@ -21,17 +21,23 @@ class TaskAlerts:
         self._sessions = sessions
         self._follows_a_failure = follows_a_failure
         self._notify = notify
+        self._told_in_review: dict[str, str | None] = {}
+        """The reasons of the tasks that need the user in a review. A pull request can need them for a new one."""
 
     def handle_event(self, event: Event) -> None:
-        if not isinstance(event, TaskChanged) or event.previous in (None, event.task.state):
+        if not isinstance(event, TaskChanged):
             return
-        task = event.task
+        task, told = event.task, self._told_in_review.pop(event.task.id, None)
+        if needs_review := task.state is TaskState.IN_REVIEW and task.waits_for_user:
+            self._told_in_review[task.id] = task.reason
+        if event.previous in (None, task.state) and not (needs_review and told != task.reason):
+            return
         session = self._sessions.get(task.uid or "")
         if self._follows_a_failure(task.id):  # which has had its alert
             return
         if task.state is TaskState.FAILED:  # even if its session is watched: the screen does not show this
             reason, words = "failed", "failed"
-        elif task.state is TaskState.IN_REVIEW and not (session and session.viewers.watched):
+        elif needs_review and not (session and session.viewers.watched):
             reason, words = "needs_input", "is in review"
         elif task.state is TaskState.NEEDS_INPUT and session and not (session.viewers.watched or session.ending):
             if session.info.state is State.AWAITING_CONFIRMATION:

@@ -11,7 +11,6 @@ from ccmux.base import limits
 from ccmux.base.text import from_wire, named, one_line, to_wire, wire_environment
 from ccmux.wire.worktrees import Changes, Diff
 from ccmux_server.checkouts.finding import find_worktree, git_in
-from ccmux_server.checkouts.records import Landed
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.worktree import FoundWorktree
 from ccmux_server.git import branches, changes
@@ -89,7 +88,7 @@ async def open_work(
             notes.append(one_line(f"this is the work of {found.listed.branch}, and not of the worktree's branch {own}"))
         if start == head and not dirty.all and (landed := await _last_merge(found)):
             files = await branches.tree_of(git, head)
-            yield OpenWork(git, landed.onto, landed.merged.commit, files, [], tuple(map(to_wire, notes)), True, found)
+            yield OpenWork(git, *landed, files, [], tuple(map(to_wire, notes)), True, found)
             return
     else:
         dirty = await changes.dirty_files(git)
@@ -101,9 +100,17 @@ async def open_work(
         yield OpenWork(tree.git, base, tree.id, tree.id, unknown, tuple(map(to_wire, notes)), False, found)
 
 
-async def _last_merge(found: FoundWorktree) -> Landed | None:
+async def _last_merge(found: FoundWorktree) -> tuple[str, str] | None:
     """The worktree's last merge, unless its target has lost that work since."""
+    if (
+        found.record
+        and (published := found.record.published)
+        and published.start
+        and published.merged == found.listed.head
+    ):
+        return published.start, published.merged
     if (landed := found.record.landed if found.record else None) is None:
         return None
     target = HEADS + from_wire(landed.merged.target)
-    return landed if await branches.is_merged(found.git, landed.merged.commit, target, landed.onto) else None
+    commit = landed.merged.commit
+    return (landed.onto, commit) if await branches.is_merged(found.git, commit, target, landed.onto) else None

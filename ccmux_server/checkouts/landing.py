@@ -1,4 +1,4 @@
-"""Takes one worktree's work through the steps of a merge.
+"""The steps that take a worktree's work to a local branch, in `merge_run.py`, or to a remote, in `pushing.py`.
 
 | Step      | Does                                                     | If the server died in it                     |
 | --------- | -------------------------------------------------------- | -------------------------------------------- |
@@ -12,80 +12,66 @@ the steps are repeated from the rebase. `landings.py` starts them, and tells how
 """
 
 import contextlib
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
 import trio
 
-from ccmux.base.text import counted, from_wire, named, one_line, to_wire
+from ccmux.base.text import counted, from_wire, named, one_line
 from ccmux.errors import CcmuxError
 from ccmux.wire.merging import Merged
+from ccmux.wire.pull_requests import Pushed, Synced
 from ccmux_server.checkouts import checking
 from ccmux_server.checkouts.checkout import Checkout, Lease
-from ccmux_server.checkouts.local_branch import LocalBranch
-from ccmux_server.checkouts.records import FileMove, Landed, Landing, LandingStep, WorktreeRecord, some_paths
+from ccmux_server.checkouts.records import FileMove, Landing, LandingStep, WorktreeRecord
 from ccmux_server.checkouts.worktree import FoundWorktree
 from ccmux_server.git import branches, changes, committing, moving, own_commits, rebasing, removal
 from ccmux_server.git.command import with_nuls
 from ccmux_server.git.worktrees import HEADS
 from ccmux_server.system import beneath
 
-_MAX_ROUNDS = 5
+MAX_ROUNDS = 5
+
+LandingOutcome = Merged | Pushed | Synced
 
 
-class LandingRun:
-    def __init__(
-        self,
-        found: FoundWorktree,
-        record: WorktreeRecord,
-        landing: Landing,
-        lease: Lease,
-        held: contextlib.AsyncExitStack,
-        on_check: Callable[[str], None],
-    ) -> None:
-        """What is in `held` is released once the files are whole. `on_check` gets each commit that is being checked."""
-        self._found = found
-        self._record = record
-        self._landing = landing
-        self._plan = landing.plan
-        self._lease = lease
-        self._held = held
-        self._on_check = on_check
-        self._git = found.git.ending_with_server()
-        self._branch = from_wire(landing.branch)
-        self._destination = LocalBranch(found, landing.plan.target)
+class LandingContext(NamedTuple):
+    """What is in `held` is released once the files are whole. `on_check` gets each commit that is being checked."""
 
-    async def run(self) -> Merged:
-        landing, sandboxes = self._landing, self._found.checkouts.sandboxes
-        if sandbox := sandboxes.at(self._found.path):
-            await sandboxes.refresh(sandbox, self._git.user_env)
-        if landing.step is LandingStep.COMMIT:
-            await self._commit()
-        await self._held.enter_async_context(self._destination.turn())
-        for _ in range(_MAX_ROUNDS):
-            if not await self._rebase():
-                self._note(*(await self._found.uncommitted()).by_products.notes)
-                return self._outcome(await self._destination.tip(), already=True)
-            await self._check()
-            if await self._deliver():
-                with trio.CancelScope(shield=True):
-                    merged = await self._record_as_landed()
-                with contextlib.suppress(CcmuxError):
-                    await self._destination.announce(landing.old)
-                return merged
-        raise CcmuxError(f"{self._destination} moved during each of {_MAX_ROUNDS} checks; merge again when it is quiet")
+    found: FoundWorktree
+    record: WorktreeRecord
+    landing: Landing
+    lease: Lease
+    held: contextlib.AsyncExitStack
+    on_check: Callable[[str], None]
 
-    async def landed_after_all(self) -> Merged | None:
+
+class LandingRun(ABC):
+    VERB: ClassVar[str] = "merged"
+    """What does not happen to the work if the landing fails."""
+
+    def __init__(self, context: LandingContext) -> None:
+        self._found, self._record, self._landing, self._lease, self._held, self._on_check = context
+        self._plan = context.landing.plan
+        self._git = context.found.git.ending_with_server()
+        self._branch, self._target = from_wire(context.landing.branch), from_wire(self._plan.target)
+
+    @abstractmethod
+    async def run(self) -> LandingOutcome: ...
+
+    async def landed_after_all(self) -> LandingOutcome | None:
         """For a landing that was cut short or has failed: the outcome, if its commit has reached the destination."""
-        if self._landing.step is LandingStep.DELIVER and await self._destination.has(self._landing.new):
-            return await self._record_as_landed()
         return None
+
+    async def _refresh_sandbox(self) -> None:
+        if sandbox := (sandboxes := self._found.checkouts.sandboxes).at(self._found.path):
+            await sandboxes.refresh(sandbox, self._git.user_env)
 
     # The steps
 
     async def _commit(self) -> None:
         found, landing, plan = self._found, self._landing, self._plan
-        await self._destination.tip()
         work, written = await found.uncommitted()
         async with changes.file_tree(found.git, work) as files:
             tree = files.id
@@ -113,32 +99,6 @@ class LandingRun:
             self._note(f"left out, as marked skip-worktree or assume-unchanged: {named(hidden)}")
         landing.tips = [head]
 
-    async def _rebase(self) -> bool:
-        """Returns False if there is nothing to land."""
-        landing, git, destination = self._landing, self._git, self._destination
-        await self._enter(LandingStep.REBASE)
-        head = await self._check_unchanged("the merge")
-        old = await destination.tip()
-        _, start, _ = await (await self._found.afresh()).own_commits(self._plan.target)
-        if start is None or await git.ask("merge-base", old, head) is None:
-            raise CcmuxError(f"{one_line(self._branch)} and {destination} have no history in common")
-        if start == head or await branches.is_merged(git, head, old, start):
-            return False
-        foundation = await destination.foundation_for(old, start)
-        onto, work = foundation.onto, rebasing.BranchWork(self._branch, start, head)
-        rebased = await rebasing.rebase(git, work, destination.name, onto)
-        if rebased.tip == onto:
-            return False
-        message = self._plan.message and from_wire(self._plan.message)
-        new = await rebasing.squash(git, onto, rebased.tip, message) if self._plan.squash else rebased.tip
-        await destination.check_can_take(old, new)
-        landing.old, landing.onto, landing.new = old, onto, new
-        self._note(*foundation.notes, *rebased.notes)
-        if rebased.tip != head:
-            await self._move_worktree(head, rebased)
-        (await self._found.origin()).start = onto
-        return True
-
     async def _check(self) -> None:
         landing, commands = self._landing, self._plan.commands
         await self._enter(LandingStep.CHECK)
@@ -151,20 +111,14 @@ class LandingRun:
             await self._check_unchanged("the check")
             landing.checked_tree = tree
 
-    async def _deliver(self) -> bool:
-        landing = self._landing
-        await self._enter(LandingStep.DELIVER)
-        return await self._destination.take(landing.old, landing.new, self._lease, self._held, self._move)
-
     # Files
 
-    async def _move_worktree(self, head: str, rebased: rebasing.Rebased) -> None:
+    async def _move_worktree(self, head: str, rebased: rebasing.Rebased, reason: str) -> None:
         git, tip, checkout = self._git, rebased.tip, self._found.checkout
         await self._check_unchanged("the rebase")
         if in_the_way := await moving.files_in_the_way(git, head, tip):
             await self._clear_by_products(in_the_way)
         self._landing.tips.append(tip)
-        reason = f"{own_commits.OWN_REBASE}: {HEADS}{self._branch} onto {self._landing.onto}"
         async with moving.moving_submodules(git, head, tip):
             if not await self._move(checkout, self._branch, head, tip, reason):
                 raise CcmuxError(f"{one_line(self._branch)} changed during the rebase, so nothing was merged")
@@ -172,20 +126,23 @@ class LandingRun:
             await git.attempt("notes", "copy", "--for-rewrite=rebase", stdin=rebased.rewritten)
             await git.hook("post-rewrite", "rebase", stdin=rebased.rewritten)
 
+    def _rebase_reason(self, onto: str) -> str:
+        return f"{own_commits.OWN_REBASE}: {HEADS}{self._branch} onto {onto}"
+
     async def _clear_by_products(self, paths: set[str]) -> None:
         """Makes way for the target's versions of these files. Raises unless a set-up or a check wrote all of them."""
         git, left_out = self._git, (await self._found.uncommitted()).by_products.left_out
         if others := paths - left_out.keys():
             raise CcmuxError(
                 f"the rebase would overwrite {named(others)} in {self._found.checkout}, so nothing was merged;"
-                " move that away, and merge again"
+                " move that away, and try again"
             )
         dirty = await changes.dirty_files(git)
         copy = await committing.keep_copy(git, paths - dirty.deleted)
         for path in paths & dirty.new:
             await trio.to_thread.run_sync(beneath.unlink, git.folder, path)
         await git.run("checkout-index", "--force", "-z", "--stdin", stdin=with_nuls(paths - dirty.new))
-        self._note(f"{self._destination}'s version has replaced the by-product {named(paths)}; {copy}")
+        self._note(f"the base's version has replaced the by-product {named(paths)}; {copy}")
 
     async def _move(self, checkout: Checkout, branch: str, old: str, new: str, reason: str) -> bool:
         git = self._found.git_outside(checkout).ending_with_server()
@@ -213,11 +170,9 @@ class LandingRun:
 
     async def _check_unchanged(self, during: str) -> str:
         """Returns the branch's commit. Raises unless the worktree is still just what this landing has made of it."""
-        git, found = self._git, self._found
         self._lease.check_nobody_works()
-        head, ref = (await git.run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")).split()
-        if files := set(await branches.uncommitted(git, new_files=False)):
-            files -= (await found.uncommitted()).by_products.left_out.keys()
+        head, ref = (await self._git.run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")).split()
+        files = await self._edited_files()
         if files or head not in self._landing.tips[-2:] or ref != HEADS + self._branch:
             what = named(files) or one_line(self._branch)
             raise CcmuxError(
@@ -227,6 +182,11 @@ class LandingRun:
         self._landing.tips = [head]
         return head
 
+    async def _edited_files(self) -> set[str]:
+        if files := set(await branches.uncommitted(self._git, new_files=False)):
+            files -= (await self._found.uncommitted()).by_products.left_out.keys()
+        return files
+
     # The record
 
     async def _enter(self, step: LandingStep, move: FileMove | None = None) -> None:
@@ -235,44 +195,3 @@ class LandingRun:
 
     def _note(self, *notes: str | None) -> None:
         self._landing.notes += [note for note in notes if note and note not in self._landing.notes]
-
-    async def _record_as_landed(self) -> Merged:
-        """Nothing here may fail, since the work has landed whatever happens now."""
-        landing, commits = self._landing, 0
-        paths: list[str] = []
-        if self._record.landed and self._record.landed.key == self._plan.key:
-            return self._record.landed.merged
-        with contextlib.suppress(CcmuxError, OSError):
-            commits = await branches.count_commits(self._git, f"{landing.old}..{landing.new}")
-            paths = await branches.changed_files(self._git, landing.onto, landing.new)
-            # After a squash, later work starts from the one commit, which has the same tree.
-            await self._git.attempt(
-                "update-ref", "-m", "ccmux merge", HEADS + self._branch, landing.new, landing.tips[-1]
-            )
-            work, written = await self._found.uncommitted()
-            self._note(*written.notes, f"not merged, as changed since: {named(work.all)}" if work.all else None)
-            for follow_up in self._found.checkouts.after_merge:
-                self._note(*await follow_up(self._found.path))
-        merged = self._outcome(landing.new, commits=commits)
-        self._record.landed = Landed(
-            key=self._plan.key,
-            by=self._plan.by,
-            at=time.time(),
-            onto=landing.onto,
-            merged=merged,
-            paths=some_paths(paths),
-        )
-        with contextlib.suppress(CcmuxError):
-            await self._found.checkouts.records.save()
-        return merged
-
-    def _outcome(self, commit: str, *, commits: int = 0, already: bool = False) -> Merged:
-        return Merged(
-            branch=self._landing.branch,
-            target=self._plan.target,
-            commit=commit,
-            commits=commits,
-            already=already,
-            check=None if already else self._plan.commands.check,
-            notes=tuple(map(to_wire, (*self._plan.notes, *self._landing.notes))),
-        )

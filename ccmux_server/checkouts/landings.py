@@ -18,8 +18,11 @@ from ccmux.events import MergeChanged, Problem
 from ccmux.wire.merging import Merged
 from ccmux_server.checkouts import by_products
 from ccmux_server.checkouts.checkout import MERGING, Lease
-from ccmux_server.checkouts.landing import LandingRun
+from ccmux_server.checkouts.landing import LandingContext, LandingOutcome, LandingRun
 from ccmux_server.checkouts.local_branch import MERGED_INTO
+from ccmux_server.checkouts.merge_run import MergeRun
+from ccmux_server.checkouts.pull_requests import PullRequests
+from ccmux_server.checkouts.pushing import PushRun, SyncRun
 from ccmux_server.checkouts.records import FileMove, Landing, LandingPlan, WorktreeRecord
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.worktree import FoundWorktree
@@ -33,6 +36,11 @@ log = logging.getLogger(__name__)
 
 _FAILED_STATES = {MergeConflict: "conflict", CheckFailed: "check_failed"}
 _CANCELLED = "the merge was cancelled, and nothing was merged"
+_CUT_SHORT = {
+    "merge": "the merge was cut short, and nothing was merged; merge again",
+    "push": "the push was cut short, and may or may not have arrived; it is safe to try again",
+    "sync": "the sync was cut short; sync again",
+}
 _MAX_FAILED_REPAIRS = 5
 """For another cause than a full disk, which is waited out."""
 _REPAIR_PAUSE_S = 2.0
@@ -54,10 +62,10 @@ class ActiveLanding:
         self.held.enter_context(lease)
         self.run: LandingRun | None = None
         self.scope = trio.CancelScope()
-        self.outcome: Merged | CcmuxError = CcmuxError("the merge was cut short, and nothing was merged; merge again")
+        self.outcome: LandingOutcome | CcmuxError = CcmuxError(_CUT_SHORT[self.plan.kind])
         self.ended = trio.Event()
 
-    async def result(self) -> Merged:
+    async def result(self) -> LandingOutcome:
         await self.ended.wait()
         if isinstance(self.outcome, CcmuxError):
             raise self.outcome.copy()
@@ -72,12 +80,18 @@ class ActiveLanding:
 
 class Landings:
     def __init__(
-        self, nursery: trio.Nursery, checkouts: Checkouts, environments: KeptEnvironments, problems: Problems
+        self,
+        nursery: trio.Nursery,
+        checkouts: Checkouts,
+        pulls: PullRequests,
+        environments: KeptEnvironments,
+        problems: Problems,
     ) -> None:
         self.on_landed: list[Callable[[str, Caller], Awaitable[None]]] = []
         """Each gets the worktree's path and who asked, before the merge is reported."""
         self._nursery = nursery
         self._checkouts = checkouts
+        self._pulls = pulls
         self._environments = environments
         self._problems = problems
         self._active: dict[str, ActiveLanding] = {}
@@ -179,7 +193,9 @@ class Landings:
 
     def _run_for(self, active: ActiveLanding, found: FoundWorktree) -> LandingRun:
         on_check = partial(self._publish, active, "checking")
-        active.run = LandingRun(found, active.record, active.landing, active.lease, active.held, on_check)
+        context = LandingContext(found, active.record, active.landing, active.lease, active.held, on_check)
+        remote = PushRun if active.plan.kind == "push" else SyncRun
+        active.run = MergeRun(context) if active.plan.kind == "merge" else remote(context, self._pulls)
         return active.run
 
     async def _run_steps(self, active: ActiveLanding, run: LandingRun) -> None:
@@ -194,7 +210,9 @@ class Landings:
                 active.outcome = await active.run.landed_after_all() or active.outcome
         self._environments.forget(_environment_id(active.path))
         if isinstance(outcome := active.outcome, CcmuxError):
+            active.outcome = _reworded(outcome, active.run.VERB) if active.run else outcome
             self._publish(active, _FAILED_STATES.get(type(outcome), "failed"), error=outcome)
+        if not isinstance(outcome, Merged):
             return
         self._publish(active, "merged", None if outcome.already else outcome.commit)
         for listener in () if outcome.already else self.on_landed:
@@ -223,6 +241,8 @@ class Landings:
         self, active: ActiveLanding, state: str, commit: str | None = None, error: CcmuxError | None = None
     ) -> None:
         plan, branch = active.plan, active.landing.branch
+        if plan.kind != "merge":
+            return
         self._checkouts.events.publish(
             MergeChanged(
                 state=state,
@@ -235,6 +255,13 @@ class Landings:
                 problem=Problem.of(error) if error else None,
             )
         )
+
+
+def _reworded(error: CcmuxError, verb: str) -> CcmuxError:
+    """The steps that all landings share word their errors for a merge."""
+    error, old, new = error.copy(), "nothing was merged", f"nothing was {verb}"
+    error.args, error.cause = (str(error).replace(old, new),), error.cause.replace(old, new)
+    return error
 
 
 def _environment_id(path: str) -> str:

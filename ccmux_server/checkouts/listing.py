@@ -6,6 +6,7 @@ from ccmux.base.text import from_wire, to_wire
 from ccmux.errors import CcmuxError
 from ccmux.wire.worktrees import ListWorktrees, WorktreeInfo, WorktreeList
 from ccmux_server.checkouts.finding import git_in
+from ccmux_server.checkouts.pull_requests import PullRequests
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.worktree import FoundWorktree
 from ccmux_server.git import branches
@@ -14,7 +15,9 @@ from ccmux_server.operation import Caller, operation
 
 
 @operation(stored=True, waits=True, runs_git=True)
-async def list_worktrees(checkouts: Checkouts, caller: Caller, request: ListWorktrees) -> WorktreeList:
+async def list_worktrees(
+    checkouts: Checkouts, pulls: PullRequests, caller: Caller, request: ListWorktrees
+) -> WorktreeList:
     repositories: list[Repository] = []
     if not request.all:
         git = await git_in(caller, request.cwd)
@@ -29,10 +32,10 @@ async def list_worktrees(checkouts: Checkouts, caller: Caller, request: ListWork
         for repository in repositories
         for one in repository.linked
     ]
-    return WorktreeList(worktrees=tuple([await _describe(one) for one in found]))
+    return WorktreeList(worktrees=tuple([await _describe(one, pulls) for one in found]))
 
 
-async def _describe(found: FoundWorktree) -> WorktreeInfo:
+async def _describe(found: FoundWorktree, pulls: PullRequests) -> WorktreeInfo:
     branch, record = found.listed.branch, found.record
     ended = [info for info in found.checkouts.sessions.infos() if info.worktree == found.path]
     sessions = sorted(found.checkout.sessions(), key=lambda info: info.agent is None) or ended[::-1]
@@ -44,6 +47,7 @@ async def _describe(found: FoundWorktree) -> WorktreeInfo:
         port=record.port if record else None,
         missing=not await found.exists(),
         sandbox=bool(found.checkouts.sandboxes.at(found.path)),
+        pull_request=pulls.shown(found.path),
     )
     with contextlib.suppress(CcmuxError):  # one broken worktree must not hide the rest
         info.base = await found.target()

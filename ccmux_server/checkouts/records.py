@@ -10,6 +10,7 @@ import socket
 import time
 from collections.abc import Collection
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 import trio
@@ -21,6 +22,8 @@ from ccmux.config.project import ProjectCommands
 from ccmux.errors import CcmuxError
 from ccmux.formats.stored import Versioned, read_stored
 from ccmux.wire.merging import Merged
+from ccmux.wire.pull_requests import Pushed
+from ccmux_server.forges.forge import ForgeProject, PullState
 from ccmux_server.system import disks
 from ccmux_server.system.health import Problems
 from ccmux_server.system.timing import Signal
@@ -50,11 +53,27 @@ class Origin(Struct, kw_only=True):
     """The commit at which it began, or onto which ccmux last rebased it."""
     since: float = 0.0
     """A branch that already existed has its start as of this time, so its earlier rebases do not count."""
+    upstream: str | None = None
+    """The ref of the remote's branch that it was last synced with, or proposed to."""
+
+
+class PullPlan(Struct, frozen=True, kw_only=True):
+    """What a push is to do about the pull request."""
+
+    number: int | None = None
+    """It is meant for this one, and opens no other."""
+    draft: bool = False
+    issue: int | None = None
+    below: str | None = None
+    """The branch that it is stacked on, for as long as that has not been merged."""
+    takes_in_base: bool = False
 
 
 class LandingPlan(Struct, frozen=True, kw_only=True):
-    """What a merge is to do. It does not change once the merge has begun."""
+    """What a merge, a push or a sync is to do. It does not change once that has begun."""
 
+    kind: Literal["merge", "push", "sync"] = "merge"
+    pull: PullPlan = PullPlan()
     key: str
     by: str
     target: str
@@ -121,6 +140,38 @@ class Landed(Struct, frozen=True, kw_only=True):
     """As `some_paths` gives them."""
 
 
+class Published(Struct, kw_only=True):
+    """A worktree's branch on a remote, and its pull request. `source` is another than `project` in a fork."""
+
+    project: ForgeProject
+    source: ForgeProject
+    base_remote: str
+    remote: str
+    branch: str
+    pushed: str = ""
+    """The latest commit that both the worktree and the remote's branch are known to have had."""
+    pushing: str = ""
+    """A commit whose push may or may not have arrived."""
+    replaced: str = ""
+    """Where the branch was before the latest push."""
+    start: str = ""
+    """Where the pushed work leaves its base."""
+    shared: bool = False
+    """The branch has had a commit that ccmux did not push, so none there may be replaced."""
+    is_opening: bool = False
+    """The forge has been asked to open the pull request, and its answer is not known."""
+    pull: PullState | None = None
+    merged: str = ""
+    """The worktree's last commit in the latest pull request that has been merged."""
+    key: str = ""
+    outcome: Pushed | None = None
+    """Of the latest push, which had that `key`."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.pull is not None and self.pull.state == "open"
+
+
 class WorktreeRecord(Struct, kw_only=True):
     """`made` says that ccmux made it, and so sets it up. `names` are those that its sessions have had."""
 
@@ -141,6 +192,7 @@ class WorktreeRecord(Struct, kw_only=True):
     """The start of its work when its set-up last ran."""
     landing: Landing | None = None
     landed: Landed | None = None
+    published: Published | None = None
 
 
 class StoredRecords(Versioned, kw_only=True):

@@ -162,7 +162,7 @@ class FoundWorktree:
         if not (await self.own_commits()).strayed:
             origin.branches = [*(one for one in origin.branches if one != to_wire(branch)), to_wire(branch)]
         elif named:
-            record.origin, record.landed = await self._origin_of_other_branch(branch), None
+            record.origin, record.landed, record.published = await self._origin_of_other_branch(branch), None, None
         else:
             raise self.on_other_branch(origin.branches[-1])
         record.branch = to_wire(branch)
@@ -207,6 +207,8 @@ class FoundWorktree:
 
         Such work can still land, as a fix that is on its base does on a release.
         """
+        if self.record and self.record.published and self.record.published.merged:
+            return None
         landed, tip = self.record and self.record.landed, await git.commit_of(HEADS + from_wire(target))
         if tip is None or await branches.is_ancestor(git, head, tip) or head not in await reflog.made_here(git):
             return None
@@ -217,6 +219,9 @@ class FoundWorktree:
         git, target = self.repository.git, origin.target or await self.target()
         tips = await branches.tips_of(git, target and from_wire(target), origin.base and from_wire(origin.base))
         others = [*tips, *filter(None, [origin.start and await git.commit_of(origin.start)])]
+        published = self.record.published if self.record else None
+        for name in filter(None, [origin.upstream, published.merged if published else None]):
+            others += filter(None, [await git.commit_of(from_wire(name))])
         landed = self.record and self.record.landed
         if landed and tips and landed.merged.target == target:
             with contextlib.suppress(CcmuxError):  # git may have pruned those commits

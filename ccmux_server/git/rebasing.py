@@ -55,6 +55,16 @@ async def rebase(git: Git, work: BranchWork, target: str, onto: str) -> Rebased:
     return Rebased(await maker.new(tree, await _messages(git, start, head), onto), notes=(*notes, one_line(note)))
 
 
+async def merge(git: Git, branch: str, head: str, name: str, other: str, start: str | None = None) -> Rebased:
+    """Gives the branch the commit `other` and rewrites nothing. With `start`, `other` has all that came before that."""
+    tree, conflicts = await branches.try_merge(git, other, head, start=start)
+    if tree is None:
+        raise _conflict(
+            BranchWork(branch, start or other, head), name, conflicts, has_merges=True, start_is_in_target=True
+        )
+    return Rebased(await (await CommitMaker.at(git)).new(tree, f"Merge {name} into {branch}", head, other))
+
+
 async def squash(git: Git, onto: str, tip: str, message: str | None) -> str:
     """One commit on `onto` with the tree of `tip`. By default it has the messages of all that it stands for."""
     maker = await CommitMaker.at(git)

@@ -34,7 +34,6 @@ Number = TypeVar("Number", int, float)
 _DAY_S = 86400
 _READERS = trio.CapacityLimiter(4)
 _AT_WORK = TaskState.RUNNING, TaskState.CHECKING
-_NEEDS_YOU = TaskState.NEEDS_INPUT, TaskState.IN_REVIEW, TaskState.FAILED
 
 
 @operation(stored=True, waits=True, runs_git=True)
@@ -96,7 +95,7 @@ def _has_begun(task: TaskRecord) -> bool:
 def _from_record(task: TaskRecord, known: Sequence[TaskRecord], since: float) -> ReportedTask:
     reported = ReportedTask(
         **asdict(task.whole()),
-        needs_you=task.state in _NEEDS_YOU,
+        needs_you=task.state is TaskState.FAILED or task.info.waits_for_user,
         earlier=task.status.since < since and task.state not in _AT_WORK,
         refused_hosts=(),
     )

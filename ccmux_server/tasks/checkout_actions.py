@@ -15,8 +15,9 @@ from ccmux.wire.worktrees import CleanUp
 from ccmux_server.checkouts import by_products, checking, preparing, removing
 from ccmux_server.checkouts.checkout import Checkout, Lease
 from ccmux_server.checkouts.finding import git_in
+from ccmux_server.checkouts.landing import LandingOutcome
 from ccmux_server.checkouts.landings import Landings
-from ccmux_server.checkouts.records import Landed, LandingPlan, some_paths
+from ccmux_server.checkouts.records import Landed, LandingPlan, PullPlan, some_paths
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.worktree import FoundWorktree
 from ccmux_server.git import branches, changes, committing, reflog
@@ -77,6 +78,13 @@ class TaskCheckouts:
         """Names its work as it is now, as `diff` does."""
         return await (await FoundWorktree.at(self._checkouts, task.place.folder, self._caller(task).env)).tree()
 
+    async def tree_of(self, task: TaskRecord, commit: str) -> str:
+        return await branches.tree_of(await git_in(self._caller(task), task.plan.repository), commit)
+
+    async def is_checked(self, task: TaskRecord) -> bool:
+        """Whether its work is still what has passed the check."""
+        return task.results.checked_tree is not None and await self.tree(task) == task.results.checked_tree
+
     async def landed_commit(self, task: TaskRecord) -> str | None:
         """The worktree's commit, if it was made during this task and someone else has put it on the target."""
         git, head = self._checkout(task).git(self._caller(task).env), await self.head(task)
@@ -87,7 +95,7 @@ class TaskCheckouts:
     async def work_of(self, task: TaskRecord) -> TaskWork | None:
         """Its worktree's work as it is now. No file, index or branch changes. None if it has no worktree."""
         results = task.results
-        if results.work and results.work.tip == results.commit:
+        if results.work and results.commit and (results.work.tip == results.commit or task.plan.pushes):
             return results.work
         if results.commit and results.first_head:
             return TaskWork(results.first_head, results.commit)
@@ -233,17 +241,22 @@ class TaskCheckouts:
             return
         found = await FoundWorktree.at(self._checkouts, task.place.folder, env)
         tree = await found.tree() if task.plan.delivers_a_tree else None
-        if tree and tree == results.checked_tree:
-            return
         output, notes = await checking.run_check(found, lease, commands, guards_work=task.plan.delivers_a_tree)
         task.note_output(output)
         results.checked_tree = tree
         task.add_notes(notes)
 
     async def merge(self, task: TaskRecord, lease: Lease) -> Merged:
-        """If the caller is cancelled, so is the merge, unless it is too late for that."""
+        merged = await self.land(task, lease, None)
+        assert isinstance(merged, Merged)
+        return merged
+
+    async def land(self, task: TaskRecord, lease: Lease, pull: PullPlan | None) -> LandingOutcome:
+        """With `pull` it pushes, and else it merges. If the caller is cancelled, so is that, unless it is too late."""
         plan, caller, checked = task.plan, self._caller(task), task.results.checked_tree
         landing = LandingPlan(
+            kind="push" if pull else "merge",
+            pull=pull or PullPlan(),
             key=_key(task),
             by=caller.who,
             target=plan.target or "",

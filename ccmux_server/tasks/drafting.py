@@ -16,6 +16,7 @@ from ccmux_server.sessions import spawning
 from ccmux_server.sessions.settings import Settings
 from ccmux_server.tasks import planning
 from ccmux_server.tasks.budget import Budget
+from ccmux_server.tasks.pull_actions import TaskPulls
 from ccmux_server.tasks.queue import TaskQueue
 from ccmux_server.tasks.record import TaskLaunch, TaskLimits, TaskPlan, TaskRecord, steps_for
 from ccmux_server.tasks.reviewer_actions import TaskReviewers
@@ -36,6 +37,7 @@ class TaskDrafts:
         checkouts: Checkouts,
         sessions: TaskSessions,
         reviewers: TaskReviewers,
+        pulls: TaskPulls,
         settings: Settings,
         budget: Budget,
     ) -> None:
@@ -43,6 +45,7 @@ class TaskDrafts:
         self._checkouts = checkouts
         self._sessions = sessions
         self._reviewers = reviewers
+        self._pulls = pulls
         self._settings = settings
         self._budget = budget
 
@@ -62,6 +65,11 @@ class TaskDrafts:
             await self._plan_in_worktree(caller, task, request)
         if task.plan.reviewer:
             await self._check_reviewer(caller, task)
+        if task.plan.pushes:
+            await self._pulls.check_has_forge(caller, task)
+            place = task.plan.repository, task.plan.branch  # what an earlier task there was told is not told again
+            earlier = (one for one in self._queue if (one.plan.repository, one.plan.branch) == place)
+            task.pull.handled = list({key: None for one in earlier for key in one.pull.handled if " " in key})
         if task.plan.merges and not (task.plan.commands.check or task.plan.is_reviewed):
             task.add_notes([_UNCHECKED])
         return task
@@ -109,7 +117,7 @@ def one_for_each_agent(request: AddTaskWithTerms) -> list[AddTaskWithTerms]:
     runs = (request.run, *request.other_runs)
     if request.worktree is None or not all(runs) or len(runs) > _MAX_RUNS:
         raise CcmuxError(f"several agents need --worktree, and 2 to {_MAX_RUNS} commands of which none is empty")
-    each = replace(request, other_runs=(), needs_accept=request.needs_accept or request.merge)
+    each = replace(request, other_runs=(), needs_accept=request.needs_accept or request.merge or request.pr)
     return [
         replace(each, run=run, worktree=f"{request.worktree}-{number}", key=request.key and f"{request.key} {number}")
         for number, run in enumerate(runs, 1)
@@ -122,7 +130,7 @@ def live_session(checkouts: Checkouts, name: str, plan: TaskPlan) -> SessionInfo
     if session.has_ended and not session.info.lost:
         raise SessionEnded(f"session {session.name} has ended", "session_ended", session=session.name)
     if plan.delivers_a_tree and session.info.worktree is None:
-        what = "merge" if plan.merges else "review"
+        what = "merge" if plan.merges else "push" if plan.pushes else "review"
         raise CcmuxError(f"session {session.name} has no worktree, so there is nothing to {what}; use --worktree")
     return session.info
 
@@ -143,6 +151,7 @@ def _unplanned(caller: Caller, request: AddTaskWithTerms) -> TaskRecord:
             removes=request.remove,
             has_reviewer=bool(request.reviewer),
             needs_accept=request.needs_accept,
+            pushes=request.pr,
         ),
         after=tuple(dict.fromkeys(request.after)),
         on=request.on,
@@ -152,6 +161,8 @@ def _unplanned(caller: Caller, request: AddTaskWithTerms) -> TaskRecord:
         unattended=bool(request.unattended),
         own_check=request.check,
         reviewer=request.reviewer,
+        draft=request.draft,
+        issue=request.issue,
     )
     return TaskRecord(plan=plan, step=plan.steps[0], key=request.key, by=caller.who, max_attempts=request.attempts)
 
@@ -163,8 +174,14 @@ def _check_options(request: AddTaskWithTerms) -> None:
         raise CcmuxError("--run and --base are for a task with --worktree; leave them out")
     if request.on is not None and (request.to is not None or request.base is not None):
         raise CcmuxError("--on says where a new --worktree starts, so it goes with neither --to nor --base")
-    if request.remove and not request.merge:
-        raise CcmuxError("--remove acts once the task's work has landed; add --merge")
+    if request.merge and request.pr:
+        raise CcmuxError("the work can land either with --merge or with --pr; give one of them")
+    if request.draft and not request.pr:
+        raise CcmuxError("--draft is for a pull request; add --pr")
+    if request.issue is not None and not 0 < request.issue < 2**31:
+        raise CcmuxError(f"no issue can have the number {request.issue}")
+    if request.remove and not (request.merge or request.pr):
+        raise CcmuxError("--remove acts once the task's work has landed; add --merge or --pr")
     if not 1 <= request.attempts <= MAX_ATTEMPTS:
         raise CcmuxError(f"a task cannot have {request.attempts} attempts; give 1 to {MAX_ATTEMPTS}")
     if len(request.after) > _MAX_AFTER:

@@ -69,6 +69,10 @@ async def plan_in_worktree(
             raise CcmuxError(f"task {built_on.id} has no worktree of this repository to start from; use --after")
         if earlier or start.base is None or branch == built_on.plan.branch:
             raise CcmuxError(f"the branch {start.branch} exists or has a task already; with --on, name a new branch")
+        if task.plan.pushes and not built_on.plan.pushes:
+            raise CcmuxError(
+                f"task {built_on.id} has no pull request that this one could be stacked on; give both --pr"
+            )
         target, base = built_on.plan.target, None
         if built_on.plan.sandbox and not built_on.plan.merges:  # nobody has let that work run outside a sandbox
             task.plan = replace(task.plan, sandbox=True)
@@ -145,12 +149,12 @@ async def _with_commands(
 async def _check_target(caller: Caller, plan: TaskPlan) -> None:
     if plan.delivers_a_tree and plan.branch is None:
         raise CcmuxError("that worktree is on no branch, so nothing can be merged; put it on one with `git switch -c`")
-    if not plan.merges:
+    if not plan.lands:
         return
     if plan.target is None:
         raise CcmuxError("no branch is checked out for the work to land on; check one out, or name one with --base")
     git = await git_in(caller, plan.repository)
-    if plan.target == plan.branch or not await git.commit_of(HEADS + from_wire(plan.target)):
+    if plan.target == plan.branch or not (plan.pushes or await git.commit_of(HEADS + from_wire(plan.target))):
         raise CcmuxError(
             f"there is no other local branch {one_line(plan.target, 200)} for the work to land on; make it first"
         )

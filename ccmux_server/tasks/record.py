@@ -14,6 +14,8 @@ server can die at any moment, and the next one begins the same step again. Every
 | `review` | Has a second agent review the work            | That agent is resumed, and asked to carry on             |
 | `accept` | Waits until the user accepts the work         | Goes on waiting                                          |
 | `merge`  | Hands the work to a landing                   | Goes back to `settle`, unless the work has landed        |
+| `push`   | Pushes it, and opens its pull request         | Goes back to `settle`                                    |
+| `forge`  | Follows the pull request until it is merged   | Goes on following it                                     |
 | `remove` | Removes the session and the worktree          | Is repeated                                              |
 """
 
@@ -28,9 +30,10 @@ from msgspec.structs import asdict, replace
 from ccmux.base.text import one_line
 from ccmux.config.project import ProjectCommands
 from ccmux.errors import CcmuxError
-from ccmux.events import Problem, TaskInfo, Usage
+from ccmux.events import Problem, PullRequest, TaskInfo, Usage
 from ccmux.formats.stored import Versioned
 from ccmux.states import TaskState
+from ccmux.wire.pull_requests import ForgeComment
 from ccmux.wire.tasks import Task, TaskAttempt
 from ccmux_server.agents.profile import Conversation
 from ccmux_server.checkouts.records import Landed
@@ -72,6 +75,8 @@ class TaskStep(StrEnum):
     REVIEW = "review"
     ACCEPT = "accept"
     MERGE = "merge"
+    PUSH = "push"
+    FORGE = "forge"
     REMOVE = "remove"
 
     @property
@@ -80,13 +85,21 @@ class TaskStep(StrEnum):
 
 
 def steps_for(
-    *, launches: bool, merges: bool, removes: bool = False, has_reviewer: bool = False, needs_accept: bool = False
+    *,
+    launches: bool,
+    merges: bool,
+    removes: bool = False,
+    has_reviewer: bool = False,
+    needs_accept: bool = False,
+    pushes: bool = False,
 ) -> tuple[TaskStep, ...]:
     optional = {
         TaskStep.START: launches,
         TaskStep.REVIEW: has_reviewer,
         TaskStep.ACCEPT: needs_accept,
         TaskStep.MERGE: merges,
+        TaskStep.PUSH: pushes,
+        TaskStep.FORGE: pushes,
         TaskStep.REMOVE: removes,
     }
     return tuple(step for step in TaskStep if optional.get(step, True))
@@ -128,6 +141,8 @@ class TaskPlan(Struct, frozen=True, kw_only=True):
     """Its prompt may never be typed into another program, which could run it as commands."""
     reviewer: tuple[str, ...] = ()
     """The command of the agent that reviews its work."""
+    draft: bool = False
+    issue: int | None = None
     group: str | None = None
     """The id of the first of the tasks that have the same text, and of which only one is to land."""
     launch: TaskLaunch | None = None
@@ -146,6 +161,15 @@ class TaskPlan(Struct, frozen=True, kw_only=True):
         return TaskStep.MERGE in self.steps
 
     @property
+    def pushes(self) -> bool:
+        return TaskStep.PUSH in self.steps
+
+    @property
+    def lands(self) -> bool:
+        """On a local branch, or through a pull request."""
+        return self.merges or self.pushes
+
+    @property
     def removes(self) -> bool:
         return TaskStep.REMOVE in self.steps
 
@@ -156,7 +180,7 @@ class TaskPlan(Struct, frozen=True, kw_only=True):
     @property
     def delivers_a_tree(self) -> bool:
         """Whether its work must be exactly the files that have passed the check."""
-        return self.merges or self.is_reviewed
+        return self.lands or self.is_reviewed
 
     @property
     def earlier(self) -> tuple[str, ...]:
@@ -295,6 +319,20 @@ class TaskReview(Struct, kw_only=True):
     """The user has accepted its work, and so prefers it to the others of its group."""
 
 
+class TaskPull(Struct, kw_only=True):
+    """What a task knows of its pull request."""
+
+    shown: PullRequest | None = None
+    handled: list[str] = []
+    """The keys of the failed checks, the conflicts and the comments that have been acted on."""
+    activity: str | None = None
+    """The pull request's, when its comments were last read."""
+    held: list[ForgeComment] = []
+    held_are_news: bool = False
+    takes_in_base: bool = False
+    """The next push must first bring the branch up to date with its base."""
+
+
 class TaskRecord(Versioned, kw_only=True):
     """What users see of it last changed at some moment after event `seq`."""
 
@@ -316,6 +354,7 @@ class TaskRecord(Versioned, kw_only=True):
     turn: TaskTurn = field(default_factory=TaskTurn)
     results: TaskResults = field(default_factory=TaskResults)
     review: TaskReview = field(default_factory=TaskReview)
+    pull: TaskPull = field(default_factory=TaskPull)
     spent: TaskSpent = TaskSpent()
     failed_after: str | None = None
     """The task whose failure ended this one."""
@@ -367,7 +406,7 @@ class TaskRecord(Versioned, kw_only=True):
             resets_at=status.resets_at,
             by=self.by,
             created_at=self.created_at,
-            target=plan.target if plan.merges else None,
+            target=plan.target if plan.lands else None,
             commit=self.results.commit,
             can_accept=status.can_accept,
             problem=status.problem,
@@ -387,6 +426,9 @@ class TaskRecord(Versioned, kw_only=True):
             reviewer=shlex.join(plan.reviewer) or None,
             needs_accept=TaskStep.ACCEPT in plan.steps,
             group=plan.group,
+            pr=plan.pushes,
+            issue=plan.issue,
+            pull_request=self.pull.shown,
         )
 
     def whole(self) -> Task:
@@ -400,6 +442,7 @@ class TaskRecord(Versioned, kw_only=True):
             notes=notes,
             history=history,
             review=self.review.answer,
+            held_comments=tuple(self.pull.held),
         )
 
     def enter(
@@ -455,6 +498,8 @@ class TaskRecord(Versioned, kw_only=True):
         turn = self.turn
         if self.is_in_turn:
             self.step = TaskStep.READY
+        if self.pull.shown and self.pull.shown.state == "closed":  # it is reopened by now, or else another is opened
+            self.pull.shown, self.step = None, TaskStep.SETTLE if self.step is TaskStep.FORGE else self.step
         if self.step.is_after_the_turn:
             self.begin_attempt()
         self.spent = replace(self.spent, reading=replace(self.spent.reading, at=None))

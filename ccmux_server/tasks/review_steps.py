@@ -62,7 +62,7 @@ async def await_acceptance(run: TaskRun) -> StepOutcome:
     if (tree := await run.checkouts.tree(task)) == task.review.accepted_tree:
         task.review.passed_tree = tree
         return Next()
-    if task.review.accepted_tree:
+    if task.review.accepted_tree and not task.pull.shown:
         return await _offer(run, tree, "its work has changed since you accepted it")
     return await _offer(run, tree, "it waits for your review")
 
@@ -81,12 +81,16 @@ def _wait_for_user(run: TaskRun, reason: Reason | None) -> WaitFor:
 
 
 def _while_in_review(run: TaskRun) -> StepOutcome | None:
-    """Any prompt to the agent, such as the user's comments, goes on with the task."""
-    task, session = run.task, run.sessions.view(run.task)
-    if task.state is not TaskState.IN_REVIEW:
+    if run.task.state is not TaskState.IN_REVIEW:
         return None
+    return go_on_after_prompt(run) or _wait_for_user(run, run.task.status.reason)
+
+
+def go_on_after_prompt(run: TaskRun) -> StepOutcome | None:
+    """Any prompt to the agent of a task that is in review, such as the user's comments, goes on with the task."""
+    task, session = run.task, run.sessions.view(run.task)
     if not (session and session.prompted_at > task.turn.followed_at):
-        return _wait_for_user(run, task.status.reason)
+        return None
     task.enter(TaskState.RUNNING)
     task.turn.accepted, task.turn.awaits_reply, task.review.offered_tree = False, True, None
     return Repeat(TaskStep.SETTLE)

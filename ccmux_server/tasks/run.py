@@ -19,6 +19,7 @@ from ccmux_server.tasks import metering
 from ccmux_server.tasks.budget import AT_LIMIT, CLOCK_CHECK_S, Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
 from ccmux_server.tasks.outcomes import BackToAgent, Fail, Next, Repeat, StepOutcome, WaitFor
+from ccmux_server.tasks.pull_actions import TaskPulls
 from ccmux_server.tasks.queue import TaskChange, TaskNotStored
 from ccmux_server.tasks.record import MAX_ANSWER_CHARACTERS, TaskRecord, TaskStep, TaskTurn
 from ccmux_server.tasks.reviewer_actions import TaskReviewers
@@ -57,6 +58,7 @@ class TaskTools(NamedTuple):
     sessions: TaskSessions
     checkouts: TaskCheckouts
     reviewers: TaskReviewers
+    pulls: TaskPulls
     budget: Budget
 
 
@@ -69,11 +71,14 @@ class TaskRun:
         self.sessions = tools.sessions
         self.checkouts = tools.checkouts
         self.reviewers = tools.reviewers
+        self.pulls = tools.pulls
         self.budget = tools.budget
         self.lease: Lease | None = None
         """Held from one step to the next, and given up at any other outcome."""
         self.refusals = 0
         """How often in a row a step has been repeated with nothing to wait for."""
+        self.faults = 0
+        """How often in a row its forge has failed."""
         self.scope = trio.CancelScope()
         self.waiting = trio.CancelScope()
         """Cancel it to have a waiting step look again."""

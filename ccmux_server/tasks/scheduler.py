@@ -10,14 +10,16 @@ from functools import partial
 import trio
 
 from ccmux.errors import AgentBusy, CcmuxError
-from ccmux.events import Event, SessionRenamed
+from ccmux.events import Event, PullRequest, SessionRenamed
 from ccmux.states import TaskState
 from ccmux_server.checkouts.records import Landed
 from ccmux_server.checkouts.registry import CheckoutClaim
+from ccmux_server.forges.forge import PullState
 from ccmux_server.operation import Caller
-from ccmux_server.tasks import accepting, review_steps, turn_steps, work_steps
+from ccmux_server.tasks import accepting, pull_steps, review_steps, turn_steps, work_steps
 from ccmux_server.tasks.budget import CLOCK_CHECK_S, Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
+from ccmux_server.tasks.pull_actions import TaskPulls
 from ccmux_server.tasks.queue import TaskChange, TaskNotStored, TaskQueue
 from ccmux_server.tasks.record import TaskRecord, TaskStep
 from ccmux_server.tasks.reviewer_actions import TaskReviewers
@@ -36,6 +38,8 @@ STEPS: dict[TaskStep, StepFunction] = {
     TaskStep.REVIEW: review_steps.review,
     TaskStep.ACCEPT: review_steps.await_acceptance,
     TaskStep.MERGE: work_steps.merge,
+    TaskStep.PUSH: pull_steps.push,
+    TaskStep.FORGE: pull_steps.follow_pull_request,
     TaskStep.REMOVE: work_steps.remove,
 }
 
@@ -51,6 +55,7 @@ class TaskScheduler:
         sessions: TaskSessions,
         checkouts: TaskCheckouts,
         reviewers: TaskReviewers,
+        pulls: TaskPulls,
         budget: Budget,
     ) -> None:
         self._nursery = nursery
@@ -58,7 +63,7 @@ class TaskScheduler:
         self._sessions = sessions
         self._checkouts = checkouts
         self._budget = budget
-        self._tools = TaskTools(STEPS, sessions, checkouts, reviewers, budget)
+        self._tools = TaskTools(STEPS, sessions, checkouts, reviewers, pulls, budget)
         self._active: dict[str, TaskRun] = {}
         self._accepting = trio.Lock()
         self._losing: set[str] = set()
@@ -143,6 +148,23 @@ class TaskScheduler:
         for task in (task for task in self._queue if task.place.folder == folder):
             if not await self._try_to_note_landing(task.id, caller):
                 self._nursery.start_soon(self._keep_trying_to_note_landing, task.id, caller)
+
+    async def note_pull_request(self, folder: str) -> None:
+        """Shows its state in the worktree's tasks. One that has failed is done all the same once that is merged."""
+        for task in (task for task in self._queue if task.place.folder == folder and task.pull.shown):
+            shown, published = self._tools.pulls.shown(task), self._tools.pulls.published(task)
+            if not (shown and published and published.pull and task.pull.shown and shown.url == task.pull.shown.url):
+                continue
+            if run := self._active.get(task.id):
+                run.task.pull.shown = shown
+            notes = []
+            if is_late := task.state is TaskState.FAILED and shown.state == "merged":
+                notes = await self._tools.pulls.notes_on_unmerged_work(task, published.pull)
+            with contextlib.suppress(CcmuxError):
+                await self._queue.update(task.id, partial(_take_pull_request, shown, published.pull, notes))
+                if is_late:
+                    caller = caller_for(task, self._queue.environments)
+                    await self._queue.retry_followers(task.id, caller.env, caller.umask, lambda _: None)
 
     # Changes from outside a run
 
@@ -235,7 +257,7 @@ class TaskScheduler:
 
     def _waits_in_vain(self, task: TaskRecord) -> str | None:
         """The id of a task that this one comes after, and that will never be done."""
-        for id in () if task.state.ended or task.id in self._active else task.plan.earlier:
+        for id in () if task.state.ended or task.begun or task.id in self._active else task.plan.earlier:
             earlier = self._queue.get(id)
             if earlier is None or earlier.state in (TaskState.FAILED, TaskState.CANCELLED):
                 return id
@@ -294,8 +316,8 @@ class TaskScheduler:
             set_aside = min(parallel, sum(one.state is TaskState.NEEDS_INPUT for one in launched))
             full = task.plan.launch and len(launched) - set_aside >= parallel
             waits = not task.begun and (full or (is_held and task.needs_a_prompt))
-            earlier = (self._queue.find(id).state for id in task.plan.earlier)
-            if not waits and held.isdisjoint(_places(task)) and all(state is TaskState.DONE for state in earlier):
+            is_due = task.begun or all(_has_enough_of(self._queue.find(id), task) for id in task.plan.earlier)
+            if not waits and held.isdisjoint(_places(task)) and is_due:
                 self._begin(task.id)
                 held |= _places(task)
                 launched += [task] * _takes_a_place(task)
@@ -344,6 +366,22 @@ class TaskScheduler:
             if self._queue.find(task.id).state.ended:
                 await run.note_work()
                 await run.store_findings()
+
+
+def _take_pull_request(shown: PullRequest, pull: PullState, notes: list[str], task: TaskRecord) -> None:
+    task.pull.shown = shown
+    if task.state is TaskState.FAILED and pull.state == "merged":
+        pull_steps.note_merge(task, pull)
+        task.add_notes(notes)
+        task.enter(TaskState.DONE)
+
+
+def _has_enough_of(earlier: TaskRecord, task: TaskRecord) -> bool:
+    """A pull request can be stacked on one that is still open."""
+    is_stacked = task.plan.pushes and task.plan.on == earlier.id and earlier.id not in task.plan.after
+    return earlier.state is TaskState.DONE or (
+        is_stacked and earlier.pull.shown is not None and not earlier.state.ended
+    )
 
 
 def _take_plan(frozen: TaskRecord, task: TaskRecord) -> None:

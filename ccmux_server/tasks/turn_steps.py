@@ -38,7 +38,8 @@ async def start(run: TaskRun) -> StepOutcome:
     task.place.uid = task.place.uid or run.sessions.new_uid()
     await run.enter(TaskState.RUNNING)
     if (session := run.sessions.view(task)) is None or session.ended:
-        base = await run.checkouts.base_for(task, run.built_on())
+        base = await run.pulls.base_for(task, run.built_on()) if task.plan.pushes else None
+        base = base or await run.checkouts.base_for(task, run.built_on())
         task.add_notes(await run.sessions.start(task, session.info.name if session else None, base))
     info = run.session().info
     task.spent = replace(task.spent, reading=SessionReading())

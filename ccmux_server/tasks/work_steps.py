@@ -17,7 +17,7 @@ from ccmux_server.tasks.session_actions import TaskSession
 
 CHECK_FAILED = "The {kind} `{command}` {failure}. Find the cause and fix it. Its output ends with:\n\n{output}"
 HOOK_REFUSED = (
-    "A git hook refused to commit your work. Find the cause and fix it, and do not bypass or change the hook. If it"
+    "A git hook has refused your work. Find the cause and fix it, and do not bypass or change the hook. If it"
     " objects to the commit message, commit the work yourself with a better one. Its output ends with:\n\n{output}"
 )
 FINISH_RESOLVING = "The conflict is not resolved yet, since {cause}. Resolve it, and finish that git command."
@@ -47,9 +47,9 @@ async def settle(run: TaskRun) -> StepOutcome:
     if was_sent_a_conflict and (cause := await run.checkouts.paused_command(task)):
         failure = CcmuxError(cause, "task_conflict", task=task.id, prompt=FINISH_RESOLVING.format(cause=cause))
         return another_attempt(run, "conflict", cause, failure.facts["prompt"], failure)
-    if task.plan.merges and not await run.checkouts.has_work(task) and not task.turn.accepted:
+    if task.plan.lands and not await run.checkouts.has_work(task) and not (task.turn.accepted or task.pull.shown):
         stopped = " or been stopped by its sandbox" * task.plan.sandbox
-        return await _wait_for_reply(run, f"there is nothing to merge, so the agent may have asked a question{stopped}")
+        return await wait_for_reply(run, f"there is nothing to merge, so the agent may have asked a question{stopped}")
     return Next()
 
 
@@ -58,6 +58,8 @@ async def check(run: TaskRun) -> StepOutcome:
         return Next()
     if run.lease is None:
         return Repeat(TaskStep.SETTLE)
+    if await run.checkouts.is_checked(run.task):
+        return Next()
     await run.enter(TaskState.CHECKING)
     try:
         await run.checkouts.check(run.task, run.lease)
@@ -79,34 +81,40 @@ async def merge(run: TaskRun) -> StepOutcome:
     await run.enter(TaskState.CHECKING)
     try:
         merged = await run.checkouts.merge(task, run.lease)
-    except CheckFailed as error:
-        return _back_to_agent(run, error, " once the work was rebased for its merge")
-    except MergeConflict as error:
-        failure = CcmuxError(error.cause, "task_conflict", task=task.id, prompt=error.detail)
-        return another_attempt(run, "conflict", error.cause, error.detail, failure)
     except CcmuxError as error:
-        run.refusals += 1
-        if error.problem in ("tree_changed", "agent_working") and run.refusals < turn_steps.MAX_REFUSALS:
-            return Repeat(TaskStep.SETTLE)
-        if error.problem == "no_target":
-            return Fail(CcmuxError(error.cause, "task_no_target", branch=task.plan.branch or ""))
-        if error.detail:
-            task.note_output(error.detail)
-        failure = CcmuxError(error.cause, "task_commit_refused", task=task.id)
-        if error.facts.get("refused_by") == "hook":
-            prompt = HOOK_REFUSED.format(output=_end_of(error.detail))
-            return another_attempt(run, "hook_refused", error.cause, prompt, failure)
-        if error.detail and not error.problem:
-            return Fail(failure)
-        raise
+        return after_refused_landing(run, error)
     task.add_notes(merged.notes)
     if landed := run.checkouts.landing_of(task):
         task.note_landing(landed)
     else:
         task.results.commit = await run.checkouts.landed_commit(task) if merged.already else merged.commit
     if task.results.commit is None and not task.turn.accepted:
-        return await _wait_for_reply(run, f"there is nothing to merge, since {merged.target} has these changes already")
+        return await wait_for_reply(run, f"there is nothing to merge, since {merged.target} has these changes already")
     return Next()
+
+
+def after_refused_landing(run: TaskRun, error: CcmuxError) -> StepOutcome:
+    """Gives the agent what it can mend. Raises the error again if there is nothing more to say of it."""
+    task = run.task
+    if isinstance(error, CheckFailed):
+        return _back_to_agent(run, error, " once the work was rebased for its merge")
+    if isinstance(error, MergeConflict):
+        failure = CcmuxError(error.cause, "task_conflict", task=task.id, prompt=error.detail)
+        return another_attempt(run, "conflict", error.cause, error.detail, failure)
+    run.refusals += 1
+    if error.problem in ("tree_changed", "agent_working") and run.refusals < turn_steps.MAX_REFUSALS:
+        return Repeat(TaskStep.SETTLE)
+    if error.problem == "no_target":
+        return Fail(CcmuxError(error.cause, "task_no_target", branch=task.plan.branch or ""))
+    if error.detail:
+        task.note_output(error.detail)
+    failure = CcmuxError(error.cause, "task_commit_refused", task=task.id)
+    if error.facts.get("refused_by") == "hook":
+        prompt = HOOK_REFUSED.format(output=_end_of(error.detail))
+        return another_attempt(run, "hook_refused", error.cause, prompt, failure)
+    if error.detail and not error.problem:
+        return Fail(failure)
+    raise error
 
 
 async def remove(run: TaskRun) -> StepOutcome:
@@ -137,7 +145,7 @@ async def _until_agent_has_finished(run: TaskRun) -> StepOutcome | None:
     if turn.goes_on and turn_steps.program_was_lost(run):
         return turn_steps.carry_on(run)
     if turn.awaits_reply and not (session and _is_replying(run, session)):
-        return await _wait_for_reply(run, None)
+        return await wait_for_reply(run, None)
     if session is None or session.ended:
         return await turn_steps.failure_of_ended_session(run) if turn.goes_on else None
     has_woken = session.woke_at > turn.followed_at >= session.prompted_at  # its background work may have ended unseen
@@ -157,7 +165,7 @@ async def _until_agent_has_finished(run: TaskRun) -> StepOutcome | None:
         try:
             await run.sessions.result(task)
         except CcmuxError as error:
-            return await _wait_for_reply(run, f"a later turn may have left its work unfinished ({error.cause})")
+            return await wait_for_reply(run, f"a later turn may have left its work unfinished ({error.cause})")
         return Repeat(TaskStep.SETTLE)
     return None
 
@@ -204,7 +212,7 @@ def _is_replying(run: TaskRun, session: TaskSession) -> bool:
     return session.prompted_at > run.task.turn.followed_at
 
 
-async def _wait_for_reply(run: TaskRun, why: str | None) -> StepOutcome:
+async def wait_for_reply(run: TaskRun, why: str | None) -> StepOutcome:
     """With no `why`, the reason stays as it is. A session that was lost can be resumed for the reply."""
     task, session = run.task, run.session()
     task.step, task.turn.awaits_reply = TaskStep.SETTLE, True

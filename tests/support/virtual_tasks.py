@@ -272,6 +272,9 @@ class Machine:
             return Landed(key="", by=f"task:{task.id}", at=0, onto="", merged=_MERGED)
         return None
 
+    async def is_checked(self, task):
+        return False
+
     async def check(self, task, lease):
         await trio.sleep(CHECK_S)
         if output := self.checks.pop(0) if self.checks else None:
@@ -340,7 +343,7 @@ class Server:
             lambda: Tasks(parallel=machine.parallel, max_cost_per_day=machine.max_cost_per_day),
             lambda: machine.unread_config,
         )
-        self.scheduler = TaskScheduler(nursery, self.queue, machine, machine, machine, budget)
+        self.scheduler = TaskScheduler(nursery, self.queue, machine, machine, machine, machine, budget)
         nursery.start_soon(self.scheduler.run)
 
     def die(self):
