@@ -22,7 +22,7 @@ from ccmux_server.forges.forge import (
     PullState,
 )
 from ccmux_server.forges.github_api import GitHubApi, gh_environment
-from ccmux_server.forges.github_checks import CHECKS_FRAGMENT, failure_in, judge_checks
+from ccmux_server.forges.github_checks import CHECKS_FRAGMENT, failure_in, judge_checks, latest_runs, mark_timed_out
 from ccmux_server.forges.tool import run_tool
 
 # So many cost one point of the hourly limit. More would risk the ten seconds that GitHub gives a query.
@@ -45,7 +45,7 @@ fragment pull on PullRequest {
 )
 _BOTH_REPOSITORIES = """
 query($owner: String!, $name: String!, $sourceOwner: String!, $sourceName: String!) {
-  repository(owner: $owner, name: $name) { id }
+  repository(owner: $owner, name: $name) { id owner { login } }
   source: repository(owner: $sourceOwner, name: $sourceName) { id owner { login } }
 }"""
 _FROM_BRANCH = """
@@ -103,11 +103,12 @@ class GitHub(Forge):
 
     async def open(self, new: NewPull) -> PullState:
         data = await self._api.query(_BOTH_REPOSITORIES, **self._names(new.source))
-        target, source = data["repository"]["id"], data["source"]
-        wanted = {"repositoryId": target, "baseRefName": new.base, "headRefName": new.branch}
-        if source["id"] != target:
-            # The owner alone does not name a fork that is in the same organisation as the project.
-            wanted |= {"headRefName": f"{source['owner']['login']}:{new.branch}", "headRepositoryId": source["id"]}
+        target, source = data["repository"], data["source"]
+        wanted = {"repositoryId": target["id"], "baseRefName": new.base, "headRefName": new.branch}
+        if source["id"] != target["id"]:
+            wanted["headRepositoryId"] = source["id"]
+        if source["owner"] != target["owner"]:  # GitHub refuses this form for a fork in the project's own organisation
+            wanted["headRefName"] = f"{source['owner']['login']}:{new.branch}"
         wanted |= {"title": new.title, "body": new.body, "draft": new.draft}
         opened = await self._api.query(_OPEN + _PULL_FRAGMENTS, input=wanted)
         return (await self._states([opened["createPullRequest"]["pullRequest"]]))[0]
@@ -133,7 +134,8 @@ class GitHub(Forge):
             return "\n\n".join(filter(None, (output.get("summary"), output.get("text"))))[-MAX_LOG_CHARACTERS:]
         if kind != "job" or not (job := await self._api.get(f"{self._rest}/actions/jobs/{number}")):
             return ""
-        start = next((step["started_at"] for step in job.get("steps", ()) if step["conclusion"] == "failure"), None)
+        failed = (step for step in job.get("steps", ()) if step["conclusion"] in ("failure", "cancelled"))
+        start = next((step["started_at"] for step in failed), None)
         download = await self._api.download(f"{self._rest}/actions/jobs/{number}/logs")
         return await trio.to_thread.run_sync(failure_in, download, start or "")
 
@@ -145,11 +147,11 @@ class GitHub(Forge):
             raise CcmuxError(
                 f"pull request #{number} has more than {MAX_COMMENTS} comments, which is all that ccmux reads"
             )
-        unsubmitted = {review["id"] for review in reviews if review["state"] == "PENDING"}
+        submitted = {None, *(review["id"] for review in reviews if review["state"] != "PENDING")}
         said = [
             *(("comment", item) for item in conversation),
             *(("review", item) for item in reviews if item["state"] in ("CHANGES_REQUESTED", "COMMENTED")),
-            *(("line", item) for item in on_lines if item["pull_request_review_id"] not in unsubmitted),
+            *(("line", item) for item in on_lines if item["pull_request_review_id"] in submitted),
         ]
         said.sort(key=lambda pair: pair[1].get("submitted_at") or pair[1]["created_at"])
         writers: dict[str, bool] = {}
@@ -241,11 +243,14 @@ class GitHub(Forge):
             cursors = {f"after{oid}": after for oid, after in unread.items()}
             for alias, commit in (await self._in_repository(" ".join(fields), CHECKS_FRAGMENT, **cursors)).items():
                 add_page(commit or {"oid": alias[1:], "statusCheckRollup": None})
-        return [_state_of(pull, checks[pull["headRefOid"]], pull["headRefOid"] not in unread) for pull in pulls]
+        latest = {oid: latest_runs(nodes) for oid, nodes in checks.items()}
+        undecided = [runs for runs in latest.values() if judge_checks(runs)[0] == "pending"]
+        await mark_timed_out(self._api, (run for runs in undecided for run in runs))
+        return [_state_of(pull, latest[pull["headRefOid"]], pull["headRefOid"] not in unread) for pull in pulls]
 
 
-def _state_of(pull: Any, check_nodes: list[Any], has_all_checks: bool) -> PullState:
-    checks, failed = judge_checks(check_nodes)
+def _state_of(pull: Any, runs: list[Any], has_all_checks: bool) -> PullState:
+    checks, failed = judge_checks(runs)
     lists = pull["comments"], pull["reviews"]
     return PullState(
         number=pull["number"],

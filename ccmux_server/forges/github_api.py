@@ -121,6 +121,8 @@ class GitHubApi:
                 until = int(reset)
             cause = f"the rate limit of {self._host} is reached"
             return CcmuxError(cause, "forge_rate_limit", host=self._host, tool="gh", until=until)
+        if "not accessible by personal access token" in message:
+            message += "; a fine-grained token may lack the right to read checks, so log in with `gh auth login`"
         return CcmuxError(f"{self._host} has refused: {self._without_secrets(message)}")
 
     def _no_login(self) -> CcmuxError:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ccmux.base.text import without_colours
 from ccmux_server.forges.forge import MAX_LOG_CHARACTERS, FailedCheck
+from ccmux_server.forges.github_api import GitHubApi
 
 CHECKS_FRAGMENT = """
 fragment checks on StatusCheckRollupContextConnection {
@@ -13,12 +14,15 @@ fragment checks on StatusCheckRollupContextConnection {
   nodes {
     __typename
     ... on CheckRun {
-      databaseId name conclusion title detailsUrl
+      id databaseId name conclusion title detailsUrl
       checkSuite { app { slug } workflowRun { event workflow { id } } }
     }
     ... on StatusContext { id context state description targetUrl createdAt }
   }
 }"""
+_ANNOTATIONS = """
+query($ids: [ID!]!) { nodes(ids: $ids) { ... on CheckRun { annotations(first: 50) { nodes { message } } } } }"""
+_ACTIONS = "github-actions"
 _FAILED = ("FAILURE", "ERROR", "TIMED_OUT", "STARTUP_FAILURE")
 _PASSED = ("SUCCESS", "NEUTRAL", "SKIPPED")
 
@@ -29,32 +33,51 @@ _FIRST_CLEAN_UP = re.compile(rf"^{_TIME}(?:{_CLEAN_UP})", re.M)
 _NEXT_STEP = re.compile(rf"^{_TIME}(?:##\[group\]Run |{_CLEAN_UP})", re.M)
 
 
-def judge_checks(
-    nodes: Iterable[Any],
-) -> tuple[Literal["none", "pending", "passed", "failed"], tuple[FailedCheck, ...]]:
-    """Only the latest run of each check counts.
-
-    A run that was cancelled, or that waits for a person, is pending: it has not passed, and no change would mend it.
-    """
-    latest: dict[object, tuple[str | None, FailedCheck]] = {}
+def latest_runs(nodes: Iterable[Any]) -> list[Any]:
+    """GitHub also lists the runs of a check that a later run has replaced."""
+    latest: dict[object, Any] = {}
     for node in sorted(filter(None, nodes), key=lambda node: node.get("databaseId") or 0):
         if node["__typename"] == "StatusContext":
-            status = f"status:{node['id']}:{node['createdAt']}"
-            check = FailedCheck(status, node["context"], node["targetUrl"] or "", node["description"] or "")
-            latest[node["context"]] = node["state"], check
+            latest[node["context"]] = node
         else:
-            app, run = (node["checkSuite"]["app"] or {}).get("slug"), node["checkSuite"]["workflowRun"]
-            kind = "job" if app == "github-actions" else "run"
-            check = FailedCheck(
-                f"{kind}:{node['databaseId']}", node["name"], node["detailsUrl"] or "", node["title"] or ""
-            )
             # Jobs of two workflows may have one name, and a workflow may run for both a push and a pull request.
-            latest[app, run and (run["workflow"]["id"], run["event"]), node["name"]] = node["conclusion"], check
-    if failed := tuple(check for result, check in latest.values() if result in _FAILED):
+            run = node["checkSuite"]["workflowRun"]
+            latest[_app_of(node), run and (run["workflow"]["id"], run["event"]), node["name"]] = node
+    return list(latest.values())
+
+
+async def mark_timed_out(api: GitHubApi, runs: Iterable[Any]) -> None:
+    """Actions calls a job that has reached its time limit cancelled. Only an annotation tells the two apart."""
+    cancelled = [run for run in runs if run.get("conclusion") == "CANCELLED" and _app_of(run) == _ACTIONS][:100]
+    if not cancelled:
+        return
+    found = await api.query(_ANNOTATIONS, ids=[run["id"] for run in cancelled])
+    for run, node in zip(cancelled, found["nodes"], strict=True):
+        for note in filter(None, ((node or {}).get("annotations") or {}).get("nodes", ())):
+            if "exceeded the maximum execution time" in note["message"]:
+                run.update(conclusion="TIMED_OUT", title=note["message"])
+
+
+def judge_checks(runs: list[Any]) -> tuple[Literal["none", "pending", "passed", "failed"], tuple[FailedCheck, ...]]:
+    """A run that was cancelled, or that waits for a person, is pending: it has not passed, and no change mends it."""
+    results = [run.get("conclusion") or run.get("state") for run in runs]
+    if failed := tuple(_as_failed(run) for run, result in zip(runs, results, strict=True) if result in _FAILED):
         return "failed", failed
-    if not latest:
+    if not runs:
         return "none", ()
-    return "passed" if all(result in _PASSED for result, _ in latest.values()) else "pending", ()
+    return "passed" if all(result in _PASSED for result in results) else "pending", ()
+
+
+def _app_of(run: Any) -> str | None:
+    return (run["checkSuite"]["app"] or {}).get("slug")
+
+
+def _as_failed(run: Any) -> FailedCheck:
+    if run["__typename"] == "StatusContext":
+        status = f"status:{run['id']}:{run['createdAt']}"
+        return FailedCheck(status, run["context"], run["targetUrl"] or "", run["description"] or "")
+    kind = "job" if _app_of(run) == _ACTIONS else "run"
+    return FailedCheck(f"{kind}:{run['databaseId']}", run["name"], run["detailsUrl"] or "", run["title"] or "")
 
 
 def failure_in(download: bytes, failed_step_start: str) -> str:

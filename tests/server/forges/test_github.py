@@ -66,6 +66,7 @@ def test_the_latest_run_of_each_check_counts(site, forge):
         ("failed", [("a", "failed", push), ("a", "passed", {})]),
         ("failed", [("a", "failed", app), ("a", "passed", {})]),
         ("failed", [("a", "error", status), ("a", "passed", {})]),
+        ("failed", [("a", "too_long", {}), ("b", "cancelled", {})]),
         ("failed", [("a", "failed", {}), *((name, "passed", {}) for name in "bcde")]),
     ]
     pulls = open_many(site, len(cases))
@@ -77,12 +78,15 @@ def test_the_latest_run_of_each_check_counts(site, forge):
     assert [(one.checks, [check.name for check in one.failed]) for one in found] == [
         (checks, ["a"] * (checks == "failed")) for checks, _ in cases
     ]
-    assert len(site.requests) == 3
+    assert len(site.requests) == 4
+    assert "maximum execution time" in found[11].failed[0].summary
     assert trio.run(forge.log, found[9].failed[0]) == found[10].failed[0].summary == "Its own words."
     assert trio.run(forge.log, found[10].failed[0]) == ""
 
     site.listed_commit = pulls[-1].head
     assert trio.run(forge.look, [1])[1].checks == "passed"
+    site.may_read_checks = False
+    assert "fine-grained token" in str(refusal(forge.look, [1]))
 
 
 def stamped(*lines):
@@ -144,6 +148,7 @@ def test_only_a_person_who_may_write_now_is_a_writer(site, forge):
     assert refusal(forge.issue, number).problem == "forge_rate_limit"
 
 
+@pytest.mark.slow
 def test_what_asks_for_no_change_is_left_out(site, forge, monkeypatch):
     site.open_pull("fix")
     site.comment(1, "On a line.", path="a.txt", line=2)
@@ -177,7 +182,7 @@ def test_reviews_count_with_and_without_a_rule_that_requires_them(site, forge):
         assert found == [first, "approved", "changes_requested", "none"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_branch_is_known_by_its_repository_and_not_by_its_name(site, forge, mux):
     site.fork(mux.folder, "theirs", "stranger/shop")
     fork = site.fork(mux.folder, "mine", "team/another-name")

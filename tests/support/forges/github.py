@@ -13,7 +13,7 @@ from tests.support.forges.model import Answer, MockForge, time_of
 TOKEN = "gho_dummy0123456789"
 HOST, ENTERPRISE_HOST = "github.localhost", "enterprise.localhost"
 HOURLY_LIMIT = 5000
-_CONCLUSIONS = {"pending": None, "passed": "SUCCESS", "failed": "FAILURE"}
+_CONCLUSIONS = {"pending": None, "passed": "SUCCESS", "failed": "FAILURE", "too_long": "CANCELLED"}
 
 
 @contextlib.contextmanager
@@ -32,11 +32,14 @@ class MockGitHub(MockForge):
     """An author whose name ends in `[bot]` is a bot, and the author None is a deleted account.
 
     A review's verdict may also be `pending` or `dismissed`, and a status's state any conclusion of a check run.
+    The state `too_long` is that of a job which Actions has cancelled at its time limit.
     """
 
     required_approvals = 0
     secondary_limit = None
     """The headers with which each request is refused for a secondary rate limit."""
+    may_read_checks = True
+    """False for a fine-grained token in a private repository."""
     listed_commit = None
     """The commit with which each pull request's list of commits ends, in place of its head."""
 
@@ -83,6 +86,7 @@ class MockGitHub(MockForge):
             self._branches = self.branches()
             root = {
                 "repository": self._repository,
+                "nodes": lambda ids: [self._check(self._status(int(one.removeprefix("CR_")))) for one in ids],
                 "createPullRequest": self._create,
                 "updatePullRequest": self._update,
             }
@@ -167,7 +171,7 @@ class MockGitHub(MockForge):
         statuses = [status for status in self.statuses if status.commit == oid]
         nodes = {one.id if self._origins[one.id][0] else one.name: self._check(one) for one in statuses}
         rollup = {"contexts": self._connection(list(nodes.values())[::-1])} if nodes else None
-        return {"__typename": "Commit", "oid": oid, "statusCheckRollup": rollup}
+        return {"__typename": "Commit", "oid": oid, "statusCheckRollup": rollup if self.may_read_checks else _forbid}
 
     def _check(self, status):
         app, workflow, event = self._origins[status.id]
@@ -183,8 +187,12 @@ class MockGitHub(MockForge):
                 "createdAt": time_of(status),
             }
         run = {"event": event, "workflow": {"id": f"W_{workflow}"}} if app == "github-actions" else None
+        notes = ["The job has exceeded the maximum execution time of 15m0s"] * (status.state == "too_long")
+        notes += ["The operation was canceled."] * (conclusion == "CANCELLED")
         return {
             "__typename": "CheckRun",
+            "id": f"CR_{status.id}",
+            "annotations": self._connection([{"message": note} for note in notes]),
             "databaseId": status.id,
             "name": status.name,
             "conclusion": conclusion,
@@ -211,6 +219,8 @@ class MockGitHub(MockForge):
     def _create(self, input):
         assert input["repositoryId"] == f"R_{self.project.path}"
         owner, _, branch = input["headRefName"].rpartition(":")
+        if self.project.path.startswith(f"{owner}/") and "headRepositoryId" in input:
+            raise GraphError("UNPROCESSABLE", "Head ref must be a branch")
         owned = [path for path in self.repositories if path.startswith(f"{owner}/")]
         source = input.get("headRepositoryId", "")[2:] or (owned[0] if owned else self.project.path)
         base, head = input["baseRefName"], self.branches(source).get(branch)
@@ -303,6 +313,10 @@ def _refusal(status, message):
     return Answer(
         status, {"message": message, "documentation_url": "https://docs.github.com/rest", "status": str(status)}
     )
+
+
+def _forbid():
+    raise GraphError("FORBIDDEN", "Resource not accessible by personal access token")
 
 
 def _user(login):

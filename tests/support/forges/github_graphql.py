@@ -43,7 +43,8 @@ class Query:
             total = 0
             for field in map(self._spread, fields):
                 size = field.arguments.get("first") or field.arguments.get("last")
-                total += (parents if size else 0) + requests(field.fields, parents * (size or 1))
+                count = size or len(field.arguments.get("ids", ())) or 1
+                total += (parents if size else 0) + requests(field.fields, parents * count)
             return total
 
         return max(1, int(requests(self._fields, 1) / 100 + 0.5))
