@@ -34,6 +34,7 @@ _INDEX = {
         "comments": "comment",
         "turns": "turns undo",
         "merge": "merge",
+        "pull_requests": "sync pr",
         "init": "init",
         "trust": "trust",
     },

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from ccmux.base.text import one_line
 from ccmux.events import SessionInfo, TaskInfo
 from ccmux_client.model.labels import context_gauge, doing, duration, full_name, name_of, reset_time, since
+from ccmux_client.model.pull_requests import pull_request_words
 from ccmux_client.model.session_list import ProjectGroup, SessionListing
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, cell, clip, fit, printable, width_of
@@ -26,15 +27,14 @@ def draw_sidebar(
     now: float,
     urgent_tasks: Sequence[TaskInfo] = (),
 ) -> list[Line]:
-    """As sessions outgrow the rows, they lose their second lines and then the headings. `selected` has the focus."""
+    """As sessions outgrow the rows, they lose their further lines and then the headings. `selected` has the focus."""
     width, height = size
     groups = [ProjectGroup("Needs you", listing.urgent)] * bool(listing.urgent or urgent_tasks) + listing.groups
     sessions, hosts = len(listing.order), [f" {host} is down" for host in down if host]
     room = height - len(hosts)
     tasks = _task_lines(urgent_tasks, width, palette)
-    detailed, headed = (
-        needed + len(tasks) <= room for needed in (2 * (sessions + len(groups)) - 1, sessions + len(groups))
-    )
+    short, pulls = sessions + len(groups), sum(info.pull_request is not None for info in listing.order)
+    detailed, headed = (needed + len(tasks) <= room for needed in (2 * short - 1 + pulls, short))
     lines: list[Line] = []
     number = 0
     for title, members in groups:
@@ -46,6 +46,8 @@ def draw_sidebar(
             key = key_of(info)
             rows = [_summary(info, number, key in shown, info.host in down, width, palette, now)]
             rows += [_details(info, width, palette, now)] * detailed
+            if detailed and info.pull_request:
+                rows.append((Span(" " * 5), Span(pull_request_words(info.pull_request, width - 5), DIM)))
             tint = palette.selected if key == listing.selected else PLAIN
             lines += (tuple(Span(span.text, span.style + tint, key) for span in fit(row, width)) for row in rows)
         lines += tasks * (members is listing.urgent)

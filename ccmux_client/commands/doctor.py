@@ -29,6 +29,7 @@ def _findings(host: str | None) -> Iterator[Finding]:
     from ccmux.config.settings import ConfigFile
     from ccmux.detect.loading import RuleFiles
     from ccmux_client.commands import doctor_agents as agents
+    from ccmux_client.commands import doctor_forges as forges
     from ccmux_client.commands import doctor_servers as servers
     from ccmux_client.commands import doctor_setup as setup
 
@@ -48,4 +49,5 @@ def _findings(host: str | None) -> Iterator[Finding]:
     yield from setup.check_push(config.config)
     yield setup.check_logind(setup.user_name())
     yield from agents.check_agents(rules.registry)
+    yield from forges.check_forges(config.config.forges.hosts)
     yield from servers.check_hosts([host.name for host in config.config.hosts])

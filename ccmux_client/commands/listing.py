@@ -10,7 +10,16 @@ from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import State
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.parameters import SessionName, chosen_host, json_option, pool_for
-from ccmux_client.commands.printing import Advice, Cell, print_event, print_json, print_table, warn
+from ccmux_client.commands.printing import (
+    PULL_REQUEST_COLUMN,
+    Advice,
+    Cell,
+    print_event,
+    print_json,
+    print_table,
+    pull_request_cell,
+    warn,
+)
 from ccmux_client.model.hosts import HostGroup, with_host
 from ccmux_client.model.labels import (
     ATTENTION_MARKS,
@@ -26,8 +35,11 @@ from ccmux_client.model.projects import project_key, project_titles
 
 _LIKE_STATE = {"waiting": State.AWAITING_CONFIRMATION, "failed": State.ERROR, "done": State.IDLE}
 """Each kind of attention has the colour of that state."""
-_COLUMNS = "NAME", "AGENT", "STATE", "FOR", "PROJECT", "BRANCH", "MODEL", "TOKENS", "CONTEXT", "ATTENTION", "DOING"
-_OPTIONAL_COLUMNS = "MODEL", "TOKENS", "CONTEXT", "AGENT", "FOR", "BRANCH"
+_COLUMNS = (
+    *("NAME", "AGENT", "STATE", "FOR", "PROJECT", "BRANCH", "MODEL", "TOKENS", "CONTEXT", "ATTENTION"),
+    *(PULL_REQUEST_COLUMN, "DOING"),
+)
+_OPTIONAL_COLUMNS = "MODEL", "TOKENS", "CONTEXT", PULL_REQUEST_COLUMN, "AGENT", "FOR", "BRANCH"
 """In the order in which a narrow terminal loses them."""
 
 _Row = dict[str, Cell | None]
@@ -78,6 +90,7 @@ def _session_row(info: SessionInfo, project: str) -> _Row:
         "TOKENS": count(info.usage.total) if info.usage else None,
         "CONTEXT": context_gauge(info),
         "ATTENTION": _attention_cell(info.attention) if info.attention else None,
+        PULL_REQUEST_COLUMN: pull_request_cell(info.pull_request),
         "DOING": Advice(said) if advises else said,
     }
 
@@ -88,6 +101,7 @@ def _task_row(task: TaskInfo) -> _Row:
         "FOR": duration(time.time() - task.state_since),
         "BRANCH": task.branch,
         "ATTENTION": _attention_cell("failed" if task.state.ended else "waiting"),
+        PULL_REQUEST_COLUMN: pull_request_cell(task.pull_request),
         "DOING": Advice(task.reason) if task.reason else task.title,
     }
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from ccmux.errors import CcmuxError, CheckFailed, MergeConflict
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.parameters import json_option, pool_for
 from ccmux_client.commands.printing import print_json, print_line, warn
-from ccmux_client.commands.trust import asking_for_trust, at_terminal
+from ccmux_client.commands.trust import Outcome, asking_for_trust, at_terminal
 from ccmux_client.commands.worktree_parameters import WorktreeName, cwd_option
 from ccmux_client.model.labels import full_name
 
@@ -38,15 +39,7 @@ def merge(name: str, cwd: str, as_json: bool, **options: Any) -> None:
         raise click.UsageError("give --check or --no-check, not both")
     pool, name = pool_for(name)
     client = PooledClient(pool)
-    try:
-        merged = asking_for_trust(client, cwd, name, lambda: client.merge(name, cwd=cwd, **options))
-    except MergeConflict as error:
-        raise _offer_prompt(client, name, cwd, error) from None
-    except CcmuxError as error:  # the detail is what a check or a hook has printed
-        output = _CONTROL.sub(" ", without_colours(error.detail)).rstrip()
-        if output and (isinstance(error, CheckFailed) or not all(line in str(error) for line in output.splitlines())):
-            click.echo(output, err=True)
-        raise
+    merged = explaining_failure(client, cwd, name, "merge", lambda: client.merge(name, cwd=cwd, **options))
     warn(merged.notes)
     branch, target = one_line(merged.branch), one_line(merged.target)
     if as_json:
@@ -59,7 +52,20 @@ def merge(name: str, cwd: str, as_json: bool, **options: Any) -> None:
         print_line(f"merged {branch} into {target}: {gained}, now at {merged.commit[:7]}; {checked}")
 
 
-def _offer_prompt(client: PooledClient, name: str, cwd: str, conflict: MergeConflict) -> MergeConflict:
+def explaining_failure(client: PooledClient, cwd: str, name: str, verb: str, action: Callable[[], Outcome]) -> Outcome:
+    """Does `action` to a worktree. It asks for trust, prints a failed check's output and offers a conflict's prompt."""
+    try:
+        return asking_for_trust(client, cwd, name, action)
+    except MergeConflict as error:
+        raise _offer_prompt(client, name, cwd, verb, error) from None
+    except CcmuxError as error:  # the detail is what a check or a hook has printed
+        output = _CONTROL.sub(" ", without_colours(error.detail)).rstrip()
+        if output and (isinstance(error, CheckFailed) or not all(line in str(error) for line in output.splitlines())):
+            click.echo(output, err=True)
+        raise
+
+
+def _offer_prompt(client: PooledClient, name: str, cwd: str, verb: str, conflict: MergeConflict) -> MergeConflict:
     """At a terminal it offers to send the prompt. The error that it returns says what was done, or what to do."""
     info = None
     with contextlib.suppress(CcmuxError):
@@ -72,5 +78,5 @@ def _offer_prompt(client: PooledClient, name: str, cwd: str, conflict: MergeConf
         click.echo(f"{conflict}. This prompt asks the agent to resolve that:\n  {conflict.detail}", err=True)
         if click.confirm(f"Send it to {session}?", err=True):
             client.send(info.uid, conflict.detail)
-            return MergeConflict(f"{session} is resolving the conflict; merge again once it has finished")
+            return MergeConflict(f"{session} is resolving the conflict; {verb} again once it has finished")
     return MergeConflict(f"{conflict}; to ask the agent: {shlex.join(['ccmux', 'send', session, conflict.detail])}")

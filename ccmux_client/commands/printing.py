@@ -10,14 +10,18 @@ import msgspec
 
 from ccmux import events
 from ccmux.base.text import counted, one_line
-from ccmux.events import Event
+from ccmux.events import Event, PullRequest
 from ccmux.states import State
 from ccmux_client.model.labels import count, full_name, state_name
-from ccmux_client.model.task_table import LIKE_SESSION_STATE, task_detail
+from ccmux_client.model.pull_requests import pull_request_words
+from ccmux_client.model.task_table import like_session_state, task_detail
 
 _COLOURS = {State.AWAITING_CONFIRMATION: "1;33", State.ERROR: "1;31", State.IDLE: "32", State.EXITED: "2"}
 
 _MIN_LAST_COLS = 20
+
+PULL_REQUEST_COLUMN = "PULL REQUEST"
+"""A table has it only if a row has a pull request. In a narrow terminal, each goes on a line below its row."""
 
 Cell = str | tuple[str, State]
 """Text, or text in the colour of a state."""
@@ -65,10 +69,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Cell]], optional:
     table = [[(one_line(text), state) for text, state in row] for row in given]
     widths = [max(width(text) for text, _ in column) for column in zip(*table, strict=True)]
     shown, room = list(range(len(header) - 1)), None
+    pulls = header.index(PULL_REQUEST_COLUMN) if PULL_REQUEST_COLUMN in header else None
+    if pulls is not None and all(row[pulls][0] == "-" for row in table[1:]):
+        shown.remove(pulls)
     if sys.stdout.isatty():
-        room = os.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(shown)
+        room = os.get_terminal_size().columns - sum(widths[column] + 2 for column in shown)
         for column in map(header.index, optional):
-            if room < min(widths[-1], _MIN_LAST_COLS):
+            if column in shown and room < min(widths[-1], _MIN_LAST_COLS):
                 shown.remove(column)
                 room += widths[column] + 2
     lines = []
@@ -81,7 +88,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Cell]], optional:
             lines.append("  ".join(cells).rstrip())
             cells = [""]
         lines.append("  ".join([*cells, _in_state_colour(last, state)]).rstrip())
+        if pulls is not None and pulls not in shown and row is not table[0] and row[pulls][0] != "-":
+            lines.append(f"  {row[pulls][0]}")
     print_line("\n".join(lines))
+
+
+def pull_request_cell(pull: PullRequest | None) -> str:
+    return pull_request_words(pull) if pull else "-"
 
 
 def _in_state_colour(text: str, state: State | None) -> str:
@@ -123,7 +136,7 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
             return [(event.session, "started", plain, " ".join(event.info.command))]
         case events.TaskChanged(task=task) if task.state is not event.previous:
             detail = task_detail(task, event.at) or task.title
-            return [(f"task {task.id}", task.state.value, LIKE_SESSION_STATE[task.state], detail)]
+            return [(f"task {task.id}", task.state.value, like_session_state(task), detail)]
         case events.WorktreeChanged():
             return [(event.branch or "", f"worktree {'removed' if event.removed else 'made'}", plain, event.path)]
         case events.HostRefused():
@@ -131,6 +144,8 @@ def _rows(event: Event) -> list[tuple[str, str, State, str]]:
         case events.MergeChanged():
             colour = State.ERROR if event.reason else plain
             return [(event.branch, f"merge: {event.state}", colour, event.reason or f"into {event.target}")]
+        case events.PullRequestChanged(pull_request=PullRequest() as pull):
+            return [(event.session, "pull request", plain, pull_request_words(pull))]
         case events.TurnChanged():
             files = "" if event.files_changed is None else counted(event.files_changed, "file")
             return [(event.session, f"turn {event.turn} {event.change}", plain, files)]

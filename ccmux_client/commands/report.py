@@ -15,7 +15,7 @@ from ccmux_client.client import PooledClient
 from ccmux_client.commands.parameters import json_option, server_pool
 from ccmux_client.commands.printing import coloured, in_colour, print_json, print_line, warn
 from ccmux_client.model.report import headline, sections, short_text, task_facts, task_word
-from ccmux_client.model.task_table import LIKE_SESSION_STATE
+from ccmux_client.model.task_table import like_session_state
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)([smhdw])")
@@ -64,7 +64,7 @@ def report(since: float, as_json: bool) -> None:
 
 
 def _task_lines(task: ReportedTask, now: float) -> Iterator[str]:
-    word = coloured(task_word(task), LIKE_SESSION_STATE[task.state])
+    word = coloured(task_word(task), like_session_state(task))
     yield f"{in_colour(f'task {task.id}', '1')}  {word}  {one_line(task.title)}"
     for fact in task_facts(task, now):
         label = in_colour(f"  {fact.label:11}", "2")

@@ -14,13 +14,32 @@ from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
 from ccmux.events import TaskInfo
 from ccmux.states import TaskState
+from ccmux.wire.tasks import Task
 from ccmux_client.client import Client, PooledClient
 from ccmux_client.commands.drive import print_text, text_or_standard_input
-from ccmux_client.commands.parameters import SessionName, json_option, pool_for, server_pool, timeout_option
-from ccmux_client.commands.printing import Advice, Cell, print_json, print_line, print_table, warn
+from ccmux_client.commands.parameters import (
+    SessionName,
+    chosen_host,
+    json_option,
+    pool_for,
+    server_pool,
+    timeout_option,
+)
+from ccmux_client.commands.printing import (
+    PULL_REQUEST_COLUMN,
+    Advice,
+    Cell,
+    print_json,
+    print_line,
+    print_table,
+    pull_request_cell,
+    warn,
+)
+from ccmux_client.commands.pull_requests import confirmed_text
 from ccmux_client.commands.trust import asking_for_trust
 from ccmux_client.model.labels import duration, full_name
-from ccmux_client.model.task_table import LIKE_SESSION_STATE, task_detail, under_way
+from ccmux_client.model.pull_requests import comment_lines, forge_facts, issue_branch
+from ccmux_client.model.task_table import like_session_state, task_detail, under_way
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -67,7 +86,7 @@ def task() -> None:
 
 
 @task.command()
-@click.argument("text")
+@click.argument("text", required=False)
 @click.option("--to", type=SessionName(), help="Give it to this session, once that is free.")
 @click.option("--worktree", metavar="BRANCH", help="Give it to a new session in a worktree of this branch.")
 @click.option("--base", metavar="REF", help="What a new branch starts from; by default what is checked out now.")
@@ -88,6 +107,14 @@ def task() -> None:
 )
 @click.option("--after", type=TaskId(), multiple=True, help="Begin only once this task is done. May be repeated.")
 @click.option("--merge", is_flag=True, help="Commit the work and merge it, once the check has passed.")
+@click.option("--pr", is_flag=True, help="Open a pull request instead, and follow it until it is merged.")
+@click.option("--draft", is_flag=True, help="Open that pull request as a draft.")
+@click.option(
+    "--issue",
+    type=click.IntRange(1, 2**31 - 1),
+    metavar="N",
+    help="Take the text from this issue, and add any TEXT after it. By default the worktree is issue-N.",
+)
 @click.option(
     "--review",
     metavar="COMMAND|me",
@@ -104,8 +131,17 @@ def task() -> None:
 )
 @_limit_options
 @json_option
-def add(text: str, to: str | None, run: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def add(text: str | None, to: str | None, run: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Queue TEXT, or standard input if it is -, and print the id of each task."""
+    issue = options["issue"]
+    if text is None and issue is None:
+        raise click.UsageError("give TEXT, or --issue")
+    if options["pr"] and options["merge"]:
+        raise click.UsageError("give --merge or --pr, not both")
+    if options["draft"] and not options["pr"]:
+        raise click.UsageError("--draft needs --pr")
+    if issue and to is None and options["worktree"] is None:
+        options["worktree"] = issue_branch(issue)
     if (to is None) == (options["worktree"] is None):
         raise click.UsageError("give either --to or --worktree")
     try:
@@ -117,10 +153,12 @@ def add(text: str, to: str | None, run: tuple[str, ...], as_json: bool, **option
     options["after"] = [id.removeprefix(f"{pool.host}:") for id in options["after"]]
     options["on"] = options["on"] and options["on"].removeprefix(f"{pool.host}:")
     client = PooledClient(pool)
-    text = text_or_standard_input(text)
+    prompt = text_or_standard_input(text or "")
     folder = client.info(session).project if session else options["cwd"]
+    if issue:
+        prompt = confirmed_text(client.issue(issue, cwd=folder), prompt)
     options |= {"to": session, "run": command, "other_runs": others}
-    added = asking_for_trust(client, folder, None, lambda: client.add_task(text, **options))
+    added = asking_for_trust(client, folder, None, lambda: client.add_task(prompt, **options))
     warn(client.problems)
     tasks = [client.task(one.id) for one in client.tasks() if one.group == added.group] if others else [added]
     if as_json:
@@ -139,7 +177,8 @@ def ls(as_json: bool) -> None:
     if as_json:
         print_json(tasks)
     elif tasks:
-        print_table(("ID", "STATE", "FOR", "SESSION", "ATTEMPTS", "TASK", "DETAIL"), map(_row, tasks))
+        header = "ID", "STATE", "FOR", "SESSION", "ATTEMPTS", "TASK", PULL_REQUEST_COLUMN, "DETAIL"
+        print_table(header, map(_row, tasks), [PULL_REQUEST_COLUMN])
 
 
 @task.command()
@@ -147,6 +186,7 @@ def ls(as_json: bool) -> None:
 @json_option
 def show(id: str, as_json: bool) -> None:
     """Print a task's state, text and answer, and what its check printed."""
+    elsewhere = id.rpartition(":")[0] or chosen_host()
     pool, id = pool_for(id)
     found = PooledClient(pool).task(id)
     if as_json:
@@ -164,6 +204,7 @@ def show(id: str, as_json: bool) -> None:
         "reviewer": ", and then ".join(filter(None, [found.reviewer, "you" * found.needs_accept])),
         "group": found.group,
         "merge": _merge_words(found),
+        **dict(forge_facts(found)),
         "remove": "the session and the worktree, once the work has landed" if found.remove else None,
         "sandbox": "yes, unattended" if found.unattended else "yes" if found.sandbox else None,
         "spent": _amounts(found.cost, found.usage.total if found.usage else None, found.worked_seconds),
@@ -178,6 +219,17 @@ def show(id: str, as_json: bool) -> None:
     for heading, text in texts.items():
         if text:
             print_text(f"\n{heading}:\n{text.rstrip()}")
+    if found.held_comments:
+        _print_held_comments(found, elsewhere)
+
+
+def _print_held_comments(found: Task, host: str | None) -> None:
+    """The command that it suggests has none of a comment's text."""
+    print_line("\nComments that the agent has not had, since their authors may not write to the repository:")
+    for comment in found.held_comments:
+        print_line("\n".join(["", *comment_lines(comment)]))
+    session = shlex.quote(one_line(full_name(host, found.session))) if found.session else "NAME"
+    print_line(f"\nTo pass one on, put it in your own words: ccmux send {session} TEXT")
 
 
 @task.command()
@@ -244,6 +296,8 @@ def _amounts(cost: float | None, tokens: int | None, seconds: float | None) -> s
 
 
 def _merge_words(info: TaskInfo) -> str | None:
+    if info.pr:
+        return None
     into = f"into {info.target}" if info.target else ""
     if info.commit:
         return f"merged {into}, at {info.commit[:7]}"
@@ -256,10 +310,11 @@ def _row(info: TaskInfo) -> list[Cell]:
     now = time.time()
     return [
         info.id,
-        (info.state.value, LIKE_SESSION_STATE[info.state]),
+        (info.state.value, like_session_state(info)),
         duration(now - info.state_since),
         info.session or info.branch or "",
         f"{info.attempts}/{info.max_attempts}",
         one_line(info.title, 32),
+        pull_request_cell(info.pull_request),
         Advice(task_detail(info, now)) if info.reason else task_detail(info, now),
     ]

@@ -10,7 +10,15 @@ from ccmux.base.text import counted, from_wire, one_line
 from ccmux.wire.worktrees import Changes, WorktreeInfo
 from ccmux_client.client import PooledClient
 from ccmux_client.commands.parameters import json_option, pool_for, server_pool
-from ccmux_client.commands.printing import in_colour, print_json, print_line, print_table, warn
+from ccmux_client.commands.printing import (
+    PULL_REQUEST_COLUMN,
+    in_colour,
+    print_json,
+    print_line,
+    print_table,
+    pull_request_cell,
+    warn,
+)
 from ccmux_client.commands.trust import asking_for_trust
 from ccmux_client.commands.worktree_parameters import TurnNumber, WorktreeName, cwd_option
 
@@ -103,10 +111,11 @@ def list_worktrees(cwd: str, everywhere: bool, as_json: bool) -> None:
         rows = [
             [one.branch or "-", one.session or "-", one.base or "-"]
             + ["-" if number is None else str(number) for number in (one.ahead, one.behind)]
-            + [_standing(one), one.path]
+            + [_standing(one), pull_request_cell(one.pull_request), one.path]
             for one in found
         ]
-        print_table(("BRANCH", "SESSION", "BASE", "AHEAD", "BEHIND", "STATE", "PATH"), rows)
+        header = "BRANCH", "SESSION", "BASE", "AHEAD", "BEHIND", "STATE", PULL_REQUEST_COLUMN, "PATH"
+        print_table(header, rows, [PULL_REQUEST_COLUMN])
     else:
         click.echo("no worktrees; `ccmux new --worktree BRANCH` makes one", err=True)
 

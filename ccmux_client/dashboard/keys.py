@@ -15,6 +15,7 @@ from ccmux_client.dashboard.task_actions import QueueActions
 from ccmux_client.dashboard.view_actions import ViewActions
 from ccmux_client.model.labels import is_being_checked, is_busy, name_of
 from ccmux_client.model.sessions import key_of
+from ccmux_client.model.task_table import awaits_review
 from ccmux_client.widgets.lines import BOLD, Line, Span, wrap
 from ccmux_client.widgets.pager import Pager
 
@@ -97,6 +98,12 @@ def _has_resting_worktree(info: SessionInfo) -> bool:
     return info.worktree is not None and (_rests(info) or info.state is State.EXITED)
 
 
+def _is_ready_to_merge(info: SessionInfo) -> bool:
+    """Work that has a pull request lands on the forge."""
+    has_pull_request = info.pull_request is not None and info.pull_request.state == "open"
+    return _has_resting_worktree(info) and _may_have_changes(info) and not has_pull_request
+
+
 def _task_to_retry(state: DashboardState) -> TaskInfo | None:
     if state.showing_tasks:
         return state.task if state.task and state.task.state in (TaskState.FAILED, TaskState.CANCELLED) else None
@@ -126,7 +133,8 @@ def _view(do: Actions) -> None:
 def _view_hint(state: DashboardState) -> str | None:
     if state.current and (failure := state.merge_failure(state.current)) and not state.showing_tasks:
         return None if failure.output is None else "output"
-    return "view" if state.task and (state.showing_tasks or state.task.can_accept or _task_to_retry(state)) else None
+    task = state.task
+    return "view" if task and (state.showing_tasks or task.can_accept or task.pr or _task_to_retry(state)) else None
 
 
 def _review(do: Actions) -> None:
@@ -137,7 +145,7 @@ def _review(do: Actions) -> None:
 
 
 def _review_hint(state: DashboardState) -> str | None:
-    if state.task and state.task.state is TaskState.IN_REVIEW:
+    if state.task and awaits_review(state.task):
         return "review"
     if state.current:
         return "diff" if state.showing_tasks or _may_have_changes(state.current) else None
@@ -151,7 +159,7 @@ def _accept(do: Actions, task: TaskInfo) -> None:
 def _send_hint(state: DashboardState) -> str | None:
     if (info := state.current) is None:
         return None
-    if state.task and state.task.state is TaskState.IN_REVIEW:
+    if state.task and awaits_review(state.task):
         return None
     if state.task and state.task.can_accept:
         return "reply"
@@ -282,7 +290,7 @@ KEYS = (
         "M",
         "Merge its worktree, if the check passes",
         _on_session(lambda do, info: do.review.merge(info)),
-        _for_session("merge", lambda info: _has_resting_worktree(info) and _may_have_changes(info)),
+        _for_session("merge", _is_ready_to_merge),
         in_demo=False,
     ),
     Key(

@@ -22,6 +22,7 @@ from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.model.remedies import worded
 from ccmux_client.model.sessions import SessionKey, key_of
 from ccmux_client.model.task_list import TaskKey
+from ccmux_client.model.task_table import is_with_forge
 from ccmux_client.widgets.diff_view import DiffView
 from ccmux_client.widgets.form import Field, Form, Switch
 from ccmux_client.widgets.review_view import ReviewView, accept_form, merge_result
@@ -48,7 +49,7 @@ class ReviewActions:
         self._review(info.host, ReviewTarget(info.uid, name_of(info)), keys, key_of(info))
 
     def task_diff(self, task: TaskInfo) -> None:
-        """For a task that has no session. Unless it waits to be accepted, its diff can only be read."""
+        """For a task that has no session. Unless it waits to be accepted or merged, its diff can only be read."""
         label = f"task {full_name(task.host, task.id)}"
 
         def show(changes: Changes) -> None:
@@ -59,7 +60,7 @@ class ReviewActions:
             else:
                 self._state.show_message("; ".join([f"The {label} has changed nothing", *changes.notes]))
 
-        if task.can_accept and task.branch and task.repository:
+        if (task.can_accept or is_with_forge(task)) and task.branch and task.repository:
             self._review(
                 task.host, ReviewTarget(task.branch, label, from_wire(task.repository)), {}, TaskKey(task.host, task.id)
             )

@@ -13,6 +13,7 @@ from ccmux.states import State, TaskState
 from ccmux_client.dashboard.state import DashboardState
 from ccmux_client.dashboard.task_views import urgent_lines
 from ccmux_client.model.labels import context_gauge, count, doing, duration, since
+from ccmux_client.model.pull_requests import pull_request_words
 from ccmux_client.model.sessions import key_of
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell
 from ccmux_client.widgets.palette import Palette, StateStyle, state_style
@@ -179,9 +180,8 @@ class SessionTableView:
             highlight = self._palette.selected if entry is selected else None
             age = duration(now - since(entry))
             age = age if len(age) <= _AGE else age[:-3]
-            return _row(
-                entry, name, look, age, doing(entry, now), facts[key_of(entry)], columns, self._palette, highlight
-            )
+            said = _description(entry, now, columns.description)
+            return _row(entry, name, look, age, said, facts[key_of(entry)], columns, self._palette, highlight)
 
         pinned: list[SessionInfo | Line] = [*listing.urgent, *urgent_lines(state, now, width, max(2, height // 3))]
         rest: list[SessionInfo | Line] = []
@@ -207,6 +207,12 @@ class SessionTableView:
             lines += part
         gap: list[Line] = [()] * (spaced and len(lines) < height)
         return block([*lines, *gap, *below], width, height + len(below))
+
+
+def _description(info: SessionInfo, now: float, width: int) -> str:
+    """Its pull request comes first, unless the row has to say why the session needs the user."""
+    parts = [pull_request_words(info.pull_request, width * 2 // 3) if info.pull_request else "", doing(info, now)]
+    return " · ".join(filter(None, parts[::-1] if info.attention in ("waiting", "failed") else parts))
 
 
 def _label(info: SessionInfo, project: str) -> str:

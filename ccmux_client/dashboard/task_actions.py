@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from ccmux.base.text import from_wire
 from ccmux.events import SessionInfo, TaskInfo
@@ -24,6 +25,7 @@ from ccmux_client.widgets.pager import Pager
 TaskMethod = Callable[[PooledClient, str], object]
 
 _BRANCH_WORDS, _BRANCH_CHARACTERS = 4, 28
+_MERGE_OR_PULL_REQUEST = "the work is either merged or goes into a pull request; choose one"
 _NOTES_DURATION_S = 15
 _FILLER_WORDS = frozenset(["a", "an", "the", "to", "please"])
 
@@ -34,20 +36,23 @@ class QueueActions:
         self._requests = requests
         self._drafts: dict[SessionKey | None, Field] = {}
         """What was typed is kept until it is queued. None stands for a new worktree."""
-        self._command, self._check, self._merge = "", "", False
+        self._command, self._check, self._review, self._merge, self._pr = "", "", "", False, False
         """Those of the last task in a new worktree, since the next is likely to have the same."""
 
     def queue_for(self, info: SessionInfo) -> None:
         key, folder = key_of(info), from_wire(info.worktree or info.project)
         prompt, check, merge = self._draft(key), _check_field(""), _merge_field(False)
+        pr, review = _pull_request_field(False), _review_field("")
 
         def add(client: PooledClient) -> Task:
-            return client.add_task(prompt.text, to=info.uid, check=check.text.strip() or None, merge=merge.on)
+            return client.add_task(prompt.text, to=info.uid, **_terms(check, merge, pr, review))
 
         def submit() -> None:
-            self._submit(form, key, info.host, folder, add)
+            if merge.on and pr.on:
+                return self._requests.reopen(form, _MERGE_OR_PULL_REQUEST)
+            return self._submit(form, key, info.host, folder, add)
 
-        fields = [prompt, check, *([merge] if info.worktree else [])]
+        fields = [prompt, check, *([merge, pr, review] if info.worktree else [])]
         self._state.form = form = Form(f"Queue a task for {name_of(info)}", "queue", submit, fields)
 
     def queue_in_worktree(self, like: SessionInfo | None) -> None:
@@ -58,6 +63,7 @@ class QueueActions:
         folder = Field("Folder", (like.repository or like.project) if like else "", "your home" if host else "this one")
         command = Field("Command", self._command, "tasks.run in the config")
         check, merge = _check_field(self._check), _merge_field(self._merge)
+        pr, review = _pull_request_field(self._pr), _review_field(self._review)
         machine = Field("Host", host or "", "this machine")
 
         def suggest_branch() -> None:
@@ -71,20 +77,19 @@ class QueueActions:
                 return self._requests.reopen(form, "the command has an unclosed quote or ends in \\; fix it")
             if where not in hosts:
                 return self._requests.reopen(form, f"the hosts are {', '.join(filter(None, hosts))}; name one")
-            self._command, self._check, self._merge = command.text, check.text, merge.on
+            if merge.on and pr.on:
+                return self._requests.reopen(form, _MERGE_OR_PULL_REQUEST)
+            self._command, self._check, self._review = command.text, check.text, review.text
+            self._merge, self._pr = merge.on, pr.on
             place = (cwd if where else os.path.expanduser(cwd)) or None
-            add = partial(
-                PooledClient.add_task,
-                text=prompt.text,
-                worktree=branch.text.strip() or branch.placeholder,
-                run=words,
-                cwd=place,
-                check=check.text.strip() or None,
-                merge=merge.on,
-            )
+            name, terms = branch.text.strip() or branch.placeholder, _terms(check, merge, pr, review)
+
+            def add(client: PooledClient) -> Task:
+                return client.add_task(prompt.text, worktree=name, run=words, cwd=place, **terms)
+
             return self._submit(form, None, where, place, add)
 
-        fields = [prompt, merge, branch, folder, command, check, *([machine] if len(hosts) > 1 else [])]
+        fields = [prompt, merge, pr, branch, folder, command, check, review, *([machine] if len(hosts) > 1 else [])]
         self._state.form = form = Form("Queue a task in a new worktree", "queue", submit, fields, suggest_branch)
         suggest_branch()
 
@@ -168,3 +173,16 @@ def _check_field(command: str) -> Field:
 
 def _merge_field(on: bool) -> Switch:
     return Switch("Merge", "commit and merge it once the check has passed", on=on)
+
+
+def _pull_request_field(on: bool) -> Switch:
+    return Switch("PR", "land it as a pull request, and follow that", on=on)
+
+
+def _review_field(reviewer: str) -> Field:
+    return Field("Review", reviewer, "none; me, or an agent’s command")
+
+
+def _terms(check: Field, merge: Switch, pr: Switch, review: Field) -> dict[str, Any]:
+    """The keyword arguments for `Client.add_task` that both forms have."""
+    return {"check": check.text.strip() or None, "merge": merge.on, "pr": pr.on, "review": review.text.strip() or ()}

@@ -13,10 +13,11 @@ from ccmux.states import TaskState
 from ccmux.wire.tasks import Task
 from ccmux_client.dashboard.state import DashboardState
 from ccmux_client.model.labels import duration, full_name
+from ccmux_client.model.pull_requests import comment_lines, forge_facts, pull_request_words
 from ccmux_client.model.remedies import worded_reason
 from ccmux_client.model.report import task_details
 from ccmux_client.model.task_list import task_key
-from ccmux_client.model.task_table import has_landed, task_detail
+from ccmux_client.model.task_table import has_landed, is_with_forge, task_detail
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, block, cell, clip, fit, width_of, wrap
 from ccmux_client.widgets.palette import Palette, StateStyle
 
@@ -28,6 +29,8 @@ _MAX_PAGE_CHARACTERS = 200_000
 
 def task_style(task: TaskInfo, palette: Palette) -> StateStyle:
     """With the marks and words of the sessions."""
+    if is_with_forge(task):
+        return StateStyle(*(("◆", "waiting", palette.waiting) if task.waits_for_user else ("○", "pushed", DIM)))
     return {
         TaskState.NEEDS_INPUT: StateStyle("◆", "waiting", palette.waiting),
         TaskState.IN_REVIEW: StateStyle("◆", "review", palette.waiting),
@@ -70,6 +73,8 @@ class TaskTableView:
                 StateStyle("?", "host down", DIM) if task.host in state.feed.down else task_style(task, state.palette)
             )
             highlight = state.palette.selected if task is selected else None
+            pull = f" {pull_request_words(task.pull_request, room // 2)} " if task.pull_request else ""
+            own = max(0, min(title, room - len(pull)))
             spans = [
                 ("▌ " if highlight else "  ", PLAIN),
                 (f"{look.mark} ", look.style),
@@ -77,8 +82,8 @@ class TaskTableView:
                 (cell(task.session or task.branch or "", places) + "  ", PLAIN),
                 (cell(look.word, _STATE_COLS), look.style),
                 (f"{duration(now - task.state_since):>{_AGE_COLS}}  ", DIM),
-                (cell(task.title, title), PLAIN),
-                (cell(f" {_detail(task, now)}", room - title) + " ", DIM),
+                (cell(task.title, own), PLAIN),
+                (cell(f"{pull} {_detail(task, now)}", room - own) + " ", DIM),
             ]
             plain = highlight and highlight.reverse  # colours in reverse would be a patchwork
             lines.append(
@@ -134,6 +139,9 @@ def work_lines(state: DashboardState, info: SessionInfo | None, now: float, widt
     style = PLAIN if task and not task.state.ended else palette.failed
     rows = wrap(one_line(reason, 600), width - 5)[:_MAX_REASON_ROWS] if reason else []
     lines += [fit([Span(f"    {row}", style)], width) for row in rows]
+    if pull := (info and info.pull_request) or (task and task.pull_request):
+        lines.append(fit([Span(f"  pull request {pull_request_words(pull, width - 16)}")], width))
+        lines += [fit([Span(f"    {one_line(text)}", DIM)], width) for text in (pull.url, pull.stale) if text]
     if task and task.can_accept and task.answer:  # a question comes at the end of an answer
         said = wrap(without_colours(task.answer).strip(), width - 7)[-_MAX_ANSWER_ROWS:]
         lines += [fit([Span("    │ ", DIM), Span(row)], width) for row in said]
@@ -157,6 +165,7 @@ def task_text(task: Task, palette: Palette, width: int) -> list[Line]:
         ("target", task.target),
         ("commit", task.commit),
         ("attempts", f"{task.attempts} of {task.max_attempts}"),
+        *forge_facts(task),
         *task_details(task),
         ("check", task.check),
         ("after", ", ".join(task.after)),
@@ -171,4 +180,8 @@ def task_text(task: Task, palette: Palette, width: int) -> list[Line]:
             rest = "\n… `ccmux task show` prints the rest" * (len(text) > _MAX_PAGE_CHARACTERS)
             rows = wrap(without_colours(text[:_MAX_PAGE_CHARACTERS]).rstrip() + rest, width)
             lines += [(), (Span(heading, BOLD),), *((Span(row),) for row in rows)]
+    for comment in task.held_comments:
+        about, *quoted = comment_lines(comment)
+        lines += [(), *((Span(row, BOLD),) for row in wrap(f"Held comment by {about}", width))]
+        lines += [(Span("│ ", DIM), Span(row)) for line in quoted for row in wrap(line[2:], width - 2) or [""]]
     return lines

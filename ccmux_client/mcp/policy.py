@@ -9,6 +9,7 @@ from ccmux.events import SessionInfo, TaskInfo
 from ccmux.terminal.keys import paste
 from ccmux.terminal.modes import Modes
 from ccmux.wire.driving import is_command
+from ccmux.wire.pull_requests import Issue
 
 _MODEL = re.compile(r"\w[\w./:@\[\]-]{0,199}")
 _HARMLESS_COMMANDS = ("/clear", "/compact", "/new")
@@ -66,13 +67,23 @@ class Policy:
         if not self.sees_task(task):
             raise _refusal(f"task {task.id} was not added through this server, or is your own", "all_sessions")
 
-    def check_task(self, check: str | None, *, merge: bool, unattended: bool = False) -> None:
+    def check_task(self, check: str | None, *, merge: bool, pr: bool = False, unattended: bool = False) -> None:
         if unattended and not self.settings.answer_confirmations:
             raise _refusal("an unattended agent asks the user nothing", "answer_confirmations")
         if check is not None and not self.settings.any_command:
             raise _refusal("a check is a shell command", "any_command")
         if merge and not self.settings.any_command:
             raise _refusal("a merge changes the user's branch", "any_command")
+        if pr and not self.settings.any_command:
+            raise _refusal("a pull request is pushed in the user's name", "any_command")
+
+    def check_issue(self, issue: Issue) -> None:
+        """No setting allows this, and the refusal has none of the issue's text."""
+        if not issue.may_write:
+            raise CcmuxError(
+                f"the author of issue #{issue.number} may not write to the repository; only the user can read it and"
+                " queue it"
+            )
 
     def check_removing_comments(self, *, its_own: bool) -> None:
         if not (its_own or self.settings.any_command):

@@ -63,6 +63,8 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
         _Tool(reviews.send_comments),
         _Tool(tasks.accept_task, offered=allows.any_command),
         _Tool(worktrees.merge_worktree, offered=allows.any_command),
+        _Tool(worktrees.open_pull_request, offered=allows.any_command),
+        _Tool(worktrees.sync_worktree, offered=allows.any_command),
         _Tool(worktrees.undo_turn, offered=allows.any_command),
         _Tool(sessions.answer_confirmation, offered=allows.answer_confirmations),
         _Tool(sessions.press_keys, offered=allows.answer_confirmations),

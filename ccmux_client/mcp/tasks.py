@@ -12,6 +12,7 @@ from ccmux.events import TaskInfo
 from ccmux.wire.tasks import Task
 from ccmux_client.async_client import AsyncClient
 from ccmux_client.mcp.policy import Policy
+from ccmux_client.model.pull_requests import issue_branch
 from ccmux_client.model.remedies import without_commands, worded_reason
 
 Id = Annotated[str, Field(description="The task's id, from add_task or list_tasks.")]
@@ -33,7 +34,7 @@ class McpTaskTools:
 
     async def add_task(
         self,
-        prompt: Annotated[str, Field(description="The whole task, with all the context that the agent needs.")],
+        prompt: Annotated[str, Field(description="The whole task, with all the context that the agent needs.")] = "",
         session: Annotated[str | None, Field(description="The session that gets it once it is free.")] = None,
         worktree: Annotated[
             str | None, Field(description="Instead of a session: a git branch, for a new agent in a worktree.")
@@ -45,6 +46,14 @@ class McpTaskTools:
             str | None, Field(description="A shell command that must pass. Refused unless the user allows it.")
         ] = None,
         merge: Annotated[bool, Field(description="Merge the work. Refused unless the user allows it.")] = False,
+        pr: Annotated[
+            bool, Field(description="Land it as a pull request instead. Refused unless the user allows it.")
+        ] = False,
+        draft: Annotated[bool, Field(description="Open that pull request as a draft.")] = False,
+        issue: Annotated[
+            int | None,
+            Field(ge=1, lt=2**31, description="An issue of the forge, whose text comes before any `prompt`."),
+        ] = None,
         on: Annotated[str | None, Field(description="A task whose work the new worktree starts from.")] = None,
         remove: Annotated[bool, Field(description="Remove the session and the worktree after the merge.")] = False,
         sandbox: Annotated[bool, Field(description="Run the new agent in a sandbox.")] = False,
@@ -67,16 +76,21 @@ class McpTaskTools:
         done once the repository's check has passed. A failed check goes back to the agent. Then call wait_for_task.
         """
         self._policy.check_prompt(prompt)
-        self._policy.check_task(check, merge=merge, unattended=unattended or reviewer is not None)
+        self._policy.check_task(check, merge=merge, pr=pr, unattended=unattended or reviewer is not None)
+        folder = cwd
         if session is not None:
             info = await self._client.info(session)
             self._policy.check_session(info)
             self._policy.check_typing(info)
-            session = info.uid
+            session, folder = info.uid, info.project
         if on is not None:
             await self._find(on)
         run = self._policy.command(agent, None, ()) if agent else ()
         review = [shlex.join(self._policy.command(reviewer, None, ()))] if reviewer is not None else []
+        if issue is not None:
+            self._policy.check_issue(found := await self._client.issue(issue, cwd=folder))
+            prompt = found.as_task(prompt)
+            worktree = issue_branch(issue) if session is None and worktree is None else worktree
         task = await self._client.add_task(
             prompt,
             to=session,
@@ -86,6 +100,9 @@ class McpTaskTools:
             after=after,
             check=check,
             merge=merge,
+            pr=pr,
+            draft=draft,
+            issue=issue,
             on=on,
             remove=remove,
             sandbox=sandbox,
@@ -112,7 +129,8 @@ class McpTaskTools:
         the time is up, `queued`, `running`, `checking`, or `needs_input` or `in_review`, which wait for the user.
         `reason` says why. One that `can_accept` waits for a review or for background work,
         or has stopped with an `answer`, which may be a question:
-        send_prompt replies to it. Its work has been merged only if it has a `commit`.
+        send_prompt replies to it. Its work has been merged only if it has a `commit`. One with a `pull_request` is
+        `in_review` until somebody merges that. `held_comments` counts the comments there that only the user may read.
         """
         await self._find(id)
         with contextlib.suppress(TimedOut):
@@ -167,6 +185,10 @@ class McpTaskTools:
         worded = {
             "reason": task.reason and without_commands(worded_reason(task.reason, task.problem, "mcp")),
             "can_accept": task.can_accept,
+            "pr": task.pr,
+            "issue": task.issue,
+            "pull_request": msgspec.to_builtins(task.pull_request),
+            "held_comments": len(getattr(task, "held_comments", ())),
             "notes": [without_commands(note) for note in getattr(task, "notes", ())],
         }
         return listed | {field: value for field, value in worded.items() if value}

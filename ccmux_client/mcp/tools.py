@@ -19,7 +19,18 @@ Seconds = Annotated[float, Field(gt=0, le=86400, description="How long to wait. 
 # Some clients give up on a tool after a minute.
 _DEFAULT_TIMEOUT_S = 50.0
 _REQUEST_PAGE_CHARACTERS = 40_000
-_LISTED = ("name", "agent", "state", "description", "confirmation", "cwd", "branch", "model", "exit_code")
+_LISTED = (
+    "name",
+    "agent",
+    "state",
+    "description",
+    "confirmation",
+    "cwd",
+    "branch",
+    "model",
+    "exit_code",
+    "pull_request",
+)
 
 
 class McpTools:

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import asdict
 from pydantic import Field
 
 from ccmux.errors import CheckFailed, MergeConflict
@@ -87,12 +88,47 @@ class McpWorktreeTools:
         self._policy.check_session(info)
         try:
             merged = await self._client.merge(info.uid, message=message, squash=squash, tree=tree)
-        except MergeConflict as error:
-            return {"status": "conflict", "reason": error.cause, "prompt": error.detail}
-        except CheckFailed as error:
-            return {"status": "check_failed", "reason": error.cause, "output": error.detail[-_CHECK_OUTPUT_CHARACTERS:]}
+        except (MergeConflict, CheckFailed) as error:
+            return _failure(error)
         outcome = {"status": "merged", "target": merged.target, "commit": merged.commit, "check": merged.check}
         return outcome | {name: value for name in ("already", "notes") if (value := getattr(merged, name))}
+
+    async def open_pull_request(
+        self,
+        session: Session,
+        message: Annotated[str | None, Field(description="Commits what is uncommitted, with this message.")] = None,
+        draft: Annotated[bool, Field(description="Open it as a draft.")] = False,
+        tree: Annotated[
+            str | None, Field(description="From show_changes. Nothing is pushed if the files have changed since.")
+        ] = None,
+    ) -> dict[str, Any]:
+        """Run the repository's check on a session's worktree, push its branch, and open or update its pull request.
+        `status` is `pushed`, with the `pull_request`; or `conflict` or `check_failed`, as for merge_worktree.
+        """
+        info = await self._client.info(session)
+        self._policy.check_session(info)
+        try:
+            pushed = await self._client.pr(info.uid, message=message, draft=draft, tree=tree)
+        except (MergeConflict, CheckFailed) as error:
+            return _failure(error)
+        return {"status": "pushed", **msgspec.to_builtins(asdict(pushed))}
+
+    async def sync_worktree(self, session: Session) -> dict[str, Any]:
+        """Fetch, and bring a session's worktree up to date with its base on the remote. It pushes nothing. `status` is
+        `synced`; or `conflict`, with a `prompt` to send to that agent.
+        """
+        info = await self._client.info(session)
+        self._policy.check_session(info)
+        try:
+            return {"status": "synced", **asdict(await self._client.sync(info.uid))}
+        except MergeConflict as error:
+            return _failure(error)
+
+
+def _failure(error: MergeConflict | CheckFailed) -> dict[str, Any]:
+    if isinstance(error, MergeConflict):
+        return {"status": "conflict", "reason": error.cause, "prompt": error.detail}
+    return {"status": "check_failed", "reason": error.cause, "output": error.detail[-_CHECK_OUTPUT_CHARACTERS:]}
 
 
 def described_changes(found: Changes) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class Unseen(NamedTuple):
 def after_accepting(task: TaskInfo) -> str:
     """What follows from accepting this task. It may be nothing."""
     merged = [f"its work is merged into {task.target or 'its target'}"] * task.merge
+    if task.pr:
+        merged = ["its work is pushed for a pull request"]
     return ", and ".join(merged + ["the other agents' tasks for it are cancelled"] * bool(task.group))
 
 

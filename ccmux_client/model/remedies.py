@@ -213,12 +213,15 @@ REMEDIES = {
     "checkout_taken": _try_again("try again afterwards"),
     "disk_full": _try_again("free some space there"),
     "uncommitted_files": Remedy(
-        "press M again, and type a message", "enter a commit message", "give merge_worktree a message", ("message",)
+        "press M again, and type a message",
+        "enter a commit message",
+        "call the tool again with a message",
+        ("message",),
     ),
     "tree_changed": Remedy(
         "read the new diff, and press M again",
-        "read the changes as they are now, and merge again",
-        "call show_changes again, and merge with its tree",
+        "read the changes as they are now, and try again",
+        "call show_changes again, and try again with its tree",
         ("changes",),
     ),
     "not_trusted": Remedy(

@@ -10,6 +10,7 @@ from ccmux.states import TaskState
 from ccmux.wire.task_reports import DEFAULT_PERIOD_S, ReportedTask, TaskReport, TestChange
 from ccmux.wire.tasks import TaskAttempt
 from ccmux_client.model.labels import count, dollars, duration, reset_time
+from ccmux_client.model.pull_requests import forge_facts
 from ccmux_client.model.remedies import Interface, without_commands, worded_reason
 from ccmux_client.model.task_table import has_landed, task_detail, under_way
 
@@ -90,6 +91,8 @@ def task_facts(task: ReportedTask, now: float, interface: Interface | None = Non
     facts = [
         ReportFact("why", " · ".join(filter(None, [reason, reset_time(task, now)])), _kind(task.needs_you)),
         ReportFact(task_word(task), since * task.earlier),
+        *(ReportFact(label, text, _kind(label == "stale")) for label, text in forge_facts(task)),
+        ReportFact("held", _held(task, interface), "warning"),
         ReportFact("tests", _tests("deleted", task.tests_deleted), "warning"),
         ReportFact("tests", _tests("changed", task.tests_changed), "warning"),
         *(ReportFact("refused", f"{one.host}. {one.remedy}", "warning") for one in task.refused_hosts or ()),
@@ -151,11 +154,19 @@ def _kind(warns: bool) -> Literal["plain", "warning"]:
     return "warning" if warns else "plain"
 
 
+def _held(task: ReportedTask, interface: Interface | None) -> str:
+    if not task.held_comments:
+        return ""
+    where = "the pull request has the text" if interface == "page" else f"`ccmux task show {task.id}` has the text"
+    return f"{counted(len(task.held_comments), 'comment')} by people who may not write to the repository; {where}"
+
+
 def _work(task: ReportedTask) -> str:
     otherwise = "merged since it ended" if task.merged_since else f"on {task.branch}, not merged"
-    place = f"merged into {task.target}" if task.commit else otherwise
+    is_merged = has_landed(task) if task.pr else bool(task.commit)
+    place = f"merged into {task.target}" if is_merged else otherwise
     if task.commits is None:
-        return "; ".join(filter(None, [task.commit and place, f"unknown: {task.work_unknown}"]))
+        return "; ".join(filter(None, [place * is_merged, f"unknown: {task.work_unknown}"]))
     if not task.files_changed and not task.commits:
         return "no changes"
     commits = counted(len(task.commits), "commit") + " and uncommitted files" * bool(task.uncommitted)

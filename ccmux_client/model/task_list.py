@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ccmux.events import SessionInfo, TaskInfo
 from ccmux.states import TaskState
+from ccmux_client.model.task_table import is_with_forge
 
 _FAILURE_IS_NEWS_S = 86400
 _ORDER = (
@@ -54,6 +55,8 @@ class TaskListing:
         def rank(task: TaskInfo) -> tuple[int, float]:
             over = task.state not in _ORDER or (task.state.ended and now - task.state_since > _FAILURE_IS_NEWS_S)
             over &= task_key(task) not in urgent_keys or task.state not in _ORDER
+            if is_with_forge(task) and not task.waits_for_user:
+                return _ORDER.index(TaskState.RUNNING), 1
             return (len(_ORDER), -task.state_since) if over else (_ORDER.index(task.state), 0)
 
         place, words = self._place(), filter.casefold().split()
@@ -63,6 +66,7 @@ class TaskListing:
         self.order = sorted((task for task in tasks if all(word in _about(task) for word in words)), key=rank)
         self.urgent = [task for task in self.order if task_key(task) in urgent_keys]
         unstarted = (task for task in self.order if task.session is None and rank(task)[0] < len(_ORDER))
+        unstarted = (task for task in unstarted if not is_with_forge(task))
         self.without_session = [task for task in unstarted if task_key(task) not in urgent_keys]
         if self.current is None:
             self.selected = task_key(self.order[min(place, len(self.order) - 1)]) if self.order else None
@@ -74,7 +78,9 @@ class TaskListing:
     def latest_of(self, info: SessionInfo) -> TaskInfo | None:
         """The one that it works on, or else the last that it has."""
         begun = (task for task in self.of_session(info) if task.state is not TaskState.QUEUED)
-        return max(begun, key=lambda task: (not task.state.ended, task.state_since), default=None)
+        return max(
+            begun, key=lambda task: (not task.state.ended, not is_with_forge(task), task.state_since), default=None
+        )
 
     def move(self, steps: int) -> None:
         if self.order:

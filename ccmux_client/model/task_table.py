@@ -5,7 +5,7 @@ from ccmux.events import Event, SessionInfo, Snapshot, TaskAttentionChanged, Tas
 from ccmux.states import State, TaskState
 from ccmux_client.model.labels import reset_time
 
-LIKE_SESSION_STATE = {
+_LIKE_SESSION_STATE = {
     TaskState.QUEUED: State.STARTING,
     TaskState.RUNNING: State.ACTIVE,
     TaskState.NEEDS_INPUT: State.AWAITING_CONFIRMATION,
@@ -15,11 +15,27 @@ LIKE_SESSION_STATE = {
     TaskState.FAILED: State.ERROR,
     TaskState.CANCELLED: State.EXITED,
 }
-"""A task has the colour of that state."""
+
+
+def like_session_state(task: TaskInfo) -> State:
+    """A task has the colour of that state."""
+    return State.ACTIVE if is_with_forge(task) and not task.waits_for_user else _LIKE_SESSION_STATE[task.state]
+
+
+def is_with_forge(task: TaskInfo) -> bool:
+    """Whether it waits for its pull request to be merged. It needs the user only if `waits_for_user` says so."""
+    return task.state is TaskState.IN_REVIEW and task.pr and not task.can_accept
+
+
+def awaits_review(task: TaskInfo) -> bool:
+    """Whether it waits for the user to read its work and accept it."""
+    return task.state is TaskState.IN_REVIEW and not is_with_forge(task)
 
 
 def has_landed(task: TaskInfo) -> bool:
     """A task that was to merge can also be done with nothing to land."""
+    if task.pr:
+        return task.state is TaskState.DONE and task.pull_request is not None and task.pull_request.state == "merged"
     return task.state is TaskState.DONE and task.commit is not None
 
 
@@ -35,7 +51,8 @@ def task_detail(task: TaskInfo, now: float, *, say_merged: bool = True) -> str:
     if task.state is TaskState.QUEUED and (earlier := [*task.after, *filter(None, [task.on])]):
         return f"after {', '.join(dict.fromkeys(earlier))}"
     if task.state is TaskState.CHECKING:
-        return one_line(task.check or (f"merging into {task.target}" if task.target else ""))
+        landing = "pushing its work" if task.pr else f"merging into {task.target}" if task.target else ""
+        return one_line(task.check or landing)
     if task.state is TaskState.DONE:
         first_line = one_line((task.answer or "").strip().partition("\n")[0])
         return f"merged: {first_line}".rstrip(": ") if say_merged and has_landed(task) else first_line

@@ -52,6 +52,7 @@ class PromptBody(Struct):
 class TaskBody(PromptBody):
     check: str | None = None
     merge: bool = False
+    pr: bool = False
     review_by_me: bool = False
     max_cost: float | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=2**53)] | None = None
@@ -61,7 +62,8 @@ class TaskBody(PromptBody):
         """The keyword arguments for `Client.add_task`."""
         limits = {"max_cost": self.max_cost, "max_tokens": self.max_tokens, "max_time": self.max_time}
         review = ["me"] if self.review_by_me else []
-        return limits | {"check": self.check or None, "merge": self.merge, "review": review, "key": self.id}
+        landing = {"merge": self.merge, "pr": self.pr}
+        return limits | landing | {"check": self.check or None, "review": review, "key": self.id}
 
 
 class WorktreeTaskBody(TaskBody, kw_only=True):
@@ -97,6 +99,15 @@ class MergeBody(TreeBody):
     message: str | None = None
     squash: bool = False
     into: str | None = None
+
+
+class PullRequestBody(TreeBody):
+    message: str | None = None
+    draft: bool = False
+
+
+class EmptyBody(Struct):
+    pass
 
 
 class TrustBody(Struct):

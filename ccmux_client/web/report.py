@@ -11,8 +11,10 @@ from ccmux.errors import CcmuxError
 from ccmux.wire.task_reports import ReportedTask
 from ccmux_client.client import PooledClient
 from ccmux_client.model.labels import full_name
+from ccmux_client.model.pull_requests import web_link
 from ccmux_client.model.remedies import without_commands, worded
 from ccmux_client.model.report import PERIODS, headline, sections, task_facts, task_word
+from ccmux_client.model.task_table import is_with_forge
 from ccmux_client.web.bodies import json_response
 from ccmux_client.web.hub import Hub
 
@@ -55,10 +57,19 @@ def _view(client: PooledClient, host: str | None, seconds: float) -> dict[str, A
 
 def _task_view(host: str | None, task: ReportedTask, now: float) -> dict[str, Any]:
     facts = [
-        fact._asdict() | {"more": fact.more[:_MAX_TEXT_CHARACTERS], "cut": len(fact.more) > _MAX_TEXT_CHARACTERS}
+        fact._asdict()
+        | {"more": fact.more[:_MAX_TEXT_CHARACTERS], "cut": len(fact.more) > _MAX_TEXT_CHARACTERS}
+        | {"href": web_link(fact.text) if fact.label == "link" else None}
         for fact in task_facts(task, now, "page")
     ]
-    about = {"id": task.id, "host": host, "name": full_name(host, task.id), "title": task.title, "state": task.state}
+    about: dict[str, Any] = {
+        "id": task.id,
+        "host": host,
+        "name": full_name(host, task.id),
+        "title": task.title,
+        "state": task.state,
+    }
+    about["is_with_forge"] = is_with_forge(task) and not task.waits_for_user
     return about | {"word": task_word(task), "needs_you": task.needs_you, "facts": facts}
 
 

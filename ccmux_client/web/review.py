@@ -23,6 +23,7 @@ from ccmux.wire.worktrees import Changes, FileDiff
 from ccmux_client.client import PooledClient
 from ccmux_client.model.diff_cautions import Unseen
 from ccmux_client.model.diff_rows import DiffFile
+from ccmux_client.model.pull_requests import push_result, sync_result
 from ccmux_client.model.remedies import without_commands
 from ccmux_client.web import bodies, diff_rows
 from ccmux_client.web.actions import ONLY_RECORDINGS, find_task, respond
@@ -180,6 +181,16 @@ def _send_comments(work: _Work, body: bodies.SendCommentsBody) -> object:
     return {"comments": sent, "notes": [without_commands(note) for note in work.client.notes]}
 
 
+def _pull_request(work: _Work, body: bodies.PullRequestBody) -> object:
+    pushed = work.client.pr(work.name, message=body.message or None, draft=body.draft, tree=body.tree, cwd=work.cwd)
+    return {"said": push_result(pushed), "notes": [without_commands(note) for note in pushed.notes]}
+
+
+def _sync(work: _Work, _: bodies.EmptyBody) -> object:
+    synced = work.client.sync(work.name, cwd=work.cwd)
+    return {"said": sync_result(synced), "notes": [without_commands(note) for note in synced.notes]}
+
+
 def _routes(method: str, name: str, action: Callable[..., object], body: type[Struct]) -> list[Route]:
     """Serves a function of the work and the body, at `/api/sessions/UID/NAME` and `/api/tasks/ID/NAME`."""
 
@@ -193,7 +204,7 @@ def _routes(method: str, name: str, action: Callable[..., object], body: type[St
             host, checkout, cwd = task.host, from_wire(task.branch), from_wire(task.repository)
         else:
             raise CcmuxError(f"task {task.id} has no worktree of its own")
-        if hub.demo and action is _send_comments:
+        if hub.demo and action in (_send_comments, _pull_request, _sync):
             raise CcmuxError(ONLY_RECORDINGS)
         kept, device = request.app.state.reviews, request.state.device
         return respond(await hub.call(device, host, lambda client: action(_Work(client, checkout, cwd, kept), given)))
@@ -210,4 +221,6 @@ ROUTES = [
     *_routes("POST", "comment", _add_comment, bodies.CommentBody),
     *_routes("POST", "remove-comment", _remove_comment, bodies.IdBody),
     *_routes("POST", "send-comments", _send_comments, bodies.SendCommentsBody),
+    *_routes("POST", "pull-request", _pull_request, bodies.PullRequestBody),
+    *_routes("POST", "sync", _sync, bodies.EmptyBody),
 ]

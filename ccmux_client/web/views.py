@@ -10,17 +10,18 @@ import msgspec
 from msgspec.structs import asdict, replace
 from rich.terminal_theme import TerminalTheme
 
-from ccmux.events import Problem, SessionInfo, TaskInfo
-from ccmux.states import State, TaskState
+from ccmux.events import Problem, PullRequest, SessionInfo, TaskInfo
+from ccmux.states import State
 from ccmux.wire.driving import can_approve
 from ccmux_client.model import labels
 from ccmux_client.model.answers import allows
+from ccmux_client.model.pull_requests import pull_request_words, web_link
 from ccmux_client.model.remedies import without_commands, worded_reason
 from ccmux_client.model.report import task_details
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
 from ccmux_client.model.task_list import task_key
-from ccmux_client.model.task_table import has_landed
+from ccmux_client.model.task_table import awaits_review, has_landed, is_with_forge
 from ccmux_client.web.buttons import SESSION_BUTTONS, TASK_BUTTONS, URGENT_TASK_BUTTONS
 from ccmux_client.web.remedies import BUTTONS, Case, refusing_button, remedy_buttons
 from ccmux_client.widgets.screens import spans_of
@@ -53,9 +54,7 @@ class InboxView:
         down = model.down
         listing.update(everything, down)
         self._model, self._infos = model, {key_of(info): info for info in everything}
-        in_review = {
-            SessionKey(task.host, task.uid or "") for task in model.tasks.all() if task.state is TaskState.IN_REVIEW
-        }
+        in_review = {SessionKey(task.host, task.uid or "") for task in model.tasks.all() if awaits_review(task)}
         self.sessions = {
             info.uid: _session_view(info, listing.project_of(info), info.host in down, demo=demo)
             | self._troubles(info)
@@ -85,9 +84,8 @@ class InboxView:
         info = self._infos.get(SessionKey(task.host, task.uid or ""))
         said = self._explained(task.reason or "", task.problem, info, task)
         reply = BUTTONS["reply"](Case(_NO_PROBLEM, info)) if task.can_accept else None
-        if task.state is TaskState.IN_REVIEW:
-            own_page = f"#/task/{task.id}?{urlencode({'host': task.host or ''})}"
-            href = f"#/session/{info.uid}/changes" if info else own_page
+        if awaits_review(task):
+            href = f"#/session/{info.uid}/changes" if info else _own_page(task)
             review = {"kind": "link", "label": "Review", "href": href}
             return view | {"reason": said["text"] or None, "buttons": [review, *view["buttons"]], "review_href": href}
         buttons = {button["label"]: button for button in (reply, *said["buttons"], *view["buttons"]) if button}
@@ -114,11 +112,26 @@ class InboxView:
         return {"text": worded_reason(reason, problem, "page"), "buttons": remedy_buttons(case)}
 
 
+def _own_page(task: TaskInfo) -> str:
+    return f"#/task/{task.id}?{urlencode({'host': task.host or ''})}"
+
+
+def _pull_request_view(pull: PullRequest | None) -> Json | None:
+    if pull is None:
+        return None
+    stale = pull.stale and without_commands(pull.stale)
+    shown = {"words": pull_request_words(pull), "href": web_link(pull.url), "stale": stale}
+    return shown | {"number": pull.number, "is_open": pull.state == "open"}
+
+
 @lru_cache(maxsize=2048)
 def _task_view(task: TaskInfo, urgent: bool) -> Json:
     buttons = (*TASK_BUTTONS, *URGENT_TASK_BUTTONS) if urgent else TASK_BUTTONS
     return asdict(task) | {
         "urgent": urgent,
+        "pull_request": _pull_request_view(task.pull_request),
+        "is_with_forge": is_with_forge(task) and not task.waits_for_user,
+        "own_page": _own_page(task) if is_with_forge(task) else None,
         "word": "merged" if has_landed(task) else task.state.replace("_", " "),
         "details": [f"{label}: {text}" for label, text in task_details(task)],
         "buttons": [button.view(task) for button in buttons if button.suits(task)],
@@ -143,6 +156,7 @@ def _session_view(info: SessionInfo, project: str, stale: bool, *, demo: bool) -
         "busy": labels.is_busy(info),
         "buttons": [button.view(info) for button in SESSION_BUTTONS if button.suits(info) and not demo],
         "stale": stale,
+        "pull_request": _pull_request_view(info.pull_request),
         "tokens": labels.count(info.usage.total) if info.usage else None,
         "context": labels.context_gauge(info),
     }

@@ -20,13 +20,16 @@ from ccmux.errors import CcmuxError
 from ccmux.events import TaskInfo
 from ccmux.states import TaskState
 from ccmux.wire.merging import Merged
+from ccmux.wire.pull_requests import Pushed, Synced
 from ccmux.wire.review import Comment
 from ccmux_client.client import Client
 from ccmux_client.model.diff_cautions import after_accepting
 from ccmux_client.model.diff_loading import LoadedReview, ReviewTarget, load_review, waiting_task
 from ccmux_client.model.diff_rows import ABOVE_ROWS, files_for_comments
 from ccmux_client.model.diff_text import safe_name
+from ccmux_client.model.pull_requests import pull_request_words, push_result, sync_result
 from ccmux_client.model.remedies import without_commands
+from ccmux_client.model.task_table import has_landed, is_with_forge
 from ccmux_client.widgets.diff_document import INTRO, DiffPlace
 from ccmux_client.widgets.diff_view import DiffView, ViewKey
 from ccmux_client.widgets.form import Field, Form, Switch
@@ -125,6 +128,8 @@ class ReviewView(DiffView):
             ViewKey("R", "Load the work as it is now", [lambda: self._reload(self.review.since_review)]),
             ViewKey("C", "Accept the task that waits, as it is shown", [self._ask_accept]),
             ViewKey("M", "Merge the work, as it is shown", [self._ask_merge]),
+            ViewKey("P", "Open or update a pull request with the work, as it is shown", [self._ask_pull_request]),
+            ViewKey("U", "Sync: bring the branch up to date with its base on the remote", [self._ask_sync]),
         ]
 
     def _arranged(self, given: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -136,7 +141,8 @@ class ReviewView(DiffView):
         can_merge = bool(review.branch) and not (review.landed or self._accepted)
         keys += [("C", "accept")] if self._task else [("M", "merge")] * can_merge
         keys += [("L", "all" if review.since_review else "what’s new")] * (review.reviewed_at is not None)
-        return [*keys, *(one for one in given if one[0] != "M"), ("J", "next change"), ("/", "search")]
+        keys += [one for one in given if one[0] != "M"] + [("P", "pull request")] * (can_merge and not self._task)
+        return [*keys, ("J", "next change"), ("/", "search")]
 
     def _progress(self) -> list[str]:
         read, comments = len(self.document.read), len(self.document.comments)
@@ -211,9 +217,11 @@ class ReviewView(DiffView):
         if task.state is TaskState.CHECKING:
             return
         self._accepted, is_done = None, task.state is TaskState.DONE
-        if is_done and task.commit:
+        if has_landed(task):
             self.review, self._next_look = replace(self.review, landed=True), math.inf
             self.tell(f"Task {task.id} is merged into {task.target}")
+        elif is_with_forge(task) and task.pull_request and not task.waits_for_user:
+            self.tell(f"Task {task.id} has the pull request {pull_request_words(task.pull_request)}")
         else:
             why = f": {without_commands(task.reason)}" if task.reason else ""
             self.tell(f"Task {task.id} is {task.state.replace('_', ' ')}{why}", problem=not is_done)
@@ -371,7 +379,7 @@ class ReviewView(DiffView):
         self.form = Form(f"Send {counted(self._unsent, 'comment')} to the agent?", "send", submit)
         return None
 
-    # Accepting and merging
+    # Accepting, merging and pushing
 
     def _ask_accept(self) -> None:
         if (task := self._task) is None:
@@ -401,6 +409,41 @@ class ReviewView(DiffView):
             self._request(partial(merge, tree=tree, cwd=cwd), merged)
 
         self.form = Form(f"Merge {label}", "merge", submit, [message, squash], problem=self.warning)
+        return None
+
+    def _ask_pull_request(self) -> None:
+        review, (name, label, cwd), tree = self.review, self._target, self._tree
+        if not review.branch or review.landed:
+            return self.tell("This is merged already" if review.landed else f"{label} has no worktree of its own")
+        message, draft = Field("Message", "", "for uncommitted files"), Switch("Draft", "open a new one as a draft")
+
+        def pushed(result: Pushed) -> None:
+            said = push_result(result)
+            self.tell("; ".join([said[:1].upper() + said[1:], one_line(result.pull_request.url), *result.notes]))
+
+        def submit() -> None:
+            push = partial(self._client.pr, name, message=message.text.strip() or None, draft=draft.on)
+            self.tell(f"Checking and pushing {label}…")
+            self._request(partial(push, tree=tree, cwd=cwd), pushed)
+
+        title = f"Open or update the pull request of {label}"
+        self.form = Form(title, "push", submit, [message, draft], problem=self.warning)
+        return None
+
+    def _ask_sync(self) -> None:
+        name, label, cwd = self._target
+        if not self.review.branch:
+            return self.tell(f"{label} has no worktree of its own")
+
+        def synced(result: Synced) -> None:
+            self.tell("; ".join([sync_result(result), *result.notes]))
+            self._next_look = 0.0
+
+        def submit() -> None:
+            self.tell(f"Syncing {label}…")
+            self._request(partial(self._client.sync, name, cwd=cwd), synced)
+
+        self.form = Form(f"Fetch, and bring {label} up to date with its base on the remote?", "sync", submit)
         return None
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from ccmux_client.commands.doctor_forges import check_forges
 from tests.support.mux import wait_for
 from tests.support.puppet import share
+from tests.support.repository import git
 from tests.support.sshd import Sshd
 
 
@@ -77,3 +79,16 @@ def test_each_configured_host_is_tried(mux):
     assert found["host box"].startswith("ok: ccmux ")
     assert "check that `ssh gone` works" in found["host gone"]
     assert "install ccmux there" in found["host bare"]
+
+
+def test_only_a_forge_whose_tool_is_missing_is_named(mux, monkeypatch):
+    git(mux.folder, "init")
+    urls = "git@github.com:a/b", "https://me:secret@git.example:8443/a/b", "ssh://git@gitlab.com:22/a/b", "/srv/b.git"
+    for number, url in enumerate(urls):
+        git(mux.folder, "remote", "add", f"r{number}", url)
+    mux.script("glab", "exit 1")
+    monkeypatch.chdir(mux.folder)
+    for name in ("PATH", "HOME"):
+        monkeypatch.setenv(name, mux.env[name])
+    found = [finding.text.partition(",")[0] for finding in check_forges({"git.example:8443": "gitea"})]
+    assert found == ["pull requests on github.com need `gh`", "pull requests on git.example need `tea`"]

@@ -92,8 +92,8 @@ def test_a_comment_that_is_refused_keeps_its_text_and_is_not_stored_twice():
     assert (first.args[1:3], first.kwargs["side"], first.kwargs["tree"]) == (("a.py", 10), "old", "t")
 
 
-def test_an_accept_and_a_merge_name_the_tree_that_was_shown_when_they_were_asked_for():
-    for key, yes, method in (("C", "y", "accept_task"), ("M", "enter", "merge")):
+def test_an_accept_a_merge_and_a_push_name_the_tree_that_was_shown_when_they_were_asked_for():
+    for key, yes, method in (("C", "y", "accept_task"), ("M", "enter", "merge"), ("P", "enter", "pr")):
         reviewer = Reviewer()
         shown = replace(reviewer.view.review, branch="fix")
         reviewer.view._take(LoadedReview(shown, [], TaskInfo(id="1"), Unseen([], 0)))
@@ -110,7 +110,7 @@ def test_any_keys_at_any_size_fill_the_screen_exactly():
     for reviewer in (Reviewer(), Reviewer({}, ())):
         for _ in range(200):
             reviewer.size = width, height = chance.choice([(80, 24), (24, 5), (3, 2), (150, 12)])
-            reviewer.press(chance.choice([*"jkbgGJKlhf/nN.,cx?CM ", "esc", "wheel up", "wheel down"]))
+            reviewer.press(chance.choice([*"jkbgGJKlhf/nN.,cx?CMPU ", "esc", "wheel up", "wheel down"]))
             assert [width_of(line) for line in reviewer.view.draw(width, height)] == [width] * height
 
 

@@ -4,6 +4,7 @@ import { fill, fillIfChanged, h, icon, partsByKey } from "./dom.js";
 import { sentence } from "./format.js";
 import { redraw, state } from "./live.js";
 import { loader } from "./loader.js";
+import { outsideLink } from "./pulls.js";
 import { taskBadge, taskButtons } from "./tasks.js";
 
 const SHORT_ANSWER_CHARACTERS = 300;
@@ -20,7 +21,7 @@ function taskCard() {
   // A fact that has not changed is not drawn again, so that what the user has opened stays open.
   const rows = partsByKey((key) => {
     const [fact] = JSON.parse(key);
-    return h("div", { class: fact.kind === "warning" && "warning" }, h("dt", {}, fact.label), h("dd", {}, fact.text, fact.more && moreOf(fact)));
+    return h("div", { class: fact.kind === "warning" && "warning" }, h("dt", {}, fact.label), h("dd", {}, fact.href ? outsideLink(fact.href, {}, fact.text) : fact.text, fact.more && moreOf(fact)));
   });
   element.append(head, list, actions);
   return {
@@ -28,7 +29,7 @@ function taskCard() {
     update(task) {
       const live = state.tasks.find(({ id, host }) => id === task.id && host === task.host);
       const href = live?.uid in state.sessions && `#/session/${live.uid}`;
-      fillIfChanged(head, [task.title, task.word, href], () =>
+      fillIfChanged(head, [task.title, task.word, task.is_with_forge, href], () =>
         h(href ? "a" : "div", { class: "row", href }, h("span", { class: "name" }, task.title), h("span", { class: "place" }, taskBadge(task), ` task ${task.name}`)),
       );
       fill(list, rows(task.facts.map((fact, place) => JSON.stringify([fact, task.facts.slice(0, place).filter((one) => one.label === fact.label).length]))));
@@ -75,7 +76,7 @@ export function reportPage() {
   }
 
   function update() {
-    const { value, problem } = load([period, state.tasks.map((task) => [task.id, task.state_since, task.attempts, task.cost])]);
+    const { value, problem } = load([period, state.tasks.map((task) => [task.id, task.state_since, task.attempts, task.cost, task.pull_request])]);
     if (value) fillIfChanged(choice, value.periods, () => value.periods.map((name) => h("option", { value: name }, `Last ${name}`)));
     choice.hidden = !choice.length;
     const current = value && (!period || value.period === period) ? value.parts : null;

@@ -3,6 +3,7 @@
 import { fill, fillIfChanged, h, partsByKey } from "./dom.js";
 import { duration } from "./format.js";
 import { serverNow, state } from "./live.js";
+import { pullRequestText } from "./pulls.js";
 import { requestCard, requestKey } from "./request.js";
 
 export function stateBadge({ info, word, busy, stale }) {
@@ -32,11 +33,12 @@ export function sessionRow(uid) {
       const place = [urgent && view.project, view.info.branch, view.info.agent].filter(Boolean).join(" · ");
       const texts = [view.name, duration(serverNow() - view.since), place, summary(view, card)];
       const lines = [view.info.lines_added, view.info.lines_removed];
-      fillIfChanged(link, [texts, lines, view.word, view.stale], () => [
+      fillIfChanged(link, [texts, lines, view.word, view.stale, view.pull_request], () => [
         h("span", { class: "name" }, texts[0]),
         h("span", { class: "status" }, stateBadge(view), h("span", { class: "age" }, texts[1])),
         h("span", { class: "place" }, place),
         lines.some(Boolean) && lineCounts(...lines),
+        pullRequestText(view.pull_request),
         texts[3] && h("span", { class: "summary" }, texts[3]),
       ]);
       link.setAttribute("href", `#/session/${uid}${view.in_review ? "/changes" : ""}`);

@@ -4,6 +4,7 @@ import { remedies } from "./buttons.js";
 import { emptyState, fill, fillIfChanged, h, icon, partsByKey, setText } from "./dom.js";
 import { sentence } from "./format.js";
 import { canChange, showScreenOf, state } from "./live.js";
+import { pullRequestLine } from "./pulls.js";
 import { requestCard, requestKey } from "./request.js";
 import { stateBadge } from "./rows.js";
 import { openTaskSheet, taskList } from "./tasks.js";
@@ -55,6 +56,7 @@ export function sessionPage(uid) {
   const elsewhere = h("a", { class: "notice waiting", href: `#/session/${uid}/chat`, onclick: withoutHistory });
   const toReview = h("a", { class: "notice waiting", href: `#/session/${uid}/changes`, onclick: withoutHistory }, "This work waits for your review. Show it");
   const answered = h("p", { class: "notice" }, "The request that you were told about is no longer open.");
+  const pull = h("div");
   const failed = h("div", { class: "notice failed" });
   const gone = emptyState("This session is gone", "It has been removed, or its machine cannot be reached. ", h("a", { href: "#/" }, "Go to the inbox"), ".");
   const content = h("div", { class: "scroller" });
@@ -71,6 +73,7 @@ export function sessionPage(uid) {
     setText(place, [view.project, view.info.branch, view.info.agent].filter(Boolean).join(" · "));
     fillIfChanged(badge, [view.word, view.stale], () => stateBadge(view));
     fillIfChanged(facts, factsOf(view), () => factsOf(view).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+    fillIfChanged(pull, view.pull_request, () => pullRequestLine(view.pull_request));
     Object.keys(TABS).forEach((name, index) => links[index].setAttribute("aria-current", String(name === tabName)));
   }
 
@@ -92,7 +95,7 @@ export function sessionPage(uid) {
     setText(elsewhere, view.request ? `${view.request.title}. Show it` : "");
     fill(asking, asks, card?.element);
     fill(content, tab.element, route.request && !linkedRequestSeen && answered, card && asking);
-    fill(element, header, facts, nav, failure && failed, content, view.request && !card && elsewhere, view.in_review && tabName !== "changes" && toReview, prompt.element);
+    fill(element, header, facts, view.pull_request && pull, nav, failure && failed, content, view.request && !card && elsewhere, view.in_review && tabName !== "changes" && toReview, prompt.element);
     const height = content.scrollHeight;
     tab.update(view);
     showScreenOf(content.querySelector(".live-screen") ? uid : null);

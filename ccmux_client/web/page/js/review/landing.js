@@ -1,4 +1,5 @@
-// The sheets that accept or merge the work of a review. Both name the tree that was shown, so no other work can land.
+// The sheets that accept, merge, push or sync the work of a review. The first three name the tree that was shown, so no
+// other work can land.
 
 import { get, post } from "../api.js";
 import { explainIn } from "../buttons.js";
@@ -31,7 +32,7 @@ const explainOrClose = (review, element, inputs) => (error, close) => {
 
 export function openAcceptSheet(review, task) {
   const { tree } = review.shown;
-  const then = task.merge ? ` It is then merged${task.target ? ` into ${task.target}` : ""}.` : "";
+  const then = task.pr ? " It is then pushed for a pull request." : task.merge ? ` It is then merged${task.target ? ` into ${task.target}` : ""}.` : "";
   const rivals = task.group ? " The other agents' tasks for it are cancelled." : "";
   const fields = h("div", { class: "fields" }, h("p", {}, task.title), h("p", { class: "note" }, `This accepts the work as it is shown.${then}${rivals}`), warnings(review));
 
@@ -66,4 +67,35 @@ export async function openMergeSheet(review, { info, name }) {
   }
 
   openSheet({ title: `Merge ${name}`, fields, verb: "Merge", working: "Checking…", submit, explain: explainOrClose(review, fields, { message, into }) });
+}
+
+/** `pull` is the pull request that is open for this work, if there is one. */
+export function openPullRequestSheet(review, pull) {
+  const { tree, branch } = review.shown;
+  const message = h("input", { placeholder: "Needed if some changes are not committed" });
+  const draft = h("input", { type: "checkbox" });
+  const note = h("p", { class: "note" }, `This runs the project’s check on the work as it is shown, and pushes ${branch} if that passes.`);
+  const fields = h("div", { class: "fields" }, note, warnings(review), field("Commit message", message), !pull && tickBox("Open it as a draft", draft));
+
+  async function submit() {
+    const { said, notes } = await post(review.path("pull-request"), { message: message.value.trim(), draft: draft.checked, tree });
+    review.refresh();
+    return [said[0].toUpperCase() + said.slice(1), notes];
+  }
+
+  const title = pull ? `Update pull request #${pull.number}` : "Open a pull request";
+  openSheet({ title, fields, verb: "Push", working: "Checking…", submit, explain: explainOrClose(review, fields, { message }) });
+}
+
+export function openSyncSheet(review) {
+  const { branch } = review.shown;
+  const fields = h("div", { class: "fields" }, h("p", { class: "note" }, `This fetches, and brings ${branch} up to date with its base on the remote. It pushes nothing.`));
+
+  async function submit() {
+    const { said, notes } = await post(review.path("sync"));
+    review.refresh();
+    return [said, notes];
+  }
+
+  openSheet({ title: `Sync ${branch}`, fields, verb: "Sync", working: "Syncing…", submit, explain: explainOrClose(review, fields) });
 }

@@ -6,11 +6,12 @@ import { emptyState, fill, fillIfChanged, h, icon, iconButton, partsByKey, setTe
 import { named, plural, sentence } from "../format.js";
 import { canChange, state } from "../live.js";
 import { report, tickBox, toast } from "../overlays.js";
+import { pullRequestLine } from "../pulls.js";
 import { lineCounts } from "../rows.js";
 import { taskPath } from "../tasks.js";
 import { commentCard, isUnsent, openCommentSheet, openSendSheet } from "./comments.js";
 import { commentCount, countsOf, FileView, pathOf } from "./file.js";
-import { openAcceptSheet, openMergeSheet } from "./landing.js";
+import { openAcceptSheet, openMergeSheet, openPullRequestSheet, openSyncSheet } from "./landing.js";
 import { LazyParts } from "./lazy.js";
 import { placeOf, textOf } from "./lines.js";
 import { Review } from "./model.js";
@@ -19,14 +20,14 @@ import { searchBar } from "./search.js";
 
 const KEYS = "j k line · n p hunk · ] [ file · c comment · m read · o open · / search · f files";
 
-function waitingTask({ repository, branch, uid }, host) {
+function tasksOf({ repository, branch, uid }, host) {
   const isOfWork = (task) => (task.repository ? task.repository === repository && task.branch === branch : task.uid === uid);
-  return state.tasks.find((task) => task.can_accept && task.host === host && isOfWork(task));
+  return state.tasks.filter((task) => task.host === host && isOfWork(task));
 }
 
 function reviewView(review) {
-  const [head, list, others] = [h("div", { class: "review-head" }), h("div"), h("div", { class: "others" })];
-  const scroller = h("div", { class: "review-files", role: "region", "aria-label": "Changes", tabindex: 0, onclick }, head, list, others);
+  const [head, list, others, foot] = [h("div", { class: "review-head" }), h("div"), h("div", { class: "others" }), h("div", { class: "review-foot" })];
+  const scroller = h("div", { class: "review-files", role: "region", "aria-label": "Changes", tabindex: 0, onclick }, head, list, others, foot);
   const lazy = new LazyParts(scroller);
   const moves = new Moves(lazy);
   const search = searchBar(review, moves);
@@ -40,6 +41,7 @@ function reviewView(review) {
   const element = h("div", { class: "review" }, search.element, tools, h("div", { class: "review-body" }, index, scroller, news), actions);
   const since = h("input", { type: "checkbox", onchange: () => (review.sinceReview = since.checked) });
   const [sinceBox, status] = [tickBox("Only what changed since my last review", since), h("div")];
+  const sync = h("button", { class: "button quiet", onclick: () => openSyncSheet(review) }, "Sync with the remote…");
   const views = partsByKey((key) => new FileView(review, lazy, JSON.parse(key)[0]));
   const links = partsByKey((view) => h("li", {}, h("a", { href: location.hash, onclick: (click) => goToFile(click, view) })));
   const indexOf = new Map();
@@ -156,16 +158,19 @@ function reviewView(review) {
 
   function drawActions(view, host) {
     const unsent = review.comments.filter(isUnsent).length;
-    const task = waitingTask(shown, host);
+    const tasks = tasksOf(shown, host);
+    const task = tasks.find((one) => one.can_accept);
+    const pull = [view, ...tasks].map((one) => one?.pull_request).find((one) => one?.is_open);
     const isOpen = !review.landed && (shown.files.length > 0 || shown.since_review);
     const isCurrent = !review.news.length;
     const wanted = [
       unsent ? ["send", `Send ${plural(unsent, "comment")}…`, () => openSendSheet(review)] : isOpen && ["finish", "Finish review", finish],
+      isCurrent && isOpen && shown.branch && !task && [`push ${shown.tree} ${pull?.number}`, "Pull request…", () => openPullRequestSheet(review, pull)],
       isCurrent && task && [`accept ${shown.tree}`, "Accept…", () => openAcceptSheet(review, task)],
-      isCurrent && isOpen && view?.info.worktree && task?.state !== "in_review" && [`merge ${shown.tree}`, "Merge…", () => openMergeSheet(review, view)],
+      isCurrent && isOpen && view?.info.worktree && !pull && task?.state !== "in_review" && [`merge ${shown.tree}`, "Merge…", () => openMergeSheet(review, view)],
     ].filter((button) => button && canChange() && !state.server.demo);
     if (!isCurrent) wanted.push([`show ${review.latest.key}`, "Show what is new", showNews]);
-    const primary = unsent && isCurrent ? 0 : wanted.findIndex(([name]) => name !== "finish" && name !== "send");
+    const primary = unsent && isCurrent ? 0 : wanted.findIndex(([name]) => /^(accept|merge|show) /.test(name) || (pull && name.startsWith("push ")));
     fillIfChanged(actions, [wanted, task?.id], () => wanted.map(([name, label, onclick], place) => h("button", { class: `button ${place === primary ? "primary" : ""}`, "data-action": name, onclick }, label)));
   }
 
@@ -188,6 +193,7 @@ function reviewView(review) {
     }
     if (tools.hidden === Boolean(shown?.files.length)) index.hidden = tools.hidden = !tools.hidden;
     fillIfChanged(news, review.news, () => review.news.length > 0 && h("p", {}, `Changed while this was open: ${named(review.news)}.`));
+    fill(foot, shown?.branch && canChange() && !state.server.demo && sync);
     if (shown) drawActions(view, host);
   }
 
@@ -218,12 +224,14 @@ export function taskReviewPage({ id, host }) {
   const review = reviewView(new Review(`${host ?? ""}:${id}`, (name, query) => taskPath({ id, host }, name, query)));
   const [title, place] = [h("h1"), h("p")];
   const back = h("a", { class: "icon-button", href: "#/", "aria-label": "Back to the inbox" }, icon("back"));
-  const element = h("div", { class: "pane session" }, h("header", {}, back, h("div", { class: "titles" }, title, place)), review.element);
+  const pull = h("div");
+  const element = h("div", { class: "pane session" }, h("header", {}, back, h("div", { class: "titles" }, title, place)), pull, review.element);
 
   function update() {
     const task = state.tasks.find((one) => one.id === id && one.host === host);
     setText(title, task?.title ?? `Task ${id}`);
     setText(place, [`task ${id}`, task?.branch, task?.word].filter(Boolean).join(" · "));
+    fillIfChanged(pull, task?.pull_request, () => pullRequestLine(task?.pull_request));
     review.update({ host, signs: task?.state_since });
   }
 
