@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 AGENTS := $(or $(CCMUX_TEST_AGENTS),$(CURDIR)/.agents)
+FORGES := $(or $(CCMUX_TEST_FORGES),$(CURDIR)/.forges)
 PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test test-all test-agents record lint bench soak fuzz protocol picture clean
+.PHONY: run test test-all test-agents test-forges record lint bench soak fuzz protocol picture clean
 
 run: $(VENV)/.base ## Open Claude Code under ccmux, or a demo where it is not installed
 	@if command -v claude >/dev/null; then exec $(BIN)/ccmux new claude; fi; \
@@ -20,6 +21,11 @@ test-all: $(VENV)/.test ## Every test, also those that are too long for CI
 test-agents: $(VENV)/.test ## Install every real agent, and run the live test on each
 	scripts/install-agents --all "$(AGENTS)"
 	CCMUX_TEST_AGENTS="$(AGENTS)" $(BIN)/pytest tests/live/test_every_agent.py tests/live/test_unattended.py tests/live/test_night.py $(ARGS)
+
+test-forges: $(VENV)/.test ## Install the real Gitea, tea, gh and glab, and run the tests of pull requests
+	scripts/install-forges "$(FORGES)"
+	scripts/install-agents "$(AGENTS)" claude
+	CCMUX_TEST_AGENTS="$(AGENTS)" CCMUX_TEST_FORGES="$(FORGES)" $(PYTEST) tests/server/forges tests/live/test_pull_requests.py $(ARGS)
 
 record: $(VENV)/.test ## Install, record and score one real agent: make record AGENT=NAME[@VERSION]
 	CCMUX_TEST_AGENTS="$(AGENTS)" $(BIN)/python -m tests.recorder $(AGENT) $(ARGS)
@@ -48,7 +54,7 @@ picture: $(VENV)/.test ## Make the pictures of an attach, the dashboard and the 
 	$(BIN)/python scripts/make_web_picture.py
 
 clean:
-	rm -rf $(VENV) .agents .recordings dist
+	rm -rf $(VENV) .agents .forges .recordings dist
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ccmux needs Python 3.11 or later; set PYTHON=")'

@@ -28,7 +28,7 @@ def forge_program(name):
     """The program in CCMUX_TEST_FORGES. Without it the test is skipped, but fails in CI."""
     folder = os.environ.get("CCMUX_TEST_FORGES")
     if not folder or not (program := Path(folder, "bin", name)).exists():
-        missing(f"needs the real {name}: install it as DIR/bin/{name}, and set CCMUX_TEST_FORGES=DIR")
+        missing(f"needs the real {name}: run scripts/install-forges DIR, and set CCMUX_TEST_FORGES=DIR")
     return program
 
 
