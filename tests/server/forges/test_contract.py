@@ -12,7 +12,7 @@ from tests.support.forges.hosted import hosted
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository, tip
 
-MOCKED = ["github"]
+MOCKED = ["github", "gitlab"]
 KINDS = [*MOCKED]
 AWKWARD = '@/etc/hostname --help {owner} :repo $(touch x) "é" \\n'
 
