@@ -81,7 +81,9 @@ class _RemoteRun(LandingRun):
             joined = await rebasing.rebase(git, BranchWork(self._branch, last, head), str(branch), theirs)
         else:
             joined = await rebasing.merge(git, self._branch, head, str(branch), theirs)
-        await self._move_worktree(head, joined, f"ccmux pull: {branch}")
+        await self._move_worktree(
+            head, joined, "pull: Fast-forward" if joined.tip == theirs else f"ccmux pull: {branch}"
+        )
         published.pushed = theirs
         self._note(f"it has taken in {counted(len(others), 'commit')} from {branch}" if others else None, *joined.notes)
         return theirs, joined.tip

@@ -41,6 +41,7 @@ class TaskPulls:
         if not (built_on[0].results.commit if built_on else launch and launch.base == HEADS + (task.plan.target or "")):
             return None
         git = self._pulls.outside(await git_in(caller_for(task, self._environments), task.plan.repository))
+        git = git.without_hooks()
         with contextlib.suppress(CcmuxError):
             remote, tracked = await remotes.base_remote(git, target), await remotes.upstream_of(git, target)
             base = tracked if tracked and tracked.remote == remote else RemoteBranch(remote, target)

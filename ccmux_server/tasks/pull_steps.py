@@ -53,7 +53,7 @@ async def push(run: TaskRun) -> StepOutcome:
         return work_steps.after_refused_landing(run, error)
     run.faults = 0
     task.add_notes(pushed.notes)
-    task.pull.shown, task.pull.takes_in_base = pushed.pull_request, False
+    task.pull.shown, task.pull.takes_in_base, task.pull.unanswered = pushed.pull_request, False, ""
     task.plan = replace(task.plan, target=task.plan.target if built_on else pushed.base)
     await run.note_work()
     if task.plan.is_reviewed:  # what the landing has brought in from others needs no review
@@ -137,8 +137,8 @@ async def _give_feedback(run: TaskRun, published: Published, pull: PullState) ->
         task.end_attempt("ci_failed", f"CI has failed: {named(one.name for one in failed.values())}")
     else:  # a person has asked for more, so the agent gets as many tries at that as it had at first
         task.max_attempts = max(task.max_attempts, task.attempts + task.plan.attempts - 1)
-    prompt = feedback.prompt_for_feedback(pull.number, list(failed.values()), logs, sent)
-    return BackToAgent(prompt, is_attempt=bool(failed))
+    known.unanswered = feedback.prompt_for_feedback(pull.number, list(failed.values()), logs, sent)
+    return BackToAgent(known.unanswered, is_attempt=bool(failed))
 
 
 def _reason(run: TaskRun, published: Published, pull: PullState) -> Reason:

@@ -329,6 +329,8 @@ class TaskPull(Struct, kw_only=True):
     """The pull request's, when its comments were last read."""
     held: list[ForgeComment] = []
     held_are_news: bool = False
+    unanswered: str = ""
+    """The latest prompt from the pull request, until the work is pushed again. A new agent gets it with the text."""
     takes_in_base: bool = False
     """The next push must first bring the branch up to date with its base."""
 
@@ -362,6 +364,11 @@ class TaskRecord(Versioned, kw_only=True):
     @property
     def state(self) -> TaskState:
         return self.status.state
+
+    @property
+    def prompt(self) -> str:
+        """What is to be typed next."""
+        return self.turn.prompt or "\n\n".join(filter(None, (self.plan.text, self.pull.unanswered)))
 
     @property
     def is_in_turn(self) -> bool:

@@ -200,7 +200,7 @@ class TaskSessions:
 
     async def send(self, task: TaskRecord, *, wait: bool) -> Turn:
         """Types nothing if the program has had a prompt with the turn's id."""
-        request = Send(session=_uid(task), text=task.turn.prompt or task.plan.text, wait=wait, id=task.turn.id)
+        request = Send(session=_uid(task), text=task.prompt, wait=wait, id=task.turn.id)
         return await self._drivers.send(self._caller(task), request)
 
     async def result(self, task: TaskRecord) -> Turn:
