@@ -2,30 +2,20 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
+from ccmux_server.forges.answers import HttpAnswer, answer_in, no_login, rate_limited, unreachable
 from ccmux_server.forges.tool import MAX_OUTPUT_BYTES, ToolOutput, run_tool
 
 _NOT_LOGGED_IN = 4
-_SHORTEST_WAIT_S = 60
 # These would make gh print its traffic, or lay out its output for a terminal.
 _OUTPUT_SETTINGS = ("GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE")
-_HEAD = re.compile(rb"HTTP/\S+ (\d{3})[^\n]*\n((?:[^\r\n]+\r?\n)*)\r?\n")
 # A token, the password of a proxy, or the signature in the address of a log.
 _SECRET = re.compile(r"\b(?:gh[a-z]|github_pat)_\w+|(?<=://)[^/\s]+(?=@)|(?<=\?)[^\s\"]+")
 _ESCAPES_FLAG = "--allow-escape-sequences"
-
-
-class GitHubAnswer(NamedTuple):
-    """The names of the `headers` are in lower case."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes
 
 
 def gh_environment(host: str, env: Mapping[str, str]) -> dict[str, str]:
@@ -81,14 +71,12 @@ class GitHubApi:
     async def _run(self, *arguments: str, stdin: bytes = b"") -> ToolOutput:
         return await run_tool("gh", self._host, self._env, "api", "--include", *arguments, stdin=stdin)
 
-    def _answer_in(self, done: ToolOutput) -> GitHubAnswer:
-        if head := _HEAD.match(done.stdout):
-            lines = (line.partition(":") for line in head[2].decode(errors="replace").splitlines())
-            headers = {name.lower(): value.strip() for name, _, value in lines}
-            return GitHubAnswer(int(head[1]), headers, done.stdout[head.end() :])
-        raise self._no_login() if done.code == _NOT_LOGGED_IN else self._unreachable(done.stderr)
+    def _answer_in(self, done: ToolOutput) -> HttpAnswer:
+        if answer := answer_in(done.stdout):
+            return answer
+        raise no_login(self._host, "gh") if done.code == _NOT_LOGGED_IN else self._unreachable(done.stderr)
 
-    def _json(self, answer: GitHubAnswer) -> Any:
+    def _json(self, answer: HttpAnswer) -> Any:
         if answer.status >= 300:
             raise self._error(answer)
         try:
@@ -96,7 +84,7 @@ class GitHubApi:
         except ValueError:
             raise self._unreachable("its answer is cut short, or is not JSON") from None
 
-    def _is_withheld(self, answer: GitHubAnswer) -> bool:
+    def _is_withheld(self, answer: HttpAnswer) -> bool:
         """Raises any other failure. A rate limit has the status 403 too."""
         if answer.status < 300:
             return False
@@ -104,33 +92,23 @@ class GitHubApi:
             raise error
         return True
 
-    def _error(self, answer: GitHubAnswer, message: str = "") -> CcmuxError:
+    def _error(self, answer: HttpAnswer, message: str = "") -> CcmuxError:
         status, headers, _ = answer
         message = message or _message_in(answer)
         # GitHub takes a request with no token for an anonymous one, whose limit for GraphQL is zero.
         if status == 401 or "Authenticated requests get a higher rate limit" in message:
-            return self._no_login()
+            return no_login(self._host, "gh")
         if status >= 500 or message.startswith("Something went wrong while executing your query"):
             return self._unreachable(message)
         is_used_up = headers.get("x-ratelimit-remaining") == "0"
         if status == 429 or (status in (200, 403) and (is_used_up or "rate limit" in message.lower())):
-            until = time.time() + _SHORTEST_WAIT_S
-            if (wait := headers.get("retry-after", "")).isdecimal():
-                until = time.time() + int(wait)
-            elif is_used_up and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
-                until = int(reset)
-            cause = f"the rate limit of {self._host} is reached"
-            return CcmuxError(cause, "forge_rate_limit", host=self._host, tool="gh", until=until)
+            return rate_limited(answer, self._host, "gh")
         if "not accessible by personal access token" in message:
             message += "; a fine-grained token may lack the right to read checks, so log in with `gh auth login`"
         return CcmuxError(f"{self._host} has refused: {self._without_secrets(message)}")
 
-    def _no_login(self) -> CcmuxError:
-        return CcmuxError(f"`gh` has no valid login for {self._host}", "forge_login", host=self._host, tool="gh")
-
     def _unreachable(self, detail: str) -> CcmuxError:
-        cause = f"`gh` cannot reach {self._host}: {self._without_secrets(detail)}"
-        return CcmuxError(cause, "forge_unreachable", host=self._host, tool="gh")
+        return unreachable(self._host, "gh", self._without_secrets(detail))
 
     def _without_secrets(self, text: str) -> str:
         for name, value in self._env.items():
@@ -139,7 +117,7 @@ class GitHubApi:
         return one_line(_SECRET.sub("…", text), 400)
 
 
-def _message_in(answer: GitHubAnswer) -> str:
+def _message_in(answer: HttpAnswer) -> str:
     try:
         return str(json.loads(answer.body)["message"])
     except (ValueError, LookupError, TypeError):
