@@ -5,7 +5,6 @@ import itertools
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -17,6 +16,7 @@ import trio
 
 from ccmux.base.text import one_line
 from ccmux.errors import CcmuxError
+from ccmux_server.forges import answers
 from ccmux_server.forges.forge import ForgeProject
 from ccmux_server.forges.tool import run_tool
 
@@ -86,7 +86,7 @@ class Tea:
 
     async def text(self, path: str) -> str:
         """It is empty if the answer is no plain text, as the page for logging in is not."""
-        body, headers = await self._request(path)
+        _, headers, body = await self._request(path)
         return body.decode(errors="replace") if headers.get("content-type", "").startswith("text/plain") else ""
 
     async def text_on_web(self, path: str) -> str:
@@ -94,7 +94,7 @@ class Tea:
         return await self.text((await self._logged_in()).url.rstrip("/") + path)
 
     async def get(self, path: str, shape: type[_T]) -> _T:
-        return self._decoded((await self._request(path))[0], shape)
+        return self._decoded((await self._request(path)).body, shape)
 
     async def all(self, path: str, shape: type[_T], most: int | None = None) -> list[_T]:
         """It stops at the page that reaches `most` items."""
@@ -107,7 +107,7 @@ class Tea:
         size = self._page_size = self._page_size or (await self.get("settings/api", _GiteaLimits)).max_response_items
         items: list[_T] = []
         for number in range(1, _MAX_PAGES + 1):
-            body, headers = await self._request(f"{path}{'&' if '?' in path else '?'}limit={size}&page={number}")
+            _, headers, body = await self._request(f"{path}{'&' if '?' in path else '?'}limit={size}&page={number}")
             page = items_in(self._decoded(body, shape)) or []
             items += page
             is_last = len(page) < size and number * size >= int(headers.get("x-total-count", 0))
@@ -122,7 +122,7 @@ class Tea:
             for name, value in fields.items():  # `tea` drops one line feed from the end
                 await trio.Path(folder, name).write_bytes(f"{value}\n".encode(errors="replace"))
             options = [f"--Field={name}=@{folder / name}" for name in fields]
-            return self._decoded((await self._request(path, "--method", method, *options))[0], shape)
+            return self._decoded((await self._request(path, "--method", method, *options)).body, shape)
         finally:
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(shutil.rmtree, folder, True)
@@ -134,44 +134,37 @@ class Tea:
             raise CcmuxError(f"`tea` has no login for {host}", "forge_login", host=host, tool="tea")
         return self._login
 
-    async def _request(self, path: str, *options: str) -> tuple[bytes, dict[str, str]]:
+    async def _request(self, path: str, *options: str) -> answers.HttpAnswer:
         """`tea` prints the status and the headers to stderr, and exits with 0 whatever the status is."""
-        host = self._project.host
-        facts = {"host": host, "tool": "tea"}
-        login = await self._logged_in()
+        host, login = self._project.host, await self._logged_in()
         done = await run_tool("tea", host, self._env, "api", f"--login={login.name}", "--include", *options, path)
-        found = re.search(r"^HTTP/\S+ (\d{3})", done.stderr, re.M)
-        status = int(found[1]) if found and not done.code else 0
-        headers = {name.lower(): value for name, value in re.findall(r"^([\w-]+): (.*)$", done.stderr, re.M)}
-        if 200 <= status < 300:
-            with contextlib.suppress(ValueError):
-                self.server_time = parsedate_to_datetime(headers.get("date", "")).timestamp()
-            return done.stdout, headers
-        if status == 401 or (not status and re.search("Login name .* does not exist|refresh", done.stderr)):
+        head = answers.answer_in(done.stderr[done.stderr.find("HTTP/") :].encode())
+        if done.code or head is None:
             self._login = None
-            raise CcmuxError(f"{host} does not accept the login of `tea`", "forge_login", **facts)
-        if status == 429:
-            wait = headers.get("retry-after", "")
-            until = time.time() + (int(wait) if wait.isdecimal() else 60)
-            raise CcmuxError(f"{host} has had too many requests", "forge_rate_limit", until=until, **facts)
-        if not status or status >= 500:
-            cause = f"HTTP {status}" if status else _quoted(done.stderr.strip().rpartition("\n")[2])
-            raise CcmuxError(f"{host} cannot be reached: {cause}", "forge_unreachable", **facts)
-        complaint = _GiteaComplaint()
+            if re.search("Login name .* does not exist|refresh", done.stderr):
+                raise answers.no_login(host, "tea")
+            raise answers.unreachable(host, "tea", _quoted(done.stderr.strip().rpartition("\n")[2]))
+        answer = head._replace(body=done.stdout)
+        if answer.status < 300:
+            with contextlib.suppress(ValueError):
+                self.server_time = parsedate_to_datetime(answer.headers.get("date", "")).timestamp()
+            return answer
+        if answer.status == 401:  # the user may log in again under another name
+            self._login = None
+        answers.raise_if_temporary(answer, host, "tea")
+        message = ""
         with contextlib.suppress(msgspec.DecodeError):
-            complaint = msgspec.json.decode(done.stdout, type=_GiteaComplaint)
-        refusal = GiteaRefusal(
-            f"{host} has refused {path.partition('?')[0]} with HTTP {status}: {_quoted(complaint.message)}"
-        )
-        refusal.status = status
+            message = _quoted(msgspec.json.decode(answer.body, type=_GiteaComplaint).message)
+        refusal = GiteaRefusal(f"{host} has refused {path.partition('?')[0]} with HTTP {answer.status}: {message}")
+        refusal.status = answer.status
         raise refusal
 
     def _decoded(self, body: bytes, shape: type[_T]) -> _T:
         try:
             return msgspec.json.decode(body, type=shape)
         except msgspec.DecodeError as error:  # a proxy may answer with a page of its own
-            cause = f"{self._project.host} has not answered as Gitea does: {_quoted(str(error))}"
-            raise CcmuxError(cause, "forge_unreachable", host=self._project.host, tool="tea") from None
+            detail = f"the answer is not one of Gitea's: {_quoted(str(error))}"
+            raise answers.unreachable(self._project.host, "tea", detail) from None
 
 
 def _quoted(text: str) -> str:
