@@ -8,12 +8,14 @@ import trio
 from ccmux.errors import CcmuxError
 from ccmux_server.forges.addresses import address_in, forge_class, project_at
 from ccmux_server.forges.forge import MAX_LOG_CHARACTERS, NewPull, is_temporary
+from tests.support.forges.gitea import SHARES_SERVER
 from tests.support.forges.hosted import hosted
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository, tip
 
 MOCKED = ["github", "gitlab"]
-KINDS = [*MOCKED]
+KINDS = [*MOCKED, pytest.param("gitea", marks=SHARES_SERVER)]
+KINDS_WITH_LONG_GITEA = [*MOCKED, pytest.param("gitea", marks=[SHARES_SERVER, pytest.mark.long])]
 AWKWARD = '@/etc/hostname --help {owner} :repo $(touch x) "é" \\n'
 
 pytestmark = pytest.mark.slow
@@ -55,7 +57,7 @@ def refusal(function, *arguments):
     return caught.value
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS_WITH_LONG_GITEA)
 def test_a_pull_request_is_followed_from_its_opening_to_its_merge(site, forge, mux):
     assert trio.run(project_at, address_in(site.url(site.project)), {}, mux.env) == site.project
     first = push(mux.folder, "fix/a#1")
@@ -126,7 +128,7 @@ def test_comments_and_issues_say_whether_their_author_may_write(site, forge, mux
     assert "999" in str(refusal(forge.issue, 999))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS_WITH_LONG_GITEA)
 def test_forks_drafts_stacks_and_conflicts(site, forge, mux):
     fork = site.fork(mux.folder, "mine")
     in_fork = push(mux.folder, "fix", remote="mine")

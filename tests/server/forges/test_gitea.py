@@ -15,7 +15,7 @@ from ccmux_server.forges import gitea, tea
 from ccmux_server.forges.addresses import address_in
 from ccmux_server.forges.forge import ForgeProject, NewPull
 from ccmux_server.forges.gitea import Gitea
-from tests.support.forges.gitea import PAGE, log_in
+from tests.support.forges.gitea import PAGE, SHARES_SERVER, log_in
 from tests.support.forges.hosted import forge_program, hosted
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository
@@ -108,6 +108,7 @@ def test_each_fault_is_named_without_the_token(only_tea, mux):
     assert paths[0] == "/git/api/v1/repos/team/calc/pulls/1"
 
 
+@SHARES_SERVER
 @pytest.mark.slow
 def test_only_those_who_may_push_count_as_writers_and_no_page_is_missed(site, forge, mux, monkeypatch):
     git(mux.folder, "switch", "-c", "fix,1")
@@ -162,7 +163,14 @@ def test_only_those_who_may_push_count_as_writers_and_no_page_is_missed(site, fo
     with pytest.raises(CcmuxError, match="is a pull request"):
         trio.run(forge.issue, number)
 
+    # A person's repository has no teams.
+    site.server.ask("stranger", "PATCH", f"repos/{fork.path}", has_issues=True)
+    for name in ("stranger", "colleague"):
+        issue = site.server.ask(name, "POST", f"repos/{fork.path}/issues", title="Fix")["number"]
+        assert trio.run(Gitea(fork, mux.env).issue, issue).may_write == (name == "stranger")
 
+
+@SHARES_SERVER
 @pytest.mark.slow
 @pytest.mark.long
 def test_quiet_pull_requests_take_one_request_and_a_conflict_must_last(site, forge, mux, monkeypatch):
@@ -193,6 +201,7 @@ def test_quiet_pull_requests_take_one_request_and_a_conflict_must_last(site, for
     assert found == [(True, "none"), (False, "failed"), (False, "none")]
 
 
+@SHARES_SERVER
 @pytest.mark.slow
 @pytest.mark.long
 def test_the_log_of_a_failed_actions_job_ends_at_its_failure(site, forge, mux):

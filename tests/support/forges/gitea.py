@@ -19,6 +19,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import pytest
+
 from ccmux_server.forges.forge import ForgeProject
 from tests.support.forges.hosted import Hosted, forge_program
 from tests.support.mux import wait_for
@@ -28,6 +30,8 @@ from tests.support.tty import PATIENCE
 
 PAGE = 4
 """The most that the server puts on a page, so that a test needs few items to fill several."""
+SHARES_SERVER = pytest.mark.xdist_group("gitea")
+"""Keeps the tests that need the server on one worker, so that a parallel run starts it once."""
 _PASSWORD = "only-for-tests"
 _SETTINGS = """\
 RUN_USER = {user}
@@ -178,7 +182,11 @@ class HostedGitea(Hosted):
         return self.ask(author, "POST", "issues", title=title, body=text)["number"]
 
     def pulls(self):
-        pages = (self.ask("me", "GET", f"pulls?state=all&limit={PAGE}&page={page}") for page in itertools.count(1))
+        listed = []
+        for page in itertools.count(1):
+            listed += self.ask("me", "GET", f"pulls?state=all&limit={PAGE}&page={page}")
+            if len(listed) < page * PAGE:
+                break
         found = [
             SimpleNamespace(
                 number=pull["number"],
@@ -190,8 +198,7 @@ class HostedGitea(Hosted):
                 body=pull["body"],
                 draft=pull["draft"],
             )
-            for page in itertools.takewhile(bool, pages)
-            for pull in page
+            for pull in listed
         ]
         return sorted(found, key=lambda pull: pull.number)
 
