@@ -225,7 +225,7 @@ def show(id: str, as_json: bool) -> None:
 
 def _print_held_comments(found: Task, host: str | None) -> None:
     """The command that it suggests has none of a comment's text."""
-    print_line("\nComments that the agent has not had, since their authors may not write to the repository:")
+    print_line("\nComments on its pull request that the agent was not given:")
     for comment in found.held_comments:
         print_line("\n".join(["", *comment_lines(comment)]))
     session = shlex.quote(one_line(full_name(host, found.session))) if found.session else "NAME"

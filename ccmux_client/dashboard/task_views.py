@@ -75,6 +75,7 @@ class TaskTableView:
             highlight = state.palette.selected if task is selected else None
             pull = f" {pull_request_words(task.pull_request, room // 2)} " if task.pull_request else ""
             own = max(0, min(title, room - len(pull)))
+            left = max(0, room - own - len(pull))
             spans = [
                 ("▌ " if highlight else "  ", PLAIN),
                 (f"{look.mark} ", look.style),
@@ -82,8 +83,8 @@ class TaskTableView:
                 (cell(task.session or task.branch or "", places) + "  ", PLAIN),
                 (cell(look.word, _STATE_COLS), look.style),
                 (f"{duration(now - task.state_since):>{_AGE_COLS}}  ", DIM),
-                (cell(task.title, own), PLAIN),
-                (cell(f"{pull} {_detail(task, now)}", room - own) + " ", DIM),
+                (cell(task.title, own) + pull, PLAIN),
+                ((cell(f" {_detail(task, now)}", left) if left else "") + " ", DIM),
             ]
             plain = highlight and highlight.reverse  # colours in reverse would be a patchwork
             lines.append(

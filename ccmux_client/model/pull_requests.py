@@ -59,7 +59,8 @@ def quoted_lines(text: str) -> list[str]:
 
 def comment_lines(comment: ForgeComment) -> Iterator[str]:
     place = f" on {comment.path}{f':{comment.line}' if comment.line else ''}" if comment.path else ""
-    yield visible(one_line(f"{comment.author}{place}  {comment.url}"))
+    rights = "" if comment.may_write else " (may not write to the repository)"
+    yield visible(one_line(f"{comment.author}{rights}{place}  {comment.url}"))
     yield from quoted_lines(comment.text.rstrip("\r\n"))
 
 

@@ -258,7 +258,7 @@ REMEDIES = {
         "press v to read them, and s to pass one on",
         "read them, and reply to the agent to pass one on",
         "only the user can read them and pass them on",
-        ("reply",),
+        ("comments", "reply"),
     ),
     "task_pull_closed": Remedy(
         "R goes on if it is reopened, and otherwise opens another",

@@ -158,15 +158,14 @@ def _held(task: ReportedTask, interface: Interface | None) -> str:
     if not task.held_comments:
         return ""
     where = "the pull request has the text" if interface == "page" else f"`ccmux task show {task.id}` has the text"
-    return f"{counted(len(task.held_comments), 'comment')} by people who may not write to the repository; {where}"
+    return f"{counted(len(task.held_comments), 'comment')} that its agent was not given; {where}"
 
 
 def _work(task: ReportedTask) -> str:
     otherwise = "merged since it ended" if task.merged_since else f"on {task.branch}, not merged"
-    is_merged = has_landed(task) if task.pr else bool(task.commit)
-    place = f"merged into {task.target}" if is_merged else otherwise
+    place = f"merged into {task.target}" if task.commit else otherwise
     if task.commits is None:
-        return "; ".join(filter(None, [place * is_merged, f"unknown: {task.work_unknown}"]))
+        return "; ".join(filter(None, [task.commit and place, f"unknown: {task.work_unknown}"]))
     if not task.files_changed and not task.commits:
         return "no changes"
     commits = counted(len(task.commits), "commit") + " and uncommitted files" * bool(task.uncommitted)

@@ -34,8 +34,6 @@ def awaits_review(task: TaskInfo) -> bool:
 
 def has_landed(task: TaskInfo) -> bool:
     """A task that was to merge can also be done with nothing to land."""
-    if task.pr:
-        return task.state is TaskState.DONE and task.pull_request is not None and task.pull_request.state == "merged"
     return task.state is TaskState.DONE and task.commit is not None
 
 

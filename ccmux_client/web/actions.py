@@ -22,6 +22,7 @@ from ccmux.wire.preview import Look
 from ccmux.wire.tasks import Task
 from ccmux_client.client import PooledClient
 from ccmux_client.model.answers import whole_request
+from ccmux_client.model.pull_requests import comment_lines
 from ccmux_client.model.remedies import without_commands
 from ccmux_client.model.request_lines import request_lines
 from ccmux_client.model.sessions import key_of
@@ -182,6 +183,11 @@ def _task_output(client: PooledClient, id: str) -> object:
     return {"text": output_end(client.task(id).check_output or "")}
 
 
+def _held_comments(client: PooledClient, id: str) -> object:
+    texts = ("\n".join(comment_lines(comment)) for comment in client.task(id).held_comments)
+    return {"text": "\n\n".join(texts) or "No comment is held any more."}
+
+
 async def _sessions(request: Request) -> Response:
     return json_response(request.app.state.hub.feed.sessions())
 
@@ -204,6 +210,7 @@ ROUTES = [
     _session_route("POST", "look", _look, LookBody),
     *map(_session_button_route, SESSION_BUTTONS),
     _task_route("GET", "output", _task_output),
+    _task_route("GET", "held-comments", _held_comments),
     _task_route("POST", "accept-tree", lambda client, id, body: client.accept_task(id, tree=body.tree), TreeBody),
     *(_task_route("POST", button.name, button.request) for button in (*TASK_BUTTONS, *URGENT_TASK_BUTTONS)),
 ]

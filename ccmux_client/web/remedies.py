@@ -90,6 +90,12 @@ def _output(case: Case) -> Json | None:
     return (source := _output_source(case)) and {"kind": "output", "label": "Show the output", "output": source}
 
 
+def _held_comments(case: Case) -> Json | None:
+    if case.task is None:
+        return None
+    return {"kind": "output", "label": "Show the comments", "output": {"path": task_path(case.task, "held-comments")}}
+
+
 def _ask(case: Case, info: SessionInfo) -> Json:
     problem, remedy = case.problem, REMEDIES.get(case.problem.name)
     prompt = case.reason
@@ -132,6 +138,7 @@ BUTTONS: dict[str, Callable[[Case], Json | None]] = {
     "again": lambda case: BUTTONS["retry"](case) if case.task else {"kind": "again", "label": "Try again"},
     "ask": _for_session(_ask),
     "changes": _link("Show the changes", "changes"),
+    "comments": _held_comments,
     "dismiss": _session_request(DISMISS),
     "interrupt": _session_request(INTERRUPT, again=False),
     "message": _link("Enter a message", "changes", "message"),

@@ -58,6 +58,7 @@ def test_by_default_a_caller_drives_only_its_own_agents_and_answers_nothing(mux)
     assert len(caller.tools()) == 23
     assert "any_command" in caller.refusal("start_agent", agent="sh")
     assert "answer_confirmations" in caller.refusal("start_agent", agent="fake", args=["--yes-always"])
+    assert "any_command" in caller.refusal("add_task", prompt="hello", worktree="fix", agent="fake", pr=True)
     assert "model" in caller.refusal("start_agent", agent="fake", model="--yes-always")
     for tool in ("send_prompt", "wait_for_answer", "read_screen", "interrupt_agent", "stop_agent"):
         assert "all_sessions" in caller.refusal(tool, session="users", prompt="hello")

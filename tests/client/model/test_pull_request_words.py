@@ -99,11 +99,11 @@ def test_the_page_offers_a_review_only_to_a_task_that_can_be_accepted():
 
 
 def test_work_that_is_only_pushed_is_not_called_merged():
-    work = {"commit": "abc", "target": "main", "branch": "fix", "attempts": 1, "commits": ("abc",), "subjects": ("A",)}
+    work = {"target": "main", "branch": "fix", "attempts": 1, "commits": ("abc",), "subjects": ("A",)}
     pushed = ReportedTask(**asdict(TASK) | work, text="", refused_hosts=())
     facts = {fact.label: fact.text for fact in task_facts(pushed, 0)}
     assert (facts["pr"], facts["link"]) == (WORDS, PULL.url) and facts["work"].endswith("on fix, not merged")
-    merged = replace(pushed, state=TaskState.DONE, commit=None, pull_request=replace(PULL, state="merged"))
+    merged = replace(pushed, state=TaskState.DONE, commit="def", pull_request=replace(PULL, state="merged"))
     assert (task_word(pushed), task_word(merged)) == ("in review", "merged")
 
 
@@ -113,7 +113,7 @@ def test_a_held_comment_and_a_url_stay_text_on_a_tasks_page():
     )
     task = Task(**asdict(TASK) | {"pull_request": replace(PULL, url="u\x1b[2J")}, text="", held_comments=(comment,))
     drawn = text_of(task_text(task, Palette(), 80))
-    assert re.search(r"by a \[2J b on f:3\s*\n│ one<U\+200B>\s*\n│ <U\+001B>\[2Jtwo", drawn)
+    assert re.search(r"by a \[2J b \(may not write.*\) on f:3\s*\n│ one<U\+200B>\s*\n│ <U\+001B>\[2Jtwo", drawn)
     assert "\x1b" not in drawn and "<ESC>" not in drawn
 
 

@@ -482,7 +482,7 @@ def test_a_merge_lands_only_the_changes_in_view_and_each_patch_is_under_its_file
     assert successor(phone, "Merge…", lambda: commit(tree, "tips", "shown\n")) == ["Show what is new", False]
     see(phone, "Changed while this was open: tips")
     assert tips.get_by_role("insertion").inner_text() == "first"
-    assert successor(phone, "Show what is new") == ["Pull request…", False]
+    assert successor(phone, "Show what is new") == ["Open PR…", False]
     see(phone.locator(".file.new"), "shown")
     press(phone, "Merge…")
     see(phone.get_by_role("dialog"), "The project has no check")

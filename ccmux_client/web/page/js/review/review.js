@@ -165,7 +165,7 @@ function reviewView(review) {
     const isCurrent = !review.news.length;
     const wanted = [
       unsent ? ["send", `Send ${plural(unsent, "comment")}…`, () => openSendSheet(review)] : isOpen && ["finish", "Finish review", finish],
-      isCurrent && isOpen && shown.branch && !task && [`push ${shown.tree} ${pull?.number}`, "Pull request…", () => openPullRequestSheet(review, pull)],
+      isCurrent && isOpen && shown.branch && !task && [`push ${shown.tree} ${pull?.number}`, pull ? "Update PR…" : "Open PR…", () => openPullRequestSheet(review, pull)],
       isCurrent && task && [`accept ${shown.tree}`, "Accept…", () => openAcceptSheet(review, task)],
       isCurrent && isOpen && view?.info.worktree && !pull && task?.state !== "in_review" && [`merge ${shown.tree}`, "Merge…", () => openMergeSheet(review, view)],
     ].filter((button) => button && canChange() && !state.server.demo);
