@@ -35,7 +35,9 @@ def sync(name: str, cwd: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name", metavar="NAME|BRANCH", type=WorktreeName())
-@click.option("-m", "--message", metavar="TEXT", help="Commit what is uncommitted with this message.")
+@click.option(
+    "-m", "--message", metavar="TEXT", help="The title of a new pull request, and the message for what is uncommitted."
+)
 @click.option("--draft", is_flag=True, help="Open it as a draft.")
 @click.option("--no-check", is_flag=True, help="Run no check.")
 @click.option("--tree", metavar="ID", help="Push only if the work is still this tree, from `diff --json`.")

@@ -415,7 +415,8 @@ class ReviewView(DiffView):
         review, (name, label, cwd), tree = self.review, self._target, self._tree
         if not review.branch or review.landed:
             return self.tell("This is merged already" if review.landed else f"{label} has no worktree of its own")
-        message, draft = Field("Message", "", "for uncommitted files"), Switch("Draft", "open a new one as a draft")
+        message = Field("Message", "", "for uncommitted files, and the title of a new one")
+        draft = Switch("Draft", "open a new one as a draft")
 
         def pushed(result: Pushed) -> None:
             said = push_result(result)

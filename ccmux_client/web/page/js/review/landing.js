@@ -75,7 +75,7 @@ export function openPullRequestSheet(review, pull) {
   const message = h("input", { placeholder: "Needed if some changes are not committed" });
   const draft = h("input", { type: "checkbox" });
   const note = h("p", { class: "note" }, `This runs the project’s check on the work as it is shown, and pushes ${branch} if that passes.`);
-  const fields = h("div", { class: "fields" }, note, warnings(review), field("Commit message", message), !pull && tickBox("Open it as a draft", draft));
+  const fields = h("div", { class: "fields" }, note, warnings(review), field(pull ? "Commit message" : "Title and commit message", message), !pull && tickBox("Open it as a draft", draft));
 
   async function submit() {
     const { said, notes } = await post(review.path("pull-request"), { message: message.value.trim(), draft: draft.checked, tree });
