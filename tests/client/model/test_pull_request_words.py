@@ -78,7 +78,7 @@ def test_the_sidebar_has_a_line_for_it():
 
 def test_in_the_dashboard_a_task_that_waits_for_its_pull_request_does_not_need_the_user():
     driver = DashboardDriver([INFO])
-    drawn = driver.apply(TaskChanged(task=TASK))
+    drawn = driver.apply(TaskChanged(task=replace(TASK, state_since=time.time())))
     assert re.search(rf"(?s)○ a +idle +\S+ +#12 checks failed.*○ pushed +task 1.*{WORDS}\s+{PULL.url}", drawn)
     assert not re.search("Needs you|accept|d review|M merge", drawn)
     assert re.search(r"○ 1 +a +pushed +\S+ +Fix it +#12 checks failed", driver.press("t"))
