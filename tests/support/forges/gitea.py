@@ -33,6 +33,12 @@ PAGE = 4
 SHARES_SERVER = pytest.mark.xdist_group("gitea")
 """Keeps the tests that need the server on one worker, so that a parallel run starts it once."""
 _PASSWORD = "only-for-tests"
+# Gitea inherits its socket, so that no other test can take the port. It ends even if the tests' process is killed.
+# With an inherited socket it sends SIGTERM to its parent, which it takes for the server that it replaces.
+_UNTIL_STDIN_ENDS = (
+    'trap "" INT TERM; LISTEN_FDS=1 "$@" 3<&1 >output 2>&1 & exec >/dev/null 2>&1;'
+    ' read _; kill -KILL $!; wait; rm -rf "$0"'
+)
 _SETTINGS = """\
 RUN_USER = {user}
 WORK_PATH = {folder}
@@ -75,8 +81,8 @@ class Server:
         if not os.geteuid():
             options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
             program = shutil.copy(program, folder)
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            port = unused.getsockname()[1]
+        listener = cleanups.enter_context(socket.create_server(("127.0.0.1", 0)))
+        port = listener.getsockname()[1]
         self.host, self.numbers = f"127.0.0.1:{port}", itertools.count(1)
         (folder / "app.ini").write_text(_SETTINGS.format(user=user.pw_name, folder=folder, port=port, page=PAGE))
         for path in (folder, folder / "app.ini"):
@@ -86,17 +92,13 @@ class Server:
         for command in ("migrate", f"{owner} --must-change-password=false"):
             done = subprocess.run([*gitea, *command.split()], capture_output=True, timeout=PATIENCE, **options)
             assert not done.returncode, done
-        with log.open("w") as output:
-            process = subprocess.Popen([*gitea, "web"], stdout=output, stderr=output, **options)
-        cleanups.callback(process.wait)
-        cleanups.callback(process.kill)
-
-        def listens():
-            assert process.poll() is None, log.read_text()
-            with socket.socket() as probe:
-                return not probe.connect_ex(("127.0.0.1", port))
-
-        wait_for(listens, log.read_text)
+        with listener:
+            argv = ["sh", "-c", _UNTIL_STDIN_ENDS, folder, *gitea, "web"]
+            cleanups.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=listener, **options))
+        try:
+            self.ask("owner", "GET", "version")
+        except OSError:
+            pytest.fail(f"Gitea has not started:\n{log.read_text()}")
         for name in ("me", "colleague", "stranger"):
             self.add_account(name)
         scopes = ["write:repository", "read:issue", "read:user", "read:organization"]
