@@ -104,6 +104,7 @@ class Mux:
     def script(self, name, body):
         """A shell script on the test's PATH."""
         path = self.bin / name
+        path.unlink(missing_ok=True)  # it may be a link to the system's own program, which must not be written to
         path.write_text(f"#!/bin/sh\n{body}\n")
         path.chmod(0o755)
         return path

@@ -47,7 +47,6 @@ class Sshd:
             f"Host *\n HostName 127.0.0.1\n HostKeyAlias box\n IdentityFile {folder}/user\n IdentitiesOnly yes\n"
             f" UserKnownHostsFile {folder}/known_hosts\n KexAlgorithms curve25519-sha256\n"
         )
-        (near.bin / "ssh").unlink(missing_ok=True)
         near.script("ssh", f'exec {needs.program("ssh")} -F {self.config} "$@"')
 
     def start(self):
