@@ -12,6 +12,15 @@ from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
 
 ForgeKind = Literal["github", "gitlab", "gitea"]
+PUBLIC_FORGES: dict[str, ForgeKind] = {
+    "github.com": "github",
+    "www.github.com": "github",
+    "ssh.github.com": "github",
+    "gitlab.com": "gitlab",
+    "altssh.gitlab.com": "gitlab",
+    "gitea.com": "gitea",
+    "codeberg.org": "gitea",
+}
 Trigger = Literal["needs_input", "finished", "failed"]
 Dollars = Annotated[float, Meta(ge=0)]
 

@@ -7,20 +7,11 @@ from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
 from ccmux.base.text import one_line
-from ccmux.config.settings import ForgeKind
+from ccmux.config.settings import PUBLIC_FORGES, ForgeKind
 from ccmux.errors import CcmuxError
 from ccmux_server.forges.forge import Forge, ForgeProject
 from ccmux_server.forges.tool import run_tool
 
-_PUBLIC_HOSTS: dict[str, ForgeKind] = {
-    "github.com": "github",
-    "www.github.com": "github",
-    "ssh.github.com": "github",
-    "gitlab.com": "gitlab",
-    "altssh.gitlab.com": "gitlab",
-    "gitea.com": "gitea",
-    "codeberg.org": "gitea",
-}
 _HOST = r"(?P<host>\w[\w.-]*)"
 # The path goes into the addresses of an API, so no part of it may be only dots.
 _PATH = r"(?P<path>\w[\w.+-]*(?:/(?!\.+(?:\.git)?(?:/|$))[\w.+-]+?)+?)(?:\.git)?/*"
@@ -53,11 +44,11 @@ def forge_class(kind: ForgeKind) -> type[Forge]:
 async def project_at(address: RemoteAddress, hosts: Mapping[str, ForgeKind], env: Mapping[str, str]) -> ForgeProject:
     """`hosts` is the user's setting. Any other self-hosted forge is known by the tool that has a login for it."""
     names = [address.host.lower()]
-    if address.is_ssh and names[0] not in (*hosts, *_PUBLIC_HOSTS):
+    if address.is_ssh and names[0] not in (*hosts, *PUBLIC_FORGES):
         names.append(await _behind_ssh_alias(address.host, env))
     for host in dict.fromkeys(names):
-        known = hosts.get(host) or _PUBLIC_HOSTS.get(host)
-        host = re.sub(r"^(?:www|ssh|altssh)\.", "", host) if host in _PUBLIC_HOSTS else host
+        known = hosts.get(host) or PUBLIC_FORGES.get(host)
+        host = re.sub(r"^(?:www|ssh|altssh)\.", "", host) if host in PUBLIC_FORGES else host
         for kind in [known] if known else get_args(ForgeKind):
             with contextlib.suppress(*() if known else [CcmuxError]):  # the other forges' tools need not be installed
                 if project := await forge_class(kind).with_login(host, address.path, env):

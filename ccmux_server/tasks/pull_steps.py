@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ccmux.base.text import counted, named
 from ccmux.errors import CcmuxError
 from ccmux.states import TaskState
+from ccmux.wire.pull_requests import ForgeComment
 from ccmux_server.checkouts.pull_requests import seconds_until_reset
 from ccmux_server.checkouts.pushing import NOTHING_TO_PUSH, PULL_HAS_ENDED, STACK_IN_FORK
 from ccmux_server.checkouts.records import Published
@@ -124,9 +125,7 @@ async def _give_feedback(run: TaskRun, published: Published, pull: PullState) ->
     trusted = [one for one in unheard if one.may_write and task.place.for_agent]
     sent = feedback.those_that_fit(trusted)
     if is_news:
-        held = [replace(one, text=one.text[:_MAX_HELD_CHARACTERS]) for one in unheard if one not in trusted][
-            -_MAX_HELD:
-        ]
+        held = [_shortened(one) for one in unheard if one not in trusted][-_MAX_HELD:]
         known.held_are_news |= not {one.id for one in held} <= {one.id for one in known.held}
         known.held, known.activity = held, pull.activity if sent == trusted else None
     if not (failed or sent):
@@ -139,6 +138,11 @@ async def _give_feedback(run: TaskRun, published: Published, pull: PullState) ->
         task.max_attempts = max(task.max_attempts, task.attempts + task.plan.attempts - 1)
     known.unanswered = feedback.prompt_for_feedback(pull.number, list(failed.values()), logs, sent)
     return BackToAgent(known.unanswered, is_attempt=bool(failed))
+
+
+def _shortened(comment: ForgeComment) -> ForgeComment:
+    more = "\n(The rest is on the forge.)" * (len(comment.text) > _MAX_HELD_CHARACTERS)
+    return replace(comment, text=comment.text[:_MAX_HELD_CHARACTERS] + more)
 
 
 def _reason(run: TaskRun, published: Published, pull: PullState) -> Reason:
