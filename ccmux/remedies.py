@@ -20,7 +20,7 @@ COMMAND_LINE_REMEDIES = {
     "no_target": "name one with --into",
     "not_trusted": "read it, and run `ccmux trust {repository}`",
     "other_branch": "go back there with `git switch {branch}`, or land this one with `ccmux merge {current}`",
-    "tree_changed": "look at `ccmux diff`, and merge again",
+    "tree_changed": "look at `ccmux diff`, and try again",
     "uncommitted_files": "commit there, or add -m MESSAGE",
     "checkout_taken": "try again afterwards",
     "worktree_locked": "`git worktree unlock` unlocks it",

@@ -115,7 +115,7 @@ def list_worktrees(cwd: str, everywhere: bool, as_json: bool) -> None:
             for one in found
         ]
         header = "BRANCH", "SESSION", "BASE", "AHEAD", "BEHIND", "STATE", PULL_REQUEST_COLUMN, "PATH"
-        print_table(header, rows, [PULL_REQUEST_COLUMN])
+        print_table(header, rows, [PULL_REQUEST_COLUMN, "SESSION", "BEHIND", "AHEAD"])
     else:
         click.echo("no worktrees; `ccmux new --worktree BRANCH` makes one", err=True)
 

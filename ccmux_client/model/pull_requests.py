@@ -8,7 +8,7 @@ from ccmux.events import PullRequest, TaskInfo
 from ccmux.wire.pull_requests import ForgeComment, Pushed, Synced
 from ccmux_client.model.request_lines import visible
 
-_STALE = "not up to date"
+_STALE = "forge not reached"
 _MOST_PRESSING_FIRST = (
     *(_STALE, "conflicts", "checks failed", "changes requested", "checks pending"),
     *("draft", "approved", "checks passed"),

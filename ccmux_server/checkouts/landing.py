@@ -134,7 +134,7 @@ class LandingRun(ABC):
         git, left_out = self._git, (await self._found.uncommitted()).by_products.left_out
         if others := paths - left_out.keys():
             raise CcmuxError(
-                f"the rebase would overwrite {named(others)} in {self._found.checkout}, so nothing was merged;"
+                f"the new commits would overwrite {named(others)} in {self._found.checkout}, so nothing was merged;"
                 " move that away, and try again"
             )
         dirty = await changes.dirty_files(git)

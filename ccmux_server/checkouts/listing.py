@@ -10,7 +10,7 @@ from ccmux_server.checkouts.pull_requests import PullRequests
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.checkouts.worktree import FoundWorktree
 from ccmux_server.git import branches
-from ccmux_server.git.worktrees import Repository, open_repository
+from ccmux_server.git.worktrees import REMOTES, Repository, open_repository
 from ccmux_server.operation import Caller, operation
 
 
@@ -60,6 +60,11 @@ async def _compare_with_target(found: FoundWorktree, info: WorktreeInfo) -> None
     git, origin = found.repository.git, await found.origin()
     head, start, _ = await found.own_commits()
     tips = await branches.tips_of(git, info.base and from_wire(info.base), origin.base and from_wire(origin.base))
+    # Work that goes through a remote is compared with that, since the local target is often behind it.
+    remote = origin.upstream or (origin.base if from_wire(origin.base or "").startswith(REMOTES) else None)
+    if remote and (tip := await git.commit_of(from_wire(remote))):
+        is_ahead = not tips or await branches.is_ancestor(git, tips[0], tip)
+        tips = [tip, *tips] if is_ahead or info.pull_request else [*tips, tip]
     if start is None or not tips:
         return
     info.ahead = await branches.count_commits(git, f"{start}..{head}")

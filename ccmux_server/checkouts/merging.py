@@ -65,7 +65,7 @@ async def _plan(
 ) -> LandingPlan:
     tree = request.tree if isinstance(request, MergeTree | OpenPullRequest) else None
     if tree is not None and await found.exists() and tree != await found.tree():
-        raise found.has_changed()
+        raise found.has_changed("merged" if isinstance(request, Merge) else "pushed")
     # Whoever names the branch, or has seen its tree, means this branch even if it is not the worktree's own.
     branch = await found.settle_on_its_branch(named=tree is not None or from_wire(request.name) == found.listed.branch)
     if (target := (isinstance(request, Merge) and request.into) or await found.target()) is None:

@@ -297,6 +297,14 @@ class PushRun(_RemoteRun):
             cause = f"the branch is pushed, but its pull request may not have been {what}: {error.cause}"
             raise CcmuxError(cause, error.problem, **error.facts) from None
         await self._pulls.note(path, pull, self._found.env)
+        if (
+            base.name != self._target
+            and not plan.for_task
+            and await branches.recorded_base(self._outside, self._target)
+        ):
+            (await self._found.origin()).target = to_wire(base.name)  # the branch below it has been merged there
+        if before and plan.pull.draft and not (pull.draft or plan.for_task):
+            self._note("--draft is only for a new pull request, and this one stays as it is")
         self._note(*(await self._found.uncommitted()).by_products.notes)
         shown = self._pulls.shown(path)
         assert shown
@@ -329,6 +337,8 @@ class PushRun(_RemoteRun):
         title, body = await describing.title_and_body(
             self._outside, landing.onto, landing.new, forge.TEMPLATES, title=named, issue=plan.pull.issue
         )
+        if published.pull:
+            self._note(f"this is a new pull request, since #{published.pull.number} is {published.pull.state}")
         published.is_opening = True
         await self._found.checkouts.records.save()
         branch = from_wire(published.branch)

@@ -168,8 +168,8 @@ class FoundWorktree:
         record.branch = to_wire(branch)
         await self.checkouts.records.save()
 
-    def has_changed(self) -> CcmuxError:
-        return CcmuxError(f"the work in {self.checkout} has changed, so nothing was merged", "tree_changed")
+    def has_changed(self, verb: str = "merged") -> CcmuxError:
+        return CcmuxError(f"the work in {self.checkout} has changed, so nothing was {verb}", "tree_changed")
 
     def on_other_branch(self, own: str) -> CcmuxError:
         current = to_wire(self.listed.branch or "")

@@ -322,7 +322,12 @@ class Gitea(Forge):
         return [_as_comment(each, each.author in writers and not each.original_author) for each in latest]
 
     async def issue(self, number: int) -> Issue:
-        issue = await self._tea.get(f"{self._root}/issues/{number}", _GiteaIssue)
+        try:
+            issue = await self._tea.get(f"{self._root}/issues/{number}", _GiteaIssue)
+        except GiteaRefusal as refusal:
+            raise (
+                CcmuxError(f"{self.project.path} has no issue #{number}") if refusal.status == 404 else refusal
+            ) from None
         if issue.pull_request:
             raise CcmuxError(f"#{number} of {self.project.path} is a pull request, and not an issue")
         return Issue(

@@ -118,7 +118,7 @@ async def _contact(git: Git, remote: str, *arguments: str) -> str:
 async def _failure(git: Git, remote: str, result: GitResult) -> CcmuxError:
     """Whatever the cause, a later try may succeed."""
     result = result._replace(stderr=_LOGIN_IN_URL.sub("", result.stderr))
-    error = await git.failure(f"git has no access to {one_line(remote)}", result)
+    error = await git.failure(f"git cannot use the remote {one_line(remote)}", result)
     if error.problem == disks.DISK_FULL:
         return error
     problem = "forge_login" if _LOGIN_REFUSED.search(result.stderr) else "forge_unreachable"

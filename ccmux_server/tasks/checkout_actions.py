@@ -261,7 +261,7 @@ class TaskCheckouts:
             by=caller.who,
             target=plan.target or "",
             commands=plan.commands,
-            message=plan.title,
+            message=(task.pull.subject or f"Go on with {plan.title}") if task.pull.shown else plan.title,
             tree=task.review.passed_tree or checked,
             checked_tree=checked,
             is_reviewed=plan.is_reviewed,

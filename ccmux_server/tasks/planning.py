@@ -83,7 +83,7 @@ async def plan_in_worktree(
     plan = replace(task.plan, launch=replace(launch, base=base), repository=key, branch=branch, target=target)
     task.plan = await _with_commands(checkouts, caller, plan, launch.cwd)
     task.place.may_start = True
-    task.add_notes([start.note] if start.note and not (earlier or built_on) else [])
+    task.add_notes([start.note] if start.note and not (earlier or built_on or plan.pushes) else [])
     await _check_target(caller, task.plan)
 
 

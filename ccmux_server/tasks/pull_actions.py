@@ -2,7 +2,7 @@
 
 import contextlib
 
-from ccmux.base.text import from_wire
+from ccmux.base.text import from_wire, one_line
 from ccmux.errors import CcmuxError
 from ccmux.events import PullRequest
 from ccmux.wire.pull_requests import Pushed
@@ -45,8 +45,15 @@ class TaskPulls:
         with contextlib.suppress(CcmuxError):
             remote, tracked = await remotes.base_remote(git, target), await remotes.upstream_of(git, target)
             base = tracked if tracked and tracked.remote == remote else RemoteBranch(remote, target)
-            if not await branches.recorded_base(git, target) and await remotes.fetch(git, base):
-                return base.tracking_ref
+            if await branches.recorded_base(git, target):  # it is stacked on another worktree's branch
+                return None
+            try:
+                tip = await remotes.fetch(git, base)
+            except CcmuxError as error:
+                tip = await git.commit_of(base.tracking_ref)
+                where = f"{base} as that was last fetched" if tip else f"the local {target}"
+                task.add_notes([one_line(f"its branch starts from {where}, since {error.cause}")])
+            return base.tracking_ref if tip else None
         return None
 
     async def push(self, task: TaskRecord, lease: Lease, below: TaskRecord | None) -> Pushed:

@@ -28,6 +28,7 @@ _PAUSES_S = (2.0, 10.0, 30.0, 120.0, 300.0)
 _MAX_LOGS = 5
 _MAX_HELD, _MAX_HELD_CHARACTERS = 100, 4000
 _RESTACKED = "restacked"
+_FOR_CHECKS, _FOR_COMMENTS = "Fix what CI has found", "Address review comments"
 
 
 async def push(run: TaskRun) -> StepOutcome:
@@ -42,7 +43,7 @@ async def push(run: TaskRun) -> StepOutcome:
         pushed = await run.pulls.push(task, run.lease, built_on[0] if built_on else None)
     except CcmuxError as error:
         if is_temporary(error):
-            state = TaskState.NEEDS_INPUT if error.problem == "forge_login" else TaskState.CHECKING
+            state = TaskState.NEEDS_INPUT if error.problem == "forge_login" else TaskState.QUEUED
             return WaitFor(_pause_after(run, error), state, _tries_again(error))
         if error.problem == STACK_IN_FORK and built_on:
             return WaitFor(run.until_tasks_change(lambda: run.built_on() != built_on), TaskState.NEEDS_INPUT, error)
@@ -54,7 +55,9 @@ async def push(run: TaskRun) -> StepOutcome:
         return work_steps.after_refused_landing(run, error)
     run.faults = 0
     task.add_notes(pushed.notes)
-    task.pull.shown, task.pull.takes_in_base, task.pull.unanswered = pushed.pull_request, False, ""
+    known = task.pull
+    known.was_declined = pushed.already and known.subject == _FOR_COMMENTS
+    known.shown, known.takes_in_base, known.unanswered, known.subject = pushed.pull_request, False, "", ""
     task.plan = replace(task.plan, target=task.plan.target if built_on else pushed.base)
     await run.note_work()
     if task.plan.is_reviewed:  # what the landing has brought in from others needs no review
@@ -127,6 +130,7 @@ async def _give_feedback(run: TaskRun, published: Published, pull: PullState) ->
     if is_news:
         held = [_shortened(one) for one in unheard if one not in trusted][-_MAX_HELD:]
         known.held_are_news |= not {one.id for one in held} <= {one.id for one in known.held}
+        known.was_declined &= known.activity is None or pull.review == "changes_requested"
         known.held, known.activity = held, pull.activity if sent == trusted else None
     if not (failed or sent):
         return None
@@ -136,6 +140,7 @@ async def _give_feedback(run: TaskRun, published: Published, pull: PullState) ->
         task.end_attempt("ci_failed", f"CI has failed: {named(one.name for one in failed.values())}")
     else:  # a person has asked for more, so the agent gets as many tries at that as it had at first
         task.max_attempts = max(task.max_attempts, task.attempts + task.plan.attempts - 1)
+    known.subject = _FOR_CHECKS if failed else _FOR_COMMENTS
     known.unanswered = feedback.prompt_for_feedback(pull.number, list(failed.values()), logs, sent)
     return BackToAgent(known.unanswered, is_attempt=bool(failed))
 
@@ -155,9 +160,16 @@ def _reason(run: TaskRun, published: Published, pull: PullState) -> Reason:
     if failed := _failed_checks(published, pull):
         names = named(one.name for one in failed.values())
         return CcmuxError(f"CI has failed on {name} ({names}), and its agent {why}", "task_pull_stuck", **facts)
+    if pull.failed and pull.head not in (published.pushed, published.replaced):
+        return CcmuxError(
+            f"CI has failed on a commit that someone else has pushed to {name}", "task_pull_stuck", **facts
+        )
+    if task.pull.was_declined and pull.review != "approved":
+        cause = f"its agent has changed nothing for the comments on {name}, and nobody there sees its answer"
+        return CcmuxError(cause, "task_pull_stuck", **facts)
     if task.pull.held and task.pull.held_are_news:
         comments = counted(len(task.pull.held), "comment")
-        cause = f"{name} has {comments} that its agent was not given, from people who may not write to the repository"
+        cause = f"{name} has {comments} from outsiders, held back from its agent"
         return CcmuxError(cause, "task_held_comments", **facts)
     return f"it waits for {name} to be merged"
 

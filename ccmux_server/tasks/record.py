@@ -57,7 +57,7 @@ TRANSITIONS: dict[TaskState, set[TaskState]] = {
     _QUEUED: {_RUNNING, _NEEDS_INPUT, _CHECKING, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
     _RUNNING: {_QUEUED, _NEEDS_INPUT, _CHECKING, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
     _NEEDS_INPUT: {_QUEUED, _RUNNING, _CHECKING, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
-    _CHECKING: {_RUNNING, _NEEDS_INPUT, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
+    _CHECKING: {_QUEUED, _RUNNING, _NEEDS_INPUT, _IN_REVIEW, _DONE, _FAILED, _CANCELLED},
     _IN_REVIEW: {_RUNNING, _NEEDS_INPUT, _CHECKING, _DONE, _FAILED, _CANCELLED},
     _DONE: set(),
     _FAILED: {_QUEUED, _DONE},
@@ -331,6 +331,10 @@ class TaskPull(Struct, kw_only=True):
     held_are_news: bool = False
     unanswered: str = ""
     """The latest prompt from the pull request, until the work is pushed again. A new agent gets it with the text."""
+    subject: str = ""
+    """For the commit of the work that answers it."""
+    was_declined: bool = False
+    """The agent has changed nothing for the latest comments."""
     takes_in_base: bool = False
     """The next push must first bring the branch up to date with its base."""
 

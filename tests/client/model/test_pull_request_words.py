@@ -43,7 +43,7 @@ TASK = TaskInfo(id="1", title="Fix it", state=TaskState.IN_REVIEW, session="a", 
             "#12 open, checks failed, changes requested, conflicts",
             "#12 conflicts",
         ),
-        ({"stale": "no network"}, f"{WORDS}, not up to date", "#12 not up to date"),
+        ({"stale": "no network"}, f"{WORDS}, forge not reached", "#12 forge not reached"),
         ({"state": "merged"}, "#12 merged", "#12 merged"),
     ],
 )

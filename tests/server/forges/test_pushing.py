@@ -173,6 +173,9 @@ def test_a_fork_proposes_to_the_original_and_a_stack_follows_its_parent(mux, tea
     forge.merge(1)
     assert mux.client.pr("two").base == forge.pulls()[1].base == "main"
     assert subjects(forge.bare(), "main..two") == ["Write 'b'"]
+    assert [(one.base, one.ahead, one.behind) for one in mux.client.worktrees() if one.branch == "two"] == [
+        ("main", 1, 0)
+    ]
 
     git(team.main, "remote", "rename", "origin", "upstream")
     fork = forge.fork(team.main, "origin")
