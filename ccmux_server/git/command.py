@@ -5,6 +5,7 @@ import contextlib
 import copy
 import os
 import re
+import stat
 import sys
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -31,6 +32,8 @@ _WORKTREE_HALF_ADDED = re.compile(r"[^\n]*/worktrees/[^\n/]*/commondir\b[^\n]*\n
 """A command that lists the worktrees dies with this one line if another git is adding one at that very moment."""
 _MAX_TRIES = 20
 _REPOSITORY_LOCKS = KeyedLocks()
+_MAX_KEPT_FOLDERS = 2000
+_FOLDERS: dict[tuple[str, object], "GitResult"] = {}
 
 
 class GitResult(NamedTuple):
@@ -139,7 +142,7 @@ class Git:
 
     async def shared_folder(self) -> str:
         """The git folder that all of the repository's worktrees share."""
-        found = await self.attempt("rev-parse", "--path-format=absolute", "--git-common-dir")
+        found = await self._ask_for_folder("--git-common-dir")
         if found.code:
             where = one_line(self.folder)
             raise CcmuxError(f"{where} is not in a git repository ({found.cause}); go to one, or run `git init` there")
@@ -150,7 +153,22 @@ class Git:
         if (confinement := self.confinement) and not self._forced:
             await confinement.sync(self.user_env)
             return confinement.private_folder
-        return await self.line("rev-parse", "--absolute-git-dir")
+        if (found := await self._ask_for_folder("--absolute-git-dir")).code:
+            raise await self.failure(f"git rev-parse failed in {one_line(self.folder)}", found)
+        return found.output.removesuffix("\n")
+
+    async def _ask_for_folder(self, option: str) -> GitResult:
+        """One merge asks this dozens of times, so the answer is kept for as long as the checkout has the same `.git`."""
+        stamp = None if self._forced or self.confinement else _stamp_of_dot_git(self.folder)
+        known = _FOLDERS.get((option, stamp))
+        if known and os.path.isdir(known.output.removesuffix("\n")):
+            return known
+        found = await self.attempt("rev-parse", "--path-format=absolute", option)
+        if stamp and not found.code:
+            if len(_FOLDERS) >= _MAX_KEPT_FOLDERS:
+                _FOLDERS.clear()
+            _FOLDERS[option, stamp] = found
+        return found
 
     async def hooks_folder(self) -> str:
         return await self.line("rev-parse", "--path-format=absolute", "--git-path", "hooks")
@@ -262,6 +280,15 @@ def decoded(parts: Iterable[bytes]) -> Iterator[str]:
 def with_nuls(paths: Iterable[str]) -> str:
     """The input of a command with `--stdin -z`."""
     return "".join(f"{path}\0" for path in paths)
+
+
+def _stamp_of_dot_git(folder: str) -> object:
+    """None unless the folder is the top of a checkout. In a linked worktree `.git` is a file, which may be rewritten."""
+    try:
+        found = os.stat(f"{folder}/.git")
+    except (OSError, ValueError):
+        return None
+    return os.path.realpath(folder), found.st_ino, stat.S_ISREG(found.st_mode) and found.st_ctime_ns
 
 
 def _verb(arguments: Sequence[str]) -> str:
