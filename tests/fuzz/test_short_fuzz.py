@@ -27,6 +27,7 @@ def mutated(data, chance):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "rounds"), [("rules", 800), ("config", 1500), ("status", 3000)])
+@pytest.mark.long
 def test_a_loader_takes_a_broken_file_or_names_its_fault(name, rounds):
     chance, loader = random.Random(name), targets.LOADERS[name]
     outcomes = {loader.check(mutated(chance.choice(loader.samples), chance)) for _ in range(rounds)}

@@ -20,7 +20,7 @@ MARKDOWN = "**Bold**, and a list:\n\n- `one`\n- " + "two " * 60 + "three"
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name in ("claude", "codex") else pytest.mark.long) for name in agent_names()],
+    [pytest.param(name, marks=[] if name == "claude" else pytest.mark.long) for name in agent_names()],
 )
 def test_the_agent_is_started_driven_and_resumed(name, mux, tmp_path):
     setup = setup_of(name)

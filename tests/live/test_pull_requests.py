@@ -23,7 +23,11 @@ def writes(content, *first):
 
 
 @pytest.fixture(
-    params=[pytest.param("gitea", marks=SHARES_SERVER), pytest.param("github", marks=pytest.mark.long), "gitlab"]
+    params=[
+        pytest.param("gitea", marks=SHARES_SERVER),
+        pytest.param("github", marks=pytest.mark.long),
+        pytest.param("gitlab", marks=pytest.mark.long),
+    ]
 )
 def site(request, mux):
     with hosted(request.param, mux) as site:

@@ -172,6 +172,7 @@ def test_a_request_is_whole_when_the_screen_withholds_it_the_hook_trims_it_or_th
     assert "row 19999" not in "".join(file.read_text() for file in (mux.root / "c").rglob("events/*.jsonl"))
 
 
+@pytest.mark.long
 def test_text_reaches_the_agent_through_a_field_or_else_a_prompt(mux, api, claude):
     start(mux, claude, "--permission-mode", "plan", size=(100, 30))
     ask(mux, api, "ask me", tool("AskUserQuestion", questions=[QUESTION]))

@@ -249,6 +249,7 @@ def test_a_limit_stops_the_real_agent_with_its_subagent_and_its_background_comma
     assert (mux.client.task("1").state, (claude.project / "kept").read_text()) == ("done", "work\n")
 
 
+@pytest.mark.long
 def test_after_a_reboot_a_task_resumes_its_agent_which_carries_on(mux, api, claude):
     env, cut_off = prepare(mux, claude), Hold()
     api.script["Write a changelog"] = [[write("CHANGES.md", "first")], [cut_off, say("Never said.")]]

@@ -198,6 +198,7 @@ def test_the_old_dashboard_lists_the_sessions(user):
 
 
 @pytest.mark.parametrize("client", ["old", pytest.param("installed", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_a_script_for_the_old_python_api_runs(user, client):
     assert getattr(user, client).run_python(SCRIPTS / "use_api.py", client) == "done\n"
 

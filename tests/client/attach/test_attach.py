@@ -76,7 +76,8 @@ def test_the_terminal_is_restored_however_the_attach_ends(mux, loss):
         mux.crash_everything()
     else:
         tty.process.terminate()
-    assert tty.wait() == {"crash": 1, "signal": 143}[loss]
+    # A client that finds the keeper still there gets a new server, which says that the session has ended.
+    assert tty.wait() in {"crash": (1, 5), "signal": (143,)}[loss]
     assert (modes_of(tty), tty.settings()) == (modes_after(), tty.first_settings)
     assert ("`ccmux resume`" in tty.text(join=True)) == (loss == "crash")
 

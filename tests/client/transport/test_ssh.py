@@ -31,6 +31,7 @@ def read_until(process, found):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_commands_act_there_with_the_logins_environment(mux, sshd):
     far = sshd.far
     make_repository(far.home / "repo")

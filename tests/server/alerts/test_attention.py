@@ -41,6 +41,7 @@ def failing_task(mux, name):
     return ended(mux, mux.client.add_task("hello", to=name, check="false", attempts=1).id)
 
 
+@pytest.mark.long
 def test_a_failed_task_is_failed_in_ls_the_sidebar_and_the_dashboard_and_after_a_reboot(mux):
     for name in ("bad", "good", "other"):
         Fake.start(mux, name=name)

@@ -1,5 +1,6 @@
 """Push notifications, against a stand-in for ntfy."""
 
+import contextlib
 import socket
 import subprocess
 from collections import Counter
@@ -61,7 +62,10 @@ def test_a_service_that_fails_or_hangs_delays_no_other_and_doctor_names_it_witho
         puppet = Puppet(mux, "api")
         puppet.says("blocked")
         hanging.wait(1)
-        command_lines = [child.cmdline() for child in psutil.Process(mux.health().pid).children()]
+        command_lines = []
+        for child in psutil.Process(mux.health().pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):  # those of the other services end at any moment
+                command_lines.append(child.cmdline())
         assert working.wait(1)["message"] == "needs input"
         wait_for(lambda: len(mux.health().problems) == 3, mux.health)
         report = mux.run("doctor", code=1).stdout

@@ -30,6 +30,7 @@ def still_works(mux, word):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_full_disk_costs_only_stored_events(mux, disk):
     uid = mux.info(mux.new("cat")).uid
     tty, watcher = mux.tty("attach", size=(200, 24)), mux.watch()

@@ -106,6 +106,7 @@ def test_a_task_waits_out_a_rate_limit_and_a_login_fails_when_closed_and_opens_n
     assert (task.state, len(forge.pulls()), team.files()) == ("done", 2, {"a"}) and "later work" in task.notes[-1]
 
 
+@pytest.mark.long
 def test_a_stacked_task_opens_on_its_parent_and_moves_to_the_target_when_that_is_merged(mux, team):
     forge = team.forge
     team.colleague_pushes("main", "news")

@@ -85,6 +85,7 @@ def test_what_a_check_wrote_does_not_land_later_and_outlasts_the_removal(mux, re
 @pytest.mark.parametrize(
     ("changed", "runs"), [("yarn.lock", 2), ("needs.list", 2), ("README", 1)], ids=["lock file", "named", "other"]
 )
+@pytest.mark.long
 def test_the_set_up_runs_again_if_the_base_has_changed_the_dependencies(mux, repository, changed, runs):
     for name in ("yarn.lock", "needs.list"):
         commit(repository, name, "old\n")

@@ -193,6 +193,7 @@ BAD_INPUT = [
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_bad_input_gets_one_line_that_names_the_cause_and_changes_nothing(mux):
     mux.new("cat", name="taken")
     mux.new("cat", name="other")

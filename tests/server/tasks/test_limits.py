@@ -206,6 +206,7 @@ def test_a_limit_that_is_bad_or_cannot_be_kept_is_refused_before_anything_starts
 
 @pytest.mark.slow
 @pytest.mark.parametrize("remove", [pytest.param(False, marks=pytest.mark.long), True])
+@pytest.mark.long
 def test_a_person_who_merges_the_work_that_a_limit_has_left_finishes_the_task(mux, priced, remove):
     id = priced.add("spend 30 m sh echo half >work; sleep 3", max_cost=0.25, merge=True, remove=remove)
     later = priced.add("sh cp work more", "later", on=id, merge=True)

@@ -64,7 +64,7 @@ def test_a_conflict_goes_back_to_the_agent_until_it_is_resolved(mux, repo):
 @pytest.mark.slow
 @pytest.mark.parametrize("says", ["echo use tabs", "true"], ids=["with words", "silently"])
 def test_a_hook_that_refuses_goes_back_to_the_agent(mux, repo, says):
-    hook(repo.folder, "pre-commit", f"grep -q 'hook refused' fake.jsonl || {{ {says}; exit 3; }}")
+    hook(repo.folder, "pre-commit", f"grep -q 'hook has refused' fake.jsonl || {{ {says}; exit 3; }}")
     task = ended(mux, repo.add("sh touch work"))
     assert (task.state, task.attempts, outcomes(task)) == ("done", 2, ["hook_refused", "passed"])
     assert prompts(mux)[1].endswith("(nothing)" if says == "true" else "use tabs")

@@ -30,6 +30,7 @@ def edit_stored(mux, id, change):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_report_the_diff_and_the_log_outlast_sessions_worktrees_and_the_server(mux, repo):
     Fake.install(mux, transcript=True)
     (repo.folder / ".git/info/exclude").write_text("*.jsonl\n*.keys\n")

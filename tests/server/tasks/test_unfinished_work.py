@@ -41,7 +41,7 @@ def test_an_accepted_task_is_done_and_never_said_to_be_merged(mux, repo):
     mux.run("task", "accept", id)
     assert (ended(mux, id).state, mux.client.task(id).commit, (mux.root / "checked").exists()) == ("done", None, True)
     assert "merged" not in mux.run("task", "ls").stdout
-    assert "it waits for no reply" in mux.refusal("task", "accept", id)
+    assert "it waits for no review, reply" in mux.refusal("task", "accept", id)
     assert ended(mux, repo.add("Only a question", "other", merge=False)).state == "done"
 
 

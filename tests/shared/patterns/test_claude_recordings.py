@@ -54,13 +54,16 @@ def test_the_targets_hold_when_the_agent_is_not_named():
 
 
 @each_recording
+@pytest.mark.long
 def test_the_screen_alone_is_enough(path):
     result = score(truth_of(path), replayed(path, alter=screen_only))
     assert result.passes, str(result)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", ["pyte", pytest.param("ghostty", marks=needs_ghostty)])
+@pytest.mark.parametrize(
+    "engine", [pytest.param("pyte", marks=pytest.mark.long), pytest.param("ghostty", marks=needs_ghostty)]
+)
 @pytest.mark.parametrize("alter", [iter, pytest.param(in_reads_of(61), marks=pytest.mark.long)], ids=["whole", "cut"])
 def test_the_targets_hold_on_each_engine_however_the_output_is_cut(engine, alter):
     total = sum((score(truth_of(path), events_of(path, engine, alter)) for path in CLAUDE), Score())
