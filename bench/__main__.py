@@ -20,6 +20,7 @@ BESIDE_PEERS = {
     "mixed": measures.mixed,
     "idle": measures.idle,
     "memory": measures.memory,
+    "tab_echo": panes.tab_echo,
     "pane_echo": panes.pane_echo,
     "pane_cpu": panes.pane_cpu,
 }

@@ -6,7 +6,7 @@ from bench import loads
 from bench.measures import SETTLE, echoes, percentile
 from bench.subjects import Ccmux, Tmux, percent_of_a_core
 from ccmux_client.attach.layout import Split
-from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, save_layout
+from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, SavedTab, save_layout
 from tests.support.mux import CCMUX
 
 _SIDEBAR_COLS = 34
@@ -20,7 +20,9 @@ def _show(subject, columns, size, *, sidebar=False):
     if isinstance(subject, Ccmux):
         stacks = [Split(False, *map(names.index, each)) if each[1:] else names.index(each[0]) for each in columns]
         panes = {number: SavedPane(None, subject.mux.info(name).uid) for number, name in enumerate(names)}
-        save_layout(subject.mux.paths, SavedLayout(layout=Split(True, *stacks), panes=panes, sidebar=sidebar))
+        save_layout(
+            subject.mux.paths, SavedLayout(tabs=(SavedTab(layout=Split(True, *stacks), panes=panes),), sidebar=sidebar)
+        )
         return subject.terminal(CCMUX, "attach", size=size)
     ids = {name: subject.run("display", "-p", "-t", f"={name}:", "#{pane_id}").decode().strip() for name in names}
     subject.run("resize-window", "-t", ids[left[0]], "-x", size[0], "-y", size[1])
@@ -48,6 +50,25 @@ def pane_echo(subject):
     terminal.until(b"compiling")
     terminal.drain(1)
     return {"pane echo": statistics.median(calm), "pane echo in a flood": percentile(echoes(terminal, 400), 0.99)}
+
+
+def tab_echo(subject):
+    """Ten tabs beside ten windows of tmux. The nine that are hidden have idle shells."""
+    if not isinstance(subject, Ccmux | Tmux):
+        return {}
+    subject.new("echo", "sh", "-c", "stty raw -echo; echo ready; exec cat")
+    hidden = [f"hidden-{number}" for number in range(9)]
+    if isinstance(subject, Ccmux):
+        for name in hidden:
+            subject.new(name, "sh")
+        terminal = subject.terminal(CCMUX, "attach", "--tabs", "echo", *hidden)
+    else:
+        for name in hidden:
+            subject.run("new-window", "-d", "-t", "=echo:", "-n", name, "sh")
+        terminal = subject.attach("echo")
+    terminal.until(b"ready")
+    terminal.drain(1)
+    return {"echo, ten tabs": statistics.median(echoes(terminal, 200))}
 
 
 def pane_cpu(subject):

@@ -37,6 +37,7 @@ ROWS = {
     "echo": ("Key to echo, 50 keys a second, median (ms)", AtMostTmux(2)),
     "echo, quick": ("Key to echo, keys back to back, median (ms)", AtMostTmux(2)),
     "echo in a flood": ("Key to echo beside a flood, 99th percentile (ms)", AtMostTmux(1.5)),
+    "echo, ten tabs": ("Key to echo with ten tabs, 50 keys a second, median (ms)", AtMostTmux(1.4)),
     "pane echo": ("Key to echo in a pane, median (ms)", AtMost(5)),
     "pane echo in a flood": ("The same next to a flooding pane, 99th percentile (ms)", AtMost(20)),
     "panes, client": ("Four busy agents in panes, with the sidebar: the client (% of a core)", AtMost(8)),

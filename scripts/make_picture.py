@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from ccmux.base.paths import Paths
 from ccmux.terminal.colours import Colours, canonical, palette
 from ccmux_client.attach.layout import Split
-from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, save_layout
+from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, SavedTab, save_layout
 from ccmux_client.demo.sandbox import own_variables
 from tests.support.mux import Mux
 
@@ -103,7 +103,7 @@ def attach(mux, **options):
     env = options.pop("env") | own_variables(str(root))
     uids = {info["name"]: info["uid"] for info in mux.json("ls", env=env)}
     panes = {number: SavedPane(None, uids[name]) for number, name in enumerate(["search", "handbook"])}
-    save_layout(Paths(env), SavedLayout(layout=LAYOUT, panes=panes, sidebar=True))
+    save_layout(Paths(env), SavedLayout(tabs=(SavedTab(layout=LAYOUT, panes=panes),), sidebar=True))
     tty = mux.tty("attach", size=ATTACH_SIZE, env=env, **options)
     tty.expect("━ search")
     tty.send("\x1cr")

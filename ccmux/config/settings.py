@@ -121,6 +121,7 @@ class Config(Struct, frozen=True, kw_only=True):
     prefix: str = "C-\\"
     keys: dict[str, str | tuple[str, ...]] = {}
     sidebar: bool = False
+    tab_bar: bool = False
     history: Annotated[int, Meta(ge=0, le=1_000_000)] = 10_000
     snapshots: bool = True
     status_file: str | None = None

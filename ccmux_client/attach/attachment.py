@@ -19,7 +19,7 @@ from ccmux.base.message import Failure, Message
 from ccmux.base.text import one_line, to_wire
 from ccmux.config.settings import Config
 from ccmux.errors import CcmuxError, NoServer
-from ccmux.events import Alert, Event, SessionInfo, StateChanged
+from ccmux.events import Alert, Event, SessionExited, SessionInfo, SessionRemoved, Snapshot, StateChanged
 from ccmux.wire.attach import Attach, Attached, Ended, Notice, Output, PaneScreen, Title
 from ccmux.wire.server import Goodbye
 from ccmux_client.attach import notify
@@ -27,9 +27,9 @@ from ccmux_client.attach.bindings import Bindings
 from ccmux_client.attach.commands import PrefixCommands
 from ccmux_client.attach.display import Display
 from ccmux_client.attach.hosts import AttachedHosts
-from ccmux_client.attach.pane import Pane
+from ccmux_client.attach.pane import Pane, PaneView
 from ccmux_client.attach.relay import Relay
-from ccmux_client.attach.routing import InputRouter
+from ccmux_client.attach.routing import InputRouter, PrefixState
 from ccmux_client.attach.saved_layout import SavedLayout, save_layout
 from ccmux_client.attach.terminal import UserTerminal
 from ccmux_client.attach.workspace import Workspace
@@ -62,6 +62,7 @@ class Attachment:
         relay: Relay,
         config: Config,
         bindings: Bindings,
+        prefix: PrefixState,
         *,
         read_only: bool,
         history: bool,
@@ -79,10 +80,10 @@ class Attachment:
         commands = PrefixCommands(
             workspace, hosts, bindings, read_only=read_only, leave=self._leave, copy=display.copy, post=relay.post
         )
-        self._router = InputRouter(workspace, display, commands, self._take_change)
+        self._router = InputRouter(workspace, display, commands, prefix, self._take_change)
         self._arrangement = workspace.arrange()
         self._unpainted = True
-        self._saved = workspace.saved() if len(workspace.panes) == 1 else None
+        self._saved = workspace.saved() if len(workspace.panes) == workspace.tab_count == 1 else None
         self._announced: tuple[SessionKey, str] | None = None
         """The session and the text of the latest notice about a request."""
         self._result: AttachResult | None = None
@@ -94,7 +95,8 @@ class Attachment:
         readable: list[Pane] = []
         while not (result := self._handle(readable)):
             self._paint_if_due()
-            readable = relay.wait(workspace.panes.values(), min(self._display.deadline, workspace.notice_until))
+            deadline = min(self._display.deadline, workspace.notice_until, workspace.tab_bar_due_at)
+            readable = relay.wait(workspace.live_panes(), deadline)
         if result.reason not in ("ended", "stopped"):
             self._save_layout()  # again, in case another terminal has saved its own since
         with contextlib.suppress(OSError):  # the terminal may have gone
@@ -105,6 +107,7 @@ class Attachment:
 
     def _handle(self, readable: list[Pane]) -> AttachResult | None:
         relay = self._relay
+        self._router.note_prefix()
         while relay.typed and not self._result:
             self._router.route(relay.typed.popleft())
         for pane in readable:
@@ -158,8 +161,21 @@ class Attachment:
                 pane.ask(view, partial(self._request, pane.host, view.passthrough))
             elif not pane.connecting:
                 self._hosts.connect_later(pane, self._relay.post, partial(self._end_pane, pane))
+        workspace.leaving_panes = [pane for pane in workspace.leaving_panes if self._deliver_last_keys(pane)]
         self._display.outdate(by_user=by_user)
         self._unpainted = True
+
+    def _deliver_last_keys(self, pane: Pane) -> bool:
+        """For a pane of a hidden tab. Closes the pane and returns False once no key can be on its way."""
+        if pane.connection.current:
+            if not pane.view:
+                pane.ask(PaneView(self._workspace.size, False, False), partial(self._request, pane.host, False))
+            pane.release()
+        if pane.closed or not (pane.unanswered or pane.connection.unsent_bytes):
+            pane.close()
+        elif not (pane.connection.current or pane.connecting):
+            self._hosts.connect_later(pane, self._relay.post, partial(self._end_pane, pane))
+        return not pane.closed
 
     def _request(self, host: str | None, passthrough: bool) -> Attach:
         """What every request of this client says."""
@@ -179,6 +195,9 @@ class Attachment:
         if now >= workspace.notice_until:
             workspace.notice, workspace.notice_until = "", math.inf
             self._reconcile()
+        if now >= workspace.tab_bar_due_at:
+            workspace.settle_tab_bar()
+            self._reconcile()
         while self._unpainted or now >= self._display.deadline:
             self._unpainted = False
             self._display.paint(self._arrangement)
@@ -194,7 +213,7 @@ class Attachment:
         try:
             pane.connection.current.fill()
         except NoServer:
-            if pane.info is None and len(self._workspace.panes) == 1:
+            if pane.info is None and len(self._workspace.panes) == self._workspace.tab_count == 1:
                 raise
             pane.disconnect()
             self._reconcile()
@@ -243,6 +262,7 @@ class Attachment:
                 status = 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
                 self._end_pane(pane, AttachResult("ended", replace(info, host=pane.host), status))
             case Goodbye(reason="stop"):
+                workspace.close_hidden_panes(lambda key: key.host == pane.host)
                 self._end_pane(pane, AttachResult("stopped", workspace.info(pane)))
             case Goodbye():
                 pane.disconnect()
@@ -253,11 +273,31 @@ class Attachment:
         before = model.get(event.uid, event.host) if isinstance(event, StateChanged) else None
         if not self._hosts.apply(event):
             return
+        if self._workspace.tab_count > 1:
+            self._update_hidden_tabs(event)
         if isinstance(event, Alert):
             heading = full_name(event.host, event.session)
             self._terminal.write(notify.notification(self._config.notify.terminal, heading, event.text))
         elif before and (info := model.get(before.uid, before.host)):
             self._announce_request(before, info)
+
+    def _update_hidden_tabs(self, event: Event) -> None:
+        """A hidden tab has no connection, so only events say that its sessions have ended or need the user."""
+        workspace = self._workspace
+        if isinstance(event, Snapshot):
+            workspace.close_hidden_panes(lambda key: key.host == event.host and workspace.has_ended(key))
+            self._reconcile()
+        elif isinstance(event, SessionExited | SessionRemoved | Alert):
+            key, name = SessionKey(event.host, event.uid), full_name(event.host, event.session)
+            if (index := workspace.hidden_tab_showing(key)) is None:
+                return
+            if not isinstance(event, Alert):
+                workspace.close_hidden_panes(lambda other: other == key)
+                workspace.show_notice(f"{name} has ended")
+            elif self._announced != (key, workspace.notice):
+                hint = self._bindings.hint("most_urgent", "goes to the most urgent")
+                workspace.show_notice(f"{name}, in tab {index + 1}, needs you{hint}", _REQUEST_NOTICE_S)
+            self._reconcile()
 
     def _announce_request(self, before: SessionInfo, info: SessionInfo) -> None:
         """The notice follows the request's text as that is drawn, and goes when the request does."""
@@ -278,9 +318,16 @@ class Attachment:
             self._announced = key, workspace.notice
 
     def _end_pane(self, pane: Pane, why: AttachResult | CcmuxError) -> None:
-        """The last pane's end is the end of the attach."""
+        """The end of the last tab's last pane is the end of the attach."""
         workspace = self._workspace
-        if len(workspace.panes) > 1:
+        if isinstance(why, NoServer):
+            workspace.close_hidden_panes(lambda key: key.host == pane.host)
+        if pane not in workspace.panes.values():
+            pane.close()
+            self._reconcile()
+        elif len(workspace.panes) > 1 or workspace.tab_count > 1:
+            if isinstance(why, CcmuxError) or why.reason == "stopped":
+                pane.close()  # so that no other tab takes over its connection
             workspace.close_pane(next(number for number, other in workspace.panes.items() if other is pane))
             workspace.show_notice(_explain(why))
             self._reconcile()

@@ -69,6 +69,11 @@ class PrefixCommands:
             **{f"resize_{way}": partial(self._move_border, *_RESIZE_STEPS[way]) for way in DIRECTIONS},
             "zoom": self._zoom,
             "close": self._close_pane,
+            "new_tab": self._ask_new_tab,
+            "next_tab": partial(self._step_tab, 1),
+            "previous_tab": partial(self._step_tab, -1),
+            "rename_tab": self._ask_tab_name,
+            "tab_bar": self._toggle_tab_bar,
             "history": lambda: self.open_history(workspace.focus).start_search(),
             "again": lambda: workspace.go_to(self._start(shell=False), started=True),
             "help": self._list_keys,
@@ -109,7 +114,8 @@ class PrefixCommands:
     def _go_to_adjacent(self, index: int) -> None:
         """Those in other panes are passed over, so that one pane can leaf through the rest."""
         others = [key_of(info) for info in self._others()]
-        if not (choices := [key for key in others if self._workspace.pane_showing(key) is None] or others):
+        shown = {pane.key for tab in self._workspace.tabs() for pane in tab.panes.values()}
+        if not (choices := [key for key in others if key not in shown] or others):
             raise CcmuxError("there is no other running session")
         self.go_to(choices[index])
 
@@ -139,15 +145,18 @@ class PrefixCommands:
             raise CcmuxError("there is no room for the sidebar")
 
     def _ask_split(self, side_by_side: bool) -> None:
+        self._workspace.check_room(side_by_side)
+        self._ask_session("Show in the new pane", partial(self._workspace.split, side_by_side))
+
+    def _ask_session(self, heading: str, show: Callable[..., None]) -> None:
+        """`show` takes a session's key, and `started` if the session is new."""
         from ccmux_client.attach.picker import SessionPicker
 
-        workspace = self._workspace
-        workspace.check_room(side_by_side)
         starters = {
-            "A shell in this folder": lambda: workspace.split(side_by_side, self._start(shell=True), started=True),
-            "The same command again": lambda: workspace.split(side_by_side, self._start(shell=False), started=True),
+            "A shell in this folder": lambda: show(self._start(shell=True), started=True),
+            "The same command again": lambda: show(self._start(shell=False), started=True),
         }
-        workspace.overlay = SessionPicker(workspace, partial(workspace.split, side_by_side), starters)
+        self._workspace.overlay = SessionPicker(self._workspace, heading, show, starters)
 
     def _split_off_shell(self) -> None:
         area = self._workspace.arrange().screens[self._workspace.focus]
@@ -196,10 +205,31 @@ class PrefixCommands:
         workspace.show_name()
 
     def _close_pane(self) -> None:
-        if len(self._workspace.panes) == 1:
+        if len(self._workspace.panes) == self._workspace.tab_count == 1:
             raise CcmuxError("this is the only pane" + self._bindings.hint("detach", "detaches"))
         self._workspace.close_pane(self._workspace.focus)
         self._workspace.show_name()
+
+    # Tabs
+
+    def _ask_new_tab(self) -> None:
+        self._workspace.check_tab_limit()
+        self._ask_session("Show in the new tab", self._workspace.open_tab)
+
+    def _step_tab(self, step: int) -> None:
+        if self._workspace.tab_count == 1:
+            raise CcmuxError("this is the only tab" + self._bindings.hint("new_tab", "opens another"))
+        self._workspace.switch_tab(self._workspace.current_tab + step)
+
+    def _ask_tab_name(self) -> None:
+        from ccmux_client.attach.tab_name import TabNamePopup
+
+        self._workspace.overlay = TabNamePopup(self._workspace)
+
+    def _toggle_tab_bar(self) -> None:
+        workspace = self._workspace
+        workspace.keep_tab_bar = not workspace.keep_tab_bar
+        workspace.show_notice("The tab bar stays on" if workspace.keep_tab_bar else "The tab bar shows when needed")
 
     # Overlays
 

@@ -13,8 +13,9 @@ from ccmux.wire.attach import PaneScreen
 from ccmux_client.attach.mouse import ALL_MOTION, DRAGS, SGR_ENCODING
 from ccmux_client.attach.pane import Pane
 from ccmux_client.attach.sidebar import UNKNOWN_STATE, draw_sidebar
+from ccmux_client.attach.tab_bar import TabLabel, draw_tab_bar
 from ccmux_client.attach.workspace import Arrangement, Panel, Workspace
-from ccmux_client.model.labels import name_of
+from ccmux_client.model.labels import full_name, name_of
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, clip, fit, spread, wrap
 from ccmux_client.widgets.palette import Palette, state_style
 
@@ -27,6 +28,8 @@ _REVERSE = Style(reverse=True)
 def draw_panels(workspace: Workspace, arrangement: Arrangement, palette: Palette, now: float) -> list[Panel]:
     """All but the panes' own rows, from the bottom up. It changes far less often than they do."""
     panels = [*_sidebar(workspace, arrangement, palette, now), *_borders(arrangement)]
+    if bar := arrangement.tab_bar:
+        panels.append(Panel(bar, [draw_tab_bar(_tab_labels(workspace), workspace.current_tab, bar.cols, palette)]))
     for number, area in arrangement.screens.items():
         pane = workspace.panes[number]
         if frame := arrangement.frames.get(number):
@@ -62,6 +65,9 @@ def compose(workspace: Workspace, arrangement: Arrangement, panels: list[RowBloc
         RowBlock(area, workspace.panes[number].rows_within(area.cols)) for number, area in arrangement.screens.items()
     ]
     area, screen = arrangement.screens[workspace.focus], workspace.focused.screen
+    if arrangement.tab_bar and area.y == screen.cursor[1] == 0:  # the bar would hide a new shell's prompt
+        area = area._replace(y=1, rows=area.rows - 1)
+        blocks = [RowBlock(area, workspace.focused.rows_within(area.cols)[: area.rows])]
     cursor = area.x + min(screen.cursor[0], area.cols - 1), area.y + min(screen.cursor[1], area.rows - 1)
     modes = Modes(private=_ALWAYS_ON | {BRACKETED_PASTE}) if workspace.keys_go_to_overlay else _modes_for(screen)
     return Picture(blocks + panels, cursor, modes)
@@ -79,13 +85,24 @@ def _modes_for(screen: PaneScreen) -> Modes:
     )
 
 
+def _tab_labels(workspace: Workspace) -> list[TabLabel]:
+    model, labels = workspace.model, []
+    for tab in workspace.tabs():
+        infos = {number: model.get(pane.key.uid, pane.host) for number, pane in tab.panes.items()}
+        name = name_of(info) if (info := infos[tab.focus]) else full_name(tab.panes[tab.focus].host, "…")
+        labels.append(
+            TabLabel(tab.name or name, [info for info in infos.values() if info and info.host not in model.down])
+        )
+    return labels
+
+
 def _sidebar(workspace: Workspace, arrangement: Arrangement, palette: Palette, now: float) -> Iterator[Panel]:
     if area := arrangement.sidebar:
         listing, shown = workspace.listing(), {pane.key for pane in workspace.panes.values()}
         listing.selected = workspace.focused.key
         model, size = workspace.model, (area.cols, area.rows)
         yield Panel(area, draw_sidebar(listing, model.down, shown, size, palette, now, model.urgent_tasks()))
-        yield _upright_border(Rect(area.cols, 0, 1, area.rows), arrangement)
+        yield _upright_border(Rect(area.cols, area.y, 1, area.rows), arrangement)
 
 
 def _borders(arrangement: Arrangement) -> Iterator[Panel]:

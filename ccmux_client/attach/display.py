@@ -39,11 +39,13 @@ class Display:
         self.deadline = math.inf
         """When `paint` is to be called, even if nothing has happened."""
         self.composed_at = -math.inf
+        self.passed_through = False
         self._terminal = terminal
         self._workspace = workspace
         self._picture: Picture | None = None
         self._panels: list[RowBlock] = []
         self._sidebar: list[Line] = []
+        self._tab_bar: Line = ()
         self._panels_drawn_at = -math.inf
         self._panels_due_at = 0.0
         self._title = b""
@@ -73,7 +75,7 @@ class Display:
             if output.fresh:
                 pieces.append(_ERASE * self.composing + outer.neutral())
                 self.composed_at = time.monotonic() if self._picture else self.composed_at
-                self._picture, self._notice = None, ""
+                self._picture, self._notice, self.passed_through = None, "", True
             outer.wrote(output.data)
             pieces.append(output.data)
         self._terminal.write(b"".join(pieces))
@@ -99,6 +101,12 @@ class Display:
         targets = (span.target for line in self._sidebar[y : y + 1] for span in line)
         return next((target for target in targets if isinstance(target, SessionKey)), None)
 
+    def tab_target_at(self, x: int) -> str | None:
+        """As `draw_tab_bar` last drew it."""
+        from ccmux_client.widgets.lines import target_at
+
+        return target if isinstance(target := target_at(self._tab_bar, x), str) else None
+
     def finish(self, *, ended: bool, stay_below: bool) -> None:
         """The last screen of a program that has `ended` stays in view. `stay_below` makes room for a shell's prompt."""
         pane = self._workspace.focused
@@ -107,6 +115,8 @@ class Display:
             rows = ["".join(f"\x1b[{x + 1}G{text}" for x, text in runs) for runs in pane.rows]
             last = "\r\n".join(rows).rstrip("\r\n") + "\r\n" if ended and any(rows) else ""
             self._terminal.write(_ERASE * self.composing + self._terminal.outer.neutral() + last.encode())
+            if stay_below and not ended and self.passed_through and self._workspace.tab_count > 1:
+                self._terminal.move_below()
             return
         if self._notice:
             from ccmux_client.attach.compose import notice_panel
@@ -126,6 +136,7 @@ class Display:
         if now >= self._panels_due_at or not self._picture:
             panels = draw_panels(workspace, arrangement, self._palette, time.time())
             self._sidebar = next((lines for area, lines in panels if area == arrangement.sidebar), [])
+            self._tab_bar = next((lines[0] for area, lines in panels if area == arrangement.tab_bar), ())
             self._panels, self._panels_drawn_at = as_blocks(panels), now
             self._panels_due_at = min(
                 now + _SIDEBAR_INTERVAL_S if arrangement.sidebar else math.inf,
@@ -151,6 +162,9 @@ class Display:
         workspace, pane = self._workspace, self._workspace.focused
         if info := workspace.info(pane):
             text = f"{name_of(info)}: {pane.title}" if pane.title else name_of(info)
+            if workspace.tab_count > 1:
+                tab = f"{workspace.current_tab + 1}/{workspace.tab_count} {workspace.tab_name}"
+                text = f"[{tab.rstrip()}] {text}"
             if (title := notify.title(workspace.model.count_waiting(), text)) != self._title:
                 self._title = title
                 self._terminal.write(title)

@@ -50,6 +50,9 @@ class Pane:
         """When a whole new screen was asked for that has yet to come."""
         self._asked_session: str | None = None
         self._told_focus: bool | None = None
+        self._released = False
+        self._handed_over = False
+        """Whether the session that the server last attached belongs to another tab."""
 
     @property
     def key(self) -> SessionKey:
@@ -65,13 +68,27 @@ class Pane:
         if not self.connection.current:
             self.connection.drop_keys()
 
+    def release(self) -> None:
+        """Stops sizing, watching and typing into the session. The answer shows that all earlier keys have arrived."""
+        if self.view and not self._released:
+            (cols, rows), self._released = self.view.size, True
+            self.unanswered += 1
+            self.connection.send(AttachPane(session=self.session, cols=cols, rows=rows, read_only=True, watching=False))
+
+    def hand_over(self, uid: str) -> None:
+        """Switches to another tab's session. If the server refuses that, later keys reach no session at all."""
+        self.release()
+        self.switch(uid)
+        self._handed_over = True
+
     def type(self, data: bytes) -> None:
         self.connection.send(Input(data=bytes(data)))
 
     def ask(self, view: PaneView, template: Callable[[], Attach]) -> None:
         """`template` gives what every request of this client says, such as its colours."""
         before, self.view = self.view, view
-        if before is None or (self._asked_session, before.passthrough) != (self.session, view.passthrough):
+        released, self._released = self._released, False
+        if before is None or released or (self._asked_session, before.passthrough) != (self.session, view.passthrough):
             self._attach(view, template(), opening=before is None)
         else:
             if view.size != before.size:
@@ -105,7 +122,7 @@ class Pane:
             return True
         self.unanswered -= 1
         if not self.unanswered:
-            if self.info is None or self.info.uid == self.session:
+            if self.info is None or self.info.uid == self.session or self._handed_over:
                 return False
             self.switch(self.info.uid)
         return True
@@ -115,6 +132,7 @@ class Pane:
         self.unanswered -= 1
         if not self.unanswered:
             self.session = self._asked_session = self.info.uid
+            self._handed_over = False
 
     def take_output(self, output: Output) -> bool:
         """Whether it is for the terminal."""

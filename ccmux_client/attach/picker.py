@@ -1,4 +1,4 @@
-"""The pop-up that asks which session a new pane is to show."""
+"""The pop-up that asks which session a new pane or tab is to show."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -25,10 +25,15 @@ class SessionPicker(Popup):
     """The selection is a choice and not a row, so it stays put while sessions change places."""
 
     def __init__(
-        self, workspace: Workspace, show: Callable[[SessionKey], None], starters: Mapping[str, Callable[[], None]]
+        self,
+        workspace: Workspace,
+        heading: str,
+        show: Callable[[SessionKey], None],
+        starters: Mapping[str, Callable[[], None]],
     ) -> None:
         """`starters` are ways to start a new session, by what to call them."""
         super().__init__(workspace)
+        self._heading = heading
         self._show = show
         self._starters = starters
         self._filter = Field("", placeholder="type to filter")
@@ -60,7 +65,7 @@ class SessionPicker(Popup):
         self._selected = choices[place].identity if choices else None
         self._drawn = choices[max(0, place + 3 - rows) :][: rows - 2]
         lines = [
-            (Span("─ ", DIM), Span("Show in the new pane ", BOLD)),
+            (Span("─ ", DIM), Span(f"{self._heading} ", BOLD)),
             (Span(" "), *self._filter.draw(width - 2, True)[0]),
         ]
         for index, choice in enumerate(self._drawn):
@@ -79,16 +84,23 @@ class SessionPicker(Popup):
 
     def _choices(self, palette: Palette) -> list[PickerChoice]:
         workspace, typed = self._workspace, self._filter.text.strip().casefold()
-        choices = []
+        choices: list[PickerChoice] = []
+        in_tabs = choices if typed else []  # they come last, so that Enter alone always opens something new
         # One whose name was typed comes before those that only have it in their folder or description.
         for info in sorted(workspace.listing(typed).order, key=lambda info: _distance(name_of(info), typed)):
             if workspace.can_show(info) and workspace.pane_showing(key := key_of(info)) is None:
                 mark, word, style = state_style(info, palette)
                 name, state = Span(cell(name_of(info), 20)), Span(cell(word, 11), style)
-                line = Span(f" {mark} ", style), name, Span(" "), state, Span(cell(info.description, 26), DIM)
-                choices.append(PickerChoice(key, line, partial(self._show, key)))
+                tab = workspace.hidden_tab_showing(key)
+                about = info.description if tab is None else f"go to tab {tab + 1}"
+                line = Span(f" {mark} ", style), name, Span(" "), state, Span(cell(about, 26), DIM)
+                if tab is None:
+                    choices.append(PickerChoice(key, line, partial(self._show, key)))
+                else:
+                    in_tabs.append(PickerChoice(key, line, partial(workspace.go_to, key)))
         starters = ((label, start) for label, start in self._starters.items() if typed in label.casefold())
-        return choices + [PickerChoice(label, (Span(" + ", DIM), Span(label)), start) for label, start in starters]
+        choices += [PickerChoice(label, (Span(" + ", DIM), Span(label)), start) for label, start in starters]
+        return choices if typed else choices + in_tabs
 
 
 def _distance(name: str, typed: str) -> int:

@@ -3,7 +3,7 @@
 | Mode | Keys and pastes | The mouse |
 | --- | --- | --- |
 | passthrough | The program | The program, untouched |
-| panes | The focused pane's program | A border, the sidebar, or the pane under it |
+| panes | The focused pane's program | The tab bar, a border, the sidebar, or the pane under it |
 | a pop-up | The pop-up | The pop-up |
 | a pane's history | The history, while its pane has the focus | The history, over its pane; else as for panes |
 """
@@ -20,7 +20,7 @@ from ccmux_client.attach.commands import PrefixCommands
 from ccmux_client.attach.display import Display
 from ccmux_client.attach.key_names import SEQUENCE, key_name
 from ccmux_client.attach.mouse import MouseEvent, encode_mouse, parse_mouse, wants_mouse
-from ccmux_client.attach.prefix import Pasted
+from ccmux_client.attach.prefix import Pasted, PrefixReader
 from ccmux_client.attach.workspace import Overlay, Workspace
 
 _REPORT = re.compile(rb"(\x1b\[(?:[IO]|<[\d;]+[Mm]))")
@@ -30,22 +30,42 @@ _LATE_REPORTS_S = 0.5
 _ARROWS_PER_WHEEL_STEP = 3
 
 
+class PrefixState(PrefixReader):
+    """A reader that says whether it waits for the key after the prefix, and can be told to stop waiting."""
+
+    @property
+    def waiting(self) -> bool:
+        return self._armed
+
+    def cancel(self) -> None:
+        self._armed = False
+
+
 class InputRouter:
     def __init__(
-        self, workspace: Workspace, display: Display, commands: PrefixCommands, changed: Callable[[], None]
+        self,
+        workspace: Workspace,
+        display: Display,
+        commands: PrefixCommands,
+        prefix: PrefixState,
+        changed: Callable[[], None],
     ) -> None:
         """`changed` is called after whatever may have changed the workspace, before any later key is sent."""
         self._workspace = workspace
         self._display = display
         self._commands = commands
+        self._prefix = prefix
         self._changed = changed
         self._grab: Callable[[MouseEvent], None] | None = None
         """What takes the mouse from a button's press until its release."""
 
+    def note_prefix(self) -> None:
+        self._workspace.note_prefix(self._prefix.waiting)
+
     def route(self, typed: bytes | str) -> None:
         workspace, display = self._workspace, self._display
         if isinstance(typed, str):
-            workspace.overlay, workspace.terminal_has_focus = None, True
+            workspace.overlay, workspace.terminal_has_focus, self._grab = None, True, None
             self._commands.run(typed)
             self._changed()
         elif workspace.overlay and workspace.keys_go_to_overlay:
@@ -54,6 +74,7 @@ class InputRouter:
             display.composing or time.monotonic() < display.composed_at + _LATE_REPORTS_S
         ):
             workspace.focused.type(typed)
+            workspace.note_typing()
         else:
             self._to_panes(typed)
 
@@ -87,6 +108,7 @@ class InputRouter:
             else:
                 self._set_terminal_focus(True)
                 self._workspace.focused.type(piece)
+                self._workspace.note_typing()
 
     def _set_terminal_focus(self, focused: bool) -> None:
         if focused != self._workspace.terminal_has_focus:
@@ -101,6 +123,8 @@ class InputRouter:
         elif overlay and overlay.takes_pointer(event):
             self._commands.guarded(partial(overlay.point, event))
             self._changed()
+        elif (bar := self._workspace.arrange().tab_bar) and bar.contains(event.x, event.y):
+            self._point_at_tab_bar(event)
         elif action == "press":
             self._grab = self._press(event)
             self._changed()
@@ -111,10 +135,24 @@ class InputRouter:
             for number in (number for number, area in screens.items() if area.contains(event.x, event.y)):
                 self._hover(number, event)
 
+    def _point_at_tab_bar(self, event: MouseEvent) -> None:
+        workspace, commands = self._workspace, self._commands
+        if event.action in ("wheel up", "wheel down"):
+            action = commands.actions["next_tab" if event.action == "wheel down" else "previous_tab"]
+        elif event.action == "press" and event.left_button and (target := self._display.tab_target_at(event.x)):
+            action = commands.actions["new_tab"] if target == "new" else partial(workspace.switch_tab, int(target))
+        else:
+            return
+        self._prefix.cancel()  # the prefix may have brought up the bar, and the next key is then no command
+        self.note_prefix()
+        workspace.overlay = None
+        commands.guarded(action)
+        self._changed()
+
     def _press(self, event: MouseEvent) -> Callable[[MouseEvent], None] | None:
         workspace, arrangement = self._workspace, self._workspace.arrange()
         if arrangement.sidebar and arrangement.sidebar.contains(event.x, event.y):
-            if key := self._display.sidebar_session_at(event.y):
+            if key := self._display.sidebar_session_at(event.y - arrangement.sidebar.y):
                 self._commands.guarded(partial(self._commands.go_to, key))
             return None
         frames = arrangement.frames or arrangement.screens

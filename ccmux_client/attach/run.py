@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -21,9 +21,10 @@ from ccmux_client.attach.attachment import Attachment, AttachResult
 from ccmux_client.attach.bindings import Bindings
 from ccmux_client.attach.hosts import AttachedHosts
 from ccmux_client.attach.layout import in_a_row
-from ccmux_client.attach.prefix import PrefixReader, parse_prefix
+from ccmux_client.attach.prefix import parse_prefix
 from ccmux_client.attach.relay import Relay, signal_pipe
-from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, load_layout
+from ccmux_client.attach.routing import PrefixState
+from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, SavedTab, load_layout
 from ccmux_client.attach.terminal import SessionStarter, UserTerminal
 from ccmux_client.attach.workspace import Workspace
 from ccmux_client.client import PooledClient
@@ -42,6 +43,7 @@ def run_attached(
     beside: Sequence[tuple[str | None, str]] = (),
     back_to: SavedLayout | None = None,
     sidebar: bool = False,
+    tabs: bool = False,
     only_host: str | None = None,
     read_only: bool = False,
     history: bool = True,
@@ -51,7 +53,8 @@ def run_attached(
     """Shows sessions until the user leaves them or the last ends. It handles signals, so it needs the main thread.
 
     `session` is on the pool's host, and None asks for the last layout. `beside` has the hosts and names of more
-    sessions, `back_to` is a layout to show it in, and `only_host` is the value of `--host`. A caller that has
+    sessions, and `tabs` gives each a tab.
+    `back_to` is a layout to show it in, and `only_host` is the value of `--host`. A caller that has
     read keys for the session gives them as the `terminal`'s `typed_ahead`.
     """
     terminal, problems = terminal or UserTerminal(hint), list[str]()
@@ -62,12 +65,13 @@ def run_attached(
             terminal.ask_colours()
             hosts = resources.enter_context(contextlib.closing(AttachedHosts(pool, only_host)))
             if start is None and back_to and isinstance(session, str):
-                wanted = back_to.showing(SavedPane(pool.host, session))
-                start = wanted.with_only({wanted.focus, *_still_running(hosts, wanted, problems)})
-            elif start is None:
+                chosen, running = SavedPane(pool.host, session), _running_check(hosts, problems)
+                start = back_to.showing(chosen).with_only(lambda pane: pane == chosen or running(pane))  # noqa: B023
+            if start is None:
                 first = SavedPane(pool.host, session(terminal) if callable(session) else session)
-                start = _first_layout(hosts, [first, *(SavedPane(*pane) for pane in beside)], config.sidebar, problems)
-                start = replace(start, sidebar=True, zoomed=False) if sidebar else start
+                start = _first_layout(hosts, [first, *(SavedPane(*pane) for pane in beside)], tabs, config, problems)
+                if sidebar:
+                    start = replace(start, sidebar=True).with_current(replace(start.tabs[start.current], zoomed=False))
             workspace = Workspace(start, terminal.size(), hosts.model)
             resources.callback(workspace.close)
             for pane in workspace.panes.values():
@@ -76,11 +80,12 @@ def run_attached(
             if problems:
                 workspace.show_notice("; ".join(problems), _PROBLEM_DURATION_S)
             with signal_pipe(terminal) as signals, terminal.raw_mode():
-                relay = resources.enter_context(contextlib.closing(Relay(terminal, PrefixReader(prefix), signals)))
+                reader = PrefixState(prefix)
+                relay = resources.enter_context(contextlib.closing(Relay(terminal, reader, signals)))
                 relay.take_keys(terminal.typed_ahead)
                 terminal.typed_ahead = b""
                 result = Attachment(
-                    workspace, hosts, terminal, relay, config, bindings, read_only=read_only, history=history
+                    workspace, hosts, terminal, relay, config, bindings, reader, read_only=read_only, history=history
                 ).run()
             if result.reason not in ("pager", "review") or result.session is None:
                 return result
@@ -119,14 +124,18 @@ def _settings(paths: Paths, problems: list[str]) -> tuple[Config, Bindings]:
         return config, Bindings(config.prefix, {})
 
 
-def _first_layout(hosts: AttachedHosts, named: Sequence[SavedPane], sidebar: bool, problems: list[str]) -> SavedLayout:
-    if len(named) > limits.MAX_PANES:
-        raise CcmuxError(f"a terminal shows at most {limits.MAX_PANES} panes; name fewer sessions")
+def _first_layout(
+    hosts: AttachedHosts, named: Sequence[SavedPane], in_tabs: bool, config: Config, problems: list[str]
+) -> SavedLayout:
+    most, kind = (limits.MAX_TABS, "tabs") if in_tabs else (limits.MAX_PANES, "panes")
+    if len(named) > most:
+        raise CcmuxError(f"a terminal shows at most {most} {kind}; name fewer sessions")
+    alone = SavedLayout(tabs=(SavedTab(panes={0: named[0]}),), sidebar=config.sidebar, tab_bar=config.tab_bar)
     if len(named) > 1:
-        found = (SavedPane(pane.host, _running_uid(hosts, pane)) for pane in named)
-        panes = dict(enumerate(dict.fromkeys(found)))
-        return SavedLayout(layout=in_a_row(list(panes)), panes=panes, sidebar=sidebar)
-    alone = SavedLayout(panes={0: named[0]}, sidebar=sidebar)
+        found = dict.fromkeys(SavedPane(pane.host, _running_uid(hosts, pane)) for pane in named)
+        if in_tabs:
+            return replace(alone, tabs=tuple(SavedTab(panes={0: pane}) for pane in found))
+        return alone.with_current(SavedTab(layout=in_a_row(range(len(found))), panes=dict(enumerate(found))))
     try:
         last = load_layout(hosts.paths) if named[0].session is None else None
     except CcmuxError as error:
@@ -134,10 +143,11 @@ def _first_layout(hosts: AttachedHosts, named: Sequence[SavedPane], sidebar: boo
         return alone
     if last is None:
         return alone
-    if len(last.panes) == 1 and next(iter(last.panes.values())).host == named[0].host:
-        return replace(alone, sidebar=last.sidebar or sidebar)  # the server knows which session was used last
-    kept = _still_running(hosts, last, problems)
-    return last.with_only(kept) if kept else alone
+    last = replace(last, tab_bar=last.tab_bar or config.tab_bar)
+    hosts_shown = [pane.host for tab in last.tabs for pane in tab.panes.values()]
+    if hosts_shown == [named[0].host] and not last.tabs[0].name:  # the server knows which session was used last
+        return replace(alone, sidebar=last.sidebar or config.sidebar, tab_bar=last.tab_bar)
+    return last.with_only(_running_check(hosts, problems)) or alone
 
 
 def _running_uid(hosts: AttachedHosts, pane: SavedPane) -> str:
@@ -147,7 +157,9 @@ def _running_uid(hosts: AttachedHosts, pane: SavedPane) -> str:
     return info.uid
 
 
-def _still_running(hosts: AttachedHosts, last: SavedLayout, problems: list[str]) -> list[int]:
+def _running_check(hosts: AttachedHosts, problems: list[str]) -> Callable[[SavedPane], bool]:
+    """Returns a function that says whether a pane's session still runs. It asks each host once."""
+
     @cache
     def running(host: str | None) -> set[str]:
         try:
@@ -157,7 +169,7 @@ def _still_running(hosts: AttachedHosts, last: SavedLayout, problems: list[str])
             return set()
         return {info.uid for info in sessions if info.state is not State.EXITED} - {os.environ.get("CCMUX_SESSION")}
 
-    return [number for number, pane in last.panes.items() if pane.session in running(pane.host)]
+    return lambda pane: pane.session in running(pane.host)
 
 
 def _page(styled: str) -> None:

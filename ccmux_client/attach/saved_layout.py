@@ -1,7 +1,7 @@
 """The file that remembers the last layout, for a bare `ccmux attach`."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
@@ -11,10 +11,11 @@ from ccmux.base import limits
 from ccmux.base.files import write_atomically
 from ccmux.base.paths import Paths
 from ccmux.errors import CcmuxError
-from ccmux.formats.stored import NewerFormat, read_stored
+from ccmux.formats.stored import NewerFormat, Versioned, read_stored
 from ccmux_client.attach.layout import Layout, panes_of, without
+from ccmux_client.model.sessions import SessionKey
 
-FORMAT = 1
+FORMAT = 2
 
 
 class SavedPane(Struct, frozen=True):
@@ -22,14 +23,18 @@ class SavedPane(Struct, frozen=True):
     session: str | None
     """A uid. When an attach starts it may also be a name, or None for the session that was last used."""
 
+    @property
+    def key(self) -> SessionKey:
+        return SessionKey(self.host, self.session or "")
 
-class SavedLayout(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+
+class SavedTab(Struct, frozen=True, kw_only=True):
     layout: Layout = 0
     panes: dict[int, SavedPane]
     focus: int = 0
-    sidebar: bool = False
     zoomed: bool = False
+    name: str = ""
+    """Empty for a tab that goes by the name of its focused session."""
 
     def __post_init__(self) -> None:
         if sorted(panes_of(self.layout)) != sorted(self.panes) or self.focus not in self.panes:
@@ -37,24 +42,69 @@ class SavedLayout(Struct, frozen=True, kw_only=True):
         if len(self.panes) > limits.MAX_PANES:
             raise ValueError(f"it has more than {limits.MAX_PANES} panes")
 
-    def showing(self, pane: SavedPane) -> "SavedLayout":
-        """The focus goes to that session's pane. If it has none, it takes the focused one."""
-        focus = next((number for number, shown in self.panes.items() if shown == pane), self.focus)
-        return replace(self, panes=self.panes | {focus: pane}, focus=focus)
+    def pane_showing(self, key: SessionKey) -> int | None:
+        return next((number for number, pane in self.panes.items() if pane.key == key), None)
 
-    def with_only(self, kept: Collection[int]) -> "SavedLayout":
-        """`kept` must not be empty."""
+    def with_only(self, keep: Callable[[SavedPane], bool]) -> "SavedTab | None":
+        """None if no pane is kept."""
+        if not (panes := {number: pane for number, pane in self.panes.items() if keep(pane)}):
+            return None
         layout = self.layout
-        for pane in self.panes.keys() - kept:
-            layout = without(layout, pane)
-        panes = {number: self.panes[number] for number in panes_of(layout)}
+        for number in self.panes.keys() - panes.keys():
+            layout = without(layout, number)
         if self.focus in panes:
-            return replace(self, layout=layout, panes=panes)
-        return replace(self, layout=layout, panes=panes, focus=next(iter(panes)), zoomed=False)
+            return replace(
+                self, layout=layout, panes=panes, zoomed=self.zoomed and (len(panes) > 1 or panes == self.panes)
+            )
+        return replace(self, layout=layout, panes=panes, focus=panes_of(layout)[0], zoomed=False)
+
+
+class SavedLayout(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    tabs: tuple[SavedTab, ...]
+    current: int = 0
+    sidebar: bool = False
+    tab_bar: bool = False
+    """Whether the tab bar stays on even over a single pane."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.current < len(self.tabs):
+            raise ValueError("its current tab does not exist")
+        if len(self.tabs) > limits.MAX_TABS:
+            raise ValueError(f"it has more than {limits.MAX_TABS} tabs")
+
+    def with_current(self, tab: SavedTab) -> "SavedLayout":
+        return replace(self, tabs=(*self.tabs[: self.current], tab, *self.tabs[self.current + 1 :]))
+
+    def showing(self, pane: SavedPane) -> "SavedLayout":
+        """The focus goes to that session's tab and pane. If the session has no pane, it takes the focused one."""
+        for index, tab in enumerate(self.tabs):
+            if (focus := tab.pane_showing(pane.key)) is not None:
+                return replace(self, current=index).with_current(replace(tab, focus=focus))
+        tab = self.tabs[self.current]
+        return self.with_current(replace(tab, panes=tab.panes | {tab.focus: pane}))
+
+    def with_only(self, keep: Callable[[SavedPane], bool]) -> "SavedLayout | None":
+        """A tab that loses all its panes is left out. None if no tab is left."""
+        tabs = [tab.with_only(keep) for tab in self.tabs]
+        current = max(0, sum(tab is not None for tab in tabs[: self.current + 1]) - 1)
+        return replace(self, tabs=tuple(filter(None, tabs)), current=current) if any(tabs) else None
+
+
+class _Format1(SavedTab, frozen=True, kw_only=True):
+    """Format 1 has the fields of a single tab."""
+
+    sidebar: bool = False
 
 
 def load_layout(paths: Paths) -> SavedLayout | None:
-    return read_stored(_path(paths), SavedLayout, FORMAT, ", so the last layout is not brought back")
+    path, advice = _path(paths), ", so the last layout is not brought back"
+    if read_stored(path, Versioned, FORMAT, advice) == Versioned(format=1) and (
+        old := read_stored(path, _Format1, 1, advice)
+    ):
+        tab = SavedTab(layout=old.layout, panes=old.panes, focus=old.focus, zoomed=old.zoomed)
+        return SavedLayout(tabs=(tab,), sidebar=old.sidebar)
+    return read_stored(path, SavedLayout, FORMAT, advice)
 
 
 def save_layout(paths: Paths, saved: SavedLayout) -> None:

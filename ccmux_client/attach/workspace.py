@@ -1,9 +1,16 @@
-"""All that an attached terminal shows. Commands change this, and the screen and the servers are then made to match."""
+"""All that an attached terminal shows. Commands change this, and the screen and the servers are then made to match.
+
+Only the current tab has `Pane`s. A hidden tab is a `SavedTab`, with no connection. At a switch, the panes of the old
+tab hand their connections to the new one, so that a switch does not wait for ssh and keys keep their order.
+"""
 
 import math
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
 
 from ccmux.base import limits
 from ccmux.errors import CcmuxError
@@ -14,7 +21,7 @@ from ccmux_client.attach import layout
 from ccmux_client.attach.layout import Border, Split
 from ccmux_client.attach.mouse import MouseEvent
 from ccmux_client.attach.pane import Pane, PaneView
-from ccmux_client.attach.saved_layout import SavedLayout, SavedPane
+from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, SavedTab
 from ccmux_client.model.labels import name_of
 from ccmux_client.model.session_list import SessionListing
 from ccmux_client.model.sessions import SessionKey, SessionModel, key_of
@@ -26,6 +33,9 @@ if TYPE_CHECKING:
 _NOTICE_DURATION_S = 3.0
 _NAME_DURATION_S = 1.5
 _MIN_SIDEBAR_COLS, _MAX_SIDEBAR_COLS = 22, 34
+_BAR_DURATION_S = 1.5
+_BAR_DELAY_S = 0.25
+"""From the prefix until the tab bar shows, so that a command which is typed at once does not leave passthrough."""
 
 
 class Panel(NamedTuple):
@@ -67,17 +77,31 @@ class Arrangement(NamedTuple):
     screens: dict[int, Rect]
     """Of the panes that are in view."""
     frames: dict[int, Rect]
-    """The same with the row for the name. Empty if one pane has the whole terminal."""
+    """The same with the row for the name. Empty if one pane is shown without a border."""
     borders: list[Border]
     sidebar: Rect | None
+    tab_bar: Rect | None
+    """While it shows only for a moment, it lies over the pane, whose session keeps its size."""
 
 
 class Workspace:
     def __init__(self, start: SavedLayout, size: tuple[int, int], model: SessionModel) -> None:
         self.size = size
         self.model = model
-        self.layout, self.focus, self.sidebar, self.zoomed = start.layout, start.focus, start.sidebar, start.zoomed
-        self.panes = {number: Pane(pane.host, pane.session) for number, pane in start.panes.items()}
+        self.sidebar, self.keep_tab_bar = start.sidebar, start.tab_bar
+        self._tabs, self.current_tab = list(start.tabs), start.current
+        """The current tab's entry is out of date. The fields below have its state."""
+        tab = start.tabs[start.current]
+        self.layout, self.focus, self.zoomed, self.tab_name = tab.layout, tab.focus, tab.zoomed, tab.name
+        self.panes = {number: Pane(pane.host, pane.session) for number, pane in tab.panes.items()}
+        self.leaving_panes: list[Pane] = []
+        """The panes of a tab that was just hidden, until their servers have taken the last keys."""
+        self.prefix_pressed = False
+        self.tab_bar_due_at = math.inf
+        """When to call `settle_tab_bar`."""
+        self._tab_bar_raised = False
+        self._unlisted: set[SessionKey] = set()
+        """Sessions that were hidden before their servers had listed them."""
         self.closed_panes: list[Pane] = []
         """Those whose connections have yet to be ended."""
         self.overlay: Overlay | None = None
@@ -116,40 +140,62 @@ class Workspace:
     def pane_showing(self, key: SessionKey) -> int | None:
         return next((number for number, pane in self.panes.items() if pane.key == key), None)
 
-    def saved(self) -> SavedLayout:
+    @property
+    def tab_count(self) -> int:
+        return len(self._tabs)
+
+    def tabs(self) -> list[SavedTab]:
         panes = {number: SavedPane(pane.host, pane.session) for number, pane in self.panes.items()}
-        return SavedLayout(layout=self.layout, panes=panes, focus=self.focus, sidebar=self.sidebar, zoomed=self.zoomed)
+        shown = SavedTab(layout=self.layout, panes=panes, focus=self.focus, zoomed=self.zoomed, name=self.tab_name)
+        return [shown if index == self.current_tab else tab for index, tab in enumerate(self._tabs)]
+
+    def hidden_tab_showing(self, key: SessionKey) -> int | None:
+        showing = (index for index, tab in enumerate(self._tabs) if tab.pane_showing(key) is not None)
+        return next((index for index in showing if index != self.current_tab), None)
+
+    def saved(self) -> SavedLayout:
+        tabs = tuple(self.tabs())
+        return SavedLayout(tabs=tabs, current=self.current_tab, sidebar=self.sidebar, tab_bar=self.keep_tab_bar)
+
+    def live_panes(self) -> list[Pane]:
+        """Every pane that has a connection or needs one."""
+        return [*self.panes.values(), *self.leaving_panes]
 
     def close(self) -> None:
-        for pane in (*self.panes.values(), *self.closed_panes):
+        for pane in (*self.live_panes(), *self.closed_panes):
             pane.close()
 
     # Where things are
 
     def arrange(self) -> Arrangement:
         """A terminal that is too small loses the sidebar first, and then all panes but the focused one."""
-        whole, (area, sidebar) = Rect(0, 0, *self.size), self._room_for(self.layout)
+        (cols, rows), (area, sidebar) = self.size, self._room_for(self.layout)
+        bar = Rect(0, 0, cols, 1)
         if self.zoomed or not layout.fits(self.layout, area) or (len(self.panes) == 1 and not sidebar):
-            return Arrangement({self.focus: whole}, {}, [], None)
+            if self.keep_tab_bar and area.y:
+                return Arrangement({self.focus: Rect(0, 1, cols, rows - 1)}, {}, [], None, bar)
+            raised = self.tab_count > 1 and rows > 1 and (self._tab_bar_raised or self.overlay)
+            return Arrangement({self.focus: Rect(0, 0, cols, rows)}, {}, [], None, bar if raised else None)
         frames, borders = layout.arrange(self.layout, area)
         screens = {number: Rect(x, y + 1, cols, rows - 1) for number, (x, y, cols, rows) in frames.items()}
-        return Arrangement(screens, frames, borders, sidebar)
+        return Arrangement(screens, frames, borders, sidebar, bar if area.y else None)
 
     def view_of(self, number: int, arrangement: Arrangement) -> PaneView:
         """A pane that is out of view keeps its size."""
         area, asked = arrangement.screens.get(number), self.panes[number].view
         size = (area.cols, area.rows) if area else asked.size if asked else self.size
         focused = number == self.focus
-        passthrough = focused and not arrangement.frames and not self.overlay
+        passthrough = focused and not (arrangement.frames or arrangement.tab_bar or self.overlay)
         return PaneView(size, passthrough, passthrough or (focused and self.terminal_has_focus))
 
     def _room_for(self, tree: layout.Layout) -> tuple[Rect, Rect | None]:
         cols, rows = self.size
         width = min(max(cols // 5, _MIN_SIDEBAR_COLS), _MAX_SIDEBAR_COLS)
-        rest = Rect(width + 1, 0, cols - width - 1, rows)
+        top = int((self.keep_tab_bar or self.tab_count > 1) and layout.fits(0, Rect(0, 1, cols, rows - 1)))
+        rest = Rect(width + 1, top, cols - width - 1, rows - top)
         if self.sidebar and rest.cols >= width and layout.fits(tree, rest):
-            return rest, Rect(0, 0, width, rows)
-        return Rect(0, 0, cols, rows), None
+            return rest, Rect(0, top, width, rows - top)
+        return Rect(0, top, cols, rows - top), None
 
     # Changes
 
@@ -167,9 +213,12 @@ class Workspace:
             self.show_name()
 
     def go_to(self, key: SessionKey, *, started: bool = False) -> None:
-        """Moves to the pane that shows the session, or else shows it in the focused one."""
+        """Moves to the tab and pane that show the session, or else shows it in the focused pane."""
         if (number := self.pane_showing(key)) is not None:
             return self.move_focus(number)
+        if (index := self.hidden_tab_showing(key)) is not None:
+            self._tabs[index] = replace(self._tabs[index], focus=self._tabs[index].pane_showing(key))
+            return self.switch_tab(index)
         self.came_from = self.focused.key
         if key.host == self.focused.host:
             self.focused.switch(key.uid, started=started)
@@ -181,7 +230,7 @@ class Workspace:
     def check_room(self, side_by_side: bool) -> None:
         if len(self.panes) >= limits.MAX_PANES:
             raise CcmuxError(f"there are {limits.MAX_PANES} panes, which is the limit; close one")
-        if not layout.fits(self._with_split(side_by_side), Rect(0, 0, *self.size)):
+        if not layout.fits(self._with_split(side_by_side), self._room_for(self._with_split(side_by_side))[0]):
             raise CcmuxError("there is no room for another pane")
 
     def split(self, side_by_side: bool, key: SessionKey, *, started: bool = False) -> None:
@@ -191,7 +240,11 @@ class Workspace:
         self.move_focus(number)
 
     def close_pane(self, number: int) -> None:
-        """It must not be the only one."""
+        """A tab's last pane closes the tab. It must not be the last pane of the last tab."""
+        if len(self.panes) == 1:
+            del self._tabs[self.current_tab]
+            self._show_tab(max(0, self.current_tab - 1))
+            return
         if number == self.focus:
             order = layout.panes_of(self.layout)
             earlier = self.pane_showing(self.came_from) if self.came_from else None
@@ -203,3 +256,76 @@ class Workspace:
 
     def _with_split(self, side_by_side: bool) -> layout.Layout:
         return layout.replaced(self.layout, self.focus, Split(side_by_side, self.focus, max(self.panes) + 1))
+
+    # Tabs
+
+    def check_tab_limit(self) -> None:
+        if self.tab_count >= limits.MAX_TABS:
+            raise CcmuxError(f"there are {limits.MAX_TABS} tabs, which is the limit; close one")
+
+    def open_tab(self, key: SessionKey, *, started: bool = False) -> None:
+        self.check_tab_limit()
+        self._tabs.append(SavedTab(panes={0: SavedPane(*key)}))
+        self.switch_tab(self.tab_count - 1)
+        self.focused.started = started
+
+    def switch_tab(self, index: int) -> None:
+        """The index wraps around at either end."""
+        if (index := index % self.tab_count) != self.current_tab:
+            self._tabs = self.tabs()
+            self._show_tab(index)
+
+    def rename_tab(self, showing: SessionKey, name: str) -> None:
+        if self.pane_showing(showing) is not None:
+            self.tab_name = name
+            self._raise_tab_bar()
+        elif (index := self.hidden_tab_showing(showing)) is not None:
+            self._tabs[index] = replace(self._tabs[index], name=name)
+
+    def close_hidden_panes(self, ended: Callable[[SessionKey], bool]) -> None:
+        """A hidden tab that loses its last pane closes too."""
+        shown = {pane.key for pane in self.panes.values()}
+        if kept := self.saved().with_only(lambda pane: pane.key in shown or not ended(pane.key)):
+            self._tabs, self.current_tab = list(kept.tabs), kept.current
+
+    def has_ended(self, key: SessionKey) -> bool:
+        """For use once the session's host has listed its sessions."""
+        info = self.model.get(key.uid, key.host)
+        return info.state is State.EXITED if info else key not in self._unlisted
+
+    def note_prefix(self, pressed: bool) -> None:
+        if pressed != self.prefix_pressed:
+            self.prefix_pressed = pressed
+            if self.tab_count > 1 or self._tab_bar_raised:
+                self.tab_bar_due_at = time.monotonic() + _BAR_DELAY_S * pressed
+
+    def note_typing(self) -> None:
+        """The first key after a switch ends the tab bar's moment, so that typing is passthrough."""
+        if self._tab_bar_raised:
+            self.tab_bar_due_at = 0.0
+
+    def settle_tab_bar(self) -> None:
+        self._tab_bar_raised, self.tab_bar_due_at = self.prefix_pressed, math.inf
+
+    def _raise_tab_bar(self) -> None:
+        self._tab_bar_raised, self.tab_bar_due_at = True, time.monotonic() + _BAR_DURATION_S
+
+    def _show_tab(self, index: int) -> None:
+        tab, self.came_from = self._tabs[index], self.focused.key
+        self._unlisted |= {pane.key for pane in self.panes.values() if not self.model.get(pane.key.uid, pane.host)}
+        spare = sorted(
+            (pane for pane in self.live_panes() if not pane.closed), key=lambda pane: pane is not self.focused
+        )
+        self.panes, wanted = {}, {pane.key for pane in tab.panes.values()}
+        for number in sorted(tab.panes, key=lambda number: number != tab.focus):
+            saved = tab.panes[number]
+            same = (pane for pane in spare if pane.key == saved.key)
+            attached = (pane for pane in spare if pane.host == saved.host and pane.view and pane.info)
+            if pane := next(same, None) or next((pane for pane in attached if pane.key not in wanted), None):
+                spare.remove(pane)
+                if pane.key != saved.key:
+                    pane.hand_over(saved.key.uid)
+            self.panes[number] = pane or Pane(saved.host, saved.session)
+        self.leaving_panes, self.current_tab = spare, index
+        self.layout, self.focus, self.zoomed, self.tab_name = tab.layout, tab.focus, tab.zoomed, tab.name
+        self._raise_tab_bar()

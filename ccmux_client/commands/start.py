@@ -81,10 +81,11 @@ def fork(name: str, branch: str, detach: bool, run: str | None) -> int:
 
 @click.command()
 @click.argument("names", nargs=-1, type=SessionName(), metavar="[NAME]...")
+@click.option("--tabs", is_flag=True, help="Give each session a tab, instead of a pane.")
 @click.option("--sidebar", is_flag=True, help="Show every session and its state on the left.")
 @click.option("--read-only", is_flag=True, help="Only watch: send no keys, and never resize the session.")
 def attach(names: tuple[str, ...], **options: bool) -> int:
-    """Show a session on this terminal, or several side by side; by default what was shown last.
+    """Show a session on this terminal, or several side by side or in tabs; by default what was shown last.
 
     Ctrl-\\ then d detaches, and Ctrl-\\ then ? lists the other keys.
     """

@@ -107,7 +107,14 @@ def test_format_1_layout(mux):
     make_private_folder(mux.paths.state)
     shutil.copy(FORMAT_1 / "state/layout.json", mux.paths.state)
     saved = load_layout(mux.paths)
-    assert (saved.panes[saved.focus].host, saved.sidebar, saved.layout.second.side_by_side) == ("box", True, False)
+    (tab,) = saved.tabs
+    assert (tab.panes[tab.focus].host, saved.sidebar, tab.layout.second.side_by_side) == ("box", True, False)
+
+
+def test_format_2_layout(mux):
+    make_private_folder(mux.paths.state)
+    path = shutil.copy(FORMAT_1.with_name("2") / "layout.json", mux.paths.state)
+    assert json.loads(msgspec.json.encode(load_layout(mux.paths))) == json.loads(Path(path).read_text())
 
 
 @pytest.mark.parametrize(("name", "kind"), [("sandbox.json", SandboxRecord), ("agreed.json", Agreed)])

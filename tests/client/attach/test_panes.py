@@ -181,11 +181,12 @@ _ENDS_BEFORE_THE_FIRST_PAINT = """
 from ccmux.wire.attach import PaneScreen
 from ccmux_client.attach.display import Display
 from ccmux_client.attach.terminal import UserTerminal
-from ccmux_client.attach.saved_layout import SavedLayout, SavedPane
+from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, SavedTab
 from ccmux_client.attach.workspace import Workspace
 from ccmux_client.model.sessions import SessionModel
 
-workspace = Workspace(SavedLayout(panes={0: SavedPane(None, "a")}, sidebar=True), (80, 24), SessionModel())
+start = SavedLayout(tabs=(SavedTab(panes={0: SavedPane(None, "a")}),), sidebar=True)
+workspace = Workspace(start, (80, 24), SessionModel())
 workspace.focused.view = workspace.view_of(0, workspace.arrange())
 workspace.focused.take_screen(PaneScreen(rows=(((0, "its output"),), ()), cursor=(0, 1)))
 print("an earlier command")
