@@ -54,6 +54,17 @@ def has_text(ref: Any) -> bool:
     return _decode(cell[0])[0] != " "
 
 
+def empty_cells_ending(ref: Any, cols: int, most: int) -> int:
+    """How many cells at the end of the row have no character, no style and no colour, up to `most`."""
+    cell, most = ffi.new("GhosttyCell*"), min(most, cols)
+    for count in range(most):
+        ref.x = cols - 1 - count
+        lib.ghostty_grid_ref_cell(ref, cell)
+        if cell[0]:
+            return count
+    return most
+
+
 def read_raw_cells(ref: Any, cols: int) -> list[int]:
     cells = ffi.new("GhosttyCell[]", cols)
     read = lib.ghostty_grid_ref_cell

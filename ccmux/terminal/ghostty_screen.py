@@ -1,6 +1,7 @@
 """The fast screen engine: Ghostty's terminal core."""
 
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +10,7 @@ from pyghostty import Terminal, ffi, lib
 from pyghostty._ffi import check, union_fn
 from pyghostty.core import init_sized
 
-from ccmux.terminal.ghostty_cells import has_text, is_wrapped, read_raw_cells, read_row, read_style
+from ccmux.terminal.ghostty_cells import empty_cells_ending, has_text, is_wrapped, read_raw_cells, read_row, read_style
 from ccmux.terminal.modes import AUTOWRAP
 from ccmux.terminal.row import Cursor, Row
 
@@ -20,9 +21,13 @@ _SPARE_BYTES = 768 * 1024
 _MAX_HISTORY_COLS = 320
 _ROWS_READ_BY_CELL = 50
 _ROWS_PER_PIECE = 32
+_CHECK_SCROLLING_EVERY_BYTES = 256 * 1024
+_ENLARGE_TABLES_EVERY_CHECKS = 64
+_STYLES_TO_ENLARGE_TABLE = 420
+"""A table holds 104 styles at first, and doubles when it is full. This many make it hold 832."""
 
 _grid_ref = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
-_write = lib.ghostty_terminal_vt_write
+_vt_write = lib.ghostty_terminal_vt_write
 _PLAIN, _VT = lib.GHOSTTY_FORMATTER_FORMAT_PLAIN, lib.GHOSTTY_FORMATTER_FORMAT_VT
 _ACTIVE, _WITH_HISTORY = lib.GHOSTTY_POINT_TAG_ACTIVE, lib.GHOSTTY_POINT_TAG_SCREEN
 
@@ -42,9 +47,47 @@ class GhosttyScreen:
         self._options = init_sized("GhosttyFormatterTerminalOptions")
         self._options.selection = self._selection
         self._render: _RenderState | None = None
+        self._unchecked_bytes = self._history_rows = self._checks_without_scrolling = 0
 
     def feed(self, data: bytes) -> None:
-        _write(self._handle, data, len(data))
+        _vt_write(self._handle, data, len(data))
+        self._unchecked_bytes += len(data)
+        if self._unchecked_bytes >= _CHECK_SCROLLING_EVERY_BYTES:
+            self._check_scrolling()
+
+    def _write(self, data: bytes) -> None:
+        _vt_write(self._handle, data, len(data))
+
+    def _check_scrolling(self) -> None:
+        """Much output that does not scroll comes from a program that paints the same rows again and again."""
+        before, self._history_rows = self._history_rows, self._core.get("scrollback_rows", "size_t")
+        self._checks_without_scrolling = self._checks_without_scrolling + 1 if before == self._history_rows else 0
+        self._unchecked_bytes = 0
+        if self._checks_without_scrolling % _ENLARGE_TABLES_EVERY_CHECKS == 1:
+            self._enlarge_style_tables()
+
+    def _enlarge_style_tables(self) -> None:
+        """Makes painting in many styles up to ten times quicker, and leaves the screen as it is.
+
+        Ghostty keeps some hundreds of rows in a page, with one table of styles. When that table fills up with styles
+        that are no longer used, Ghostty copies the whole page. The table grows only for styles that are in use
+        together, and no option sets its size. So this writes many styles into cells that are empty, and then erases
+        those cells.
+        """
+        cursor = self.cursor()
+        if cursor.pending_wrap or cursor.pen.link:  # to restore these would write a cell, or split the link
+            return
+        styles_by_page, drawing, erasing = Counter[Any](), list[bytes](), list[bytes]()
+        for y in range(self.rows):
+            ref = self._ref(_ACTIVE, 0, y)
+            drawn = styles_by_page[ref.node]
+            # Erasing the end of a wrapped row would also end its line.
+            if not is_wrapped(ref) and (count := empty_cells_ending(ref, self.cols, _STYLES_TO_ENLARGE_TABLE - drawn)):
+                styles_by_page[ref.node] += count
+                move = b"\x1b[%d;%dH" % (y + 1, self.cols - count + 1)
+                drawing += move, *(b"\x1b[38;2;1;%d;%dm." % divmod(drawn + at, 256) for at in range(count))
+                erasing += move, b"\x1b[K"
+        self._write(b"".join((*drawing, b"\x1b[m", *erasing, cursor.draw(Row.blank(0)).encode())))
 
     def resize(self, cols: int, rows: int) -> None:
         if cols < self.cols and self._on_alternate():
@@ -53,9 +96,9 @@ class GhosttyScreen:
         self.cols, self.rows = cols, rows
         # With autowrap off, Ghostty would cut lines short instead of reflowing them.
         restore = b"" if self._core.mode(AUTOWRAP) else b"\x1b[?7l"
-        self.feed(b"\x1b[?7h")
+        self._write(b"\x1b[?7h")
         self._core.resize(cols, rows)
-        self.feed(restore)
+        self._write(restore)
         self._limit_history(cols)
         self._render = None
 
@@ -163,19 +206,19 @@ class GhosttyScreen:
         cut = [y for y, row in enumerate(self.grid()) if row.cells[cols : cols + 1] == [""]]
         if cut:
             cursor = self.cursor()
-            self.feed(b"\x1b[m\x1b]8;;\x1b\\" + b"".join(b"\x1b[%d;%dH\x1b[K" % (y + 1, cols) for y in cut))
-            self.feed(cursor.draw(self.row(cursor.y)).encode())
+            self._write(b"\x1b[m\x1b]8;;\x1b\\" + b"".join(b"\x1b[%d;%dH\x1b[K" % (y + 1, cols) for y in cut))
+            self._write(cursor.draw(self.row(cursor.y)).encode())
 
     @contextmanager
     def _temporarily(self, there: bytes, back: bytes) -> Iterator[None]:
         """Feeds `there`, and afterwards `back`. The C interface shows only the current state, and a copy is slow."""
         cursor = self.cursor()
         back += b"\x1b[m\x1b]8;;\x1b\\" + cursor.draw(self.row(cursor.y)).encode()
-        self.feed(there)
+        self._write(there)
         try:
             yield
         finally:
-            self.feed(back)
+            self._write(back)
 
     def _read_row(self, origin: int, y: int) -> Row:
         ref = self._ref(origin, 0, y)

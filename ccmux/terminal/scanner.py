@@ -19,9 +19,11 @@ FRAME_END = b"\x1b[?2026l"
 # These find what needs attention. A pattern that starts with one literal byte is searched for many times faster
 # than one that starts with a set, so controls have patterns of their own. Ghostty drops an SGR sequence of over 24
 # parameters, and misreads one that ends in an empty one.
-_DRAWING = rb"\[[0-9;]{0,47}+(?<!;)m|\[[012]?[JK]|\[\d{0,3}+[A-G@LMPX]|[DEM]"
-_NEXT = re.compile(rb"\x1b(?!%b|\[\d{0,4}+(?:;\d{0,4}+)?H|\[\d{0,4}+d|\(B)" % _DRAWING)
-_NEXT_IN_ODD_LAYOUT = re.compile(rb"\x1b(?!%b)|\t" % _DRAWING)
+# The most frequent sequences come first, since a flood spends much of its time here.
+_COMMON, _SGR_BODY = rb"(?!\[[mK])", rb"[0-9;]{0,47}+(?<!;)m"
+_PLACING, _DRAWING = rb"[0-9]{0,4}+;[0-9]{0,4}+H|[0-9]{0,4}+[Hd]", rb"[012]?[JK]|[0-9]{0,3}+[A-G@LMPX]"
+_NEXT = re.compile(rb"\x1b%b(?!\[(?:%b|%b|%b))(?![DEM]|\(B)" % (_COMMON, _SGR_BODY, _PLACING, _DRAWING))
+_NEXT_IN_ODD_LAYOUT = re.compile(rb"\x1b(?!\[(?:%b|%b)|[DEM])|\t" % (_SGR_BODY, _DRAWING))
 _BELL = re.compile(rb"\x07")
 _RARE_CONTROL = re.compile(rb"[\x07\x0e\x0f\x18\x1a]")
 
@@ -91,7 +93,8 @@ class Scanner:
         """Takes whole sequences. With `hold`, stops at a frame that does not end in `data`, and returns the rest."""
         rare = 0x0E in data or 0x0F in data or 0x18 in data or 0x1A in data
         watched = MARKER[0] in data or self._status.line is not None
-        if not (rare or watched or 0x07 in data or _NEXT.search(data)) and self.layout.ordinary:
+        first = None
+        if not (rare or watched or 0x07 in data) and self.layout.ordinary and not (first := _NEXT.search(data)):
             self._last_text = data or self._last_text
             self.slice_bytes = _UNLIMITED
             self._out.feed(data)
@@ -99,7 +102,7 @@ class Scanner:
         self._repeats_left = self._out.screen.cols * self._out.screen.rows + _REPEATS_PER_INPUT_BYTE * len(data)
         draw = self._status.draw if watched else self._out.draw
         controls = _RARE_CONTROL if rare else _BELL
-        control_at = -1
+        control_at = len(data) if first else -1
         last_frame_end = data.rfind(FRAME_END) if hold else len(data)
         at = actions = 0
         while at < len(data):
@@ -107,7 +110,7 @@ class Scanner:
             if control_at < at:
                 found = controls.search(data, at)
                 control_at = found.start() if found else len(data)
-            found = (_NEXT if ordinary else _NEXT_IN_ODD_LAYOUT).search(data, at, control_at)
+            found, first = first or (_NEXT if ordinary else _NEXT_IN_ODD_LAYOUT).search(data, at, control_at), None
             start = found.start() if found else control_at
             if start > at:
                 self._last_text = data[at:start] if ordinary else self.layout.translate(data[at:start])

@@ -156,3 +156,30 @@ def test_a_larger_client_sees_the_whole_screen_through_every_change(engine, rand
         assert user.styled() == [*session.styled(), "", ""]
         assert user.screen.position() == session.screen.position()
         assert (user.modes.alternate, user.modes.kitty_flags) == (session.modes.alternate, session.modes.kitty_flags)
+
+
+@needs_ghostty
+@seeded
+@given(randoms)
+def test_enlarging_the_style_tables_changes_nothing_now_or_later(random):
+    enlarged, untouched = small("ghostty"), small("ghostty")
+    for _ in range(12):
+        data = output(random, 6)
+        assert enlarged.feed(data) == untouched.feed(data)
+        enlarged.screen._enlarge_style_tables()
+    assert enlarged.checkpoint() == untouched.checkpoint()
+    size = random.randint(3, 12), random.randint(2, 6)
+    enlarged.resize(*size)
+    untouched.resize(*size)
+    assert seen(enlarged) == seen(untouched)
+    assert enlarged.styled(history=True) == untouched.styled(history=True)
+
+
+@needs_ghostty
+def test_style_tables_are_enlarged_for_output_that_repaints_and_not_for_output_that_scrolls(monkeypatch):
+    terminal, calls = fed("ghostty", cols=120, rows=36), []
+    monkeypatch.setattr(terminal.screen, "_enlarge_style_tables", lambda: calls.append(None))
+    feed_pieces(terminal, (b"x" * 118 + b"\r\n") * 5000, 1 << 16)
+    assert not calls
+    feed_pieces(terminal, (b"\x1b[H" + b"x" * 117) * 15000, 1 << 16)
+    assert len(calls) == 1
