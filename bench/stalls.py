@@ -1,4 +1,4 @@
-"""The longest that the server's event loop is held up while it does something slow for one client."""
+"""The longest that others must wait while the server does something slow for one client."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bench.measures import echoes
 from tests.support.mux import wait_for
 from tests.support.repository import make_repository
 from tests.support.transcripts import append, reply, tool_result
@@ -28,11 +29,29 @@ def _longest_stall_ms(mux, work):
     return max(times)
 
 
+def _slowest_echo_ms(subject, work):
+    """The slowest echo in another session, to which a key is sent every 2 ms."""
+    subject.new("echo", "sh", "-c", "stty raw -echo; echo ready; exec cat")
+    terminal = subject.attach("echo")
+    terminal.until(b"ready")
+    terminal.drain(1)
+    with ThreadPoolExecutor() as pool:
+        working, times = pool.submit(work), []
+        while not working.done():
+            times += echoes(terminal, 6, pause=0.002)
+    working.result()
+    return max(times)
+
+
 def _large_diff(mux):
     repository = make_repository(mux.root / "large")
     mux.new("cat", name="large", cwd=repository, worktree="large")
     Path(mux.info("large").worktree, "notes.txt").write_text("größer als 漢字 und mehr\n" * 1_000_000)
-    return lambda: mux.background("diff", "large", stdout=subprocess.DEVNULL).wait()
+
+    def print_it():
+        assert mux.background("diff", "large", stdout=subprocess.DEVNULL).wait() == 0
+
+    return print_it
 
 
 def _slow_hook(mux):
@@ -70,6 +89,6 @@ def _search(mux):
 
 
 def stalls(subject):
-    loads = {"stall, diff": _large_diff, "stall, hook": _slow_hook, "stall, transcript": _long_transcript}
-    loads["stall, search"] = _search
-    return {row: _longest_stall_ms(subject.mux, prepare(subject.mux)) for row, prepare in loads.items()}
+    figures = {"stall, diff": _slowest_echo_ms(subject, _large_diff(subject.mux))}
+    loads = {"stall, hook": _slow_hook, "stall, transcript": _long_transcript, "stall, search": _search}
+    return figures | {row: _longest_stall_ms(subject.mux, prepare(subject.mux)) for row, prepare in loads.items()}

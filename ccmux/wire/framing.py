@@ -1,7 +1,7 @@
 """Cuts a byte stream into messages, and back: length-prefixed MessagePack, or JSON lines."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -32,8 +32,9 @@ class Unknown(Message, frozen=True, kw_only=True):
 class LongText:
     """Stands for a string in a reply that is so long that joining or encoding it at once would hold the server up."""
 
-    def __init__(self, parts: Iterable[str]) -> None:
-        self.parts = [part.encode() for part in parts]
+    def __init__(self, parts: Iterable[bytes]) -> None:
+        """Each part is whole characters in UTF-8."""
+        self.parts = list(parts)
 
 
 def kinds(types: Iterable[type[Message]]) -> Kinds:
@@ -52,16 +53,19 @@ def long_field(message: Message) -> str | None:
     return next((name for name in message.__struct_fields__ if isinstance(getattr(message, name), LongText)), None)
 
 
-def encode_in_parts(message: Message, field: str, *, json: bool) -> list[bytes]:
-    """The bytes of one message, whose `field` is a `LongText`. No step is long, so a thread can do it unnoticed."""
+def encode_in_parts(message: Message, field: str, *, json: bool) -> Iterator[bytes]:
+    """The bytes of one message, whose `field` is a `LongText`. Each part is quick to make."""
     write, marker = _dump if json else _pack, os.urandom(16).hex()
     before, _, after = write(msgspec.structs.replace(message, **{field: marker})).partition(write(marker))
     parts: list[bytes] = getattr(message, field).parts
     if json:
-        return [before + b'"', *(_dump(part.decode())[1:-1] for part in parts), b'"' + after + b"\n"]
-    size = sum(map(len, parts))
-    before += _STRING_32 + size.to_bytes(4)
-    return [(len(before) + size + len(after)).to_bytes(4) + before, *parts, after]
+        yield before + b'"'
+        yield from (_dump(part.decode())[1:-1] for part in parts)
+        yield b'"' + after + b"\n"
+    else:
+        size = sum(map(len, parts))
+        before += _STRING_32 + size.to_bytes(4)
+        yield from ((len(before) + size + len(after)).to_bytes(4) + before, *parts, after)
 
 
 @cache

@@ -17,7 +17,7 @@ from ccmux_server.operation import Caller
 from ccmux_server.sessions import environment
 from ccmux_server.system import calls
 from ccmux_server.system.health import COUNTERS
-from ccmux_server.system.timing import Signal
+from ccmux_server.system.timing import Signal, collect_in_steps
 
 _SENT_AT_ONCE_BYTES = limits.MIB
 
@@ -135,7 +135,7 @@ class ClientConnection:
         if (field := framing.long_field(reply)) is None:
             return await self.send(reply)
         json = bool(self._unframer.json)
-        parts = await trio.to_thread.run_sync(lambda: framing.encode_in_parts(reply, field, json=json))
+        parts = await collect_in_steps(framing.encode_in_parts(reply, field, json=json))
         self._outgoing += ((memoryview(part), False) for part in parts if part)
         self.backlog += sum(map(len, parts))
         self._changed.notify()

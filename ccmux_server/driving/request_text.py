@@ -25,7 +25,7 @@ def written_out(shown: WholeRequest, found: FoundRequest) -> WholeRequest:
     """
     if found.call:
         request, lines = _with_call(shown, found.call)
-        return replace(request, text=cast(str, LongText(_in_parts(lines))))
+        return replace(request, text=cast(str, LongText(map(str.encode, _in_parts(lines)))))
     blank = replace(shown, complete=True, doubt="", text="", question="", options=(), notice="")
     alike = (_with_call(blank, call) for call in found.alike if call.arguments is not None)
     return replace(shown, alike=tuple(replace(request, text=_cut("\n".join(lines))) for request, lines in alike))

@@ -6,7 +6,8 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple, cast
 
 import trio
@@ -18,6 +19,7 @@ from ccmux.wire.framing import LongText
 from ccmux.wire.worktrees import Changes, FileDiff
 from ccmux_server.git.command import Git, decoded, with_nuls
 from ccmux_server.system import beneath, disks
+from ccmux_server.system.timing import collect_in_steps
 
 MAX_PATCH_BYTES = 128 * limits.MIB
 _MAX_EXCLUDED_PATHS = 1000
@@ -137,18 +139,25 @@ async def compare(
     text = await git.read(*_DIFF, "--patch", *sides, max_bytes=MAX_PATCH_BYTES) if patch and listing else []
     if sum(map(len, text)) > MAX_PATCH_BYTES:
         raise CcmuxError(f"the changes are over {MAX_PATCH_BYTES // limits.MIB} MiB; --stat lists the files")
+    parts = await collect_in_steps(to_wire(part).encode() for part in decoded(_emptying(text)))
+    starts = chain.from_iterable(await collect_in_steps(_section_starts(parts)))
+    files = await collect_in_steps(_file_diffs(listing, (end - start for start, end in pairwise(starts))))
+    files += (FileDiff(to_wire(path), None, None) for path in unknown)
+    return Changes(base=old, files=tuple(files), patch=cast(str, LongText(parts)))
 
-    def parse() -> Changes:
-        files = (*_file_diffs(listing, b"".join(text)), *(FileDiff(to_wire(path), None, None) for path in unknown))
-        return Changes(base=old, files=files, patch=cast(str, LongText(map(to_wire, decoded(text)))))
 
-    return await trio.to_thread.run_sync(parse)
+def _emptying(parts: list[bytes]) -> Iterator[bytes]:
+    """Takes each part out of the list, so that the patch is not in memory twice."""
+    parts.reverse()
+    while parts:
+        yield parts.pop()
 
 
-def _file_diffs(listing: list[str], patch: bytes) -> Iterator[FileDiff]:
-    """`listing` has the raw entries of all files, and then their numbers. The patch has the files in the same order."""
+def _file_diffs(listing: list[str], sections: Iterator[int]) -> Iterator[FileDiff]:
+    """`listing` has the raw entries of all files, and then their numbers. `sections` has the lengths of the patch's
+    sections in lines, in the same order.
+    """
     words, kinds = iter(listing), deque[str]()
-    sections = _section_lengths(patch)
     for word in words:
         if word.startswith(":"):
             kinds.append(kind := word.rpartition(" ")[2][0])
@@ -163,13 +172,18 @@ def _file_diffs(listing: list[str], patch: bytes) -> Iterator[FileDiff]:
         yield FileDiff(to_wire(path), numbers[0], numbers[1], old_path, lines)
 
 
-def _section_lengths(patch: bytes) -> Iterator[int]:
-    """In lines. No line of a file's own text can start a section, since each has a mark before it."""
-    start = 0
-    while start < len(patch):
-        end = patch.find(_SECTION_START, start) + 1 or len(patch)
-        yield patch.count(b"\n", start, end)
-        start = end
+def _section_starts(parts: Iterable[bytes]) -> Iterator[list[int]]:
+    """For each part of a patch, the number of lines before each section that starts there. Last comes the total.
+
+    No line of a file's own text can start a section, since each has a mark before it.
+    """
+    lines, rest = -1, b"\n"
+    for part in parts:
+        *ended, last = (rest + part).split(_SECTION_START)
+        yield [lines := lines + text.count(b"\n") + 1 for text in ended]
+        rest = last[-len(_SECTION_START) :]  # the next part may complete a start
+        lines += last.count(b"\n") - rest.count(b"\n")
+    yield [lines + rest.count(b"\n")]
 
 
 def larger_than(size: int, folder: str, paths: Collection[str]) -> list[str]:

@@ -3,12 +3,17 @@
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import trio
 
 from ccmux.errors import CcmuxError
+
+_T = TypeVar("_T")
+
+_STEP_S = 0.001
 
 
 class MonotonicClock(trio.abc.Clock):
@@ -74,6 +79,21 @@ class KeyedLocks:
 
     def is_held(self, key: str) -> bool:
         return (lock := self._locks.get(key)) is not None and lock.locked()
+
+
+async def collect_in_steps(items: Iterable[_T]) -> list[_T]:
+    """Lists items that are each quick to make, and lets other tasks run about every millisecond.
+
+    A thread is worse for work that holds the interpreter's lock: the loop waits 5 ms for the lock after each system
+    call.
+    """
+    collected, began = [], time.monotonic()
+    for item in items:
+        collected.append(item)
+        if time.monotonic() > began + _STEP_S:
+            await trio.lowlevel.checkpoint()
+            began = time.monotonic()
+    return collected
 
 
 def timeout_seconds(timeout: float | None) -> float:
