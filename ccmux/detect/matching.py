@@ -153,6 +153,8 @@ def read_facts(view: ScreenRegions, rules: FactRules, known: Facts) -> Facts:
 
 
 def _count(text: str) -> int | None:
+    if not text:
+        return None
     text = text.strip().lower().replace(",", "")
     multiple = _MULTIPLES.get(text[-1:], 1)
     try:

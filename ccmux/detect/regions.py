@@ -57,6 +57,7 @@ class ScreenRegions:
         self._searches.next_frame()
         self.frame = frame
         self._regions = regions
+        self._joins: dict[range, str] = {}
         self._runs: dict[int, Sequence[StyleRun]] = {}
         self._rows: dict[str, range | None] = {
             "screen": self._trimmed(range(len(frame.lines))),
@@ -102,11 +103,11 @@ class ScreenRegions:
 
     def find(self, name: str, pattern: Pattern) -> Match | None:
         """A match in a region. Of a pattern with named groups, the last whose groups have the styles they name."""
-        text = self.text(name)
-        if text is None:
+        text = self._texts[name] if name in self._texts else self.text(name)
+        if text is None or not (matches := self._searches.matches(pattern, text)):
             return None
-        for match in reversed(self._searches.matches(pattern, text)):
-            if self.has_styles(name, match):
+        for match in reversed(matches):
+            if pattern.groups.isdisjoint(STYLES) or self.has_styles(name, match):
                 return match
         return None
 
@@ -121,7 +122,7 @@ class ScreenRegions:
         return groups
 
     def any_holds(self, conditions: Conditions) -> bool:
-        return any(self.find(name, pattern) for name, pattern in conditions.items())
+        return bool(conditions) and any(self.find(name, pattern) for name, pattern in conditions.items())
 
     def extract(self, extracts: Sequence[Extract]) -> str:
         """The text of the first that yields any."""
@@ -188,7 +189,10 @@ class ScreenRegions:
         return _covered(rows, found[0]) if found else None
 
     def _joined(self, rows: range) -> str:
-        return "\n".join(self.frame.lines[rows.start : rows.stop])
+        """The same rows give the same string, whose hash the search cache then needs only once."""
+        if (text := self._joins.get(rows)) is None:
+            text = self._joins[rows] = "\n".join(self.frame.lines[rows.start : rows.stop])
+        return text
 
     def _trimmed(self, rows: range) -> range:
         lines, start, stop = self.frame.lines, rows.start, min(rows.stop, len(self.frame.lines))

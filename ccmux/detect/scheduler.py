@@ -61,6 +61,11 @@ class FrameScheduler:
         """Whether the screen has output that the detector has yet to read."""
         return self._read_due is not None or self.terminal.holding
 
+    @property
+    def only_animates(self) -> bool:
+        """Whether the latest frame was skipped, because only a spinner or a clock had moved, and no event waits."""
+        return self._skipped is not None and not self._events
+
     def output(self, data: bytes, now: float) -> FeedResult:
         output = self.terminal.feed(data)
         if now - self._output_at >= _QUIET_S:

@@ -27,6 +27,7 @@ from ccmux_server.sessions.poller import ProcessPoller
 from ccmux_server.sessions.reader import OutputReader
 from ccmux_server.sessions.recorder import SessionRecorder
 from ccmux_server.sessions.settings import Settings
+from ccmux_server.sessions.shared_worker import SharedWorker
 from ccmux_server.sessions.store import HandoverState
 from ccmux_server.sessions.suspension import SuspensionWatch
 from ccmux_server.system.beat import Beat
@@ -38,7 +39,6 @@ from ccmux_server.views.viewers import Viewers
 
 log = logging.getLogger(__name__)
 
-_MAX_POLL_DELAY_S = 0.2
 _LAST_POLL_TIMEOUT_S = 2.0
 _SILENCE_BEFORE_REPAINT_S = 2.0
 _REPAINT_S = 0.5
@@ -57,6 +57,7 @@ class Program:
         settings: Settings,
         backup: ScreenBackup,
         beat: Beat,
+        worker: SharedWorker,
         problems: Problems,
         report: Callable[["Program"], None],
     ) -> None:
@@ -76,7 +77,7 @@ class Program:
         self.conversation = ConversationWatch(settings.prices, settings.registry, record.conversation, record.start)
         self.conversation.turns.process_started = record.info.started_at
         foreground, confined_to = ForegroundWatch(pid, master), record.info.worktree if record.info.sandbox else None
-        self.poller = ProcessPoller(foreground, self.conversation, self.detector, self.observe, confined_to)
+        self.poller = ProcessPoller(foreground, self.conversation, self.detector, self.observe, worker, confined_to)
         self.backup = backup
         self.gate = InputGate(self._write_input)
         self._handover = handover
@@ -200,6 +201,7 @@ class Program:
         now = time.monotonic()
         self._deliver(self._parse(data, now), answer_queries)
         self._record_output(data, now, in_journal)
+        self._set_alarm()
 
     def _parse(self, data: bytes, now: float) -> FeedResult:
         try:
@@ -222,8 +224,7 @@ class Program:
         if not in_journal:
             self.backup.output(data, now, self._terminal.modes)
         self._recorder.output(data, now)
-        self.poller.schedule_poll(now)
-        self._set_alarm()
+        self.poller.want_poll(now)
 
     # Input
 
@@ -291,8 +292,7 @@ class Program:
 
     def _set_alarm(self) -> None:
         read, poll = self.scheduler.deadline, self.poller.deadline
-        # Waking costs as much as polling, so a poll waits for a reading of the screen that is due soon anyway.
-        due = read if poll is None or (read is not None and read < poll + _MAX_POLL_DELAY_S) else poll
+        due = read if poll is None or (read is not None and read < poll + self.poller.max_delay) else poll
         if due is not None:
             self._beat.call_by(max(due, self._rest_until), self._on_beat)
 
@@ -334,7 +334,10 @@ class Program:
                 self._log_error()
             if (cost_s := time.thread_time() - cpu_before) > _COSTLY_READING_S:
                 self._rest_until = time.monotonic() + cost_s * _REST_AFTER_COSTLY_READING
-        self._report(self)
+        if self.scheduler.only_animates and not self.keeper_is_behind:
+            self._viewers.show_title()  # nothing was found, so the tasks that wait for findings can sleep on
+        else:
+            self._report(self)
         errors = self._terminal.parse_errors, self.detector.errors
         COUNTERS.parse_errors += errors[0] - self._errors_counted[0]
         COUNTERS.detector_errors += errors[1] - self._errors_counted[1]

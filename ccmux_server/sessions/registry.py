@@ -22,6 +22,7 @@ from ccmux_server.sessions.program import Program
 from ccmux_server.sessions.rebuild import rebuild
 from ccmux_server.sessions.session import Phase, Session
 from ccmux_server.sessions.settings import Settings
+from ccmux_server.sessions.shared_worker import SharedWorker
 from ccmux_server.sessions.store import HandoverState, SessionRecord, SessionStore
 from ccmux_server.system import ssh_agent
 from ccmux_server.system.beat import Beat
@@ -67,7 +68,9 @@ class SessionRegistry:
         self._by_uid: dict[str, Session] = {}
         self._links_are_stale = False
         self._beat = Beat()
+        self._worker = SharedWorker(self._beat)
         nursery.start_soon(self._beat.run)
+        nursery.start_soon(self._worker.run)
         settings.on_change.append(self._use_new_settings)
 
     def __iter__(self) -> Iterator[Session]:
@@ -194,6 +197,7 @@ class SessionRegistry:
                 self._settings,
                 ScreenBackup(session.uid, self._keeper),
                 self._beat,
+                self._worker,
                 self._problems,
                 session.take_findings,
             )

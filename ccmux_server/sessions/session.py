@@ -263,11 +263,15 @@ class Session:
     def publish(self, event: SessionEvent) -> None:
         before = self.info
         self._events.publish(replace(event, session=event.session or self.name, uid=self.uid), self.apply)
-        self.send_to_keeper()
+        if not _is_progress(event, before):
+            self.send_to_keeper()
+        elif self.has_screen:  # should the server die first, the next one finds the event in the log
+            self._keeper.send_soon("record", self.encode_handover(), uid=self.uid)
         if self.phase is not Phase.REMOVED and _worth_storing(event, before):
             self._store.save(self.record)
         if isinstance(event, StateChanged) and event.state != event.previous:
-            log.info("%s: %s -> %s (%s)", self.name, event.previous, event.state, event.source)
+            if not _is_progress(event, before):
+                log.info("%s: %s -> %s (%s)", self.name, event.previous, event.state, event.source)
             finished = event.previous.busy and event.state in (State.IDLE, State.ERROR)
             if event.state is not State.EXITED:  # a turn that nobody has seen stays so through a reboot
                 self._update(unseen=bool(finished and event.agent and not self.viewers.watched))
@@ -356,6 +360,13 @@ def _describe_exit(code: int | None, number: int | None) -> str:
     if number is not None:
         return f"signal {number} ({signal.strsignal(number)})"
     return "ended" if code is None else f"exit {code}"
+
+
+def _is_progress(event: SessionEvent, before: SessionInfo) -> bool:
+    """Whether the event only says how a working agent is getting on, as when it turns from thinking to a tool."""
+    if not (before.agent and before.state.busy) or _worth_storing(event, before):
+        return False
+    return event.state.busy if isinstance(event, StateChanged) else isinstance(event, InfoChanged)
 
 
 def _worth_storing(event: SessionEvent, before: SessionInfo) -> bool:

@@ -12,6 +12,8 @@ from collections.abc import Callable
 
 import trio
 
+from ccmux_server.system.timing import Signal
+
 log = logging.getLogger(__name__)
 
 BEAT_S = 0.02
@@ -29,6 +31,8 @@ class Beat:
         self._timers: dict[Callback, float] = {}
         self._resting: trio.CancelScope | None = None
         self._typing_until = 0.0
+        self._serving = False
+        self._served = Signal()
 
     def note_key(self, now: float) -> None:
         self._typing_until = now + _TYPING_S
@@ -55,10 +59,19 @@ class Beat:
     async def run(self) -> None:
         while True:
             began = time.monotonic()
-            if await self._serve():
+            self._serving = True
+            had_output = await self._serve()
+            self._serving = False
+            self._served.notify()
+            if had_output:
                 await trio.sleep_until(_beat_after(began))
             else:
                 await self._rest()
+
+    async def wait_for_pause(self) -> None:
+        """Returns when the beat that is being served, if there is one, has ended."""
+        if self._serving:
+            await self._served.wait()
 
     async def _rest(self) -> None:
         due = _beat_after(min(self._timers.values())) if self._timers else math.inf

@@ -135,7 +135,9 @@ def test_the_rules_seldom_run_on_large_frames_that_only_turn_a_spinner(session):
         session.print(large_frame("✽✻"[n % 2]), then=0.05)
     assert len(session.read) >= 40
     assert 1 <= len(noted) <= 3
+    assert session.monitor.only_animates
     session.print(BEGIN + CLEAR + claude_dialog() + END, then=0.03)
+    assert not session.monitor.only_animates
     assert session.info.state == "awaiting_confirmation"
 
 
