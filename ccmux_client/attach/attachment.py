@@ -253,11 +253,11 @@ class Attachment:
                 workspace.show_notice(f"{pane.host}: {text}" if pane.host else text)
                 self._reconcile()
             case Failure():
-                if pane.take_refusal():
+                if not pane.take_refusal():
+                    self._end_pane(pane, for_host(message, pane.host).as_error())
+                elif not pane.handed_over:  # or else it is about a tab that the user has left
                     workspace.show_notice(worded(message.as_error(), "popup"))
                     self._reconcile()
-                else:
-                    self._end_pane(pane, for_host(message, pane.host).as_error())
             case Ended(info=info) if info.uid == pane.session:
                 status = 128 + info.signal if info.signal else 1 if info.exit_code is None else info.exit_code
                 self._end_pane(pane, AttachResult("ended", replace(info, host=pane.host), status))
@@ -323,6 +323,8 @@ class Attachment:
         if isinstance(why, NoServer):
             workspace.close_hidden_panes(lambda key: key.host == pane.host)
         if pane not in workspace.panes.values():
+            if pane.connection.unsent_bytes and not pane.connection.current:
+                workspace.show_notice(f"the last keys for a hidden tab did not arrive: {_explain(why)}")
             pane.close()
             self._reconcile()
         elif len(workspace.panes) > 1 or workspace.tab_count > 1:

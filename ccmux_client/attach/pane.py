@@ -51,7 +51,7 @@ class Pane:
         self._asked_session: str | None = None
         self._told_focus: bool | None = None
         self._released = False
-        self._handed_over = False
+        self.handed_over = False
         """Whether the session that the server last attached belongs to another tab."""
 
     @property
@@ -79,7 +79,7 @@ class Pane:
         """Switches to another tab's session. If the server refuses that, later keys reach no session at all."""
         self.release()
         self.switch(uid)
-        self._handed_over = True
+        self.handed_over = True
 
     def type(self, data: bytes) -> None:
         self.connection.send(Input(data=bytes(data)))
@@ -122,7 +122,7 @@ class Pane:
             return True
         self.unanswered -= 1
         if not self.unanswered:
-            if self.info is None or self.info.uid == self.session or self._handed_over:
+            if self.info is None or self.info.uid == self.session or self.handed_over:
                 return False
             self.switch(self.info.uid)
         return True
@@ -132,7 +132,7 @@ class Pane:
         self.unanswered -= 1
         if not self.unanswered:
             self.session = self._asked_session = self.info.uid
-            self._handed_over = False
+            self.handed_over = False
 
     def take_output(self, output: Output) -> bool:
         """Whether it is for the terminal."""

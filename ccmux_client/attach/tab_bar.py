@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.style import Style
 
 from ccmux.base.text import one_line
@@ -11,7 +12,7 @@ from ccmux_client.model.sessions import most_urgent_first
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, clip, fit, width_of
 from ccmux_client.widgets.palette import Palette, state_style
 
-_NAME_COLS = 40, 24, 16, 12, 8
+_NAME_COLS = 40, 24, 16, 12, 10
 """The widths that names are cut to, tried in turn until all tabs fit."""
 _CURRENT = BOLD + Style(reverse=True)
 _NEW = Span(" + ", DIM, "new")
@@ -20,6 +21,14 @@ _NEW = Span(" + ", DIM, "new")
 class TabLabel(NamedTuple):
     name: str
     sessions: Sequence[SessionInfo]
+
+
+def _shortened(name: str, cols: int) -> str:
+    """Cuts out the middle, since names often differ only at their ends."""
+    if cell_len(name) <= cols:
+        return name
+    end = name[len(name) - cols // 3 :]
+    return clip(name, cols - cell_len(end)).replace(" …", "…") + end
 
 
 def draw_tab_bar(tabs: Sequence[TabLabel], current: int, width: int, palette: Palette) -> Line:
@@ -33,7 +42,7 @@ def draw_tab_bar(tabs: Sequence[TabLabel], current: int, width: int, palette: Pa
         )
 
     def label(index: int, name_cols: int) -> Line:
-        text = f" {index + 1} {clip(one_line(tabs[index].name), name_cols)} "
+        text = f" {index + 1} {_shortened(one_line(tabs[index].name), name_cols)} "
         return Span(text, _CURRENT if index == current else PLAIN, str(index)), *mark(range(index, index + 1), index)
 
     def row(first: int, end: int, name_cols: int) -> Line:

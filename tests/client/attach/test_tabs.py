@@ -75,6 +75,7 @@ def test_tabs_are_opened_named_switched_remembered_and_closed(mux):
 def test_keys_around_switches_reach_their_own_sessions_in_order(mux):
     listeners = {name: Listener(mux, name=name) for name in "abcd"}
     tty = attach(mux, "--tabs", "a", "b", "d")
+    clients_with_one_pane = mux.health().clients
     tty.send(NEXT + PREFIX + "|c\r" + PREVIOUS)
     tabs, current, chance = [["a"], ["c", "b"], ["d"]], 0, random.Random(7)
     expected = dict.fromkeys(listeners, "")
@@ -92,6 +93,8 @@ def test_keys_around_switches_reach_their_own_sessions_in_order(mux):
             lambda: f"{expected}, not { {name: one.got() for name, one in listeners.items()} }",
         )
     assert {name: one.got().decode() for name, one in listeners.items()} == expected
+    tty.send(NEXT * ((1 - current) % 3) + PREVIOUS)
+    wait_for(lambda: mux.health().clients <= clients_with_one_pane, "the hidden tabs' connections to close")
 
 
 def test_keys_for_a_tab_whose_session_is_refused_do_not_reach_the_tab_before(mux):
@@ -132,6 +135,23 @@ def test_a_hidden_tab_alerts_is_marked_and_is_where_its_session_is_found(mux):
     mux.run("server", "stop", "--force")
     tty.wait()
     assert len(load_layout(mux.paths).tabs) == 2
+
+
+def test_a_shell_that_exits_closes_its_tab_without_an_error(mux):
+    Listener(mux, name="first")
+    tty = attach(mux, "first")
+    tty.send(PREFIX + "T\r")
+    tty.until(lambda: tty.screen.title.startswith("[2/2]"))
+    tty.send("exit\r")
+    title_is(tty, "first")
+    tty.send("z")
+    tty.expect("b'z'")
+    assert b"no session is named" not in tty.output
+
+
+def test_names_that_are_cut_keep_their_ends():
+    line = draw_tab_bar([TabLabel(f"a-long-project-{number}", []) for number in "xyz"], 0, 50, Palette())
+    assert [span.text.strip()[-2:] for span in line[:3]] == ["-x", "-y", "-z"]
 
 
 def test_a_session_chosen_in_the_dashboard_is_shown_in_its_own_tab():

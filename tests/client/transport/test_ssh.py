@@ -86,6 +86,24 @@ def test_panes_are_on_two_machines_and_one_carries_on_while_the_other_is_away(mu
     tty.expect("^far away, and late +│near$")
 
 
+@pytest.mark.long
+def test_keys_for_a_tab_on_a_machine_that_is_away_arrive_though_the_tab_is_hidden(mux, sshd):
+    sshd.far.shell("echo ready; cat", name="there")
+    mux.new("cat", name="here")
+    tty = mux.tty("attach", "--tabs", "box:there", "here")
+    tty.expect("ready")
+    tty.send("far away")
+    tty.expect("^far away$")
+    sshd.kill()
+    tty.expect("trying again")
+    tty.send(", and late\x1c\tnear")
+    tty.expect("^near$")
+    sshd.start()
+    sshd.far.expect("there", "far away, and late")
+    tty.send("\x1c\t again")
+    tty.expect("^far away, and late again$")
+
+
 def test_hosts_are_merged_and_events_resume_without_loss(mux, sshd):
     far = sshd.far
     (far.bin / "ccmux").unlink()
