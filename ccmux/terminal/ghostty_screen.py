@@ -22,9 +22,11 @@ _MAX_HISTORY_COLS = 320
 _ROWS_READ_BY_CELL = 50
 _ROWS_PER_PIECE = 32
 _CHECK_SCROLLING_EVERY_BYTES = 256 * 1024
+_FLOOD_BYTES_PER_FEED = 2048
 _ENLARGE_TABLES_EVERY_CHECKS = 64
+_ENLARGED_TABLE_BYTES = 200 * 1024
 _STYLES_TO_ENLARGE_TABLE = 420
-"""A table holds 104 styles at first, and doubles when it is full. This many make it hold 832."""
+"""A table holds about a hundred styles at first. This many make room for several times the 256 palette colours."""
 
 _grid_ref = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
 _vt_write = lib.ghostty_terminal_vt_write
@@ -40,6 +42,7 @@ class GhosttyScreen:
         self.cols, self.rows, self._history = cols, rows, history
         self._core = Terminal(cols, rows)
         self._handle = self._core._t[0]
+        self._table_bytes = 0
         self._limit_history(cols)
         self._point = ffi.new("GhosttyPointS*")
         self._number = ffi.new("uint16_t*")
@@ -47,11 +50,12 @@ class GhosttyScreen:
         self._options = init_sized("GhosttyFormatterTerminalOptions")
         self._options.selection = self._selection
         self._render: _RenderState | None = None
-        self._unchecked_bytes = self._history_rows = self._checks_without_scrolling = 0
+        self._unchecked_bytes = self._unchecked_feeds = self._history_rows = self._checks_without_scrolling = 0
 
     def feed(self, data: bytes) -> None:
         _vt_write(self._handle, data, len(data))
         self._unchecked_bytes += len(data)
+        self._unchecked_feeds += 1
         if self._unchecked_bytes >= _CHECK_SCROLLING_EVERY_BYTES:
             self._check_scrolling()
 
@@ -59,10 +63,12 @@ class GhosttyScreen:
         _vt_write(self._handle, data, len(data))
 
     def _check_scrolling(self) -> None:
-        """Much output that does not scroll comes from a program that paints the same rows again and again."""
+        """Looks for a flood that paints the same rows again and again. Short writes are not worth a larger table."""
         before, self._history_rows = self._history_rows, self._core.get("scrollback_rows", "size_t")
-        self._checks_without_scrolling = self._checks_without_scrolling + 1 if before == self._history_rows else 0
-        self._unchecked_bytes = 0
+        floods = self._unchecked_bytes >= self._unchecked_feeds * _FLOOD_BYTES_PER_FEED
+        repaints = floods and before == self._history_rows
+        self._checks_without_scrolling = self._checks_without_scrolling + 1 if repaints else 0
+        self._unchecked_bytes = self._unchecked_feeds = 0
         if self._checks_without_scrolling % _ENLARGE_TABLES_EVERY_CHECKS == 1:
             self._enlarge_style_tables()
 
@@ -87,6 +93,8 @@ class GhosttyScreen:
                 move = b"\x1b[%d;%dH" % (y + 1, self.cols - count + 1)
                 drawing += move, *(b"\x1b[38;2;1;%d;%dm." % divmod(drawn + at, 256) for at in range(count))
                 erasing += move, b"\x1b[K"
+        self._table_bytes += len(styles_by_page) * _ENLARGED_TABLE_BYTES
+        self._limit_history(self.cols)
         self._write(b"".join((*drawing, b"\x1b[m", *erasing, cursor.draw(Row.blank(0)).encode())))
 
     def resize(self, cols: int, rows: int) -> None:
@@ -195,6 +203,7 @@ class GhosttyScreen:
 
     def _limit_history(self, cols: int) -> None:
         size = (self._history + self.rows) * (min(cols, _MAX_HISTORY_COLS) + 1) * _BYTES_PER_CELL + _SPARE_BYTES
+        size += min(self._table_bytes, size // 2)  # the limit counts the tables too, and they must not displace rows
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.NULL)
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, ffi.new("size_t*", size))
 

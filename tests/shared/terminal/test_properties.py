@@ -176,10 +176,22 @@ def test_enlarging_the_style_tables_changes_nothing_now_or_later(random):
 
 
 @needs_ghostty
-def test_style_tables_are_enlarged_for_output_that_repaints_and_not_for_output_that_scrolls(monkeypatch):
+def test_style_tables_are_enlarged_only_for_a_flood_that_does_not_scroll(monkeypatch):
     terminal, calls = fed("ghostty", cols=120, rows=36), []
     monkeypatch.setattr(terminal.screen, "_enlarge_style_tables", lambda: calls.append(None))
     feed_pieces(terminal, (b"x" * 118 + b"\r\n") * 5000, 1 << 16)
     assert not calls
     feed_pieces(terminal, (b"\x1b[H" + b"x" * 117) * 15000, 1 << 16)
     assert len(calls) == 1
+    feed_pieces(terminal, b"\r\n" * 200 + (b"\x1b[H" + b"x" * 117) * 15000, 500)
+    assert len(calls) == 1
+
+
+@needs_ghostty
+@pytest.mark.parametrize("cols", [40, 120])
+def test_enlarged_style_tables_cost_no_history(cols):
+    terminal = fed("ghostty", cols=cols, rows=24)
+    for _ in range(60):
+        terminal.feed(b"x\r\n" * 200)
+        terminal.screen._enlarge_style_tables()
+    assert len(terminal.screen.styled_history()) == 10_000
