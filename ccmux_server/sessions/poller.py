@@ -22,13 +22,10 @@ from ccmux_server.system.processes import ForegroundWatch
 from ccmux_server.system.timing import Signal
 
 _POLL_INTERVAL_S = 0.25
-_SLOW_POLL_INTERVAL_S = 1.0
-"""For an agent that works, or only animates its screen while it waits. Nobody waits for such a poll, and a change of
-state brings the next one forward."""
-_SLOW_POLL_STEP_S = 0.25
-"""Slow polls are brought forward to a multiple of this time, so that many share one thread call."""
-_QUICK_POLLS_S = 1.0
-"""How long a waiting agent is polled quickly after a key, a hook, a request or a change of its state."""
+_BUSY_POLL_INTERVAL_S = 1.0
+"""While an agent works nobody waits for a poll, and a change of state brings the next one forward."""
+_BUSY_POLL_STEP_S = 0.25
+"""Those polls are brought forward to a multiple of this time, so that many share one thread call."""
 _MAX_POLL_DELAY_S = 0.2
 _POLL_AFTER_ENTER_S = 0.75
 _ECHO_FIRST_S = 0.005
@@ -67,8 +64,6 @@ class ProcessPoller:
         self._wanted_at: float | None = 0.0
         self._polled_at = 0.0
         self._repeat_until = time.monotonic() + _POLL_AFTER_ENTER_S
-        self._quick_until = 0.0
-        self._polled_situation: tuple[object, ...] = ()
         self._due = False
         self._hooks: list[HookCall] = []
         self._woken, self._polled = Signal(), Signal()
@@ -90,39 +85,25 @@ class ProcessPoller:
             return None
         if self._conversation.has_unread:
             return self._wanted_at
-        if not self._polls_slowly:
+        if not self._agent_works:
             return max(self._wanted_at, self._polled_at + _POLL_INTERVAL_S)
-        latest = self._polled_at + _SLOW_POLL_INTERVAL_S
-        return max(self._wanted_at, latest - latest % _SLOW_POLL_STEP_S)
+        latest = self._polled_at + _BUSY_POLL_INTERVAL_S
+        return max(self._wanted_at, latest - latest % _BUSY_POLL_STEP_S)
 
     @property
     def max_delay(self) -> float:
         """How long after `deadline` a poll may wait, to share a waking with a reading of the screen."""
-        return 0.0 if self._polls_slowly else _MAX_POLL_DELAY_S
+        return 0.0 if self._agent_works else _MAX_POLL_DELAY_S
 
     @property
-    def _polls_slowly(self) -> bool:
-        if self._detector.agent is None:
-            return False
-        return self._detector.reading.state.busy or (
-            self._polled_at > self._quick_until and self._situation == self._polled_situation
-        )
-
-    @property
-    def _situation(self) -> tuple[object, ...]:
-        return self._detector.reading.state, self._detector.reading.why, self._detector.confirmation
-
-    def want_poll(self, now: float) -> None:
-        """Asks for a poll at the present pace, as output does."""
-        if self._wanted_at is None:
-            self._wanted_at = now + _ECHO_FIRST_S
+    def _agent_works(self) -> bool:
+        return self._detector.agent is not None and self._detector.reading.state.busy
 
     def schedule_poll(self, now: float, *, after_enter: bool = False) -> None:
-        """Asks for a poll, and makes the next ones quick unless the agent works."""
         if after_enter:  # a command may take a moment to start, and then print nothing
             self._repeat_until = now + _POLL_AFTER_ENTER_S
-        self._quick_until = now + _QUICK_POLLS_S
-        self.want_poll(now)
+        if self._wanted_at is None:
+            self._wanted_at = now + _ECHO_FIRST_S
 
     def start_if_due(self, now: float) -> None:
         if (deadline := self.deadline) is not None and now >= deadline:
@@ -158,17 +139,14 @@ class ProcessPoller:
                 self.schedule_poll(time.monotonic())
             if self._due or now:
                 self._wanted_at, self._polled_at, self._due = None, time.monotonic(), False
-                if self._situation != self._polled_situation:
-                    self._polled_situation, self._quick_until = self._situation, self._polled_at + _QUICK_POLLS_S
                 await self._read(processes)
                 if not self._conversation.has_unread:
                     self._read_all_at = self._polled_at
                     self._polled.notify()
                 # The end of a set-up shows in no output, nor does the start of a program in its sandbox.
-                if self._detector.setting_up or self._detector.waits_for_sandbox:
+                is_starting = self._detector.setting_up or self._detector.waits_for_sandbox
+                if is_starting or self._conversation.behind or self._polled_at < self._repeat_until:
                     self.schedule_poll(self._polled_at)
-                elif self._conversation.behind or self._polled_at < self._repeat_until:
-                    self.want_poll(self._polled_at)
 
     async def _read(self, processes: Callable[[], bool]) -> None:
         call = _in_thread if self._conversation.has_unread else self._worker.call  # a long read shares no thread

@@ -224,7 +224,7 @@ class Program:
         if not in_journal:
             self.backup.output(data, now, self._terminal.modes)
         self._recorder.output(data, now)
-        self.poller.want_poll(now)
+        self.poller.schedule_poll(now)
 
     # Input
 
