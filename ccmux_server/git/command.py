@@ -158,7 +158,7 @@ class Git:
         return found.output.removesuffix("\n")
 
     async def _ask_for_folder(self, option: str) -> GitResult:
-        """One merge asks this dozens of times, so the answer is kept for as long as the checkout has the same `.git`."""
+        """One merge asks this dozens of times, so the answer is kept while the checkout has the same `.git`."""
         stamp = None if self._forced or self.confinement else _stamp_of_dot_git(self.folder)
         known = _FOLDERS.get((option, stamp))
         if known and os.path.isdir(known.output.removesuffix("\n")):
@@ -283,7 +283,7 @@ def with_nuls(paths: Iterable[str]) -> str:
 
 
 def _stamp_of_dot_git(folder: str) -> object:
-    """None unless the folder is the top of a checkout. In a linked worktree `.git` is a file, which may be rewritten."""
+    """None unless the folder is the top of a checkout. A linked worktree's `.git` is a file, which may change."""
     try:
         found = os.stat(f"{folder}/.git")
     except (OSError, ValueError):
