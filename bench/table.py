@@ -34,8 +34,8 @@ class NoTarget:
 
 
 ROWS = {
-    "echo": ("Key to echo, 50 keys a second, median (ms)", AtMostTmux(2)),
-    "echo, quick": ("Key to echo, keys back to back, median (ms)", AtMostTmux(2)),
+    "echo": ("Key to echo, 50 keys a second, median (ms)", AtMostTmux(1.4)),
+    "echo, quick": ("Key to echo, keys back to back, median (ms)", AtMostTmux(1.4)),
     "echo in a flood": ("Key to echo beside a flood, 99th percentile (ms)", AtMostTmux(1.5)),
     "echo, ten tabs": ("Key to echo with ten tabs, 50 keys a second, median (ms)", AtMostTmux(1.4)),
     "pane echo": ("Key to echo in a pane, median (ms)", AtMost(5)),

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import Struct
+
 from ccmux.terminal.modes import (
     ANSI,
     AUTOWRAP,
@@ -12,6 +14,9 @@ from ccmux.terminal.modes import (
     set_modify_other_keys,
 )
 
+CANCEL = b"\x18"
+"""Ends an escape sequence that was cut short."""
+UNFINISHED_KEY = re.compile(rb"\x1b(?:\[[0-?]{0,40})?\Z")
 PUSH_KITTY_FLAGS = b"\x1b[>0u"
 ENTER = b"\x1b[22;0t" + PUSH_KITTY_FLAGS
 """Saves the title, and pushes the one entry of the kitty keyboard stack that sessions may change."""
@@ -50,6 +55,21 @@ def wrap_for_tmux(data: bytes) -> bytes:
     return _NOTIFICATION.sub(lambda found: b"\x1bPtmux;%b\x1b\\" % found[0].replace(b"\x1b", b"\x1b\x1b"), data)
 
 
+def suited(data: bytes, *, kitty_keyboard: bool, inside_tmux: bool) -> bytes:
+    """Whole sequences, as a terminal with these traits needs them."""
+    if 0x1B not in data:
+        return data
+    data = data if kitty_keyboard else without_kitty_keyboard(data)
+    return wrap_for_tmux(data) if inside_tmux else data
+
+
+class OuterState(Struct, frozen=True):
+    """What must be undone: the `alternate` screen, and the colours and modes that are `changed`, by their numbers."""
+
+    alternate: bool = False
+    changed: tuple[str, ...] = ()
+
+
 class OuterTerminal:
     """Follows what the server writes. It notes only the changes that are unsafe to undo if they were not made.
 
@@ -58,28 +78,32 @@ class OuterTerminal:
     terminals the wheel sends arrows from the start.
     """
 
-    def __init__(self) -> None:
-        self.alternate = False
-        self._changed: set[bytes] = set()
+    def __init__(self, state: OuterState | None = None) -> None:
+        self.state = state or OuterState()
         self._tail = b""
 
-    def wrote(self, data: bytes) -> None:
-        data = self._tail + data
+    @property
+    def alternate(self) -> bool:
+        return self.state.alternate
+
+    def wrote(self, data: bytes) -> bool:
+        """Returns whether that has changed the `state`."""
+        data, before = self._tail + data, self.state
         if 0x1B not in data:
-            return
-        for switch, command, mode in _NOTED.findall(data):
-            if switch:
-                self.alternate = switch == b"h"
-            else:
-                self._changed.add(command or mode)
+            return False
+        if noted := _NOTED.findall(data):
+            switches = [switch == b"h" for switch, _, _ in noted if switch]
+            changed = {(command or mode).decode() for switch, command, mode in noted if not switch}
+            self.state = OuterState([before.alternate, *switches][-1], tuple(sorted({*before.changed, *changed})))
         start = data.rfind(0x1B, 1 - _LONGEST_NOTED)
         self._tail = data[start:] if start >= 0 else b""
+        return self.state != before
 
     def neutral(self) -> bytes:
         """Turns off all that a session may have turned on. The cursor stays where it is on the main screen."""
         out = [set_kitty_flags(0), b"\x1b[?1049l"] if self.alternate else []
-        out += map(_undo, sorted(self._changed))
-        self.alternate, self._changed, self._tail = False, set(), b""
+        out += (_undo(change.encode()) for change in self.state.changed)
+        self.state, self._tail = OuterState(), b""
         return b"".join(out) + _NEUTRAL
 
     def leave(self) -> bytes:

@@ -3,13 +3,18 @@
 from ccmux.base.message import Message, Request
 from ccmux.events import SessionInfo
 from ccmux.terminal.colours import Colours
+from ccmux.terminal.outer import OuterState
 
 
 class Attached(Message, frozen=True, kw_only=True):
-    """What follows on the connection is this session's. `panes` says that this server knows `attach_pane`."""
+    """What follows on the connection is this session's. `panes` says that this server knows `attach_pane`.
+
+    If it `borrows`, the client may send `lend_terminal`.
+    """
 
     info: SessionInfo
     panes: bool = False
+    borrows: bool = False
 
 
 class Attach(Request[Attached], frozen=True, kw_only=True):
@@ -101,3 +106,53 @@ class Ended(Message, frozen=True, kw_only=True):
     """The session's program has ended, and all its output has been sent."""
 
     info: SessionInfo
+
+
+class LendTerminal(Message, frozen=True, kw_only=True):
+    """The client has stopped reading its terminal, which the server is to open at `path`. `device` has its `st_dev` and
+    its `st_rdev`.
+
+    Input goes back to the client if it holds the `prefix`, or an escape sequence and one of the `marks`. `line_modes`
+    and `line_keys` are the termios settings to restore if the client dies.
+    """
+
+    path: str
+    device: tuple[int, int]
+    prefix: bytes
+    marks: tuple[bytes, ...] = ()
+    kitty_keyboard: bool = False
+    inside_tmux: bool = False
+    line_modes: tuple[int, int, int, int, int, int]
+    line_keys: bytes
+    state: OuterState = OuterState()
+
+
+class TerminalTaken(Message, frozen=True, kw_only=True):
+    """The server reads the terminal, and holds further output back until `output_written`."""
+
+
+class OutputWritten(Message, frozen=True, kw_only=True):
+    """The client has written all output from before `terminal_taken`, which has left the terminal in this `state`."""
+
+    state: OuterState
+
+
+class TerminalChanged(Message, frozen=True, kw_only=True):
+    """The server is about to put the terminal in this `state`."""
+
+    state: OuterState
+
+
+class RecallTerminal(Message, frozen=True, kw_only=True):
+    """The client needs its terminal. Unless the server has just returned that, it answers `terminal_returned`."""
+
+
+class TerminalReturned(Message, frozen=True, kw_only=True):
+    """The server no longer has the terminal, or has `refused` it.
+
+    `unread` are keys that the program has not had, and `unwritten` is the rest of what the server had begun to write.
+    """
+
+    unread: bytes = b""
+    unwritten: bytes = b""
+    refused: bool = False

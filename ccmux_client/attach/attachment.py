@@ -27,9 +27,11 @@ from ccmux_client.attach.bindings import Bindings
 from ccmux_client.attach.commands import PrefixCommands
 from ccmux_client.attach.display import Display
 from ccmux_client.attach.hosts import AttachedHosts
+from ccmux_client.attach.lending import Lending
 from ccmux_client.attach.pane import Pane, PaneView
+from ccmux_client.attach.prefix import PrefixReader
 from ccmux_client.attach.relay import Relay
-from ccmux_client.attach.routing import InputRouter, PrefixState
+from ccmux_client.attach.routing import InputRouter
 from ccmux_client.attach.saved_layout import SavedLayout, save_layout
 from ccmux_client.attach.terminal import UserTerminal
 from ccmux_client.attach.workspace import Workspace
@@ -62,7 +64,7 @@ class Attachment:
         relay: Relay,
         config: Config,
         bindings: Bindings,
-        prefix: PrefixState,
+        prefix: PrefixReader,
         *,
         read_only: bool,
         history: bool,
@@ -81,6 +83,7 @@ class Attachment:
             workspace, hosts, bindings, read_only=read_only, leave=self._leave, copy=display.copy, post=relay.post
         )
         self._router = InputRouter(workspace, display, commands, prefix, self._take_change)
+        self._lending = Lending(terminal, relay, self._take_received)
         self._arrangement = workspace.arrange()
         self._unpainted = True
         self._saved = workspace.saved() if len(workspace.panes) == workspace.tab_count == 1 else None
@@ -95,8 +98,13 @@ class Attachment:
         readable: list[Pane] = []
         while not (result := self._handle(readable)):
             self._paint_if_due()
-            deadline = min(self._display.deadline, workspace.notice_until, workspace.tab_bar_due_at)
+            self._lending.update(self._sole_pane(), self._router.reports_end_at)
+            self._router.note_prefix()  # it may have come back with the terminal
+            deadline = min(
+                self._display.deadline, workspace.notice_until, workspace.tab_bar_due_at, self._lending.deadline
+            )
             readable = relay.wait(workspace.live_panes(), deadline)
+        self._lending.take_back()
         if result.reason not in ("ended", "stopped"):
             self._save_layout()  # again, in case another terminal has saved its own since
         with contextlib.suppress(OSError):  # the terminal may have gone
@@ -118,6 +126,12 @@ class Attachment:
         while relay.signals and not self._result:
             self._take_signal(relay.signals.popleft())
         return self._result
+
+    def _sole_pane(self) -> Pane | None:
+        """The pane that is in passthrough, if one is."""
+        pane = self._workspace.focused
+        is_alone = pane.view and pane.view.passthrough and not (self._display.composing or self._workspace.overlay)
+        return pane if is_alone else None
 
     def _leave(self, reason: str, code: int = 0) -> None:
         workspace = self._workspace
@@ -209,7 +223,6 @@ class Attachment:
     def _read(self, pane: Pane) -> None:
         if self._result or not pane.connection.current:
             return
-        outputs: list[Output] = []
         try:
             pane.connection.current.fill()
         except NoServer:
@@ -217,6 +230,10 @@ class Attachment:
                 raise
             pane.disconnect()
             self._reconcile()
+        self._take_received(pane)
+
+    def _take_received(self, pane: Pane) -> None:
+        outputs: list[Output] = []
         for message in pane.connection.received():
             if isinstance(message, Output):
                 if pane.take_output(message):
@@ -226,7 +243,8 @@ class Attachment:
             if outputs:
                 self._display.pass_through(outputs)
                 outputs = []
-            self._take_message(pane, message)
+            if not self._lending.is_own(pane, message):
+                self._take_message(pane, message)
         if outputs:
             self._display.pass_through(outputs)
 

@@ -70,7 +70,8 @@ class Display:
             self._picture = self._picture._replace(blocks=())
 
     def pass_through(self, outputs: Sequence[Output]) -> None:
-        outer, pieces = self._terminal.outer, []
+        """A server sends no output while it writes to the terminal itself, so this need not take the terminal back."""
+        outer, pieces = self._terminal.noted, []
         for output in outputs:
             if output.fresh:
                 pieces.append(_ERASE * self.composing + outer.neutral())
@@ -78,7 +79,7 @@ class Display:
                 self._picture, self._notice, self.passed_through = None, "", True
             outer.wrote(output.data)
             pieces.append(output.data)
-        self._terminal.write(b"".join(pieces))
+        self._terminal.write_as_it_is(self._terminal.suited(b"".join(pieces)))
 
     def pass_effects(self, effects: bytes) -> None:
         self._write_noted(effects)

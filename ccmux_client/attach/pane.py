@@ -38,6 +38,8 @@ class Pane:
         self.closed = False
         self.info: SessionInfo | None = None
         """The session that the server last attached, as it was then."""
+        self.borrows = False
+        """Whether its server can be lent the terminal."""
         self.title = ""
         self.problem = ""
         self.screen = _NO_SCREEN
@@ -129,6 +131,7 @@ class Pane:
 
     def take_attached(self, attached: Attached) -> None:
         self.info = replace(attached.info, host=self.host)
+        self.borrows = attached.borrows and self.host is None
         self.unanswered -= 1
         if not self.unanswered:
             self.session = self._asked_session = self.info.uid

@@ -3,12 +3,12 @@
 import re
 
 from ccmux.errors import CcmuxError
+from ccmux.terminal.outer import UNFINISHED_KEY
 from ccmux_client.attach.key_names import ALT, CONTROL, SEQUENCE, KeyPress, decode, key_name
 
 _MODIFIER_KEYS = (*range(57358, 57361), *range(57441, 57455))
 
 _PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
-_UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]{0,40})?\Z")
 _NOT_A_KEY = re.compile(rb"\x1b\[(?:[IO]|<[\d;]+[Mm]|M...|[\d;]*:3[~A-Z])", re.S)
 
 
@@ -45,7 +45,7 @@ class PrefixReader:
         if not self._armed and self._paste_tail is None and 0x1B not in data and self._legacy not in data:
             return [data]
         # The Escape key comes alone, and must not be delayed.
-        if len(data) > 1 and self._paste_tail is None and (unfinished := _UNFINISHED.search(data)):
+        if len(data) > 1 and self._paste_tail is None and (unfinished := UNFINISHED_KEY.search(data)):
             data, self._held = data[: unfinished.start()], unfinished[0]
         return self._read(data)
 
@@ -53,6 +53,22 @@ class PrefixReader:
     def timeout_s(self) -> float | None:
         """The seconds of silence after which to call `give_up`, if a sequence or a paste is unfinished."""
         return 0.05 if self._held else None if self._paste_tail is None else 2.0
+
+    @property
+    def waiting(self) -> bool:
+        """Whether the next key is a command."""
+        return self._armed
+
+    def cancel(self) -> None:
+        self._armed = False
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not (self._armed or self._held) and self._paste_tail is None
+
+    def marks(self) -> tuple[bytes, tuple[bytes, ...]]:
+        """At rest, input stays as it is unless it holds the first of these, or an escape and one of the others."""
+        return self._legacy, (_PASTE_START, *(b"%d" % code for code in (self._prefix.code, *self._swallowed)))
 
     def give_up(self) -> list[bytes | str]:
         data, self._held, self._paste_tail = self._held, b"", None

@@ -51,6 +51,8 @@ class Relay:
         self.typed: deque[bytes | str] = deque()
         self.signals: deque[signal.Signals] = deque()
         self.posted: deque[Callable[[], None]] = deque()
+        self.reads_keys = True
+        """False while a server reads them itself."""
         self._terminal = terminal
         self._reader = reader
         self._signal_pipe = signals
@@ -61,6 +63,14 @@ class Relay:
     def close(self) -> None:
         self._waker.close()
         self._woken.close()
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether all that has been read is dealt with, and nothing more is expected."""
+        return self._reader.is_at_rest and not (self.typed or self.signals or self._terminal.answers_pending)
+
+    def marks(self) -> tuple[bytes, tuple[bytes, ...]]:
+        return self._reader.marks()
 
     def post(self, work: Callable[[], None]) -> None:
         """Any thread may call this, to have `work` done on the main one."""
@@ -84,8 +94,8 @@ class Relay:
                 sockets[current.socket.fileno()] = pane
                 if pane.connection.blocked:
                     blocked.append(current.socket.fileno())
-        keys, woken = [INPUT] if unsent < _MAX_UNSENT_BYTES else [], self._woken.fileno()
-        deadline = min(deadline, self._give_up_at)
+        keys, woken = [INPUT] if self.reads_keys and unsent < _MAX_UNSENT_BYTES else [], self._woken.fileno()
+        deadline = 0.0 if self.typed else min(deadline, self._give_up_at)
         timeout = None if deadline == math.inf else max(0.0, deadline - time.monotonic())
         # `select`, because `poll` does not work on a terminal in macOS. This process has only a few descriptors.
         readable, writable, _ = select.select([*keys, *sockets, self._signal_pipe, woken], blocked, [], timeout)

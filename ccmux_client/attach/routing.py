@@ -30,24 +30,13 @@ _LATE_REPORTS_S = 0.5
 _ARROWS_PER_WHEEL_STEP = 3
 
 
-class PrefixState(PrefixReader):
-    """A reader that says whether it waits for the key after the prefix, and can be told to stop waiting."""
-
-    @property
-    def waiting(self) -> bool:
-        return self._armed
-
-    def cancel(self) -> None:
-        self._armed = False
-
-
 class InputRouter:
     def __init__(
         self,
         workspace: Workspace,
         display: Display,
         commands: PrefixCommands,
-        prefix: PrefixState,
+        prefix: PrefixReader,
         changed: Callable[[], None],
     ) -> None:
         """`changed` is called after whatever may have changed the workspace, before any later key is sent."""
@@ -58,6 +47,10 @@ class InputRouter:
         self._changed = changed
         self._grab: Callable[[MouseEvent], None] | None = None
         """What takes the mouse from a button's press until its release."""
+
+    @property
+    def reports_end_at(self) -> float:
+        return self._display.composed_at + _LATE_REPORTS_S
 
     def note_prefix(self) -> None:
         self._workspace.note_prefix(self._prefix.waiting)
@@ -70,9 +63,7 @@ class InputRouter:
             self._changed()
         elif workspace.overlay and workspace.keys_go_to_overlay:
             self._to_overlay(workspace.overlay, typed)
-        elif isinstance(typed, Pasted) or not (
-            display.composing or time.monotonic() < display.composed_at + _LATE_REPORTS_S
-        ):
+        elif isinstance(typed, Pasted) or not (display.composing or time.monotonic() < self.reports_end_at):
             workspace.focused.type(typed)
             workspace.note_typing()
         else:

@@ -21,9 +21,8 @@ from ccmux_client.attach.attachment import Attachment, AttachResult
 from ccmux_client.attach.bindings import Bindings
 from ccmux_client.attach.hosts import AttachedHosts
 from ccmux_client.attach.layout import in_a_row
-from ccmux_client.attach.prefix import parse_prefix
+from ccmux_client.attach.prefix import PrefixReader, parse_prefix
 from ccmux_client.attach.relay import Relay, signal_pipe
-from ccmux_client.attach.routing import PrefixState
 from ccmux_client.attach.saved_layout import SavedLayout, SavedPane, SavedTab, load_layout
 from ccmux_client.attach.terminal import SessionStarter, UserTerminal
 from ccmux_client.attach.workspace import Workspace
@@ -80,7 +79,7 @@ def run_attached(
             if problems:
                 workspace.show_notice("; ".join(problems), _PROBLEM_DURATION_S)
             with signal_pipe(terminal) as signals, terminal.raw_mode():
-                reader = PrefixState(prefix)
+                reader = PrefixReader(prefix)
                 relay = resources.enter_context(contextlib.closing(Relay(terminal, reader, signals)))
                 relay.take_keys(terminal.typed_ahead)
                 terminal.typed_ahead = b""

@@ -15,7 +15,7 @@ from typing import Any
 from ccmux.base import limits
 from ccmux.errors import CcmuxError
 from ccmux.terminal.colours import Colours, canonical
-from ccmux.terminal.outer import ENTER, PUSH_KITTY_FLAGS, OuterTerminal, without_kitty_keyboard, wrap_for_tmux
+from ccmux.terminal.outer import ENTER, PUSH_KITTY_FLAGS, OuterTerminal, suited
 from ccmux_client.attach.notify import inside_tmux
 
 INPUT, OUTPUT = 0, 1
@@ -33,15 +33,23 @@ class UserTerminal:
         """`settings` are those to leave the line with at an emergency exit, if not its present ones."""
         if not (os.isatty(INPUT) and os.isatty(OUTPUT)):
             raise CcmuxError(f"attaching needs a terminal; {hint}")
-        self.outer = OuterTerminal()
+        self.noted = OuterTerminal()
+        """As far as this client has heard. While the terminal is lent, that may be out of date."""
+        self.reclaim: Callable[[], None] = lambda: None
+        """Takes the terminal back, if it is lent to a server."""
         self.typed_ahead = b""
         self.answers_pending = False
         """Whether the terminal has yet to finish answering, so that its answers may turn up among the keys."""
         self._colours: dict[str, str] | None = None
         self.has_kitty_keyboard = False
-        self._inside_tmux = inside_tmux()
+        self.inside_tmux = inside_tmux()
         self._entered = False
-        self._settings = settings or termios.tcgetattr(INPUT)
+        self.first_settings = settings or termios.tcgetattr(INPUT)
+
+    @property
+    def outer(self) -> OuterTerminal:
+        self.reclaim()
+        return self.noted
 
     def size(self) -> tuple[int, int]:
         cols, rows = os.get_terminal_size(OUTPUT)
@@ -62,7 +70,7 @@ class UserTerminal:
 
     def restore_line(self, settings: list[Any] | None = None) -> None:
         with contextlib.suppress(termios.error):
-            termios.tcsetattr(INPUT, termios.TCSANOW, settings or self._settings)
+            termios.tcsetattr(INPUT, termios.TCSANOW, settings or self.first_settings)
 
     @contextlib.contextmanager
     def raw_mode(self) -> Iterator[None]:
@@ -116,10 +124,13 @@ class UserTerminal:
 
     def write(self, data: bytes) -> None:
         """Takes whole sequences, and suits them to this terminal."""
-        if not self.has_kitty_keyboard:
-            data = without_kitty_keyboard(data)
-        if self._inside_tmux:
-            data = wrap_for_tmux(data)
+        self.reclaim()
+        self.write_as_it_is(self.suited(data))
+
+    def suited(self, data: bytes) -> bytes:
+        return suited(data, kitty_keyboard=self.has_kitty_keyboard, inside_tmux=self.inside_tmux)
+
+    def write_as_it_is(self, data: bytes) -> None:
         while data:
             try:
                 data = data[os.write(OUTPUT, data) :]

@@ -45,6 +45,9 @@ class ClientConnection:
         self._outgoing: deque[tuple[memoryview, bool]] = deque()
         self._changed = Signal()
 
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
     def caller_with(self, env: dict[str, str] | None, umask: int | None) -> Caller:
         """A remote login's environment stands in for the one that a request brings."""
         if self.login:

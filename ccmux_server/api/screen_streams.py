@@ -5,7 +5,19 @@ import trio
 from ccmux.base import limits
 from ccmux.base.text import from_wire
 from ccmux.errors import CcmuxError, NotFound, SessionEnded
-from ccmux.wire.attach import Attach, Attached, AttachPane, Ended, Input, Resize, SetWatching
+from ccmux.wire.attach import (
+    Attach,
+    Attached,
+    AttachPane,
+    Ended,
+    Input,
+    LendTerminal,
+    OutputWritten,
+    RecallTerminal,
+    Resize,
+    SetWatching,
+    TerminalReturned,
+)
 from ccmux.wire.preview import MOST_PREVIEWS, Preview
 from ccmux.wire.server import Goodbye
 from ccmux_server.api.connection import ClientConnection, ClientGone
@@ -15,11 +27,12 @@ from ccmux_server.parts import ServerParts
 from ccmux_server.sessions.session import Phase, Session
 from ccmux_server.system import ssh_agent
 from ccmux_server.views.attached import AttachedViewer, viewer_for
+from ccmux_server.views.borrowed import BorrowedTerminal
 from ccmux_server.views.viewer import PreviewViewer
 
 
 @operation()
-async def not_attached(message: Input | Resize | SetWatching) -> None:
+async def not_attached(message: Input | Resize | SetWatching | LendTerminal | OutputWritten | RecallTerminal) -> None:
     raise CcmuxError("this connection is not attached to a session")
 
 
@@ -67,17 +80,27 @@ async def _show_attached(
     server: ServerParts, client: ClientConnection, session: Session, request: Attach
 ) -> tuple[Session, Attach] | None:
     """Shows one session. Returns the next one that the client asks for, or None once it has left."""
-    viewer = viewer_for(session.terminal, client, request)
+    terminal = BorrowedTerminal(client)
+    viewer = viewer_for(session.terminal, terminal, request)
+    borrows = not (client.login or request.read_only or isinstance(request, AttachPane))
     agent_socket = client.login.env.get("SSH_AUTH_SOCK") if client.login else request.ssh_auth_sock
     if agent_socket and session.program and not request.read_only:
         ssh_agent.point(server.paths, session.uid, from_wire(agent_socket))
     if request.colours and not request.read_only:
         session.set_colours(request.colours)
-    client.push(Attached(info=session.info, panes=True))
+    client.push(Attached(info=session.info, panes=True, borrows=borrows))
 
     async def paint_until_the_end() -> None:
         await viewer.run(lambda: session.has_ended)
+        terminal.give_back()
         await client.send(Ended(info=session.info))
+
+    def type_keys(data: bytes) -> bool:
+        if (program := session.program) is None or program.pty.full:
+            return False
+        session.viewers.note_input(viewer, data)
+        program.type(data)
+        return True
 
     with session.viewers.attaching(viewer):
         await session.wait_until_restored()
@@ -85,13 +108,25 @@ async def _show_attached(
             server.sessions.remove(session)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(paint_until_the_end)
-            following = await _take_input(server, client, session, viewer)
+            if borrows:
+                nursery.start_soon(terminal.keep_reading, type_keys)
+                nursery.start_soon(terminal.keep_writing)
+            try:
+                following = await _take_input(server, client, session, viewer, terminal if borrows else None)
+            finally:
+                if client.hung_up:
+                    terminal.restore()
+                terminal.give_back()
             nursery.cancel_scope.cancel()
     return following
 
 
 async def _take_input(
-    server: ServerParts, client: ClientConnection, session: Session, viewer: AttachedViewer
+    server: ServerParts,
+    client: ClientConnection,
+    session: Session,
+    viewer: AttachedViewer,
+    terminal: BorrowedTerminal | None,
 ) -> tuple[Session, Attach] | None:
     while (message := await client.receive()) is not None:
         try:
@@ -100,7 +135,18 @@ async def _take_input(
                 if (program := session.program) and not viewer.read_only:
                     program.type(message.data)
                     if program.pty.full:
+                        if terminal:
+                            terminal.give_back()
                         await _wait_until_read(server, client, session)
+            elif isinstance(message, LendTerminal) and terminal:
+                terminal.take(message)
+            elif isinstance(message, LendTerminal):
+                client.push(TerminalReturned(refused=True))
+            elif isinstance(message, OutputWritten | RecallTerminal):
+                if terminal and isinstance(message, OutputWritten):
+                    terminal.begin_writing(message.state)
+                elif terminal:
+                    terminal.give_back()
             elif isinstance(message, Resize):
                 limits.check_size(message.cols, message.rows)
                 session.viewers.note_resize(viewer, message.cols, message.rows)

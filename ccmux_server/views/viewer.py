@@ -26,7 +26,8 @@ _MAX_PREVIEW_LOAD = 0.1
 class Outbox(Protocol):
     """The sending side of a client's connection."""
 
-    backlog: int
+    @property
+    def backlog(self) -> int: ...
 
     def push(self, message: Message, *, droppable: bool = False) -> None: ...
 

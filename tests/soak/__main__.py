@@ -4,6 +4,7 @@ import argparse
 import os
 import random
 
+from tests.soak.keys import typing_under_kills
 from tests.soak.panes import panes_in_tmux
 from tests.soak.runs import churn, crashes
 from tests.soak.tasks import tasks_under_kills
@@ -17,6 +18,7 @@ parser.add_argument("--tasks", type=int, default=200)
 parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
 runs = {
     "crashes": lambda mux: crashes(mux, options.kills, options.seed),
+    "typing": lambda mux: typing_under_kills(mux, options.kills, options.seed),
     "churn": lambda mux: churn(mux, options.churn),
     "tasks": lambda mux: tasks_under_kills(mux, options.tasks, options.kills, options.seed),
     "panes": lambda mux: panes_in_tmux(mux, sorted(RECORDINGS.glob("*/*.cast.gz")), options.seed),
