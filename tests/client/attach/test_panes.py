@@ -263,7 +263,7 @@ def test_the_panes_are_back_after_a_visit_to_the_dashboard(mux):
 def test_a_server_from_before_panes_is_to_be_restarted(mux):
     mux.patch_server(
         "from ccmux_server.api import screen_streams as streams\n"
-        "streams.Attached = lambda info, panes, real=streams.Attached: real(info=info)"
+        "streams.Attached = lambda info, real=streams.Attached, **newer: real(info=info)"
     )
     tty = mux.tty("attach", mux.new("cat"))
     tty.expect("too old to attach to; run `ccmux server restart`")
