@@ -37,7 +37,9 @@ def run_dashboard(host: str | None, *, demo: bool = False, back_to: SavedLayout 
         feed.opened.wait()  # ssh may need the terminal, to ask for a password
         if not feed.ended:
             app = Dashboard(hosts, feed, settings.config, colours, demo=demo)
-            app.back_to = back_to
+            if back_to:
+                tab = back_to.tabs[back_to.current]
+                app.back_to, app.state.expected = back_to, tab.panes[tab.focus].key
             if not terminal.has_kitty_keyboard:
                 app.driver_class = DriverWithoutKittyKeyboard
             if settings.problem:  # a typo in the config must not lock the user out of their agents

@@ -50,7 +50,7 @@ class DashboardState:
         self.notice: StatusMessage | None = None
         self.guard = guard
         self.expected: SessionKey | None = None
-        """A session that has just been started, and is selected once it is listed."""
+        """A session that is selected once it is listed: one that has just been started, or that the user came from."""
         self.unfinished: list[str] = []
         """What would be cut short if the dashboard closed, each as a sentence."""
         self.merge_failures: dict[SessionKey, MergeFailure] = {}

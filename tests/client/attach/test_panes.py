@@ -260,6 +260,14 @@ def test_the_panes_are_back_after_a_visit_to_the_dashboard(mux):
     tty.expect(r"\A━ d [^┬]*┬─ b [^┬\n]*$")
 
 
+def test_the_dashboard_opens_on_the_session_that_the_user_came_from(mux):
+    for name in "abc":
+        Listener(mux, name=name)
+    tty = attach(mux, "c", "a", expect="━ c ")
+    tty.send(PREFIX + "s")
+    tty.expect("▌ . c ")
+
+
 def test_a_server_from_before_panes_is_to_be_restarted(mux):
     mux.patch_server(
         "from ccmux_server.api import screen_streams as streams\n"
