@@ -5,7 +5,7 @@ AGENTS := $(or $(CCMUX_TEST_AGENTS),$(CURDIR)/.agents)
 FORGES := $(or $(CCMUX_TEST_FORGES),$(CURDIR)/.forges)
 PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test test-all test-agents test-forges record lint bench soak fuzz protocol picture clean
+.PHONY: run test test-all test-agents test-forges record drift lint bench soak fuzz protocol picture clean
 
 run: $(VENV)/.base ## Open Claude Code under ccmux, or a demo where it is not installed
 	@if command -v claude >/dev/null; then exec $(BIN)/ccmux new claude; fi; \
@@ -29,6 +29,10 @@ test-forges: $(VENV)/.test ## Install the real Gitea, tea, gh and glab, and run 
 
 record: $(VENV)/.test ## Install, record and score one real agent: make record AGENT=NAME[@VERSION]
 	CCMUX_TEST_AGENTS="$(AGENTS)" $(BIN)/python -m tests.recorder $(AGENT) $(ARGS)
+
+drift: $(VENV)/.test ## Record and score each agent's newest version and one three months older; ARGS names agents
+	$(BIN)/pip install --quiet 'pip>=26'
+	CCMUX_TEST_AGENTS="$(AGENTS)" $(BIN)/python -m tests.recorder.drift $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

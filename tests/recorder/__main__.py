@@ -1,10 +1,8 @@
 """Installs an agent, records the standard scenario in a wide and a narrow window, and scores ccmux's detection."""
 
 import argparse
-import os
 import random
 import re
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
@@ -12,7 +10,7 @@ from pathlib import Path
 
 from ccmux.base.limits import check_size
 from ccmux.errors import CcmuxError
-from tests.recorder.isolated import CHECKOUT, record
+from tests.recorder.isolated import CHECKOUT, COLOURS, install, record
 from tests.recorder.words import Words
 from tests.support import scoring
 from tests.support.setups import setup_of
@@ -38,24 +36,13 @@ def main():
     options = parser.parse_args()
 
     name, _, version = options.agent.partition("@")
-    setup, words = setup_of(name), Words(options.seed)
-    agents = Path(os.environ.get("CCMUX_TEST_AGENTS", CHECKOUT / ".agents")).absolute()
-    version = version or setup.version
-    if version != setup.version:
-        agents /= f"versions/{version}"
-    if subprocess.run([sys.executable, CHECKOUT / "scripts/install-agents", agents, f"{name}@{version}"]).returncode:
+    version, words = version or setup_of(name).version, Words(options.seed)
+    if not (agents := install(name, version)):
         return 1
-
-    folder = options.into.absolute() / name
-    folder.mkdir(parents=True, exist_ok=True)
-    sizes = options.size or [words.wide(), words.narrow()]
-    stems = {(cols, rows): folder / f"{version}-seed{options.seed}-{cols}x{rows}" for cols, rows in sizes}
-    print(f"Recording {', '.join(stem.name for stem in stems.values())} in {folder}: about three minutes", flush=True)
-    # Some agents draw another interface with fewer colours. A session of ccmux's has them all.
-    takes = zip(stems, cycle(("truecolor", "256")), stems.values(), strict=False)
+    takes = zip(dict.fromkeys(options.size or [words.wide(), words.narrow()]), cycle(COLOURS), strict=False)
     with ThreadPoolExecutor(2) as pool:
-        whole = list(pool.map(lambda take: record(name, version, options.seed, *take, agents), takes))
-    return scoring.main([Path(f"{stem}.cast.gz") for stem in stems.values()]) if all(whole) else 1
+        paths = list(pool.map(lambda take: record(name, version, options.seed, *take, options.into, agents), takes))
+    return scoring.main(paths) if all(paths) else 1
 
 
 sys.exit(main())

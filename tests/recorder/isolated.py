@@ -18,16 +18,31 @@ from tests.support.setups import setup_of
 HOME = Path("/home/dev")
 AGENTS = HOME / ".agents"
 CHECKOUT = Path(__file__).parents[2]
+COLOURS = ("truecolor", "256")
+"""For the wide and the narrow window. Some agents draw another interface with fewer colours."""
 # Every process that the agent started ends with the namespace.
 _UNSHARE = ("unshare", "--map-root-user", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
 
 
-def record(name, version, seed, size, colours, stem, folder):
-    """Returns whether the scenario ran to its end. If not, what there is of it is saved all the same."""
+def install(name, version):
+    """Returns the folder of agents in which that version now is, or None if it cannot be installed."""
+    folder = Path(os.environ.get("CCMUX_TEST_AGENTS", CHECKOUT / ".agents")).absolute()
+    if version != setup_of(name).version:
+        folder /= f"versions/{version}"
+    command = [sys.executable, CHECKOUT / "scripts/install-agents", folder, f"{name}@{version}"]
+    return None if subprocess.run(command).returncode else folder
+
+
+def record(name, version, seed, size, colours, into, folder):
+    """Returns the recording, or None if the scenario broke off. What there is of it is saved all the same."""
+    stem = into.absolute() / name / f"{version}-seed{seed}-{size[0]}x{size[1]}"
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    print(f"Recording {stem}.cast.gz: about three minutes", flush=True)
     with tempfile.TemporaryDirectory() as homes:
         arguments = map(str, (name, version, seed, *size, colours, stem, homes))
         command = [*_UNSHARE, sys.executable, "-m", __name__, *arguments]
-        return not subprocess.run(command, cwd=CHECKOUT, env=os.environ | {"CCMUX_TEST_AGENTS": str(folder)}).returncode
+        done = subprocess.run(command, cwd=CHECKOUT, env=os.environ | {"CCMUX_TEST_AGENTS": str(folder)})
+    return None if done.returncode else Path(f"{stem}.cast.gz")
 
 
 def _isolate(homes, folder, needed):
@@ -52,7 +67,7 @@ def _session_id(setup):
 
 
 def _main(name, version, seed, cols, rows, colours, stem, homes):
-    setup, folder = setup_of(name), Path(os.environ["CCMUX_TEST_AGENTS"])
+    setup, folder = setup_of(name, version), Path(os.environ["CCMUX_TEST_AGENTS"])
     private = {str(folder), str(CHECKOUT), homes, f"{Path.home()}/", f"@{socket.gethostname()}"}
     _isolate(Path(homes), folder, (CHECKOUT, Path(stem).parent, Path(sys.prefix), Path(sys.base_prefix)))
     with agents.scripted_api(setup) as api:
@@ -64,7 +79,7 @@ def _main(name, version, seed, cols, rows, colours, stem, homes):
         except (AssertionError, subprocess.TimeoutExpired) as error:
             parts = [frame.name for frame in traceback.extract_tb(error.__traceback__)[2:]]
             screen = "" if "the screen:" in str(error) else f"; the screen:\n{take.text()}"
-            print(f"The scenario broke off in {' > '.join(parts)}: {error}{screen}", file=sys.stderr)
+            print(f"{name} {version} broke off in {' > '.join(parts)}: {error}{screen}", file=sys.stderr)
             sys.exit(1)
         finally:
             facts = {"agent": name, "version": version, "seed": int(seed), "colours": colours, "model": setup.model}

@@ -3,6 +3,8 @@
 This module needs only the standard library, so that agents can be installed before the project is.
 """
 
+import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +15,12 @@ SETUPS = Path(__file__).parent.parent / "agents"
 
 @dataclass(frozen=True)
 class Setup:
-    """In `arguments`, `env` and `files`, $api, $key, $model, $home and $project stand for their values."""
+    """In `arguments`, `env` and `files`, $api, $key, $model, $home and $project stand for their values.
+
+    A table `[before."1.2.0"]` in the file holds what differs in every version below 1.2.0, and `[since."1.2.0"]` what
+    differs from that version on. Tables are merged key by key, as in `tools.shell.asks = 'Allow'`, but a tool's
+    `arguments` are replaced whole. In a table, `false` removes the entry, as in `tools.question = false`.
+    """
 
     name: str
     """The file's name, which is also that of the agent's pattern file."""
@@ -69,17 +76,50 @@ class Setup:
         return Path(agents).absolute() / self.name
 
 
+def stamp_of(name, agents):
+    """The file whose first word is the version that is installed in the folder `agents`."""
+    return Path(agents).absolute() / f"{name}.installed"
+
+
+def numbers_of(version):
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
 def agent_names():
     return sorted(path.stem for path in SETUPS.glob("*.toml"))
 
 
-def setup_of(name):
+def setup_of(name, version=None):
+    """The setup for that version: by default for the one in CCMUX_TEST_AGENTS, or else for the file's own."""
     if name not in agent_names():
         raise SystemExit(f"there is no tests/agents/{name}.toml; the agents are {', '.join(agent_names())}")
     try:
-        return Setup(name, **tomllib.loads((SETUPS / f"{name}.toml").read_text()))
+        return Setup(name, **_for_version(tomllib.loads((SETUPS / f"{name}.toml").read_text()), name, version))
     except (tomllib.TOMLDecodeError, TypeError) as error:
         raise SystemExit(f"tests/agents/{name}.toml: {error}") from None
+
+
+def _installed_version(name):
+    agents = os.environ.get("CCMUX_TEST_AGENTS")
+    return agents and (stamp := stamp_of(name, agents)).exists() and stamp.read_text().partition(" ")[0]
+
+
+def _for_version(keys, name, version):
+    wanted = numbers_of(version or _installed_version(name) or keys.get("version", ""))
+    before, since = keys.pop("before", {}), keys.pop("since", {})
+    # The table that is nearest to the wanted version comes last, and so decides.
+    tables = [before[limit] for limit in sorted(before, key=numbers_of, reverse=True) if wanted < numbers_of(limit)]
+    tables += [since[limit] for limit in sorted(since, key=numbers_of) if wanted >= numbers_of(limit)]
+    for table in tables:
+        keys |= {key: _merged(keys.get(key), value) for key, value in table.items()}
+    return keys
+
+
+def _merged(old, new):
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    changed = {key: value if key == "arguments" else _merged(old.get(key), value) for key, value in new.items()}
+    return {key: value for key, value in (old | changed).items() if new.get(key) is not False}
 
 
 def filled(value, **names):
