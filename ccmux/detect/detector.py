@@ -22,6 +22,7 @@ from ccmux.detect.requests import FoundRequest, OpenRequests
 from ccmux.detect.run import STARTING, AgentRun
 from ccmux.detect.self_reports import SelfReports
 from ccmux.detect.tool_calls import ToolCall, ToolCalls
+from ccmux.detect.unknown_screen import UNKNOWN_SCREEN, UnknownScreen
 from ccmux.events import AgentExited, Confirmation, SessionEvent, SessionInfo
 from ccmux.rules.schema import STATUS_TTL_S
 from ccmux.states import State
@@ -77,6 +78,7 @@ class Detector:
         self._dialogs = DialogIds()
         self._requests = OpenRequests()
         self._debouncer = Debouncer()
+        self._unknown_screen = UnknownScreen()
         self._limit_reset = LimitReset(unix_time)
         self._frame: Frame | None = None
         self._quiet_from = now + STATUS_TTL_S
@@ -200,6 +202,7 @@ class Detector:
             self._self_reports.deadline(now),
             self._recogniser.deadline,
             self._dialogs.deadline,
+            self._unknown_screen.deadline,
             self._debouncer.deadline,
         )
         self.deadline = min((time for time in times if time is not None and time > now), default=None)
@@ -255,6 +258,7 @@ class Detector:
         self._limit_reset.restore(info.resets_at)
         self._dialogs = DialogIds(info.confirmation)
         self._requests = OpenRequests(found.requests)
+        self._unknown_screen = UnknownScreen(is_reported=info.source == UNKNOWN_SCREEN.source)
         self.reading = _reading_of(info)
         self.setting_up = info.source == _SETTING_UP.source
         self._resumed, self._quiet_from, self.deadline = True, now + STATUS_TTL_S, now
@@ -313,6 +317,7 @@ class Detector:
         self.typed_at = now
         self._heuristics.typed(data, now)
         self._dialogs.typed(data, now)
+        self._unknown_screen.typed(data, now)
         if self._run is None and has_enter(data):
             self._recogniser.command_entered()
             if self._recogniser.at_shell:
@@ -375,12 +380,13 @@ class Detector:
             return STARTING
         run = self._run
         own = run.reading(now) if run else None
+        is_stuck = self._frame and self._unknown_screen.stands_still(self._unknown_frame(own, now), now)
         if own and own.state is State.AWAITING_CONFIRMATION:
             return own
         if self_reports := self._self_reports.live(now):
             return replace(self_reports[0], draft=own.draft if own else None)
         if own and run and run.kind.exhaustive:
-            return own
+            return UNKNOWN_SCREEN if is_stuck else own
         if self._self_reports.report:
             return self._self_reports.report
         if self._resumed and now < self._quiet_from:
@@ -398,6 +404,18 @@ class Detector:
         ):
             return expired[1]
         return STARTING if guess.state is State.IDLE and self.reading is STARTING and now < self._quiet_from else guess
+
+    def _unknown_frame(self, own: Reading | None, now: float) -> Frame | None:
+        """The latest frame, if it is that of an agent which may wait for a key, and no rule knows it."""
+        run, frame = self._run, self._frame
+        if not (run and run.kind.exhaustive and frame and own) or own.draft is not None:
+            return None
+        if own.source == "status" and own.state.busy:  # such an agent would report a dialog too
+            return None
+        if any(reading.source == "screen" for reading in run.evidence(now)):
+            return None
+        has_left = not run.recognition.pids and at_shell_prompt(frame)
+        return None if has_left or _is_one_shot(run.kind, run.recognition, self._recogniser.commands) else frame
 
 
 def _is_one_shot(kind: ProgramKind, recognition: Recognition, commands: Sequence[Command]) -> bool:

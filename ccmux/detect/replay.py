@@ -27,16 +27,20 @@ def advance(scheduler: FrameScheduler, until: float) -> None:
         scheduler.wake(deadline)
 
 
+def feed(scheduler: FrameScheduler, what: bytes | RecordedResize | Observation, now: float) -> None:
+    if isinstance(what, bytes):
+        scheduler.output(what, now)
+    elif isinstance(what, RecordedResize):
+        scheduler.resize(what.cols, what.rows, now)
+    else:
+        scheduler.observe(what, now)
+
+
 def replay(scheduler: FrameScheduler, happenings: Iterable[RecordedEvent]) -> Iterator[SessionEvent]:
     now = 0.0
     for now, what in happenings:
         advance(scheduler, now)
-        if isinstance(what, bytes):
-            scheduler.output(what, now)
-        elif isinstance(what, RecordedResize):
-            scheduler.resize(what.cols, what.rows, now)
-        else:
-            scheduler.observe(what, now)
+        feed(scheduler, what, now)
         yield from scheduler.take_events()
     advance(scheduler, now + _SETTLE_S)
     scheduler.finish(now + _SETTLE_S)

@@ -38,9 +38,9 @@ menus:
     option: '(?P<text>\(\n?[YNASD]\n?\)[^/\[]*)'
     # "Don't ask again" refuses, now and from now on.
     choices:
-      - {match: '^\( ?Y', text: Yes, role: yes, keys: [y, Enter]}
+      - {match: '^\( ?Y ?\) ?e ?s', text: Yes, role: yes, keys: [y, Enter]}
       - {match: '^\( ?N', text: No, role: no, keys: [n, Enter]}
-      - {match: '^\( ?A', text: All, role: always, keys: [a, Enter]}
+      - {match: '^\( ?A ?\) ?l ?l', text: All, role: always, keys: [a, Enter]}
       - {match: '^\( ?S', text: Skip all, keys: [s, Enter]}
       - {match: '^\( ?D', text: Don't ask again, keys: [d, Enter]}
     dismiss: [n, Enter]
@@ -136,9 +136,11 @@ rules:
     description: Starting
   - name: interactive command
     when: {was: tool_use, modes: bracketed_paste}
+    unless: &may_ask {before_cursor: '\]: \w*\Z'}
   - name: not reading input
     state: thinking
     when: {was: '', modes: '\A(?!.*bracketed_paste)'}
+    unless: *may_ask
 
 activities:
   - name: applied edit

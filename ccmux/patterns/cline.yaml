@@ -121,10 +121,10 @@ rules:
     state: idle
     when: {box: ''}
   - name: menu over the box in mid-turn
-    when: {modes: alternate, opened_with: '', was: *busy}
+    when: {modes: alternate, opened_with: &opened '\A(?:/|\Z)|@', was: *busy}
   - name: menu that the user opened
     state: idle
-    when: {modes: alternate, opened_with: ''}
+    when: {modes: alternate, opened_with: *opened}
 
 activities:
   - name: shell command

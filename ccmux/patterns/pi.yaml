@@ -26,7 +26,7 @@ recognise:
 draft:
   in: input
   # After `!`, a prompt would run as a command.
-  unless: {input: '\A!|(?P<faint>\b(?i:esc(?:ape)?)\b)'}
+  unless: {input: '\A!|(?P<faint>\b(?i:esc(?:ape)?)\b|(?<=^ )\S)'}
 
 menus:
   list:
@@ -85,6 +85,10 @@ rules:
   - name: prompt
     state: idle
     when: {box: ''}
+    unless: {input: &hints '^ (?P<faint>\S)'}
+  - name: menu that the user opened
+    state: idle
+    when: {input: *hints, opened_with: '\A(?:/|\Z)'}
 
 activities:
   - name: retrying

@@ -77,6 +77,8 @@ async def get_request(drivers: Drivers, caller: Caller, request: GetRequest) -> 
         await control.read_agent_files()
     asked, found, dialog = dialogs.current_dialog(control, request.id), control.request, control.reading.dialog
     shown = request_on_screen(control.info, asked, found.doubt)
+    if not (asked.options or asked.detail):  # no rule can read the dialog, so the user must
+        shown = replace(shown, text="\n".join(control.screen_lines).strip("\n"))
     if dialog:
         shown = replace(shown, path=(dialog.about == "file" and dialog.subject) or None, notice=dialog.notice)
     return await trio.to_thread.run_sync(written_out, shown, found, abandon_on_cancel=True)

@@ -8,6 +8,7 @@ import trio
 
 from ccmux.base.text import one_line
 from ccmux.detect.dialog_ids import ticks
+from ccmux.detect.unknown_screen import UNKNOWN_SCREEN
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation, DialogAnswered
 from ccmux.wire.driving import Answered
@@ -70,7 +71,7 @@ def _listed(asked: Confirmation) -> str:
 
 async def wait_until_drawn(control: SessionControl, asked: Confirmation) -> None:
     """A hook or a report tells of a dialog before the screen shows it."""
-    if not asked.options:
+    if not asked.options and control.reading.source != UNKNOWN_SCREEN.source:
         await control.until(lambda: _ready_or_gone(control, asked), _DRAW_TIMEOUT_S)
 
 

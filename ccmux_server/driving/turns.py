@@ -9,6 +9,7 @@ import trio
 from ccmux.base.text import one_line, to_wire
 from ccmux.detect.lines import at_prompt
 from ccmux.detect.reading import SELF_REPORT_CONFIDENCE
+from ccmux.detect.unknown_screen import STILL_S
 from ccmux.errors import CcmuxError, TurnFailed
 from ccmux.events import Usage
 from ccmux.rules.pattern import PatternTimeout
@@ -24,7 +25,8 @@ from ccmux_server.system.processes import group_of
 _POLL_INTERVAL_S = 0.1
 _STATE_LAG_S = 2.0
 """How long a turn that has ended waits for the state to say so. The agent may be at its next one already."""
-_UNKNOWN_TIMEOUT_S = 10.0
+_UNKNOWN_TIMEOUT_S = 3 * STILL_S
+"""An unknown screen that stands still must first have had the time to ask for the user."""
 _STOPS_WITHIN_S = 2.0
 """An agent that rests this soon after its interrupt key was pressed has been interrupted."""
 _LATER_S = 0.01

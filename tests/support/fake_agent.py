@@ -251,6 +251,11 @@ class Agent:
         elif verb == "run":
             picks = [await self.dialog(f"Run {one}?", ["Yes, always", "No", "Yes"]) for one in rest.split()]
             return ", ".join(picks), ""
+        elif verb == "puzzle":  # It asks in words that its rules do not know, and then does the rest of the prompt.
+            self.show("Go on with the code 4711?")
+            await self.key()
+            self.box("working")
+            return await self.turn(rest)
         elif verb == "sh":
             return f"status {os.system(rest)}\nThat is all.", ""
         elif verb == "ask":

@@ -71,7 +71,7 @@ def test_a_screen_that_no_rule_knows_is_unknown_and_never_idle(claude):
     claude.show("something new\n> ", then=1)
     assert claude.info.state == "thinking"
     claude.wait(60)
-    assert claude.states == ["idle", "thinking", "unknown"]
+    assert claude.states == ["idle", "thinking", "unknown", "awaiting_confirmation"]
     assert claude.monitor.deadline is None
 
 
