@@ -26,7 +26,10 @@ class Setup:
     """The file's name, which is also that of the agent's pattern file."""
     version: str
     install: dict
-    """`npm`, `pypi` or `conda` names the package. `node` is a version to put beside it; `python` those it runs on."""
+    """`npm`, `pypi` or `conda` names the package. `node` is a version to put beside it; `python` those it runs on.
+
+    `env` has variables for an npm package's install scripts, in which $folder stands for the agent's folder.
+    """
     api: str
     """`anthropic`, `openai` or `gemini`."""
     ready: str
