@@ -47,6 +47,8 @@ class AsyncClient(trio.abc.AsyncResource):
 
     new = _awaitable(Client.new)
     fork = _awaitable(Client.fork)
+    conversations = _awaitable(Client.conversations)
+    import_conversation = _awaitable(Client.import_conversation)
     resume = _awaitable(Client.resume)
     ls = _awaitable(Client.ls)
     info = _awaitable(Client.info)

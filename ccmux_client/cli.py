@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import keyword
 import os
 import sys
 from collections.abc import Iterable
@@ -16,10 +17,11 @@ from ccmux.errors import CcmuxError
 # The sections of the help, and the commands that each module of `ccmux_client.commands` defines.
 _INDEX = {
     "Sessions": {
-        "start": "new fork attach",
+        "start": "new fork import attach",
         "listing": "ls events",
         "screen": "read keys wait",
         "history": "log search",
+        "conversations": "conversations",
         "manage": "kill resume rename",
     },
     "Prompts and answers": {
@@ -66,7 +68,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f"ccmux_client.commands.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name + "_" * keyword.iskeyword(cmd_name))
         for one in command.commands.values() if isinstance(command, click.Group) else ():
             one.short_help = _summary(one)
         return command

@@ -18,6 +18,7 @@ from ccmux.formats import stored
 from ccmux.terminal.colours import Colours
 from ccmux.wire import driving, forks, merging, pruning, pull_requests, review, task_reports, tasks, turns, worktrees
 from ccmux.wire import sessions as wire
+from ccmux.wire.conversations import ConversationInfo, ImportConversation, ListConversations
 from ccmux.wire.driving import Answered, Turn
 from ccmux.wire.history import DEFAULT_MATCHES, GetLog, Log, Search, SearchResult
 from ccmux.wire.merging import Merged, RepositoryCommands
@@ -109,6 +110,52 @@ class Client:
             branch=to_wire(branch),
             command=_words(run),
             agent=agent,
+            env=self._environment(env),
+            umask=_umask(),
+            size=size,
+            colours=colours,
+        )
+        started = self._pool.request(request, IfNoServer.START)
+        self.problems = started.problems
+        return started.info
+
+    def conversations(
+        self,
+        *,
+        here: bool = False,
+        agent: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> list[ConversationInfo]:
+        """The conversations that agents have stored, also outside ccmux, newest first. `problems` names damaged ones.
+
+        With `here`, only those of the project of `cwd`, by default the caller's folder, and of its worktrees.
+        """
+        folder = self._path("." if cwd is None else cwd) if here else self._folder(cwd)
+        request = ListConversations(cwd=folder, here=here, agent=agent and to_wire(agent), env=self._environment(env))
+        listed = self._pool.request(request)
+        self.problems = listed.problems
+        return list(listed.conversations)
+
+    def import_conversation(
+        self,
+        id: str,
+        *,
+        name: str | None = None,
+        run: Sequence[str] | str = (),
+        env: Mapping[str, str] | None = None,
+        size: tuple[int, int] | None = None,
+        colours: Colours | None = None,
+    ) -> SessionInfo:
+        """Goes on with a stored conversation in a new session, in its own folder, unless a process has it open.
+
+        `id` may be a prefix that no other id has. `run` is the agent's command with its options, by default its name.
+        """
+        request = ImportConversation(
+            id=to_wire(id),
+            name=name and to_wire(name),
+            command=_words(run),
+            cwd=self._folder(None),
             env=self._environment(env),
             umask=_umask(),
             size=size,

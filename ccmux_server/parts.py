@@ -23,6 +23,7 @@ from ccmux_server.driving.prompt_queue import PromptQueue
 from ccmux_server.events.log import EventLog
 from ccmux_server.events.segments import Segments
 from ccmux_server.handing_over import Handovers
+from ccmux_server.importing import Importer
 from ccmux_server.keeper.client import KeeperClient, SessionHandover
 from ccmux_server.keeper.environments import KeptEnvironments
 from ccmux_server.review.operations import Reviews
@@ -79,6 +80,7 @@ class ServerParts:
         self.landings = Landings(nursery, self.checkouts, self.pulls, environments, problems)
         self.starter = Starter(self.lifecycle, self.settings, keeper, self.checkouts, problems)
         self.handovers = Handovers(self.settings, self.checkouts, self.starter, self.logs)
+        self.importer = Importer(self.settings, self.checkouts, self.starter)
         self.drivers = Drivers(nursery, self.sessions, self.checkouts, paths.log)
         self.prompts = PromptQueue(nursery, paths.prompts, self.sessions, self.drivers, problems)
         self.reviews = Reviews(paths.reviews, self.checkouts, self.prompts)

@@ -186,8 +186,21 @@ class Starter:
                 return None, [f"stays lost; `ccmux resume {quoted_name}` {does}", *left]
             if plan.obstacle:
                 raise CcmuxError(f"{plan.obstacle}; put it back, or start afresh with `ccmux new -n {quoted_name} …`")
-            session = await self._run_plan(caller, ended, plan)
+            async with self._sessions.locks.holding(old.conversation_key or f"{uid} run"):
+                if plan.continues:
+                    self._check_not_imported(old)
+                session = await self._run_plan(caller, ended, plan)
             return session, [*_resume_notes(old, session.record, plan), *left]
+
+    def _check_not_imported(self, ended: SessionRecord) -> None:
+        """A conversation can be imported once its session has ended, and then two sessions have it."""
+        for other in (one for one in self._sessions if one.holds_conversation):
+            is_imported = any(one.conversation and one.conversation.before_import for one in (ended, other.record))
+            if is_imported and other.record.conversation_key == ended.conversation_key:
+                raise CcmuxError(
+                    f"the conversation of session {ended.info.name} is open in session {other.name};"
+                    f" `ccmux attach {shlex.quote(other.name)}` shows it"
+                )
 
     async def _run_plan(self, caller: Caller, ended: Session, plan: ResumePlan) -> Session:
         old, folder, command = ended.record, to_wire(plan.folder), tuple(map(to_wire, plan.command))

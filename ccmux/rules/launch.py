@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+import msgspec
 from msgspec import Meta
 
 from ccmux.rules.pattern import Pattern
@@ -37,6 +38,39 @@ class ConversationFiles(RulePart, frozen=True, kw_only=True):
     moved: tuple[MovedFiles, ...] = ()
 
 
+class StoredValue(RulePart, frozen=True, kw_only=True):
+    """Where one fact about a stored conversation is: in its own file, in a `file` beside that, or in an `index`."""
+
+    field: str | None = None
+    where: dict[str, str] = msgspec.field(default_factory=dict)
+    regex: Pattern | None = None
+    last: bool = False
+    file: str | None = None
+    index: str | None = None
+    id_field: str = "id"
+
+
+class ProcessRecords(RulePart, frozen=True, kw_only=True):
+    named_in: str
+    id: Pattern
+
+
+class StoredRules(RulePart, frozen=True, kw_only=True):
+    folder: str | None = None
+    each: str | None = None
+    variable: str | None = None
+    in_project: bool = False
+    projects: StoredValue | None = None
+    query: str | None = None
+    id: tuple[StoredValue, ...] = ()
+    cwd: tuple[StoredValue, ...] = (StoredValue(field="cwd"),)
+    title: tuple[StoredValue, ...] = ()
+    prompt: tuple[StoredValue, ...] = ()
+    left_out: tuple[StoredValue, ...] = ()
+    open: ProcessRecords | None = None
+    shared_server: Pattern | None = None
+
+
 class HookSetup(RulePart, frozen=True, kw_only=True):
     option: str
     events_since: dict[Version, Words]
@@ -64,12 +98,18 @@ class LaunchRules(RulePart, frozen=True, kw_only=True):
     nesting_variables: Words = ()
     resume: ResumeRules | None = None
     files: ConversationFiles | None = None
+    stored: StoredRules | None = None
     hooks: HookSetup | None = None
     sandbox: SandboxNeeds = SandboxNeeds()
     unattended: UnattendedRules | None = None
 
     def __post_init__(self) -> None:
         whole_word(self.program).check()
+        if stored := self.stored:
+            if not (stored.each or (self.files and self.files.transcript)):
+                raise ValueError("`stored` needs `each`, unless there is a `files.transcript`")
+            if not (stored.in_project or stored.folder is not None or self.files):
+                raise ValueError("`stored` needs `folder` or `in_project`, unless there is a `files.folder`")
 
     @property
     def all_data_variables(self) -> list[str]:

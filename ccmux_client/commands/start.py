@@ -59,11 +59,7 @@ def fork(name: str, branch: str, detach: bool, run: str | None) -> int:
 
     The original is left as it is. Another kind of agent gets the conversation as a file to read.
     """
-    try:
-        command = shlex.split(run or "")
-    except ValueError as error:
-        raise click.BadParameter(str(error).lower(), param_hint="--run") from None
-    pool, name = pool_for(name)
+    command, (pool, name) = _words_to_run(run), pool_for(name)
     client = PooledClient(pool)
 
     def start(terminal: UserTerminal | None) -> str:
@@ -77,6 +73,38 @@ def fork(name: str, branch: str, detach: bool, run: str | None) -> int:
         print_line(asking_for_trust(client, folder, None, lambda: start(None)))
         return 0
     return asking_for_trust(client, folder, None, lambda: _attach(pool, start, hint="add -d to fork it detached"))
+
+
+@click.command("import")
+@click.argument("id")
+@click.option("-n", "--name", help="The session's name; by default the folder's.")
+@click.option("-d", "--detach", is_flag=True, help="Do not attach; print the name.")
+@click.option("--run", metavar="COMMAND", help="The agent's command with its options; by default the agent's name.")
+def import_(id: str, name: str | None, detach: bool, run: str | None) -> int:
+    """Go on with a stored conversation in a new session, in its own folder.
+
+    ID is one that `ccmux conversations` lists, or its beginning. No other process may have the conversation open.
+    """
+    command, (pool, id) = _words_to_run(run), pool_for(id)
+    client = PooledClient(pool)
+
+    def start(terminal: UserTerminal | None) -> str:
+        size, colours = (terminal.size(), terminal.ask_colours()) if terminal else (None, None)
+        info = client.import_conversation(id, name=name, run=command, size=size, colours=colours)
+        warn(client.problems)
+        return info.uid if terminal else info.name
+
+    if detach:
+        print_line(start(None))
+        return 0
+    return _attach(pool, start, hint="add -d to import it detached")
+
+
+def _words_to_run(run: str | None) -> list[str]:
+    try:
+        return shlex.split(run or "")
+    except ValueError as error:
+        raise click.BadParameter(str(error).lower(), param_hint="--run") from None
 
 
 @click.command()

@@ -61,6 +61,8 @@ def _tools(client: AsyncClient, policy: Policy) -> list[_Tool]:
         _Tool(reviews.add_comment),
         _Tool(reviews.remove_comments),
         _Tool(reviews.send_comments),
+        _Tool(sessions.list_conversations, read_only=True, offered=allows.all_sessions),
+        _Tool(sessions.import_conversation, offered=allows.all_sessions),
         _Tool(tasks.accept_task, offered=allows.any_command),
         _Tool(worktrees.merge_worktree, offered=allows.any_command),
         _Tool(worktrees.open_pull_request, offered=allows.any_command),

@@ -18,6 +18,11 @@ def duration(seconds: float) -> str:
     return f"{whole // 3600}h{whole // 60 % 60:02}m" if whole < 86400 else f"{whole // 86400}d{whole // 3600 % 24:02}h"
 
 
+def age(at: float, now: float) -> str:
+    """How long ago, or the date if that is over a week."""
+    return f"{duration(now - at)} ago" if now - at < 7 * 86400 else time.strftime("%Y-%m-%d", time.localtime(at))
+
+
 def count(number: int) -> str:
     if number < 1000:
         return str(number)

@@ -34,7 +34,7 @@ class FilesProfile(FolderProfile):
 
 def _find(files: ConversationFiles, process: AgentProcess, pid: int = 0, folder: str = "") -> StoredConversation | None:
     """From the newest file that was written in this run, and that names the `folder` if one is given."""
-    root, wanted = _locate(files, process, files.named_in)
+    root, wanted = locate(files, process, files.named_in)
     paths = glob.glob(wanted.replace("{pid}", str(pid)), root_dir=root)
     dated = sorted(((found.st_mtime, path) for path in paths if (found := status(f"{root}/{path}"))), reverse=True)
     for changed, path in dated[:_MAX_FILES_READ]:
@@ -58,11 +58,11 @@ def _transcript(files: ConversationFiles, process: AgentProcess, session_id: str
     """Until the file is made, this is a path at which there is none: nothing has been said."""
     if files.transcript is None:
         return None
-    root, wanted = _locate(files, process, files.transcript.replace("{id}", session_id))
+    root, wanted = locate(files, process, files.transcript.replace("{id}", session_id))
     return os.path.join(root, next(glob.iglob(wanted, root_dir=root), wanted))
 
 
-def _locate(files: ConversationFiles, process: AgentProcess, wanted: str) -> tuple[str, str]:
+def locate(files: ConversationFiles, process: AgentProcess, wanted: str) -> tuple[str, str]:
     """The folder and the glob in it at which this run has what is usually at `wanted` in its config folder."""
     chosen = files.folder_option and value_of(process.arguments, files.folder_option)
     config = _whole_path(process, chosen) if chosen else process.config_dir or os.path.join(process.home, files.folder)

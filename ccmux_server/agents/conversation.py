@@ -27,7 +27,7 @@ from ccmux_server.agents import launchers
 from ccmux_server.agents.by_rules import FilesProfile
 from ccmux_server.agents.launch import launch_rules
 from ccmux_server.agents.profile import SESSION_ID, AgentProcess, AgentProfile, Conversation, inspect
-from ccmux_server.agents.spent import session_total, with_conversation
+from ccmux_server.agents.spent import UsageSince, session_total, with_conversation
 from ccmux_server.agents.turns import TurnHistory
 from ccmux_server.agents.usage import ConversationUsage
 from ccmux_server.system.processes import descends_from, describe
@@ -96,6 +96,7 @@ class ConversationWatch:
         self._followed_pid: int | None = None
         self._facts: Facts | None = None
         self._spent = saved.spent if saved else {}
+        self._before_import = saved.before_import if saved else {}
         self._publishing = threading.Lock()
         if saved:
             self._begin(saved.agent).restore(saved)
@@ -174,7 +175,7 @@ class ConversationWatch:
         behind = profile.behind or (again and not (profile.process and describe(profile.process.pid) is None))
         # The tokens of a partly read transcript are too few, so they are not reported.
         if profile.usage and profile.session_id and not profile.behind:
-            self._spent = with_conversation(self._spent, profile.session_id, profile.usage, self.prices)
+            self._spent = with_conversation(self._spent, profile.session_id, self._own_usage(profile), self.prices)
         if profile.usage and not profile.behind:
             self.tool_calls = self.turns.calls.current(profile.cwd or "", self.turns.process_started)
         self._publish(profile)
@@ -198,9 +199,14 @@ class ConversationWatch:
         with self._publishing:
             if profile is self._profile:  # `follow` may have replaced it during `note_session_id`.
                 # Usage comes first, so that whoever sees a turn end also sees its tokens.
-                usage = copy.copy(profile.usage) or ConversationUsage()
-                self.snapshot = ConversationSnapshot(replace(profile.conversation, spent=self._spent), usage)
+                conversation = replace(profile.conversation, spent=self._spent, before_import=self._before_import)
+                self.snapshot = ConversationSnapshot(conversation, self._own_usage(profile))
                 self.turns.publish()
+
+    def _own_usage(self, profile: AgentProfile) -> ConversationUsage:
+        usage = copy.copy(profile.usage) or ConversationUsage()
+        earlier = self._before_import.get(profile.session_id or "")
+        return UsageSince(usage, earlier) if earlier else usage
 
     def _inspect(self, agent: str, pid: int | None) -> AgentProcess | None:
         rules, command = self._rules(agent), [from_wire(word) for word in self._start.command]

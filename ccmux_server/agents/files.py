@@ -25,6 +25,7 @@ class Throttle:
 
 T = TypeVar("T")
 
+XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
 READ_BUDGET_BYTES = 2 << 20
 _MAX_LINE_BYTES = 32 << 20
 

@@ -10,6 +10,7 @@ import msgspec
 from ccmux_server.agents.by_folder import StoredConversation
 from ccmux_server.agents.files import decode, names_in, read_part, status
 from ccmux_server.agents.profile import AgentProcess
+from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.transcripts.lines import JsonLinesProfile
 from ccmux_server.agents.transcripts.messages import Call, field, parts_in, text_in, usage_in
 
@@ -19,6 +20,15 @@ _OWN_PROMPTS = ("<session_context>", "I ran the following shell command", "Pleas
 
 class GeminiProfile(JsonLinesProfile):
     _held_prompt: tuple[str, str] | None = None
+
+    @classmethod
+    def first_prompt(cls, agent: str, transcript: StoredFile) -> str | None:
+        if not transcript.is_document:
+            return super().first_prompt(agent, transcript)
+        # Older versions wrote one document, which Gemini still resumes.
+        said = (one for chat in transcript.objects() for one in parts_in(chat, "messages") if one.get("type") == "user")
+        texts = (text_in(one.get("displayContent") or one.get("content")) for one in said)
+        return next((text for text in texts if text.strip() and not text.startswith((*_OWN_PROMPTS, "/"))), None)
 
     def read_line(self, line: dict[str, Any], key: str) -> None:
         messages, text = self.messages, text_in(line.get("displayContent") or line.get("content"))

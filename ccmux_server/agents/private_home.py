@@ -23,7 +23,7 @@ from ccmux.errors import CcmuxError
 from ccmux.rules.launch import LaunchRules
 from ccmux.rules.sandbox import CopiedFile, UnattendedRules
 from ccmux_server.agents import logins, settings_files
-from ccmux_server.agents.files import read_part
+from ccmux_server.agents.files import XDG_FOLDERS, read_part
 from ccmux_server.agents.launch import launch_rules
 from ccmux_server.agents.settings_files import Settings
 from ccmux_server.sandbox.proxy import entry_for
@@ -31,7 +31,6 @@ from ccmux_server.sandbox.sandbox import Allowance, Sandbox
 from ccmux_server.system import beneath
 
 _MAX_FILE_BYTES = 64 << 20
-_XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(\d+))?\}")
 
 
@@ -43,7 +42,7 @@ def transcript_folders(registry: Registry) -> list[str]:
 
 def folder_variables(rules: LaunchRules) -> list[str]:
     """Those that say where the user keeps the agent's files. The agent in a sandbox gets none of them."""
-    return [*filter(None, [rules.config_variable]), *rules.all_data_variables, *_XDG_FOLDERS]
+    return [*filter(None, [rules.config_variable]), *rules.all_data_variables, *XDG_FOLDERS]
 
 
 def prepare(sandbox: Sandbox, rules: LaunchRules, env: Mapping[str, str], cwd: str, *, unattended: bool) -> Allowance:
@@ -88,7 +87,7 @@ def _users_path(rules: LaunchRules, path: str, env: Mapping[str, str], home: str
     if folder := env.get(rules.config_variable or ""):
         usual = rules.sandbox.config_folder
         return os.path.join(home, folder.removeprefix("~/"), path.removeprefix(f"{usual}/") if usual else path)
-    for name, usual in _XDG_FOLDERS.items():
+    for name, usual in XDG_FOLDERS.items():
         if os.path.isabs(env.get(name, "")) and path.startswith(f"{usual}/"):
             return env[name] + path.removeprefix(usual)
     return os.path.join(home, path)

@@ -13,6 +13,7 @@ from ccmux_server.agents.arguments import Argument, split_program
 from ccmux_server.agents.copies import ConversationCopy, ConversationMove
 from ccmux_server.agents.files import read_part
 from ccmux_server.agents.spent import Spent
+from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.turns import TurnHistory, prompt_key
 from ccmux_server.agents.usage import ConversationUsage
 from ccmux_server.agents.variables import VariableSummary, summarise
@@ -56,6 +57,8 @@ class Conversation(Struct, frozen=True):
     """Of the job's first process."""
     data_variables: dict[str, str | None] = {}
     """The values of the variables that move the agent's conversations. None for one that was not set."""
+    before_import: Spent = {}
+    """What the conversation that the session has imported had used by then. It is no part of the session's use."""
 
 
 class AgentProcess(NamedTuple):
@@ -147,6 +150,11 @@ class AgentProfile:
     def copy(transcript: bytes, move: ConversationMove) -> ConversationCopy | None:
         """A conversation with a new id that goes on from the transcript. Its earlier tokens do not count as its own."""
         return None
+
+    @classmethod
+    def first_prompt(cls, agent: str, transcript: StoredFile) -> str | None:
+        """What the user first asked in a stored conversation. None if nothing was said in it."""
+        return ""
 
     @property
     def follows_turns(self) -> bool:

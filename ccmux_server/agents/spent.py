@@ -21,6 +21,22 @@ class SessionTotal(NamedTuple):
     earlier_usage: Usage | None = None
 
 
+class UsageSince(ConversationUsage):
+    """What a conversation has used on top of `earlier`. It is only for reading."""
+
+    def __init__(self, whole: ConversationUsage, earlier: spending.ByModel) -> None:
+        super().__init__()
+        self._whole, self._earlier = whole, earlier
+        for model, usage in whole.by_model.items():
+            if (added := spending.excess(usage, earlier[model].usage) if model in earlier else usage).total:
+                self.by_model[model] = added
+
+    def cost_by_model(self, prices: Prices) -> dict[str, float | None]:
+        whole = spending.with_costs(self._whole.by_model, self._whole.cost_by_model(prices), prices)
+        added = spending.subtract(whole, spending.add([self._earlier], prices), prices)
+        return {model: spent.cost for model, spent in added.items()}
+
+
 def with_conversation(spent: Spent, session_id: str, usage: ConversationUsage, prices: Prices) -> Spent:
     spent = {key: models for key, models in spent.items() if key != session_id}
     if len(spent) >= _MAX_CONVERSATIONS:

@@ -59,8 +59,7 @@ class Repository(NamedTuple):
 
     def folder_in(self, home: str) -> str:
         """Where ccmux puts this repository's worktrees."""
-        name = os.path.basename(self.path).removesuffix(".git") or "repository"
-        return os.path.join(os.path.realpath(home), f"{name}-{zlib.crc32(os.fsencode(self.path)):08x}")
+        return worktree_folder(self.path, home)
 
     def checked_out(self, branch: str) -> Worktree | None:
         """Returns the checkout that is on `branch`, if there is one."""
@@ -238,3 +237,9 @@ async def discard(git: Git, path: str, start: BranchStart) -> None:
     # `git branch -D` would write a file, and so fail on a full disk.
     if tip and await git.ask("update-ref", "-d", HEADS + start.branch, tip) is not None:
         await git.attempt("config", "--remove-section", f"branch.{start.branch}")
+
+
+def worktree_folder(project: str, home: str) -> str:
+    """Where, in its folder `home`, ccmux puts the worktrees of a project."""
+    name = os.path.basename(project).removesuffix(".git") or "repository"
+    return os.path.join(os.path.realpath(home), f"{name}-{zlib.crc32(os.fsencode(project)):08x}")

@@ -134,6 +134,13 @@ class Session:
         return self.phase not in (Phase.STORED, Phase.REMOVED)
 
     @property
+    def holds_conversation(self) -> bool:
+        """Whether its agent has a known conversation open, or is about to. A shell that an agent has left has none."""
+        if self.program is None or not (id := self.record.conversation and self.record.conversation.session_id):
+            return False
+        return self.info.agent is not None or any(id in word for word in self.record.resumed_command or ())
+
+    @property
     def has_ended(self) -> bool:
         """Whether subscribers have been told of the program's end, by this server or an earlier one."""
         return self.record.over

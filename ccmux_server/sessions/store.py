@@ -60,6 +60,12 @@ class SessionRecord(StoredSession, kw_only=True):
     def start(self) -> SessionStart:
         return SessionStart(self._command, self.place_variables)
 
+    @property
+    def conversation_key(self) -> str | None:
+        """The same for all sessions that have this conversation."""
+        known = self.conversation
+        return f"{known.agent.casefold()} {known.session_id}" if known and known.session_id else None
+
     def resume_plan(self, registry: Registry) -> ResumePlan:
         """How `resume` starts it again. It reads files."""
         # A shell that an agent has left is worth having back. A launcher is there only for its agent.

@@ -98,6 +98,8 @@ class UsageRecorder:
         if self._recorded.get(session.uid) == (facts := (info.session_id, info.usage, info.cost, exact and usage)):
             return
         self._recorded[session.uid] = facts
+        for imported in session.record.conversation.before_import if session.record.conversation else ():
+            self._totals.note_import(session.uid, imported)
         if watch and exact:
             whole = spending.with_costs(usage, watch.cost_by_model, watch.prices)
             self._totals.record_models(session.uid, info.session_id, whole, prices)

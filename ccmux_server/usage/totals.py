@@ -56,6 +56,8 @@ class ListedSession(Struct, kw_only=True):
     run: float = 0.0
     """When the program started. It identifies a conversation that has no id."""
     conversation: str = ""
+    imported: str = ""
+    """The id of the conversation that it has imported. Its tokens there begin at zero, so no other has a share."""
 
 
 class UsageTotals(Versioned, kw_only=True):
@@ -122,6 +124,14 @@ class UsageTotals(Versioned, kw_only=True):
             entry.waited += seconds
         else:
             entry.idle += seconds
+
+    def note_import(self, uid: str, session_id: str) -> None:
+        """The events do not tell of an import, so what was read from them after a crash is under the plain id."""
+        if (session := self.listed[uid]).imported != session_id:
+            session.imported = session_id
+            for entry in self._entries_of(uid):
+                if session_id in entry.conversations:
+                    entry.conversations[self._conversation(uid, session_id)] = entry.conversations.pop(session_id)
 
     def record_models(self, uid: str, session_id: str | None, whole: ByModel, prices: Prices) -> None:
         """`whole` is all that a conversation has used so far. This session's share is what no other has recorded."""
@@ -190,6 +200,8 @@ class UsageTotals(Versioned, kw_only=True):
     def _conversation(self, uid: str, session_id: str | None) -> str:
         session = self.listed[uid]
         nameless = f"{uid} {session.run}"
+        if session_id and session_id == session.imported:
+            session_id = f"{session_id} {uid}"
         if session_id and session.conversation == nameless:  # an agent may tell its tokens before its id
             for entry in self._entries_of(uid):
                 if nameless in entry.conversations:

@@ -8,10 +8,12 @@ from typing import Any
 from ccmux.config.prices import terms_of
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.claude.copying import copy_transcript
+from ccmux_server.agents.claude.first_prompt import first_prompt
 from ccmux_server.agents.claude.process_files import ProcessFiles, find_transcript, likely_transcript
 from ccmux_server.agents.claude.transcript import ClaudeTranscript
 from ccmux_server.agents.files import Throttle
 from ccmux_server.agents.profile import SESSION_ID, AgentProcess, AgentProfile, Conversation
+from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.turns import Outcome, RecordedTurn, TurnHistory
 from ccmux_server.hook import PID_KEY
 from ccmux_server.system import processes
@@ -34,6 +36,10 @@ class ClaudeProfile(AgentProfile):
     @staticmethod
     def is_one_file(conversation: Conversation) -> bool:
         return True
+
+    @classmethod
+    def first_prompt(cls, agent: str, transcript: StoredFile) -> str | None:
+        return first_prompt(transcript)
 
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)

@@ -20,9 +20,10 @@ from ccmux.base.text import from_wire
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.arguments import has_one_shot_subcommand, positionals, value_of
 from ccmux_server.agents.codex.copying import copy_rollout
-from ccmux_server.agents.codex.rollout import Rollout, Thread, thread_of
+from ccmux_server.agents.codex.rollout import Rollout, Thread, first_prompt, thread_of
 from ccmux_server.agents.files import READ_BUDGET_BYTES, Tail, Throttle, decode, names_in, status
 from ccmux_server.agents.profile import AgentProcess, AgentProfile, Conversation, inspect
+from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.turns import TurnHistory, prompt_key
 from ccmux_server.agents.usage import ConversationUsage
 from ccmux_server.system import processes
@@ -50,6 +51,10 @@ class CodexProfile(AgentProfile):
     @staticmethod
     def is_one_file(conversation: Conversation) -> bool:
         return len(_parts(conversation.session_id or "", from_wire(conversation.transcript or ""))) == 1
+
+    @classmethod
+    def first_prompt(cls, agent: str, transcript: StoredFile) -> str | None:
+        return first_prompt(transcript)
 
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         super().__init__(agent, rules, turns)

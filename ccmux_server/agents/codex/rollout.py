@@ -8,7 +8,9 @@ from msgspec import Meta, Struct
 from ccmux.events import Usage
 from ccmux_server.agents.entries import EntryKind
 from ccmux_server.agents.files import Tail, decode, read_part, unix_time
+from ccmux_server.agents.json_values import field, parts_in, text_in
 from ccmux_server.agents.open_calls import OpenCalls
+from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.turns import INTERRUPTED, RecordedTurn, TurnHistory
 from ccmux_server.agents.usage import ConversationUsage, MessageUsage, Tokens
 
@@ -112,6 +114,7 @@ class _RolloutFirstLine(Struct):
     payload: Thread
 
 
+_AFTER_EDITOR_CONTEXT = "## My request for Codex:"
 _SPEEDS = {"default": None, "auto": None, "priority": "fast"}
 _LINE = msgspec.json.Decoder(_RolloutLine)
 _CALL_LINE = msgspec.json.Decoder(_RolloutCallLine)
@@ -121,6 +124,19 @@ _FIRST_LINE = msgspec.json.Decoder(_RolloutFirstLine)
 def thread_of(path: str) -> Thread | None:
     first = decode(_FIRST_LINE, read_part(path, 1 << 18).partition(b"\n")[0])
     return first.payload if first else None
+
+
+def first_prompt(rollout: StoredFile) -> str | None:
+    """An event has what was typed. The model's input also has what Codex adds, so it is the second choice."""
+    for raw in rollout.lines(b'"user_message"', b'"UserMessage"'):
+        if (line := decode(_LINE, raw)) and line.type == "event_msg":
+            payload = line.payload
+            if payload.type == "user_message" or (payload.item and payload.item.type == "UserMessage"):
+                text = "".join(part.text for part in payload.item.content) if payload.item else payload.message
+                return (text or "").rpartition(_AFTER_EDITOR_CONTEXT)[2]
+    inputs = (each for each in rollout.objects(b'"input_text"') if field(each, "payload.role") == "user")
+    texts = (text_in(part.get("text")) for each in inputs for part in parts_in(each, "payload.content"))
+    return next((text for text in texts if text and not text.startswith(("<", "# AGENTS.md"))), None)
 
 
 class Rollout:

@@ -8,13 +8,13 @@ import contextlib
 import os
 import re
 import sqlite3
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import psutil
 
 from ccmux.rules.launch import LaunchRules
+from ccmux_server.agents import databases
 from ccmux_server.agents.by_folder import FolderProfile, StoredConversation
 from ccmux_server.agents.files import READ_BUDGET_BYTES, decode
 from ccmux_server.agents.profile import AgentProcess
@@ -55,7 +55,7 @@ class DatabaseProfile(FolderProfile):
         with contextlib.suppress(OSError, psutil.Error, sqlite3.Error):
             self._database = self._database or self._open_database(process)
             if self._database:
-                with _connect(self._database) as database:
+                with databases.reading(self._database) as database:
                     session_id, changed = database.execute(_LATEST, (folder,)).fetchone()
                 if isinstance(session_id, str) and isinstance(changed, int):
                     return StoredConversation(session_id, changed / 1000, self._database)
@@ -77,7 +77,7 @@ class DatabaseProfile(FolderProfile):
         if self.transcript is None:
             return
         self.behind, budget = False, READ_BUDGET_BYTES
-        with contextlib.suppress(sqlite3.Error), _connect(self.transcript) as database:
+        with contextlib.suppress(sqlite3.Error), databases.reading(self.transcript) as database:
             database.execute("begin")  # so that a message and its parts are of one moment
             for session_id, created in database.execute(_FAMILY, (self.session_id,)).fetchall():
                 if session_id == self.session_id and isinstance(created, int):
@@ -138,7 +138,3 @@ def _call(part: dict[str, Any]) -> Call:
     status = field(part, "state.status")
     id = None if status == "pending" else part.get("callID")
     return Call(id, part.get("tool"), field(part, "state.input"), ended=status in ("completed", "error"))
-
-
-def _connect(path: str) -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True, timeout=0.2))

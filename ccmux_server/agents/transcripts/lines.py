@@ -1,19 +1,23 @@
 """Follows a transcript that has one JSON object on each line. An agent's profile only says what each line means."""
 
 import glob
+import re
 from abc import abstractmethod
 from typing import Any
 
 import msgspec
 
+from ccmux.base import limits
 from ccmux.rules.launch import LaunchRules
 from ccmux_server.agents.by_rules import FilesProfile
 from ccmux_server.agents.files import READ_BUDGET_BYTES, Tail, decode
+from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.transcripts.messages import Messages
 from ccmux_server.agents.transcripts.rewritten import RewrittenFile
 from ccmux_server.agents.turns import TurnHistory
 
 _LINE = msgspec.json.Decoder(dict[str, Any])
+_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 
 
 class JsonLinesProfile(FilesProfile):
@@ -39,6 +43,22 @@ class JsonLinesProfile(FilesProfile):
 
     def follow(self, path: str) -> Tail | RewrittenFile:
         return Tail(path)
+
+    @classmethod
+    def first_prompt(cls, agent: str, transcript: StoredFile) -> str | None:
+        profile = cls(agent, LaunchRules(), turns := TurnHistory())
+        profile.transcript = transcript.path
+        followed, limit = profile.follow(transcript.path), limits.CONVERSATION_START_BYTES
+        lines = transcript.lines(b"{") if isinstance(followed, Tail) else followed.read(limit)[0]
+        command = None
+        for number, raw in enumerate(lines):
+            if line := decode(_LINE, raw):
+                profile.read_line(line, str(line.get("id") or line.get("uuid") or number))
+            if turns.recorded and (prompt := turns.recorded[-1].prompt):
+                if not _COMMAND.match(prompt):
+                    return prompt
+                command = command or prompt
+        return command
 
     @property
     def follows_turns(self) -> bool:

@@ -12,8 +12,11 @@ from typing import NamedTuple
 
 from ccmux.events import Usage
 from ccmux_server.agents.files import unix_time
+from ccmux_server.agents.json_values import field, parts_in, text_in
 from ccmux_server.agents.turns import INTERRUPTED, RecordedTurn, TurnHistory
 from ccmux_server.agents.usage import ConversationUsage, MessageUsage
+
+__all__ = ["Call", "Messages", "count_in", "field", "parts_in", "text_in", "usage_in"]
 
 _MAX_TOKENS = 1 << 40
 _MAX_JOINED_TURNS = 16
@@ -137,28 +140,6 @@ class Messages:
     @property
     def _is_open(self) -> bool:
         return bool(self._turns) and self._turns[-1].outcome is None
-
-
-def field(value: object, path: str) -> object:
-    """What is at a path such as `cache.read` in JSON objects, or None."""
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
-def parts_in(value: object, path: str | None = None) -> list[dict[str, object]]:
-    """The objects in a list."""
-    value = field(value, path) if path else value
-    return [part for part in value if isinstance(part, dict)] if isinstance(value, list) else []
-
-
-def text_in(content: object) -> str:
-    """A text, or that of a list of parts, less the model's thoughts and what the agent has added."""
-    if isinstance(content, str):
-        return content
-    said = (part for part in parts_in(content) if part.get("type", "text") == "text")
-    texts = (part.get("text") for part in said if not (part.get("thought") or part.get("synthetic")))
-    return "".join(text for text in texts if isinstance(text, str))
 
 
 def count_in(counts: object, formula: str) -> int:

@@ -1,0 +1,1 @@
+"""Finds the conversations that agents have stored, by their `launch.stored` rules, and who has one open."""
