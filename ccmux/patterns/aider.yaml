@@ -217,6 +217,11 @@ launch:
   data_variables: [AIDER_CHAT_HISTORY_FILE]
   read_arguments: [--read, '{file}']
   resume: {arguments: [--restore-chat-history]}
+  stored:
+    in_project: true
+    each: .aider.chat.history.md
+    variable: AIDER_CHAT_HISTORY_FILE
+    prompt: [{regex: '^#### (?![/!<])(?P<text>.*\S)'}]
   sandbox:
     hosts: [api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai, api.deepseek.com]
     url_variables: [OPENAI_API_BASE, AIDER_OPENAI_API_BASE, ANTHROPIC_API_BASE, OLLAMA_API_BASE]

@@ -542,6 +542,13 @@ launch:
       2.1.197: [StopFailure]
     version: '(?:"name": *"@anthropic-ai/claude-code[^"]*",\s*"version": *"|(?:/claude/versions/|claude-code[-/@])(?=.*\Z))\K\d+\.\d+\.\d+'
     assumed_version: 2.0.76
+  stored:
+    folder: .claude
+    each: 'projects/*/{id}.jsonl'
+    cwd: [{field: relocatedCwd, last: true}, {field: cwd}]
+    title: [{field: customTitle}, {field: aiTitle}]
+    left_out: [{field: isSidechain}]
+    open: {named_in: 'sessions/{pid}.json', id: '"sessionId": ?"(?P<text>[\w-]+)"'}
   sandbox:
     hosts: [api.anthropic.com, platform.claude.com, console.anthropic.com, claude.ai]
     url_variables: [ANTHROPIC_BASE_URL]

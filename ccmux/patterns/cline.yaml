@@ -181,6 +181,12 @@ launch:
   resume:
     arguments: [--id, '{id}']
     if_transcript_has: '"role": ?"user"'
+  stored:
+    cwd: [{file: '{name}.json', field: cwd}]
+    title: [{file: '{name}.json', field: metadata.title}]
+    open:
+      named_in: 'data/sessions/{id}/{id}.json'
+      id: '"session_id": ?"(?P<text>\w+)"(?![^{]*"ended_at")[^{]*?"pid": ?(?P<pid>\d+)'
   sandbox:
     hosts: [api.cline.bot, api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]
     variables: [CLINE_API_KEY, CLINE_TELEMETRY_DISABLED, 'CLINE_DISABLE_*']

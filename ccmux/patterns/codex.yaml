@@ -298,6 +298,13 @@ launch:
   resume:
     arguments: [resume, '{id}']
     if_transcript_has: '"(?:type|role)": ?"(?:user|assistant)"'
+  stored:
+    folder: .codex
+    each: 'sessions/*/*/*/rollout-*.jsonl'
+    id: [{field: payload.id, where: {type: session_meta}}]
+    cwd: [{field: payload.cwd, where: {type: turn_context}, last: true}, {field: payload.cwd}]
+    title: [{index: session_index.jsonl, field: thread_name}]
+    left_out: [{field: payload.source.subagent}]
   sandbox:
     hosts: [api.openai.com, chatgpt.com, auth.openai.com]
     url_variables: [OPENAI_BASE_URL]

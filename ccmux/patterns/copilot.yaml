@@ -221,6 +221,9 @@ launch:
   resume:
     arguments: ['--resume={id}']
     if_transcript_has: '"type": ?"user\.message"'
+  stored:
+    cwd: [{file: workspace.yaml, field: cwd}, {field: data.context.cwd}]
+    title: [{file: workspace.yaml, field: name}, {file: workspace.yaml, field: summary}]
   sandbox:
     hosts: ['*.githubcopilot.com', api.github.com]
     url_variables: [COPILOT_PROVIDER_BASE_URL]

@@ -279,6 +279,13 @@ launch:
     arguments: [--resume, '{id}']
     # Gemini opens every chat with a message of its own, in the user's name.
     if_transcript_has: '"(?:type|role)": ?"(?:user|assistant|gemini)"(?!,"content":\[\{"text":"<session_context>)'
+  stored:
+    folder: ''
+    each: '.gemini/tmp/*/chats/session-*.json*'
+    id: [{field: sessionId}]
+    cwd: [{file: ../.project_root}]
+    title: [{field: $set.summary}, {field: summary}]
+    left_out: [{field: sessionId, where: {kind: subagent}}]
   sandbox:
     hosts: [generativelanguage.googleapis.com, cloudcode-pa.googleapis.com, oauth2.googleapis.com, www.googleapis.com]
     url_variables: [GOOGLE_GEMINI_BASE_URL, GOOGLE_VERTEX_BASE_URL, CODE_ASSIST_ENDPOINT]

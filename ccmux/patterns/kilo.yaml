@@ -26,6 +26,17 @@ launch:
   conversation_options: [-c, --continue, -s, --session, --fork, --cloud-fork]
   folder_options: [--worktree]
   data_variables: [XDG_DATA_HOME, KILO_DB, KILO_DISABLE_CHANNEL_DB]
+  stored:
+    folder: .local/share/kilo
+    each: 'kilo*.db'
+    variable: KILO_DB
+    query: >-
+      select id, directory, case when title not like 'New session - %' then title else (
+        select json_extract(part.data, '$.text') from message join part on message_id = message.id
+        where message.session_id = session.id and json_valid(part.data) and json_extract(part.data, '$.type') = 'text'
+        and json_extract(part.data, '$.synthetic') is not 1 order by message.time_created, part.id
+      ) end, time_updated / 1000.0
+      from session where parent_id is null and exists (select 1 from message where session_id = session.id)
   sandbox:
     hosts: [api.kilo.ai, models.dev,
       api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]

@@ -208,6 +208,9 @@ launch:
     transcript: 'sessions/*/{id}/agents/main/wire.jsonl'
   resume:
     arguments: [--session, '{id}']
+  stored:
+    cwd: [{file: ../../state.json, field: cwd}, {file: ../../state.json, field: workDir}]
+    title: [{file: ../../state.json, field: title}]
   sandbox:
     hosts: [api.kimi.com, auth.kimi.com, api.moonshot.ai, api.moonshot.cn]
     url_variables: [KIMI_MODEL_BASE_URL]

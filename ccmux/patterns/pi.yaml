@@ -157,6 +157,9 @@ launch:
         setting: '"sessionDir"\s*:\s*"(?P<text>[^"]+)"'
         settings_files: ['{cwd}/.pi/settings.json', settings.json]
   resume: {arguments: [--session, '{id}']}
+  stored:
+    id: [{field: id, where: {type: session}}]
+    title: [{field: name, where: {type: session_info}}]
   sandbox:
     hosts: [api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]
     variables: [PI_OFFLINE, PI_TELEMETRY, ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, OPENROUTER_API_KEY]

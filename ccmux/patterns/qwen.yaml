@@ -247,6 +247,8 @@ launch:
   resume:
     arguments: [--resume, '{id}']
     if_transcript_has: '"type": ?"user"'
+  stored:
+    title: [{field: systemPayload.customTitle}]
   sandbox:
     hosts: [chat.qwen.ai, portal.qwen.ai, dashscope.aliyuncs.com, dashscope-intl.aliyuncs.com]
     url_variables: [OPENAI_BASE_URL]

@@ -194,6 +194,10 @@ launch:
   resume:
     arguments: [--resume, '{id}']
     if_transcript_has: '"session_id"'
+  stored:
+    cwd: [{file: meta.json, field: environment.working_directory}]
+    title: [{file: meta.json, field: title}]
+    left_out: [{file: meta.json, field: session_id, regex: '^child-'}]
   sandbox:
     hosts: [api.mistral.ai, codestral.mistral.ai]
     variables: [MISTRAL_API_KEY]
