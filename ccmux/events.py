@@ -228,6 +228,9 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     `reviewer` is the command of the agent that reviews its work. If it `needs_accept`, it waits `in_review` for the
     user. Tasks that were added together, one for each agent, have the first one's id as their `group`. With
     `pr`, its work goes into a `pull_request`, which closes the forge's `issue` if it has one.
+
+    `fallback` is the command of the agent that takes over at a usage limit. Once it has, `first_agent` names the agent
+    that met the limit, and `session` and `agent` are the fallback's.
     """
 
     id: str
@@ -271,6 +274,8 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     pr: bool = False
     issue: int | None = None
     pull_request: PullRequest | None = None
+    fallback: str | None = None
+    first_agent: str | None = None
 
     @property
     def waits_for_user(self) -> bool:

@@ -561,13 +561,15 @@ class Client:
         issue: int | None = None,
         review: Iterable[str] | str = (),
         other_runs: Iterable[Sequence[str] | str] = (),
+        fallback: Sequence[str] | str | None = None,
         env: Mapping[str, str] | None = None,
         key: str | None = None,
     ) -> Task:
         """Queues a prompt for the session `to`, or for a new one in a `worktree`. As `run`, one string is one word.
 
         `review` is an agent's command line, or "me", or both. Each of the `other_runs` gets a task of its own in the
-        same `group`. A call that repeats an earlier one's `key` adds nothing, and returns that task.
+        same `group`. `fallback` is like `run`, and takes over at a usage limit; `()` sets aside the config's. A call
+        that repeats an earlier one's `key` adds nothing, and returns that task.
         """
         if len(text.encode(errors="replace")) > driving.PROMPT_BYTES:
             raise CcmuxError(driving.TOO_LONG)
@@ -588,7 +590,9 @@ class Client:
         )
         terms = _task_limits(max_cost, max_tokens, max_time)
         terms.update(on=on and to_wire(on), remove=remove or None, sandbox=sandbox or None, unattended=unattended)
-        terms.update(pr=pr or None, draft=draft or None, issue=issue)
+        terms.update(
+            pr=pr or None, draft=draft or None, issue=issue, fallback=None if fallback is None else _words(fallback)
+        )
         terms.update(_reviews(review), other_runs=tuple(map(_words, other_runs)) or None)
         if terms := {name: value for name, value in terms.items() if value is not None}:
             request = tasks.AddTaskWithTerms(**asdict(request), **terms)

@@ -15,6 +15,7 @@ from msgspec.structs import asdict, replace
 
 from ccmux.base.files import write_atomically
 from ccmux.base.text import from_wire, to_wire
+from ccmux.config.project import ProjectCommands
 from ccmux.detect.detector import Detector
 from ccmux.wire.history import Log, LogEntry
 from ccmux.wire.sessions import New, Read, SessionReply
@@ -46,7 +47,7 @@ _MOVED = (
     " Someone else goes on in {old}, so change nothing there: wherever an earlier message names a path in it, use the"
     " same path in {new}."
 )
-_READ_IT = "Read the conversation so far in {file}."
+_READ_IT = _TOOK_OVER + " Read the conversation so far in {file}."
 _LEGEND = "The conversation so far. A line that begins with `>` is the user's, and one with `*` is a tool call."
 
 
@@ -105,7 +106,13 @@ class Handovers:
         return TakenConversation(record, top, agent, b"", text, (f"{missing}, so its screen's history stands in",))
 
     async def hand_over(
-        self, caller: Caller, taken: TakenConversation, request: New, place: SessionPlace, uid: str | None = None
+        self,
+        caller: Caller,
+        taken: TakenConversation,
+        request: New,
+        place: SessionPlace,
+        uid: str | None = None,
+        commands: ProjectCommands | None = None,
     ) -> HandedOver:
         """Starts a session in `place` that goes on with the conversation. The caller sends it the `prompt`, if any.
 
@@ -143,11 +150,16 @@ class Handovers:
                         for one in agent.rules.read_arguments
                     )
                     continuation = Continuation(tuple(map(to_wire, with_arguments(agent, list(filled)))))
-                    prompt = " ".join(filter(None, (_TOOK_OVER, _READ_IT.format(file=file), notice)))
+                    prompt = f"{_READ_IT.format(file=file)} {notice}".strip()
             place = place._replace(notes=(*place.notes, *map(to_wire, notes)))
-            reply = await self._starter.start_in(caller, request, place, uid, continuation=continuation)
+            reply = await self._starter.start_in(caller, request, place, uid, commands, continuation)
             on_failure.pop_all()
         return HandedOver(reply, prompt)
+
+    async def introduction(self, uid: str) -> str | None:
+        """The `prompt` of a session that has taken over in the same checkout. It is known after a restart too."""
+        file = self._file_for(uid)
+        return _READ_IT.format(file=file) if await trio.Path(file).exists() else None
 
     async def _entries(
         self, conversation: Conversation, transcript: bytes, sandbox: Sandbox | None
@@ -190,9 +202,12 @@ class Handovers:
         env = {name: value for name, value in caller.env.items() if name not in variables}
         return Caller(caller.who, env | {name: value for name, value in variables.items() if value}, caller.umask)
 
-    def _write_file(self, uid: str, text: str, on_failure: contextlib.ExitStack) -> str:
+    def _file_for(self, uid: str) -> str:
         """The file has a folder of its own, since an agent that may read a folder may often write there too."""
-        file = f"{self._settings.paths.state}/scratch/{uid}/handed-over/conversation.md"
+        return f"{self._settings.paths.state}/scratch/{uid}/handed-over/conversation.md"
+
+    def _write_file(self, uid: str, text: str, on_failure: contextlib.ExitStack) -> str:
+        file = self._file_for(uid)
         with disks.writing_to(self._settings.paths.state):
             write_atomically(file, text.encode(errors="replace"), sync=True)
         on_failure.callback(beneath.unlink, *os.path.split(file))

@@ -90,7 +90,7 @@ class ServerParts:
         self.turns = TurnRecorder(nursery, self.settings, self.checkouts, problems)
         self.budget = Budget(self.tasks, lambda: self.settings.config.tasks, self._unread_config)
         self.task_sessions = TaskSessions(
-            self.sessions, self.starter, self.drivers, environments, self.settings, problems
+            self.sessions, self.starter, self.handovers, self.drivers, environments, self.settings, problems
         )
         task_checkouts = TaskCheckouts(self.checkouts, self.landings, environments)
         reviewers = TaskReviewers(

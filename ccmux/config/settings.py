@@ -92,9 +92,10 @@ class Mcp(Struct, frozen=True, kw_only=True):
 
 
 class Tasks(Struct, frozen=True, kw_only=True):
-    """`run` is a command line, or a program and its arguments."""
+    """`run` and `fallback` are each a command line, or a program and its arguments."""
 
     run: str | tuple[str, ...] = "claude"
+    fallback: str | tuple[str, ...] | None = None
     parallel: Annotated[int, Meta(ge=1, le=100)] = 4
     unattended: bool = False
     max_cost_per_day: Annotated[float, Meta(gt=0, le=MAX_TASK_DOLLARS)] | None = None
@@ -102,12 +103,22 @@ class Tasks(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.command:
             raise ValueError("run is empty; name the agent's command")
+        _words(self.fallback or ())
 
     @property
     def command(self) -> tuple[str, ...]:
-        import shlex
+        return _words(self.run)
 
-        return tuple(shlex.split(self.run)) if isinstance(self.run, str) else self.run
+    @property
+    def fallback_command(self) -> tuple[str, ...]:
+        return _words(self.fallback or ())
+
+
+def _words(command: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Raises `ValueError` at an open quotation."""
+    import shlex
+
+    return tuple(shlex.split(command)) if isinstance(command, str) else command
 
 
 class Forges(Struct, frozen=True, kw_only=True):

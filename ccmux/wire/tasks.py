@@ -82,7 +82,8 @@ class AddTaskWithTerms(AddTask, frozen=True, kw_only=True):
     """An `add_task` with terms that an older server would ignore. Their fields are as in `TaskInfo`.
 
     If `unattended` is null, the config decides that for a task with a `worktree`. Each of the `other_runs` adds one
-    more task to a group, whose branches are the `worktree` with a number. The reply has the first task.
+    more task to a group, whose branches are the `worktree` with a number. The reply has the first task. A null
+    `fallback` is the config's, and an empty one is none.
     """
 
     max_cost: float | None = None
@@ -98,6 +99,7 @@ class AddTaskWithTerms(AddTask, frozen=True, kw_only=True):
     draft: bool = False
     issue: int | None = None
     other_runs: tuple[tuple[str, ...], ...] = ()
+    fallback: tuple[str, ...] | None = None
 
 
 class ListTasks(Request[TaskList], frozen=True, kw_only=True):

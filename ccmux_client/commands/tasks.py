@@ -39,7 +39,7 @@ from ccmux_client.commands.pull_requests import confirmed_text
 from ccmux_client.commands.trust import asking_for_trust
 from ccmux_client.model.labels import duration, full_name
 from ccmux_client.model.pull_requests import comment_lines, forge_facts, issue_branch
-from ccmux_client.model.task_table import like_session_state, task_detail, under_way
+from ccmux_client.model.task_table import fallback_words, like_session_state, task_detail, under_way
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -80,6 +80,13 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _split(command: str, option: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise click.BadParameter(str(error).lower(), param_hint=option) from None
+
+
 @click.group()
 def task() -> None:
     """Queue prompts that the server runs, checks and merges, also while you are away."""
@@ -95,6 +102,11 @@ def task() -> None:
     metavar="COMMAND",
     multiple=True,
     help="The new session's command; by default `run` in .ccmux.yaml, or tasks.run. Repeat it for one task each.",
+)
+@click.option(
+    "--fallback",
+    metavar="COMMAND",
+    help="At a usage limit, hand the task to this agent instead of waiting; by default tasks.fallback. '' is none.",
 )
 @click.option("--cwd", metavar="DIR", help="A folder of the repository; by default this one.")
 @click.option("--check", metavar="COMMAND", help="A shell command that must pass; by default the project's check.")
@@ -144,10 +156,9 @@ def add(text: str | None, to: str | None, run: tuple[str, ...], as_json: bool, *
         options["worktree"] = issue_branch(issue)
     if (to is None) == (options["worktree"] is None):
         raise click.UsageError("give either --to or --worktree")
-    try:
-        command, *others = [shlex.split(line) for line in run or [""]]
-    except ValueError as error:
-        raise click.BadParameter(str(error).lower(), param_hint="--run") from None
+    command, *others = [_split(line, "--run") for line in run or [""]]
+    if options["fallback"] is not None:
+        options["fallback"] = _split(options["fallback"], "--fallback")
     pool, session = pool_for(to)
     elsewhere = pool.host if to and ":" in to else None
     options["after"] = [id.removeprefix(f"{pool.host}:") for id in options["after"]]
@@ -202,6 +213,7 @@ def show(id: str, as_json: bool) -> None:
         "after": ", ".join(found.after),
         "on": found.on and f"the work of task {found.on}",
         "reviewer": ", and then ".join(filter(None, [found.reviewer, "you" * found.needs_accept])),
+        "fallback": fallback_words(found),
         "group": found.group,
         "merge": _merge_words(found),
         **dict(forge_facts(found)),

@@ -67,6 +67,7 @@ class McpTaskTools:
             str | None,
             Field(description="An agent that reviews the work, unattended. Refused unless the user allows it."),
         ] = None,
+        fallback: Annotated[str | None, Field(description="An agent that takes over at a usage limit.")] = None,
         user_reviews: Annotated[bool, Field(description="Wait `in_review` until the user accepts the work.")] = False,
         other_agents: Annotated[
             tuple[str, ...], Field(description="Each gets the same task too, in a numbered branch. Needs `agent`.")
@@ -110,6 +111,7 @@ class McpTaskTools:
             max_cost=max_cost,
             max_tokens=max_tokens,
             max_time=max_time,
+            fallback=self._policy.command(fallback, None, ()) if fallback else None,
             review=review + ["me"] * user_reviews,
             other_runs=[self._policy.command(other, None, ()) for other in other_agents],
         )

@@ -12,7 +12,7 @@ from ccmux.wire.tasks import TaskAttempt
 from ccmux_client.model.labels import count, dollars, duration, reset_time
 from ccmux_client.model.pull_requests import forge_facts
 from ccmux_client.model.remedies import Interface, without_commands, worded_reason
-from ccmux_client.model.task_table import has_landed, task_detail, under_way
+from ccmux_client.model.task_table import fallback_words, has_landed, task_detail, under_way
 
 PERIODS = {"12 hours": DEFAULT_PERIOD_S, "24 hours": 86400.0, "7 days": 7 * 86400.0}
 """What the dashboard and the page offer, with the default first."""
@@ -137,6 +137,7 @@ def _terms(task: TaskInfo) -> list[tuple[str, str]]:
         "sandbox": task.sandbox and "yes" + ", and its agent does not ask" * task.unattended,
         "limits": ", ".join(limit for limit in limits if limit),
         "reviewer": ", and then ".join(filter(None, [task.reviewer, "you" * task.needs_accept])),
+        "fallback": fallback_words(task),
         "group": task.group and f"{task.group}, in which several agents have the same task",
         "builds on": task.on and f"task {task.on}",
         "removes": task.remove and not task.state.ended and "its worktree, once the work has landed",

@@ -92,3 +92,9 @@ class TaskTable:
 
     def of_session(self, info: SessionInfo) -> list[TaskInfo]:
         return [task for task in self._tasks.values() if (task.host, task.uid) == (info.host, info.uid)]
+
+
+def fallback_words(task: TaskInfo) -> str | None:
+    if task.fallback and task.first_agent:
+        return f"{task.fallback} took over from {task.first_agent} at a usage limit"
+    return task.fallback and f"{task.fallback}, at a usage limit"

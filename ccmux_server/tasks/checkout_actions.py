@@ -191,7 +191,7 @@ class TaskCheckouts:
         caller, sessions, checkout = self._caller(task), self._checkouts.sessions, self._checkout(task)
         await checkout.released.until(lambda: not (checkout.lease or checkout.shares))
         for info in (info for info in sessions.infos() if info.worktree == task.place.folder):
-            if info.uid != task.place.uid:
+            if info.uid != task.place.uid and not (info.uid in task.uids and info.lost):
                 raise CcmuxError(f"session {info.name} is in that worktree too")
             if info.queued:
                 raise CcmuxError(f"a prompt is queued for session {info.name}")

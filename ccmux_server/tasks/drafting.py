@@ -9,6 +9,7 @@ from ccmux.errors import CcmuxError, SessionEnded
 from ccmux.events import SessionInfo
 from ccmux.states import State
 from ccmux.wire.tasks import AddTaskWithTerms, RetryTaskWithLimits, check_limits
+from ccmux_server.agents import unattended
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.driving.prompts import clean_text
 from ccmux_server.operation import Caller
@@ -58,6 +59,8 @@ class TaskDrafts:
             raise CcmuxError(f"no task is added while the config cannot be read, since it may hold a limit: {problem}")
         if request.unattended is None:
             request = replace(request, unattended=request.to is None and settings.config.tasks.unattended)
+        if request.fallback is None:
+            request = replace(request, fallback=tuple(map(to_wire, settings.config.tasks.fallback_command)))
         task = _unplanned(caller, request)
         if request.to is not None:
             await self._plan_in_session(caller, task, request.to)
@@ -65,6 +68,8 @@ class TaskDrafts:
             await self._plan_in_worktree(caller, task, request)
         if task.plan.reviewer:
             await self._check_reviewer(caller, task)
+        if task.plan.fallback:
+            await self._check_fallback(caller, task)
         if task.plan.pushes:
             await self._pulls.check_has_forge(caller, task)
             place = task.plan.repository, task.plan.branch  # what an earlier task there was told is not told again
@@ -91,6 +96,19 @@ class TaskDrafts:
             self._budget.check_can_count(task, agent)
         if task.plan.sandbox:
             await self._sessions.check_sandbox(caller, task.plan)
+
+    async def _check_fallback(self, caller: Caller, task: TaskRecord) -> None:
+        """What would keep it from taking over in the night is refused now."""
+        plan, registry = task.plan, self._settings.registry
+        words, folder = list(map(from_wire, plan.fallback)), plan.launch.cwd if plan.launch else task.place.folder
+        try:
+            await trio.to_thread.run_sync(spawning.find_program, words[0], caller.env, from_wire(folder))
+            if plan.unattended:
+                await trio.to_thread.run_sync(unattended.with_option, registry, words, None)
+            if agent := planning.agent_of(registry, plan.fallback):
+                self._budget.check_can_count(task, agent)
+        except CcmuxError as error:
+            raise CcmuxError(f"the task's fallback could not take over: {error}") from None
 
     async def _check_reviewer(self, caller: Caller, task: TaskRecord) -> None:
         plan = self._reviewers.plan_for(task)
@@ -161,6 +179,7 @@ def _unplanned(caller: Caller, request: AddTaskWithTerms) -> TaskRecord:
         unattended=bool(request.unattended),
         own_check=request.check,
         reviewer=request.reviewer,
+        fallback=request.fallback or (),
         draft=request.draft,
         issue=request.issue,
     )

@@ -7,6 +7,7 @@ server can die at any moment, and the next one begins the same step again. Every
 | -------- | --------------------------------------------- | -------------------------------------------------------- |
 | `start`  | Starts a session with the stored uid          | Starts another                                           |
 | `ready`  | Waits until the agent can be prompted         | Waits until it has been resumed                          |
+| `switch` | At a usage limit, starts the fallback agent   | Is repeated                                              |
 | `type`   | Sends the prompt, with the stored id          | Fails: only the keeper knew whether it was typed         |
 | `follow` | Waits for the turn to end                     | Asks the resumed agent to carry on, and never repeats it |
 | `settle` | Waits for background work, a reply, the lease | The same, if the agent had not finished                  |
@@ -68,6 +69,7 @@ TRANSITIONS: dict[TaskState, set[TaskState]] = {
 class TaskStep(StrEnum):
     START = "start"
     READY = "ready"
+    SWITCH = "switch"
     TYPE = "type"
     FOLLOW = "follow"
     SETTLE = "settle"
@@ -81,7 +83,7 @@ class TaskStep(StrEnum):
 
     @property
     def is_after_the_turn(self) -> bool:
-        return self not in (TaskStep.START, TaskStep.READY, TaskStep.TYPE, TaskStep.FOLLOW)
+        return self not in (TaskStep.START, TaskStep.READY, TaskStep.SWITCH, TaskStep.TYPE, TaskStep.FOLLOW)
 
 
 def steps_for(
@@ -95,6 +97,7 @@ def steps_for(
 ) -> tuple[TaskStep, ...]:
     optional = {
         TaskStep.START: launches,
+        TaskStep.SWITCH: False,  # it is reached only from `ready`, and returns there
         TaskStep.REVIEW: has_reviewer,
         TaskStep.ACCEPT: needs_accept,
         TaskStep.MERGE: merges,
@@ -141,6 +144,8 @@ class TaskPlan(Struct, frozen=True, kw_only=True):
     """Its prompt may never be typed into another program, which could run it as commands."""
     reviewer: tuple[str, ...] = ()
     """The command of the agent that reviews its work."""
+    fallback: tuple[str, ...] = ()
+    """The command of the agent that takes over at a usage limit."""
     draft: bool = False
     issue: int | None = None
     group: str | None = None
@@ -207,6 +212,14 @@ class TaskPlace(Struct, kw_only=True):
     """Whether its session has shown an agent. From then on nothing is typed unless one runs: a shell would run it."""
     may_start: bool = False
     """Whether it may replace a session that has ended. Only `add` and `retry` allow that."""
+
+
+class TaskHandover(Struct, frozen=True, kw_only=True):
+    """The session whose `agent` has met a usage limit, and that of the fallback."""
+
+    from_uid: str
+    to_uid: str
+    agent: str | None
 
 
 class TaskTurn(Struct, kw_only=True):
@@ -358,6 +371,8 @@ class TaskRecord(Versioned, kw_only=True):
     max_attempts: int = 3
     place: TaskPlace = field(default_factory=TaskPlace)
     turn: TaskTurn = field(default_factory=TaskTurn)
+    handover: TaskHandover | None = None
+    """Set once its fallback has been tried."""
     results: TaskResults = field(default_factory=TaskResults)
     review: TaskReview = field(default_factory=TaskReview)
     pull: TaskPull = field(default_factory=TaskPull)
@@ -373,6 +388,12 @@ class TaskRecord(Versioned, kw_only=True):
     def prompt(self) -> str:
         """What is to be typed next."""
         return self.turn.prompt or "\n\n".join(filter(None, (self.plan.text, self.pull.unanswered)))
+
+    @property
+    def uids(self) -> set[str]:
+        """Of its session, and of any other that it has handed over from or is handing over to."""
+        others = (self.handover.from_uid, self.handover.to_uid) if self.handover else ()
+        return {uid for uid in (self.place.uid, *others) if uid}
 
     @property
     def is_in_turn(self) -> bool:
@@ -436,6 +457,8 @@ class TaskRecord(Versioned, kw_only=True):
             unattended=plan.unattended,
             reviewer=shlex.join(plan.reviewer) or None,
             needs_accept=TaskStep.ACCEPT in plan.steps,
+            fallback=shlex.join(plan.fallback) or None,
+            first_agent=self.handover.agent if self.handover and self.handover.to_uid == self.place.uid else None,
             group=plan.group,
             pr=plan.pushes,
             issue=plan.issue,
@@ -507,8 +530,10 @@ class TaskRecord(Versioned, kw_only=True):
     def queue_again(self) -> None:
         """For a retry: new attempts, from the step that it had reached. An unfinished turn gets its prompt again."""
         turn = self.turn
-        if self.is_in_turn:
+        if self.is_in_turn or self.step is TaskStep.SWITCH:
             self.step = TaskStep.READY
+        if self.handover and self.handover.to_uid != self.place.uid:  # its fallback has yet to take over
+            self.handover = None
         if self.pull.shown and self.pull.shown.state == "closed":  # it is reopened by now, or else another is opened
             self.pull.shown, self.step = None, TaskStep.SETTLE if self.step is TaskStep.FORGE else self.step
         if self.step.is_after_the_turn:

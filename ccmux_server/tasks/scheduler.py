@@ -16,7 +16,7 @@ from ccmux_server.checkouts.records import Landed
 from ccmux_server.checkouts.registry import CheckoutClaim
 from ccmux_server.forges.forge import PullState
 from ccmux_server.operation import Caller
-from ccmux_server.tasks import accepting, pull_steps, review_steps, turn_steps, work_steps
+from ccmux_server.tasks import accepting, fallback, pull_steps, review_steps, turn_steps, work_steps
 from ccmux_server.tasks.budget import CLOCK_CHECK_S, Budget
 from ccmux_server.tasks.checkout_actions import TaskCheckouts
 from ccmux_server.tasks.pull_actions import TaskPulls
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 STEPS: dict[TaskStep, StepFunction] = {
     TaskStep.START: turn_steps.start,
     TaskStep.READY: turn_steps.wait_until_ready,
+    TaskStep.SWITCH: fallback.hand_over,
     TaskStep.TYPE: turn_steps.type_prompt,
     TaskStep.FOLLOW: turn_steps.follow,
     TaskStep.SETTLE: work_steps.settle,
@@ -421,7 +422,7 @@ def _takes_a_place(task: TaskRecord) -> bool:
 def _places(task: TaskRecord) -> set[tuple[str | None, ...]]:
     """What no other task may use while this one runs."""
     plan, place = task.plan, task.place
-    places: set[tuple[str | None, ...]] = {("session", place.uid)} if place.uid else set()
+    places: set[tuple[str | None, ...]] = {("session", uid) for uid in task.uids}
     if plan.branch:
         places |= {(plan.repository, plan.branch), *[("folder", place.folder)] * bool(place.folder)}
     return places

@@ -15,11 +15,12 @@ from ccmux.wire.sessions import New, Resume
 from ccmux.wire.worktrees import NewFromBase, NewInSandbox
 from ccmux_server.agents.profile import Conversation
 from ccmux_server.checkouts.finding import git_in
-from ccmux_server.checkouts.preparing import FrozenChoices
+from ccmux_server.checkouts.preparing import FrozenChoices, SessionPlace
 from ccmux_server.driving.control import SessionControl
 from ccmux_server.driving.follower import follower_of
 from ccmux_server.driving.operations import Drivers
 from ccmux_server.git.worktrees import HEADS
+from ccmux_server.handing_over import Handovers
 from ccmux_server.keeper.environments import KeptEnvironments
 from ccmux_server.operation import Caller
 from ccmux_server.sessions.ending import end_programs
@@ -45,6 +46,7 @@ class TaskSession(NamedTuple):
     """It was lost before this server began, as in a reboot."""
     stopped: bool = False
     """It was ended at a task's limit."""
+    is_attached: bool = False
     resumable: bool = False
     """Whether `resume` brings its conversation back."""
     sent_ids: Mapping[str, bool] = {}
@@ -76,6 +78,7 @@ class TaskSessions:
         self,
         sessions: SessionRegistry,
         starter: Starter,
+        handovers: Handovers,
         drivers: Drivers,
         environments: KeptEnvironments,
         settings: Settings,
@@ -84,6 +87,7 @@ class TaskSessions:
         self._settings = settings
         self._sessions = sessions
         self._starter = starter
+        self._handovers = handovers
         self._drivers = drivers
         self._environments = environments
         self._problems = problems
@@ -103,6 +107,7 @@ class TaskSessions:
             killed=session.ending == "kill",
             stored=session.phase is Phase.STORED,
             stopped=session.ending == "limit",
+            is_attached=bool(session.viewers.attached),
             resumable=bool(conversation and conversation.session_id),
             sent_ids=session.record.sent_ids,
             working=session.is_working,
@@ -181,6 +186,19 @@ class TaskSessions:
         frozen = FrozenChoices(task.plan.commands, task.plan.target)
         started = await self._starter.start(caller, request, uid=_uid(task), frozen=frozen)
         return [line for line in started.problems if line not in self._problems.lines()]
+
+    async def start_fallback(self, task: TaskRecord) -> tuple[SessionInfo, str | None, list[str]]:
+        """Starts nothing if the session exists. Returns it, what its agent must be told first, and the warnings."""
+        assert task.handover
+        uid, notes = task.handover.to_uid, []
+        if self._sessions.get(uid) is None:
+            old = self._sessions.find(_uid(task))
+            await old.wait_until_settled()
+            taken, place = await self._handovers.take(old), SessionPlace(old.info.worktree, old.record.folder)
+            request = New(command=task.plan.fallback)
+            await self._handovers.hand_over(self._caller(task), taken, request, place, uid, task.plan.commands)
+            notes = list(taken.notes)
+        return self._sessions.find(uid).info, await self._handovers.introduction(uid), notes
 
     async def resume(self, task: TaskRecord) -> None:
         try:

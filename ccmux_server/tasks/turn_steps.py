@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ccmux.errors import CcmuxError, NeedsConfirmation, NotFound, SessionEnded, TurnFailed
 from ccmux.states import TaskState
 from ccmux.wire.driving import Turn
+from ccmux_server.tasks import fallback
 from ccmux_server.tasks.budget import limit_reached
 from ccmux_server.tasks.outcomes import BackToAgent, Fail, Next, Repeat, StepOutcome, WaitFor
 from ccmux_server.tasks.record import MAX_ANSWER_CHARACTERS, SessionReading, TaskPlace, TaskStep
@@ -42,7 +43,7 @@ async def start(run: TaskRun) -> StepOutcome:
         base = base or await run.checkouts.base_for(task, run.built_on())
         task.add_notes(await run.sessions.start(task, session.info.name if session else None, base))
     info = run.session().info
-    task.spent = replace(task.spent, reading=SessionReading())
+    task.spent, task.handover = replace(task.spent, reading=SessionReading()), None
     task.plan = replace(task.plan, sandbox=info.sandbox)  # a worktree that has one keeps it for every session
     task.place = TaskPlace(session=info.name, uid=info.uid, folder=info.worktree or info.project)
     return Next()
@@ -58,7 +59,7 @@ async def wait_until_ready(run: TaskRun) -> StepOutcome:
     if task.plan.launch and ended and (task.place.may_start or (session and session.stored and session.info.lost)):
         task.turn.prompt, task.turn.is_attempt = None, True  # a new agent knows nothing, so it gets the text again
         return Repeat(TaskStep.START)
-    if outcome := await _unless_running(run) or _still_obstructed(run) or _at_usage_limit(run):
+    if outcome := await _unless_running(run) or _falling_back(run) or _still_obstructed(run) or _at_usage_limit(run):
         return outcome
     task.place.session, task.place.may_start = run.session().info.name, False
     await run.enter(TaskState.RUNNING if task.plan.launch or task.attempts else TaskState.QUEUED)
@@ -174,12 +175,12 @@ def carry_on(run: TaskRun) -> StepOutcome:
     return Fail(CcmuxError(cause, "task_turn_lost", task=run.task.id))
 
 
-def obstructed(run: TaskRun) -> WaitFor | None:
+def obstructed(run: TaskRun) -> StepOutcome | None:
     """Waits while something is in the way that only the user can remove: a dialog, a draft or a menu."""
     if (obstacle := run.sessions.obstacle(run.task)) is None:
         return None
-    changes = run.until(lambda _: str(run.sessions.obstacle(run.task)) != str(obstacle))
-    return WaitFor(changes, TaskState.NEEDS_INPUT, obstacle)
+    changes = run.until(lambda _: str(run.sessions.obstacle(run.task)) != str(obstacle) or fallback.is_due(run))
+    return _falling_back(run) or WaitFor(changes, TaskState.NEEDS_INPUT, obstacle)
 
 
 async def failure_of_ended_session(run: TaskRun) -> Fail:
@@ -201,7 +202,17 @@ def _held(run: TaskRun) -> StepOutcome | None:
     return WaitFor(run.until_tasks_change(lambda: run.budget.hold() != reason), TaskState.QUEUED, reason)
 
 
-def _still_obstructed(run: TaskRun) -> WaitFor | None:
+def _falling_back(run: TaskRun) -> StepOutcome | None:
+    if not fallback.is_due(run):
+        return None
+    return _carry_on_after_limit() if run.task.is_in_turn else Repeat(TaskStep.SWITCH)
+
+
+def _carry_on_after_limit() -> BackToAgent:
+    return BackToAgent(CARRY_ON.format(cause="a usage limit"), is_attempt=False)
+
+
+def _still_obstructed(run: TaskRun) -> StepOutcome | None:
     return obstructed(run) if run.task.state is TaskState.NEEDS_INPUT else None
 
 
@@ -240,7 +251,7 @@ def _after_usage_limit(run: TaskRun) -> StepOutcome | None:
     pause = _LIMIT_PAUSES_S[min(turn.limits_met, len(_LIMIT_PAUSES_S) - 1)]
     turn.not_before = known + _RESET_MARGIN_S if known else time.time() + pause
     turn.limits_met += 1
-    return BackToAgent(CARRY_ON.format(cause="a usage limit"), is_attempt=False)
+    return _carry_on_after_limit()
 
 
 def _at_usage_limit(run: TaskRun) -> WaitFor | None:

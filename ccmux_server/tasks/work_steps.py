@@ -183,7 +183,7 @@ async def _take_later_answer(run: TaskRun) -> None:
         task.results.answer = turn.answer[:MAX_ANSWER_CHARACTERS] or task.results.answer
 
 
-def _wait_while_it_works(run: TaskRun, session: TaskSession) -> WaitFor:
+def _wait_while_it_works(run: TaskRun, session: TaskSession) -> StepOutcome:
     if session.info.state is State.AWAITING_CONFIRMATION and (wait := turn_steps.obstructed(run)):
         return wait
     changes = run.until(lambda now: _activity(now) != _activity(session))

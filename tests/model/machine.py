@@ -188,6 +188,15 @@ class Machine(Rules):
             self.world.worktrees.append(worktree)
         return result(added, f"queued: {getattr(added, 'id', '')} in {worktree}")
 
+    @step(when=can_queue, weight=2, deed=one_of("edit", "commit"), gate=gates)
+    def task_that_falls_back(self, deed, gate):
+        worktree = Worktree(f"w{next(self.world.numbers)}", self.project.branch(), removes_itself=True)
+        fallback = ("fake", f"log={self.world.mux.root}/{worktree}-2", "answers=sed -n 's/^sh //p' | sh")
+        added = self.add_task(worktree, deed, True, False, gate, worktree=worktree.name, remove=True, fallback=fallback)
+        if not isinstance(added, CcmuxError):
+            self.world.worktrees.append(worktree)
+        return result(added, f"queued: {getattr(added, 'id', '')} in {worktree}")
+
     @step(ready, lambda world: can_queue(world) and world.project.branch() != "plain", 2)
     def task_that_meets_its_limit(self, worktree):
         added = self.world.ask(self.client.add_task, "hold never", to=worktree.name, merge=True, max_time=0.5)
@@ -202,7 +211,7 @@ class Machine(Rules):
         prompt, piece = self.prompt(place, deed)
         earlier = [task.id for task in world.tasks_in(*UNFINISHED, "done")]
         after = earlier[-1] if after and earlier else None
-        run = () if "to" in where else ("fake", f"log={world.mux.root}/{place}")
+        run = () if "to" in where else ("fake", f"log={world.mux.root}/{place}", *["limited"] * ("fallback" in where))
         self.gates.arm(gate)
         options = {"run": run, "merge": merge, "after": after or (), "attempts": 2}
         options["sandbox"] = world.sandboxes and place not in world.worktrees

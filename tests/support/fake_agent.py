@@ -4,8 +4,8 @@ A prompt's first word says what it does; `turn` has the list. It writes each pro
 byte of input to `NAME.keys`, in its folder. Flags: `trust` asks first; `late` starts once the file `start` exists;
 `curious` asks for the reason of a refusal;
 `deaf` loses the first Enter after each paste, and blinks; `nagging` opens a dialog at each paste; `instant` never
-looks busy; `fullscreen` uses the alternate screen; `answers=COMMAND` gives any other prompt to that shell command, and
-answers with its output. Like a real agent, it draws its box again at a resize.
+looks busy; `fullscreen` uses the alternate screen; `limited` is at a usage limit; `answers=COMMAND` gives any other
+prompt to that shell command, and answers with its output. Like a real agent, it draws its box again at a resize.
 
 With the flag `transcript` it keeps a transcript as Claude Code does, and ccmux takes every fake of that test for
 `claude`. For an agent that a task starts, call `Fake.install(mux, transcript=True)`. It then has these prompts too:
@@ -62,6 +62,7 @@ rules:
     when: {dialog: ''}
     description: '{subject}'
     dialog: {kind: permission, menus: [pointed], subject: [{in: dialog, match: 'Run (?P<text>.*)\?'}]}
+errors: [{error_kind: usage_limit, match: '\Aat its limit(?: until (?P<resets>.*))?'}]
 """
 _RULES_AS_CLAUDE = RULES.replace("\nname: fake", "\nname: claude") + "launch: {program: '(.*/)?fake'}\n"
 RULE = "=" * 20
@@ -220,6 +221,8 @@ class Agent:
     async def turn(self, prompt):
         """Returns the answer and the footer."""
         verb, _, rest = prompt.strip().partition(" ")
+        if "limited" in self.flags:
+            return "", "failed: at its limit"
         if verb == "hold":
             self.box("working")
             if not await self.held(rest):

@@ -96,6 +96,7 @@ class Machine:
         self.outcomes, self.checks, self.merges = [], [], []
         self.typed, self.started, self.merged, self.interrupted = [], [], [], []
         self.stopped, self.removed, self.refuses_removal = [], [], None
+        self.refuses_fallback = None
         self.files, self.landed_trees, self.findings = {}, [], {}
         """The tree of each branch; those that have landed; and the findings of each review."""
         self._turns = {}
@@ -165,8 +166,17 @@ class Machine:
         await trio.sleep(1)
         return []
 
+    async def start_fallback(self, task):
+        await trio.sleep(1)
+        if self.refuses_fallback:
+            raise self.refuses_fallback
+        if (uid := task.handover.to_uid) not in self.sessions:
+            self.add_session(uid, agent="codex")
+        await trio.sleep(1)
+        return self.sessions[uid].info, "Read it.", []
+
     async def resume(self, task):
-        self.add_session(task.place.uid)
+        self.add_session(task.place.uid, agent=self.view(task).info.agent)
 
     async def awaits_setup(self, task):
         return False
@@ -367,6 +377,7 @@ class Server:
         reviewer=(),
         needs_accept=False,
         group=None,
+        fallback=(),
         **limits,
     ):
         plan = TaskPlan(
@@ -381,6 +392,7 @@ class Server:
             ),
             reviewer=reviewer,
             group=group,
+            fallback=fallback,
             on=on,
             limits=TaskLimits(**limits),
             after=after,

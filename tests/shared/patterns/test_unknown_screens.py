@@ -67,7 +67,7 @@ class PausedReplay:
         self._advance(until)
 
     def pause_in(self, span, seconds):
-        """Pauses in the longest silence of the span's second half, where no frame is half drawn or about to be drawn anew."""
+        """Pauses in the longest silence of the span's second half that follows no resize, so the frame is whole."""
         start, end = (span["from"] + span["to"]) / 2, span["to"]
         times = [start, *self._times[bisect_left(self._times, start) : bisect_left(self._times, end)], end]
         resized = {at for at, what in self._events if isinstance(what, RecordedResize)}
