@@ -41,9 +41,10 @@ def _find(files: ConversationFiles, process: AgentProcess, pid: int = 0, folder:
         if changed < process.started - _START_TIME_ERROR_S:
             break
         text = f"{path}\n{read_part(f'{root}/{path}', _HEAD_BYTES).decode(errors='replace')}"
-        named = files.id.search(text)
-        if named and named.groupdict().get("pid") not in (None, str(pid)):
-            continue
+        if "pid" in files.id.groups:  # One file may list several processes, and a pid may have been used before.
+            named = next((each for each in reversed(files.id.matches(text)) if each["pid"] == str(pid)), None)
+        else:
+            named = files.id.search(text)
         session_id = named and (named.groupdict().get("text") or named[0])
         if session_id and SESSION_ID.fullmatch(session_id) and (not folder or _names_folder(text, folder)):
             return StoredConversation(session_id, changed, _transcript(files, process, session_id))

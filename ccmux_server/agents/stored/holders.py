@@ -89,17 +89,19 @@ def _records(rules: LaunchRules, folder: AgentFolder, agents: Sequence[AgentProc
     in_containers = {each.inner_pid: each.pid for each in agents if each.inner_pid}
     for path, names, _ in folder.find(record.named_in):
         text = f"{os.path.relpath(path, folder.path(''))}\n{read_part(path, _RECORD_BYTES).decode(errors='replace')}"
-        if not ((found := record.id.search(text)) and (written := status(path))):
+        if not (written := status(path)):
             continue
-        number = (found.groupdict().get("pid") or names.get("pid") or "")[:9]
-        for pid in filter(None, (int(number), in_containers.get(int(number)))) if number.isdecimal() else ():
-            # An agent that was killed leaves its file behind, and another process may have got its pid since.
-            with contextlib.suppress(psutil.Error):
-                if (
-                    processes.is_alive(pid)
-                    and psutil.Process(pid).create_time() < written.st_mtime + _START_TIME_ERROR_S
-                ):
-                    yield pid, found.groupdict().get("text") or found[0]
+        # Only a file that has pids in its text can list several processes.
+        for found in record.id.matches(text)[: None if "pid" in record.id.groups else 1]:
+            number = (found.groupdict().get("pid") or names.get("pid") or "")[:9]
+            for pid in filter(None, (int(number), in_containers.get(int(number)))) if number.isdecimal() else ():
+                # An agent that was killed leaves its file behind, and another process may have got its pid since.
+                with contextlib.suppress(psutil.Error):
+                    if (
+                        processes.is_alive(pid)
+                        and psutil.Process(pid).create_time() < written.st_mtime + _START_TIME_ERROR_S
+                    ):
+                        yield pid, found.groupdict().get("text") or found[0]
 
 
 def _open_files(process: psutil.Process) -> list[tuple[str, bool]]:

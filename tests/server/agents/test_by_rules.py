@@ -38,6 +38,13 @@ def test_a_file_may_name_its_process_in_its_text(start, tmp_path):
     assert [id_found(agent, files) for agent in agents.values()] == ["one", "two"]
 
 
+def test_one_file_may_list_several_processes(start, tmp_path):
+    files = ConversationFiles(folder=".pilot", named_in="open", id=Pattern(r'"(?P<text>\w+)": ?(?P<pid>\d+)'))
+    one, two = start("pilot"), start("pilot")
+    append(tmp_path / ".pilot/open", {"stale": two.pid, "one": one.pid, "two": two.pid})
+    assert [id_found(agent, files) for agent in (one, two)] == ["one", "two"]
+
+
 def test_the_file_of_an_earlier_process_and_an_id_that_is_no_plain_word_are_not_taken(start, tmp_path):
     agent = start("pilot")
     append(old := tmp_path / f".pilot/open/{agent.pid}.old", {"id": "old"})
