@@ -99,9 +99,10 @@ rules:
     description: Close this notice?
     dialog: {question: [{in: screen, match: 'Press Enter to open, any other key to close'}]}
 
+  # It stays in the top row, beside whatever part of its answer is there, which may be an empty row.
   - name: spinner
     state: thinking
-    when: {turn: '^ [\u2801-\u28ff] '}
+    when: {turn: '^ [\u2801-\u28ff](?: |$)'}
   - name: menu in mid-turn
     when: {screen: *menu, was: &busy 'thinking|coding|tool_use'}
   # Nothing else on the screen shows that Cline is at work, but the footer's count changes when a reply ends.

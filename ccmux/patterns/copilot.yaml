@@ -56,7 +56,12 @@ menus:
   answers:
     in: answers
     option: '^ (?:(?P<selected>❯)| ) (?P<text>\S.*)'
-    choices: [{match: '^Other \(type', takes_text: true}]
+    choices: &own_answer [{match: '^Other \(type', takes_text: true}]
+  framed_answers:
+    in: options
+    option: '^│ (?:(?P<selected>❯)| ) ?\d+\. (?P<text>.*(?:\n│  +(?!\d+\. )[^\s│].*)*)'
+    remove: '│'
+    choices: *own_answer
 
 rules:
   - name: loading
@@ -72,11 +77,26 @@ rules:
     state: error
     when: {latest: '\A ✗ (?P<error>.*(?P<bold>[^\s┃])) *┃?$', was: error|thinking|coding|tool_use}
     description: '{error}'
+  # The spinner may go one frame before the error comes. The complaint of a slash command does not start like this.
+  - name: error of the API after the spinner has gone
+    state: error
+    when: {latest: '\A ✗ (?P<error>(?:[45]\d\d|Authentication failed)\b.*(?P<bold>[^\s┃])) *┃?$', box: '', was: idle}
+    description: '{error}'
   - name: prompt
     state: idle
     when: {box: ''}
     unless: {over_field: ''}
 
+  # Up to 1.0.78 at least. It comes first, since the model's question may have the words of any other dialog.
+  - name: question in a frame
+    state: awaiting_confirmation
+    when: {options: '', dialog: '\A╭.*\n│ Question +│|^│ [❯ ] ?\d+\. Other \(type your answer'}
+    description: '{question}'
+    dialog:
+      kind: question
+      menus: [framed_answers]
+      question: [{in: asked, match: '(?:^│ [^\s─].*\n?)+(?=[\s│]*\Z)', remove: '│'}]
+      detail: &detail [{in: asked, remove: '^│(?: [│╭╰])?|(?:[│╮╯] )?│$|─{8,}|^╭|[╮╯]$'}]
   - name: folder trust
     state: awaiting_confirmation
     when: {options: &pointer '^│ ❯ ', asked: '^│ Do you trust the files'}
@@ -90,7 +110,7 @@ rules:
       subject: &quoted [{in: quoted, remove: '^│ │|│(?: │)?$'}]
       margin: 6
       breaks_after: '/'
-      detail: &detail [{in: asked, remove: '^│(?: [│╭╰])?|(?:[│╮╯] )?│$|─{8,}|^╭|[╮╯]$'}]
+      detail: *detail
   - name: plan
     state: awaiting_confirmation
     when: {options: '1\. Accept plan'}

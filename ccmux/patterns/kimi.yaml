@@ -19,8 +19,8 @@ regions:
   # Its tip wraps.
   spinner: {in: over_panels, match: '^  [\u2801-\u28ff🌑-🌘].*(?:\n  .*)*\Z'}
   transcript: {in: over_panels, above: spinner, otherwise: over_panels}
-  turn: {in: transcript, from: '^ ✨ |\A'}
-  latest: {in: turn, from: '^ [●✗✨\u2801-\u28ff] |\A'}
+  turn: {in: transcript, from: '^ [✨❯] |\A'}
+  latest: {in: turn, from: '^ [●✗✨❯\u2801-\u28ff] |\A'}
 
   over_footer: {to: '^ ─{8,}(?=(?:\n \S.*\n.*)?\Z)'}
   # A tall dialog pushes its own top off the screen.
@@ -33,6 +33,7 @@ recognise:
   - {modes: bracketed_paste, screen: '^ │ .*Welcome to Kimi Code!', box: ''}
   - {modes: bracketed_paste, footer: ' context: [\d.]+% \([\d.]+[kM]?/[\d.]+[kM]?\)\Z', box: ''}
   - {modes: bracketed_paste, panel: '^   [❯ ] Don.t trust\n +Exit Kimi Code'}
+  - {modes: bracketed_paste, panel: '\A ─+\n  Trust this project\?\n  ↑↓ navigate · '}
 
 draft:
   in: input
@@ -55,13 +56,18 @@ menus:
     choices: [{match: '^Other$', takes_text: true, field_keys: [Enter]}, {match: '^Other:$', takes_text: true}, {match: '^Other: ', takes_text: true, typed: true}]
   pointed:
     in: panel
-    option: '^   (?:(?P<selected>❯)| ) (?P<text>Trust this folder|Don.t trust)$'
-    choices: [{match: '^Trust', role: yes}, {match: '^Don', role: no}]
+    option: '^   (?:(?P<selected>❯)| ) (?P<text>Trust this folder|Trust and continue|Don.t trust|Exit)$'
+    choices: [{match: '^Trust', role: yes}, {match: '^(?:Don|Exit)', role: no}]
 
 rules:
   - name: spinner over the box
     state: thinking
     when: {spinner: ''}
+  # In 0.42, the reasoning's own spinner, which stands in place of its mark, is the only one.
+  - name: reasoning in the transcript
+    state: thinking
+    when: {latest: '\A [\u2801-\u28ff] '}
+    description: Reasoning
   - name: compacting
     state: thinking
     when: {latest: '\A [● ] Compacting context'}
@@ -77,12 +83,12 @@ rules:
 
   - name: folder trust
     state: awaiting_confirmation
-    when: {panel: '^   [❯ ] Don.t trust$'}
+    when: {panel: '^   [❯ ] (?:Don.t trust|Trust and continue)$'}
     description: Trust this folder?
     dialog:
       kind: trust
       menus: [pointed]
-      question: [{in: panel, match: '^  (?P<text>Trust this folder\?)'}]
+      question: [{in: panel, match: '^  (?P<text>Trust this \w+\?)'}]
       subject: [{in: panel, match: '^  (?P<text>/.*(?:\n  \S.*)*)'}]
       detail: &detail [{in: asked, remove: '─{8,}|^   ▶|^ +↑/?↓ .*'}]
   - name: plan
@@ -166,6 +172,15 @@ activities:
     state: tool_use
     when: {spinner: *moon, latest: '\A ● Reading (?P<files>\d+ files)'}
     description: 'Read: {files}'
+  # From 2.11, calls in a row share one grey title, which is in the present tense while one of them runs.
+  - name: group with an edit
+    state: coding
+    when: {spinner: *moon, latest: '^   (?:.*, )?(?P<faint>[Ee]diting) (?P<files>\d+ files?)'}
+    description: 'Edit: {files}'
+  - name: group of tools
+    state: tool_use
+    when: {spinner: *moon, latest: '^   (?P<tools>(?:.*, )?(?P<faint>\w+ing) (?:\S+ )?\d.*)'}
+    description: '{tools}'
   - name: tool taller than the window
     state: tool_use
     when: {spinner: *moon, latest: '\A  ', was: tool_use, said: '\A(?P<tool>.*)'}
@@ -189,8 +204,8 @@ facts:
     - {in: screen, match: '^ To resume this session: kimi -r\s+(?P<text>session_(?:\s*[0-9a-f-]){36})\Z'}
 
 driving:
-  echo: '^ ✨ .*(?:\n {4}.*)*'
-  not_answer: '\A[\s\S]*^ ●|^ ─{8}[\s\S]*|^ ╭.*'
+  echo: '^ ✨ .*(?:\n {4}.*)*|^ ❯ .*(?:\n {3}.*)*'
+  not_answer: '\A[\s\S]*^ ●|^ ─{8}[\s\S]*|^ ╭.*|^  Worked for .*'
 
 launch:
   program: '(.*/)?kimi(-code)?|(.*/)?@moonshot-ai/kimi-code(@[^/]+|/dist/main\.mjs)?'

@@ -81,6 +81,8 @@ rules:
   - name: error
     state: error
     when: {latest: '\A (?P<coloured>Error): (?P<error>.*(?:\n(?! If this looks).*)*)', was: 'error|thinking|coding|tool_use'}
+    # This is how 0.87 says that the user has interrupted a command.
+    unless: {latest: '\A Error: This operation was aborted\Z'}
     description: '{error}'
   - name: prompt
     state: idle

@@ -3,7 +3,7 @@
 # From the top, the interface is a transcript, a spinner row, an input box between two rules, and a footer. Only those
 # rules start at column 0, and an answer is indented by four columns, so a quotation matches nothing. A tool asks at the
 # end of the transcript, with no box under it. Any other dialog or menu is a frame in place of the box. While the
-# transcript moves, each of its rows ends in a scrollbar.
+# transcript moves, each of its rows ends in a scrollbar. In 0.20, a tool's mark has one more space on each side.
 name: qwen
 process_names: [qwen, qwen-code]
 command_regex: '@qwen-code/qwen-code'
@@ -18,12 +18,12 @@ regions:
   spinner: {in: above_box, match: '^  [\u2801-\u28ff](?! Initializing| Connecting to).*(?:\n(?:  .*)?){0,12}\Z'}
   transcript: {in: above_box, above: spinner, otherwise: above_box}
   turn: {in: transcript, from: '^  > |\A'}
-  latest: {in: turn, from: '^  [◆✕●∵∴✓⊶⊷ox?-]|\A'}
+  latest: {in: turn, from: '^  (?:[◆✕●∵∴✓⊶⊷ox?-]| [✓⊶⊷ox?-]  )|\A'}
 
   waiting: {match: '^  [\u2801-\u28ff] ?Waiting for user.*(?:\n(?:  .*)?){0,8}\Z'}
   over_waiting: {above: waiting}
   # A tall request pushes its own top off the screen.
-  request: {in: over_waiting, from: '^  \? |\A'}
+  request: {in: over_waiting, from: '^  (?:\? | \?  )|\A'}
   options: {in: request, from: '^   [›❯ ] (?:\[.\] )?1\. '}
   asked: {in: request, above: options, otherwise: request}
 
@@ -113,7 +113,7 @@ rules:
       detail: *detail
   - name: shell permission
     state: awaiting_confirmation
-    when: {options: '', asked: '\A  \? Shell |^   Allow execution of'}
+    when: {options: '', asked: '\A {2,3}\? +Shell |^   Allow execution of'}
     description: 'Shell: {subject}'
     dialog:
       kind: permission
@@ -123,7 +123,7 @@ rules:
       # Part of a command would mislead, so its top must be on the screen.
       subject:
         - in: asked
-          match: '\A  \? Shell .*\n(?:.*\n)*? *[█│]?\n(?P<text>(?:(?: {5}.*)?\n)+?) *[█│]?\n   \S'
+          match: '\A {2,3}\? +Shell .*\n(?:.*\n)*? *[█│]?\n(?P<text>(?:(?: {5}.*)?\n)+?) *[█│]?\n   \S'
           remove: '[█│]$'
           unless: {asked: '^ +\.\.\. (?:first|last) \d+ lines? hidden'}
       detail: *detail
@@ -136,7 +136,7 @@ rules:
       about: file
       menus: [numbered]
       question: *question
-      subject: [{in: asked, match: '\A  \? (?:WriteFile Writing to|Edit Create|Edit) (?P<text>.*?)(?:: .*| +←.*)$'}]
+      subject: [{in: asked, match: '\A {2,3}\? +(?:WriteFile Writing to|Edit Create|Edit) (?P<text>.*?)(?:: .*| +←.*)$'}]
       detail: *detail
   - name: tool permission
     state: awaiting_confirmation
@@ -146,7 +146,7 @@ rules:
       kind: permission
       menus: [numbered]
       question: *question
-      subject: [{in: asked, match: '\A  \? (?P<text>.*?)(?: +←.*)?$'}]
+      subject: [{in: asked, match: '\A {2,3}\? +(?P<text>.*?)(?: +←.*)?$'}]
       detail: *detail
   - name: folder trust
     state: awaiting_confirmation
@@ -183,11 +183,11 @@ rules:
 activities:
   - name: edit
     state: coding
-    when: {latest: '\A  [✓⊶⊷] (?:Edit|WriteFile) (?:Writing to |Create )?(?P<file>.*?)(?:: .*| *[█│])?$'}
+    when: {latest: '\A {2,3}[✓⊶⊷] +(?:Edit|WriteFile) (?:Writing to |Create )?(?P<file>.*?)(?:: .*| *[█│])?$'}
     description: 'Edit: {file}'
   - name: running tool
     state: tool_use
-    when: {turn: '^  [⊶⊷] (?P<tool>\S+) *(?P<subject>.*?)(?: {3}.*| *[█│])?$(?![\s\S]*^  ◆)'}
+    when: {turn: '^ {2,3}[⊶⊷] +(?P<tool>\S+) *(?P<subject>.*?)(?: {3}.*| *[█│])?$(?![\s\S]*^  ◆)'}
     description: '{tool}: {subject}'
   - name: tool taller than the window
     state: tool_use

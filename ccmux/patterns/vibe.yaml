@@ -26,12 +26,13 @@ regions:
   options: {in: frame, from: '^│ [ ›]? ?1\. '}
   asked: {in: frame, above: options, otherwise: frame}
   # A low window cuts its options off.
-  trust: {match: '^ *│ .*(?:1\. Trust (?:folder|full repo)|Trust this folder\?)[\s\S]*^▁{8,}\Z'}
+  trust: {match: '^ *│ .*(?:(?:1\.|›) Trust (?:folder|full repo)|Trust this folder\?)[\s\S]*^▁{8,}\Z'}
 
 recognise:
   - {modes: alternate, screen: '^ {1,2}[\u2800-\u28ff ]{8,} Mistral Vibe v\d', box: ''}
   - {modes: alternate, footer: '\[PID \d+\] +[\d.]+[kM]?/[\d.]+[kM]? tokens \(\d+%\)\Z'}
   - {modes: alternate, title: '\AVibe\Z', screen: '^[~/].* \[PID \d+\]|Welcome to Mistral Vibe|^▁{8,}\Z'}
+  - {screen: 'Malicious configs can modify AI', trust: '←→ navigate  Enter select'}
 
 draft:
   in: input
@@ -52,7 +53,14 @@ menus:
   side_by_side:
     in: trust
     option: '(?<= )(?P<key>\d)\. (?P<text>Trust folder|Trust full repo|Don.t trust)'
-    choices: [{match: '^Trust folder', role: yes}, {match: '^Trust', role: always}, {match: '^Don', role: no}]
+    choices: &trusts [{match: '^Trust folder', role: yes}, {match: '^Trust', role: always}, {match: '^Don', role: no}]
+  # Before 3.0 they have no numbers.
+  pointed:
+    in: trust
+    option: '(?:(?P<selected>›)| ) (?P<text>Trust folder|Trust full repo|Don.t trust)(?=  | ?│)'
+    choices: *trusts
+    previous: Left
+    next: Right
 
 rules:
   - name: starting
@@ -76,9 +84,9 @@ rules:
     description: Trust this folder?
     dialog:
       kind: trust
-      menus: [side_by_side]
+      menus: [side_by_side, pointed]
       question: [{in: screen, match: '^ *│ +(?P<text>Trust [^│\n]*\?)'}]
-      subject: [{in: screen, match: '^ *│ +(?P<text>/[^│\n]*?) *│\n *│ +│\n *│ +1\. '}]
+      subject: [{in: screen, match: '^ *│ +(?P<text>/[^│\n]*?) *│\n *│ +│\n *│ +(?:1\.|›|Trust) '}]
       detail: [{in: screen, remove: '^ *[│╭╰]|[│╮╯]$|[─▔▁]{8,}'}]
   - name: shell permission
     state: awaiting_confirmation
@@ -163,7 +171,9 @@ errors:
   - {error_kind: login, match: '\AInvalid API key'}
 
 facts:
-  model: [{in: screen, match: '^ [\u2800-\u28ff ]{8,} Mistral Vibe v.*\n [\u2800-\u28ff ]{8,} (?P<text>[^\s[]+)\['}]
+  model:
+    - {in: screen, match: '^ [\u2800-\u28ff ]{8,} Mistral Vibe v.*\n [\u2800-\u28ff ]{8,} (?P<text>[^\s[]+)\['}
+    - {in: screen, match: '^Mistral Vibe v\S+ · (?P<text>[^\s[]+)\['}
   context_tokens: [{in: footer, match: ' (?P<text>[\d.]+[kM]?)/[\d.]+[kM]? tokens \(\d+%\)\Z'}]
   context_window: [{in: footer, match: '/(?P<text>[\d.]+[kM]?) tokens \(\d+%\)\Z'}]
 

@@ -54,7 +54,8 @@ def test_the_setup_follows_the_installed_version(pilot, tmp_path):
 def test_the_older_version_is_the_release_nearest_to_three_months_before_the_newest():
     months = {"0.8": 1, "0.9": 4, "0.9.1-rc1": 5, "0.9.2": 7, "0.10": 8, "0.11-beta": 9}
     dates = {version: date(2026, month, 1) for version, month in months.items()}
-    assert newest_and_older(dates | {"0.9.1": None}) == ("0.10", "0.9")
+    newest, older = newest_and_older(dates | {"0.9.1": None})
+    assert (newest[:2], older) == (["0.10", "0.9.2"], ["0.9", "0.9.2", "0.8"])
 
 
 @pytest.mark.parametrize("dates", [{}, {"1": None, "2": None}, {"2": date(2026, 1, 1)}])
@@ -78,10 +79,16 @@ def test_one_bad_version_fails_the_run(pilot, tmp_path, monkeypatch, capsys, ins
         "2.0": scoring.Score(Counter(ticks=1, exact=1)),
         "1.0": scoring.Score(Counter(ticks=10000, exact=exact), slips),
     }
-    monkeypatch.setattr(drift, "versions_of", lambda _: tuple(scores))
+    monkeypatch.setattr(drift, "versions_of", lambda _: (["2.0"], ["1.0"]))
     monkeypatch.setattr(drift, "install", lambda _, version: (installs or version == "2.0") and tmp_path)
     monkeypatch.setattr(drift, "record", lambda _, version, *rest: (ends or version == "2.0") and tmp_path / version)
     monkeypatch.setattr(scoring, "score_unnamed", lambda path: scores[path.name])
     assert drift.main(["pilot"]) == (result != "pass")
     rows = {row.split()[1]: row for row in capsys.readouterr().out.splitlines()[-2:]}
     assert rows["2.0"].endswith("pass") and rows["1.0"].endswith(result)
+
+
+def test_the_next_best_version_stands_in_for_one_that_cannot_be_installed(tmp_path, monkeypatch):
+    monkeypatch.setattr(drift, "install", lambda _, version: version != "3" and tmp_path)
+    folders, failed = drift.install_one_of_each("pilot", (["3", "2", "1"], ["2", "1"]))
+    assert (list(folders), failed) == (["2", "1"], ["3"])

@@ -4,6 +4,7 @@ import argparse
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from tests.support import scoring
 from tests.support.setups import agent_names, setup_of
 
 EXACT = 0.999
+TRIES = 6
+"""How many versions are tried, for the newest and for the older, until one can be installed."""
 
 
 class Row(NamedTuple):
@@ -30,28 +33,40 @@ def verdict(score):
     return "pass" if score.exact >= EXACT and not score.slips else "FAIL"
 
 
-def chosen_versions(wanted):
+def choices_for(wanted):
     name, _, version = wanted.partition("@")
-    return [version] if version else versions_of(setup_of(name).install)
+    return [[version]] if version else versions_of(setup_of(name).install)
+
+
+def install_one_of_each(name, choices):
+    """Returns the folder of each version that was installed, and the versions that could not be."""
+    folders, failed = {}, []
+    for versions in choices:
+        for version in [each for each in versions if each not in (*folders, *failed)][:TRIES]:
+            if folder := install(name, version):
+                folders[version] = folder
+                break
+            failed.append(version)
+    return folders, failed
 
 
 def check(wanted, options):
     """Returns a row for each recording of one agent, and for each version that could not be recorded."""
     name = wanted.partition("@")[0]
     try:
-        versions = chosen_versions(wanted)
+        choices = choices_for(wanted)
     except NoVersions as error:
         return [Row(name, "?", result=f"FAIL: its versions were not found: {error}")]
     if options.list:
-        return [Row(name, version, result="listed") for version in versions]
+        return [Row(name, versions[0], result="listed") for versions in choices]
     seed = random.randrange(1000) if options.seed is None else options.seed
-    words, folders = Words(seed), {version: install(name, version) for version in versions}
+    words, (folders, failed) = Words(seed), install_one_of_each(name, choices)
     windows = words.sample(list(zip((words.wide(), words.narrow()), COLOURS, strict=True)), 2)
-    pairs = [(v, w) for v in versions for w in windows] if options.both_sizes else zip(versions, windows, strict=False)
-    takes = [(version, *window) for version, window in pairs if folders[version]]
+    pairs = product(folders, windows) if options.both_sizes else zip(folders, windows, strict=False)
+    takes = [(version, *window) for version, window in pairs]
     with ThreadPoolExecutor(2) as pool:
         paths = list(pool.map(lambda t: record(name, t[0], seed, *t[1:], options.into, folders[t[0]]), takes))
-    rows = [Row(name, version, result="FAIL: it cannot be installed") for version in versions if not folders[version]]
+    rows = [Row(name, version, result="FAIL: it cannot be installed") for version in failed]
     for (version, (cols, lines), _), path in zip(takes, paths, strict=True):
         rows.append(scored(Row(name, version, str(seed), f"{cols}x{lines}"), path))
     return rows

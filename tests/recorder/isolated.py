@@ -37,7 +37,7 @@ def record(name, version, seed, size, colours, into, folder):
     """Returns the recording, or None if the scenario broke off. What there is of it is saved all the same."""
     stem = into.absolute() / name / f"{version}-seed{seed}-{size[0]}x{size[1]}"
     stem.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Recording {stem}.cast.gz: about three minutes", flush=True)
+    print(f"Recording {stem}.cast.gz: about three minutes\n", end="", flush=True)
     with tempfile.TemporaryDirectory() as homes:
         arguments = map(str, (name, version, seed, *size, colours, stem, homes))
         command = [*_UNSHARE, sys.executable, "-m", __name__, *arguments]

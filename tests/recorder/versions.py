@@ -19,19 +19,19 @@ class NoVersions(Exception):
 
 
 def versions_of(install):
-    """The newest and the older version of the package that a setup's `install` names."""
+    """The choices for the newest and for the older version of the package that a setup's `install` names."""
     kind = next(key for key in install if key in _ASKERS)
     return newest_and_older(_ASKERS[kind](install[kind]))
 
 
 def newest_and_older(dates):
-    """`dates` has the day of each version, or None. Previews do not count, and neither do undated older versions."""
-    releases = sorted(filter(_RELEASE.fullmatch, dates), key=numbers_of)
-    if not releases or not dates[newest := releases.pop()]:
+    """Returns two lists of releases, each with the best choice first. `dates` has the day of each version, or None."""
+    releases = sorted(filter(_RELEASE.fullmatch, dates), key=numbers_of, reverse=True)
+    if not releases or not dates[newest := releases[0]]:
         raise NoVersions("the newest release has no date")
-    if not (dated := [version for version in releases if dates[version]]):
+    if not (dated := [version for version in releases[1:] if dates[version]]):
         raise NoVersions(f"no release before {newest} has a date")
-    return newest, min(reversed(dated), key=lambda version: abs(dates[newest] - OLDER_BY - dates[version]))
+    return releases, sorted(dated, key=lambda version: abs(dates[newest] - OLDER_BY - dates[version]))
 
 
 def _ask(*command, unless=None):
@@ -85,7 +85,7 @@ def _from_pypi(package):
         raise NoVersions(f"pip finds no dated release of {package}")
     earlier = out_by(day_of(releases[-1]) - OLDER_BY)
     later = [version for version in releases if version not in earlier]
-    return {version: day_of(version) for version in (releases[-1], *earlier[-1:], *later[:1])}
+    return dict.fromkeys(releases) | {version: day_of(version) for version in (releases[-1], *earlier[-1:], *later[:1])}
 
 
 _ASKERS = {"npm": _from_npm, "pypi": _from_pypi, "conda": _from_conda}

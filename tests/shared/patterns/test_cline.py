@@ -25,6 +25,11 @@ def test_a_spinner_that_becomes_a_star_ends_the_turn_without_delay(working):
     assert working.info.state == "idle"
 
 
+def test_a_spinner_beside_an_empty_row_is_still_a_spinner(working):
+    working.show(screen(" ⠏\n   a row of the answer\n"), then=2)
+    assert working.states == ["thinking"]
+
+
 def test_an_answer_taller_than_the_window_ends_when_the_count_changes(working):
     working.show(screen(TALL), then=20)
     assert working.info.state == "thinking"

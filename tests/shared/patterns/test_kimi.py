@@ -1,4 +1,4 @@
-"""Screens of Kimi Code 2.1.0 that the standard scenario does not reach. They are model-labelled."""
+"""Screens of Kimi Code that its recordings do not have. They are model-labelled."""
 
 import pytest
 
@@ -28,6 +28,12 @@ def shown(screen):
         (f" ● So far\n\n  ⠦ Working…\n{TODO}{RULE}\n   ❯ queued\n   ↑ to edit\n", "thinking"),
         (" ● So far\n\n  🌑 · Tip: a long one that does not fit on\n  one row\n", "thinking"),
         (" ● Running a command · $ is what it said\n\n  ⠦ Working…\n", "thinking"),
+        (" ✨ go\n\n ⠸ thinking…\n   The reasoning of 0.42 has no spinner below it.\n", "thinking"),
+        (" ● It showed:\n    ⠸ thinking…\n   and went on.\n\n", "idle"),
+        (" ❯ go\n\n   \x1b[2mThought for 2s, running 1 command\x1b[m\n\n  🌑\n", "tool_use"),
+        (" ❯ go\n\n   \x1b[2mReading 1 file, editing 2 files\x1b[m\n\n  🌑\n", "coding"),
+        (" ❯ go\n\n   \x1b[2mRunning 1 command\x1b[m\n\n ❯ again\n\n  🌑\n", "thinking"),
+        (" ● It said:\n\n   Running 1 command\n\n  🌑\n", "thinking"),
         (" ● Reading 2 files…\n\n  🌑\n", "tool_use"),
         (f" ✨ go\n{ERROR}\n{TODO}", "error"),
         (" ● It said:\n   Error: [provider.auth_error] 401 no key\n\n", "idle"),
@@ -73,3 +79,11 @@ def test_a_dialog_stays_while_a_narrower_window_waits_to_be_redrawn():
     session.monitor.resize(30, 30, session.now)
     session.show(f"{CHOICES}{RULE}\n{FOOTER}", then=2.2)  # its old rows, wrapped
     assert session.info.state == "awaiting_confirmation"
+
+
+def test_the_trust_dialog_of_2_11_is_recognised_and_can_be_answered():
+    session = VirtualSession(cols=60, rows=30)
+    head = "  Trust this project?\n  ↑↓ navigate · Enter select · Esc exit\n\n  /demo\n\n"
+    session.show(f"\x1b[?2004h{RULE}\n{head}   ❯ Trust and continue\n     Exit\n{RULE}")
+    assert (session.info.agent, session.info.confirmation.kind) == ("kimi", "trust")
+    assert picks(session.detector.reading) == [("Trust and continue", "yes", "Enter"), ("Exit", "no", "Down", "Enter")]

@@ -24,3 +24,12 @@ def test_a_frame_long_after_a_slash_command_is_its_menu_unless_a_turn_began(echo
     session.show(screen(f"{ANSWERED}{echo}  ⠋ Musing... (0s · esc to cancel)\n"), then=3)
     session.show(f"{ANSWERED}{echo}{MENU}", then=1)
     assert session.states == states
+
+
+def test_the_wider_marks_of_0_20_show_a_running_command_and_its_request():
+    session = VirtualSession(agent="qwen")
+    session.show(screen("  > go\n   ⊶  Shell sh a.sh\n      its output\n\n  ⠼ Musing... (0s · esc to cancel)\n"))
+    assert (session.info.state, session.info.description) == ("tool_use", "Shell: sh a.sh")
+    request = "   ?  Shell rm a ←\n\n     rm a\n\n   Allow execution of: 'rm'?\n\n   › 1. Yes, allow once\n     2. No\n"
+    session.show(f"{ANSWERED}  > again\n{request}\n  ⠏ Waiting for user confirmation...")
+    assert session.info.confirmation.subject == "rm a"

@@ -1,7 +1,8 @@
-"""Screens of Mistral Vibe 3.0.2 that the standard scenario does not reach. They are model-labelled."""
+"""Screens of Mistral Vibe that its recordings do not have. They are model-labelled."""
 
 import pytest
 
+from tests.support.replays import picks
 from tests.support.virtual_session import VirtualSession
 
 RULE = "─" * 60
@@ -65,3 +66,16 @@ def test_a_trust_dialog_whose_options_are_cut_off_is_still_a_dialog():
     session = VirtualSession(agent="vibe", cols=46, rows=20)
     session.show("\n".join(["▔" * 46, f"│{'Trust this folder?':^44}│", f"│{'/demo':^44}│", f"╰{'─' * 44}╯", "▁" * 46]))
     assert (session.info.state, session.info.confirmation.kind) == ("awaiting_confirmation", "trust")
+
+
+def test_the_trust_dialog_of_2_26_is_recognised_and_answered_with_the_arrow_keys():
+    session = VirtualSession(cols=60, rows=24)
+    rows = ["Malicious configs can modify AI behavior,", "Trust this folder?", "/demo", ""]
+    rows += ["Trust full repo   › Trust folder     Don't trust", "↑↓ scroll  ←→ navigate  Enter select"]
+    session.show("\n".join(["▔" * 60, *(f"│{row:^58}│" for row in rows), f"╰{'─' * 58}╯", "▁" * 60]))
+    assert (session.info.agent, session.info.confirmation.subject) == ("vibe", "/demo")
+    assert picks(session.detector.reading) == [
+        ("Trust full repo", "always", "Left", "Enter"),
+        ("Trust folder", "yes", "Enter"),
+        ("Don't trust", "no", "Right", "Enter"),
+    ]
