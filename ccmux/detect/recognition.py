@@ -15,6 +15,7 @@ from ccmux.detect.registry import ProgramKind, Registry
 from ccmux.terminal.frame import Frame
 
 _SHELL_PROMPT_HOLD_S = 0.4
+_ROWS_ABOVE_OWN_PROMPT = 2
 _SEARCH_INTERVALS_S = (0.0,) * 8 + (0.1, 0.2, 0.5, 1.0, 2.0)
 """Searching a screen for every agent is slow, so it is done less and less often while one command prints."""
 
@@ -89,7 +90,7 @@ class Recogniser:
         if self.recognition is None:
             self.recognition = self._by_screen(frame, now)
         elif not self.recognition.pids and (kind := self.registry.get(self.recognition.name)):
-            left = at_shell_prompt(frame) and (kind.exhaustive or not self._shows(kind, _cursor_row_alone(frame), now))
+            left = at_shell_prompt(frame) and not self._is_own_prompt(kind, frame, now)
             self.deadline = (self.deadline or now + _SHELL_PROMPT_HOLD_S) if left else None
 
     def without_old_lines(self, frame: Frame) -> Frame:
@@ -174,6 +175,14 @@ class Recogniser:
             self.deadline = None
         return found
 
+    def _is_own_prompt(self, kind: ProgramKind, frame: Frame, now: float) -> bool:
+        """An agent's input may look like a shell's prompt. That row must then be part of what the agent is known by."""
+        if not kind.exhaustive:
+            return self._shows(kind, _cursor_row_alone(frame), now)
+        above = range(frame.cursor_row - _ROWS_ABOVE_OWN_PROMPT, frame.cursor_row)
+        with_prompt = _rows_alone(frame, range(above.start, above.stop + 1))
+        return self._shows(kind, with_prompt, now) and not self._shows(kind, _rows_alone(frame, above), now)
+
     def _may_search(self, now: float) -> bool:
         if now < self._next_search:
             self.deadline = self._next_search
@@ -188,5 +197,9 @@ class Recogniser:
 
 
 def _cursor_row_alone(frame: Frame) -> Frame:
-    lines = tuple(line if row == frame.cursor_row else "" for row, line in enumerate(frame.lines))
+    return _rows_alone(frame, range(frame.cursor_row, frame.cursor_row + 1))
+
+
+def _rows_alone(frame: Frame, rows: range) -> Frame:
+    lines = tuple(line if row in rows else "" for row, line in enumerate(frame.lines))
     return replace(frame, lines=lines, title="")
