@@ -90,7 +90,7 @@ def deny(mux, api, setup, home):
         api.script["make a file"] = [[agents.use_of(setup, "shell", command=command)], [say("That is settled.")]]
         with pytest.raises(NeedsConfirmation):
             ask(mux, "make a file")
-        if keeps_transcript(setup.name):
+        if keeps_transcript(setup.name) and setup.writes_calls_first:
             wait_for(lambda: mux.info("a").confirmation.complete, lambda: mux.client.request("a"))
             assert mux.client.request("a").text == command
         mux.run("deny", "a")

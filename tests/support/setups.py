@@ -67,6 +67,8 @@ class Setup:
     """A glob in the home folder, a space, and a regex whose group is the id in the newest such file's path or text."""
     remembers: bool = True
     """Whether `ccmux resume` brings back its conversation."""
+    writes_calls_first: bool = True
+    """Whether its transcript has a tool call while a dialog still asks about that call."""
     in_ci: bool = False
     """Whether CI installs it and runs its live tests. Those that it runs should take two minutes together."""
 

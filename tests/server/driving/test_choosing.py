@@ -12,6 +12,7 @@ NARROW = {
     "Allow once",
     "Approve",
     "Approve once",
+    "New conversation",
     "Trust (this session only)",
     "Trust and continue",
     "Trust folder",
