@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from bench import measures, panes, requests, review, sandbox, snapshots, stalls, table, web
+from bench import conversations, measures, panes, requests, review, sandbox, snapshots, stalls, table, web
 from bench.subjects import Ccmux, peer
 
 BESIDE_PEERS = {
@@ -36,6 +36,7 @@ ALONE = {
     "web": web.web,
     "requests": requests.requests,
     "review": review.review,
+    "conversations": conversations.conversations,
 }
 MEASURES = BESIDE_PEERS | ALONE
 

@@ -66,6 +66,8 @@ ROWS = {
     "request, echo": ("Slowest echo in another session while it is read and printed (ms)", AtMost(50)),
     "review": ("The review of 500 files and 50,000 lines is on the screen (ms)", AtMost(1000)),
     "review, key": ("Its slowest key, with searches and a jump to the end (ms)", AtMost(50)),
+    "conversations": ("5,000 stored conversations of 2 GB are listed, the first time (ms)", AtMost(2000)),
+    "conversations, echo": ("Slowest echo in a session during such a listing (ms)", AtMost(50)),
     "snapshot": ("A snapshot of 20,000 files after a one-file turn, median (ms)", AtMost(300)),
     "snapshot, first": ("The first, which reads them all while the agent starts (ms)", AtMost(5000)),
     "snapshot, echo": ("Key to echo during such snapshots, 99th percentile (ms)", AtMost(20)),
