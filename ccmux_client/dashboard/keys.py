@@ -342,6 +342,7 @@ KEYS = (
         lambda state: None if state.showing_tasks else "new",
         in_demo=False,
     ),
+    Key("o", "Go on with a conversation that an agent has stored", lambda do: do.sessions.pick(), in_demo=False),
     Key(
         "/",
         "Filter by name, project, branch, model or state",

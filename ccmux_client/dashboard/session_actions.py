@@ -13,6 +13,7 @@ from ccmux.terminal.colours import Colours
 from ccmux.wire.driving import QueuePrompt, WithdrawnPrompt, WithdrawPrompt
 from ccmux.wire.preview import MarkSeen
 from ccmux_client.client import Client, PooledClient
+from ccmux_client.dashboard.conversations import pick_conversation
 from ccmux_client.dashboard.requests import RequestRunner
 from ccmux_client.dashboard.state import DashboardState
 from ccmux_client.model.answers import AnswerChoice, ShownRequest
@@ -157,6 +158,9 @@ class SessionActions:
             return self._requests.run(where, new, started, partial(self._requests.reopen, form), folder=cwd)
 
         self._state.form = form = Form("New session", "start", submit, fields)
+
+    def pick(self) -> None:
+        pick_conversation(self._state, self._requests, self._colours)
 
     def _do(
         self,
