@@ -187,7 +187,7 @@ class Starter:
             if plan.obstacle:
                 raise CcmuxError(f"{plan.obstacle}; put it back, or start afresh with `ccmux new -n {quoted_name} …`")
             async with self._sessions.locks.holding(old.conversation_key or f"{uid} run"):
-                if plan.continues:
+                if plan.continues or old.info.session_id in plan.command:
                     self._check_not_imported(old)
                 session = await self._run_plan(caller, ended, plan)
             return session, [*_resume_notes(old, session.record, plan), *left]

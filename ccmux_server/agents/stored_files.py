@@ -1,8 +1,9 @@
 """Reads a few values from an agent's file. It reads only the file's two ends, unless a value is not there."""
 
+import contextlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,6 +36,14 @@ def status_of_file(path: str) -> os.stat_result:
     return found
 
 
+def read_ahead(path: str) -> None:
+    """Asks the system for the file's two ends, so that the disk fetches those of many files at the same time."""
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError, Unreadable), StoredFile(path) as file:
+            for offset in (0, max(0, file.size - _END_BYTES)):
+                os.posix_fadvise(file.fd, offset, _END_BYTES, os.POSIX_FADV_WILLNEED)
+
+
 class StoredFile:
     """A `.json` or `.yaml` file is one document. Any other has a JSON object on each line, or is plain text."""
 
@@ -42,21 +51,21 @@ class StoredFile:
         found = status_of_file(path)
         self.path, self.size, self.changed = path, found.st_size, found.st_mtime
         self.is_document = path.endswith((".json", ".yaml"))
-        self._fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC)
+        self.fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        os.close(self._fd)
+        os.close(self.fd)
 
     @cached_property
     def start(self) -> bytes:
-        return os.pread(self._fd, _END_BYTES, 0)
+        return os.pread(self.fd, _END_BYTES, 0)
 
     @cached_property
     def end(self) -> bytes:
-        return self.start if self.size <= _END_BYTES else os.pread(self._fd, _END_BYTES, self.size - _END_BYTES)
+        return self.start if self.size <= _END_BYTES else os.pread(self.fd, _END_BYTES, self.size - _END_BYTES)
 
     @property
     def is_cut_short(self) -> bool:
@@ -73,22 +82,22 @@ class StoredFile:
         while offset < min(self.size, limits.CONVERSATION_START_BYTES):
             lines, _, data = data.rpartition(b"\n")
             yield lines
-            if not (more := os.pread(self._fd, min(offset, 1 << 20), offset)):
+            if not (more := os.pread(self.fd, min(offset, 1 << 20), offset)):
                 break
             data, offset = data + more, offset + len(more)
         yield data
 
-    def objects(self, *words: bytes) -> Iterator[Any]:
-        """The document or its list's items, or else each line that has one of the words."""
+    def objects(self, word: bytes = b"") -> Iterator[Any]:
+        """The document or its list's items, or else each line that has the word."""
         if self.is_document:
             yield from self._document if isinstance(self._document, list) else [self._document]
         else:
-            yield from (decode(_JSON, line) for line in self.lines(*words))
+            yield from (decode(_JSON, line) for line in self.lines(word))
 
-    def lines(self, *words: bytes) -> Iterator[bytes]:
-        """From the start, those that have one of the words."""
+    def lines(self, word: bytes = b"") -> Iterator[bytes]:
+        """From the start, those that have the word."""
         for block in self.blocks():
-            yield from _lines_with(words, block)
+            yield from _lines_with(word, block)
 
     def first(self, wanted: StoredValue) -> object:
         """The first such value, even if it is false or empty. None if there is none."""
@@ -101,7 +110,7 @@ class StoredFile:
         """Like `first`, for a value that most files lack: only the start of the file is searched."""
         if wanted.field is None or self.is_document:
             return self.first(wanted)
-        lines = _lines_with([_key_of(wanted)], next(filter(None, self.blocks()), b""))
+        lines = _lines_with(_key_of(wanted), next(filter(None, self.blocks()), b""))
         values = (value_in(decode(_JSON, line), wanted) for line in lines)
         return next((value for value in values if value is not None), None)
 
@@ -128,19 +137,19 @@ class StoredFile:
     def _document(self) -> object:
         if self.size > limits.CONVERSATION_START_BYTES:
             raise Unreadable(f"it is one document of over {limits.CONVERSATION_START_BYTES // limits.MIB} MiB")
-        data = self.start if self.size <= _END_BYTES else os.pread(self._fd, self.size, 0)
+        data = self.start if self.size <= _END_BYTES else os.pread(self.fd, self.size, 0)
         document = decode(_JSON, data) if self.path.endswith(".json") else _yaml(data)
         if document is None:
             raise Unreadable("it is damaged")
         return document
 
 
-def _lines_with(words: Sequence[bytes], block: bytes) -> Iterator[bytes]:
+def _lines_with(word: bytes, block: bytes) -> Iterator[bytes]:
     at = 0
-    while at < len(block):
+    while (at := block.find(word, at)) >= 0:
         end = end if (end := block.find(b"\n", at)) >= 0 else len(block)
-        if end > at and any(block.find(word, at, end) >= 0 for word in words):
-            yield block[at:end]
+        if line := block[block.rfind(b"\n", 0, at) + 1 : end]:
+            yield line
         at = end + 1
 
 

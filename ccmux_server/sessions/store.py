@@ -63,8 +63,8 @@ class SessionRecord(StoredSession, kw_only=True):
     @property
     def conversation_key(self) -> str | None:
         """The same for all sessions that have this conversation."""
-        known = self.conversation
-        return f"{known.agent.casefold()} {known.session_id}" if known and known.session_id else None
+        known = self.conversation or self.info  # after a crash, the events may have what the record lacks
+        return f"{known.agent.casefold()} {known.session_id}" if known.agent and known.session_id else None
 
     def resume_plan(self, registry: Registry) -> ResumePlan:
         """How `resume` starts it again. It reads files."""

@@ -21,7 +21,7 @@ _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>(?:.*?<command-args>
 def first_prompt(transcript: StoredFile) -> str | None:
     """A command such as `/review 12` counts if the model has answered it, and one such as `/model` does not."""
     command, has_answer = "", False
-    for raw in transcript.lines(b'"user"', b'"assistant"'):
+    for raw in transcript.lines(b'"message"'):
         line = decode(_LINE, raw)
         if line is None or line.message is None or line.is_sidechain or line.is_meta or line.is_compact_summary:
             continue

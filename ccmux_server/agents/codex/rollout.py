@@ -128,7 +128,7 @@ def thread_of(path: str) -> Thread | None:
 
 def first_prompt(rollout: StoredFile) -> str | None:
     """An event has what was typed. The model's input also has what Codex adds, so it is the second choice."""
-    for raw in rollout.lines(b'"user_message"', b'"UserMessage"'):
+    for raw in rollout.lines(b'"event_msg"'):
         if (line := decode(_LINE, raw)) and line.type == "event_msg":
             payload = line.payload
             if payload.type == "user_message" or (payload.item and payload.item.type == "UserMessage"):

@@ -1,6 +1,7 @@
 """Lists the conversations that agents have stored. All of it reads the disk, so call it in a thread."""
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import time
@@ -18,8 +19,9 @@ from ccmux_server.agents.json_values import field
 from ccmux_server.agents.profile import SESSION_ID, has_begun
 from ccmux_server.agents.stored import places
 from ccmux_server.agents.stored.places import AgentFolder, FoundPath
-from ccmux_server.agents.stored_files import StoredFile, Unreadable, status_of_file, value_in
+from ccmux_server.agents.stored_files import StoredFile, Unreadable, read_ahead, status_of_file, value_in
 
+_FILES_AHEAD = 32
 _LATEST_TIME = 1e10
 _STEPS_BETWEEN_CHECKS = 10_000
 
@@ -91,17 +93,27 @@ class _Store:
         self._indexes: dict[int, dict[str, object]] = {}
 
     def conversations(self, projects: set[str]) -> Iterator[FoundConversation]:
-        count = 0
-        for project, found in self._files(projects):
-            self._check_cancelled()
+        count, files = 0, list(itertools.islice(self._files(projects), limits.STORED_CONVERSATIONS + 1))
+        if len(files) > limits.STORED_CONVERSATIONS:
+            self._note_limit()
+        for at, (project, found) in enumerate(files[: limits.STORED_CONVERSATIONS]):
+            if at % _FILES_AHEAD == 0:
+                self._check_cancelled()
+                # To close a database's file would drop the locks of this process's connections to it.
+                for _, coming in files[at + _FILES_AHEAD : at + 2 * _FILES_AHEAD] if not self._stored.query else ():
+                    read_ahead(coming.path)
             with self._naming_faults(found.path):
                 if found.error:
                     raise Unreadable(found.error)
                 for one in self._rows(found.path, project) if self._stored.query else self._in_file(found, project):
                     if (count := count + 1) > limits.STORED_CONVERSATIONS:
-                        self._problems.insert(0, f"only {count - 1:,} of {self._agent}'s conversations are listed")
+                        self._note_limit()
                         return
                     yield one
+
+    def _note_limit(self) -> None:
+        most = limits.STORED_CONVERSATIONS
+        self._problems.insert(0, f"{self._agent} has over {most:,} conversations, and only that many are listed")
 
     def _files(self, projects: set[str]) -> Iterator[tuple[str | None, FoundPath]]:
         stored = self._stored
@@ -224,7 +236,7 @@ class _Store:
 def _entries(index: StoredFile, wanted: StoredValue) -> Iterator[tuple[object, object]]:
     """Each entry of an index that has the value, and that value."""
     path, _, last = (wanted.field or "").rpartition(".*.")
-    for each in index.objects(b"{"):
+    for each in index.objects():
         entries = field(each, path) if path else [each]
         for entry in entries if isinstance(entries, list) else ():
             if (value := value_in(entry, StoredValue(field=last, where=wanted.where, regex=wanted.regex))) is not None:
@@ -237,5 +249,5 @@ def _check_is_only_empty(file: StoredFile) -> None:
         raise Unreadable(f"it has no prompt in its first {limits.CONVERSATION_START_BYTES // limits.MIB} MiB")
     if file.is_cut_short:
         raise Unreadable("it is cut short before its first prompt")
-    if file.path.endswith((".json", ".jsonl")) and not all(each is not None for each in file.objects(b"")):
+    if file.path.endswith((".json", ".jsonl")) and not all(each is not None for each in file.objects()):
         raise Unreadable("it is damaged")

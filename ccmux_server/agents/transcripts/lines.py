@@ -49,7 +49,7 @@ class JsonLinesProfile(FilesProfile):
         profile = cls(agent, LaunchRules(), turns := TurnHistory())
         profile.transcript = transcript.path
         followed, limit = profile.follow(transcript.path), limits.CONVERSATION_START_BYTES
-        lines = transcript.lines(b"{") if isinstance(followed, Tail) else followed.read(limit)[0]
+        lines = transcript.lines() if isinstance(followed, Tail) else followed.read(limit)[0]
         command = None
         for number, raw in enumerate(lines):
             if line := decode(_LINE, raw):

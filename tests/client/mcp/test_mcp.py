@@ -13,6 +13,7 @@ from tests.support import needs
 from tests.support.fake_agent import Fake
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository
+from tests.support.stored import claude_conversation, install_fake_claude
 from tests.support.tasks import reaches
 from tests.support.tty import PATIENCE
 
@@ -231,3 +232,16 @@ def test_whether_a_prompt_was_sent_does_not_depend_on_the_words_of_an_error(mux)
     caller.call("send_prompt", session=name, prompt="hold go", wait=False)
     assert caller.call("wait_for_answer", session=name, timeout_seconds=0.05) == {"status": "working"}
     assert caller.call("send_prompt", session=name, prompt="more", timeout_seconds=0.05) == {"status": "not_sent"}
+
+
+@pytest.mark.long
+def test_stored_conversations_are_offered_only_with_all_sessions(mux):
+    install_fake_claude(mux)
+    claude_conversation(mux.home, mux.folder, "fake-a")
+    mux.configure("mcp: {all_sessions: true}")
+    caller = Caller(mux)
+    assert [one["title"] for one in caller.call("list_conversations")["conversations"]] == ["the old prompt"]
+    assert caller.call("import_conversation", id="fake-a", name="old")["name"] == "old"
+    assert caller.call("wait_for_answer", session="old")["answer"] == "The old answer."
+    mux.configure("mcp: {any_command: true}")
+    assert not [tool for tool in Caller(mux).tools() if "conversation" in tool]
