@@ -20,16 +20,14 @@ from ccmux.formats import repository
 from ccmux.rules.launch import LaunchRules
 from ccmux.wire.conversations import ConversationInfo, ConversationList, ImportConversation, ListConversations
 from ccmux.wire.sessions import New, SessionReply
-from ccmux_server.agents.conversation import Conversation, profile_of
+from ccmux_server.agents.conversation import Conversation
 from ccmux_server.agents.launch import launch_rules
+from ccmux_server.agents.log import spent_so_far
 from ccmux_server.agents.resume import command_that_resumes
-from ccmux_server.agents.spent import Spent, with_conversation
 from ccmux_server.agents.stored.holders import holder_of
 from ccmux_server.agents.stored.listing import FoundConversation, Listing, list_conversations
 from ccmux_server.agents.stored.places import AgentFolder
-from ccmux_server.agents.turns import TurnHistory
 from ccmux_server.agents.unattended import agent_of
-from ccmux_server.agents.usage import ConversationUsage
 from ccmux_server.checkouts import preparing
 from ccmux_server.checkouts.registry import Checkouts
 from ccmux_server.git.worktrees import worktree_folder
@@ -94,7 +92,8 @@ class Importer:
             caller = Caller(caller.who, {**caller.env, rules.config_variable: conversation.config_dir}, caller.umask)
         async with self._sessions.locks.holding(found.key):
             await self._check_nobody_has(found, listing.conversations, rules, folder)
-            conversation = replace(conversation, before_import=await self._spent_so_far(conversation, rules))
+            spent = await self._in_thread(spent_so_far, conversation, rules, self._settings.prices)
+            conversation = replace(conversation, before_import=spent)
             resuming = command_that_resumes(rules, agent.invocation, conversation)
             command = tuple(map(to_wire, words))
             new = New(name=request.name, command=command, agent=forced, size=request.size, colours=request.colours)
@@ -153,20 +152,6 @@ class Importer:
             if not holder.is_sure:
                 where = f"may be open in the {found.agent} that runs in its folder as process {holder.pid}"
             raise CcmuxError(f"the conversation {found.id} {where}; quit that first, since both would write to it")
-
-    async def _spent_so_far(self, conversation: Conversation, rules: LaunchRules) -> Spent:
-        """Reads the whole conversation, a part at a time."""
-        profile = profile_of(conversation.agent, rules)(conversation.agent, rules, TurnHistory())
-
-        def read_more() -> bool:
-            profile.reopen(conversation)
-            profile.poll()
-            return profile.behind
-
-        while await self._in_thread(read_more):
-            pass
-        usage = profile.usage or ConversationUsage()
-        return with_conversation({}, conversation.session_id or "", usage, self._settings.prices)
 
     async def _in_thread(self, function: Callable[..., Value], *arguments: object) -> Value:
         return await trio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=self._threads)

@@ -8,27 +8,22 @@ from typing import Any
 import msgspec
 
 from ccmux_server.agents.by_folder import StoredConversation
-from ccmux_server.agents.files import decode, names_in, read_part, status
+from ccmux_server.agents.files import Tail, decode, names_in, read_part, status
 from ccmux_server.agents.profile import AgentProcess
-from ccmux_server.agents.stored_files import StoredFile
 from ccmux_server.agents.transcripts.lines import JsonLinesProfile
 from ccmux_server.agents.transcripts.messages import Call, field, parts_in, text_in, usage_in
+from ccmux_server.agents.transcripts.rewritten import MAX_DOCUMENT_BYTES, RewrittenFile
 
 _PROJECTS = msgspec.json.Decoder(dict[str, dict[str, str]])
+_CHAT = msgspec.json.Decoder(dict[str, Any])
 _OWN_PROMPTS = ("<session_context>", "I ran the following shell command", "Please continue.")
 
 
 class GeminiProfile(JsonLinesProfile):
     _held_prompt: tuple[str, str] | None = None
 
-    @classmethod
-    def first_prompt(cls, agent: str, transcript: StoredFile) -> str | None:
-        if not transcript.is_document:
-            return super().first_prompt(agent, transcript)
-        # Older versions wrote one document, which Gemini still resumes.
-        said = (one for chat in transcript.objects() for one in parts_in(chat, "messages") if one.get("type") == "user")
-        texts = (text_in(one.get("displayContent") or one.get("content")) for one in said)
-        return next((text for text in texts if text.strip() and not text.startswith((*_OWN_PROMPTS, "/"))), None)
+    def follow(self, path: str) -> Tail | RewrittenFile:
+        return RewrittenFile(path, _split) if path.endswith(".json") else Tail(path)
 
     def read_line(self, line: dict[str, Any], key: str) -> None:
         messages, text = self.messages, text_in(line.get("displayContent") or line.get("content"))
@@ -77,6 +72,14 @@ class GeminiProfile(JsonLinesProfile):
         session_id = re.search(r'"sessionId": ?"([^"]+)"', opening)
         is_subagents = re.search(r'"kind": ?"subagent"', opening)
         return StoredConversation(session_id[1], changed, path) if session_id and not is_subagents else None
+
+
+def _split(path: str) -> list[bytes] | None:
+    """Older versions wrote one document, which Gemini still resumes. This gives the lines that it would write today."""
+    if (chat := decode(_CHAT, read_part(path, MAX_DOCUMENT_BYTES))) is None:
+        return None
+    pairs = ((message, {"$set": {"lastUpdated": at}}) for at, message in enumerate(parts_in(chat, "messages"), 1))
+    return [msgspec.json.encode(line) for pair in pairs for line in pair]
 
 
 def _calls(line: dict[str, Any]) -> list[Call]:

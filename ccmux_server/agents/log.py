@@ -8,12 +8,15 @@ from collections import OrderedDict
 
 import trio
 
+from ccmux.config.prices import Prices
 from ccmux.rules.launch import LaunchRules
 from ccmux.wire.history import LogEntry
 from ccmux_server.agents.conversation import profile_of
 from ccmux_server.agents.entries import EntryList
 from ccmux_server.agents.profile import Conversation
+from ccmux_server.agents.spent import Spent, with_conversation
 from ccmux_server.agents.turns import TurnHistory
+from ccmux_server.agents.usage import ConversationUsage
 
 _MAX_KEPT_READERS = 4
 
@@ -30,6 +33,16 @@ class LogReader:
         self._profile.reopen(self._conversation)
         self._profile.poll()
         return self._profile.behind
+
+
+def spent_so_far(conversation: Conversation, rules: LaunchRules, prices: Prices) -> Spent:
+    """Reads all of a conversation that no process has open, with its subagents, so call it in a thread."""
+    profile = profile_of(conversation.agent, rules)(conversation.agent, rules, TurnHistory())
+    profile.reopen(conversation)
+    profile.poll()
+    while profile.behind:
+        profile.poll()
+    return with_conversation({}, conversation.session_id or "", profile.usage or ConversationUsage(), prices)
 
 
 class ConversationLogs:

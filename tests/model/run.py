@@ -13,7 +13,7 @@ import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
 from ccmux.events import MergeChanged, TaskChanged
-from tests.model import comments, forks  # noqa: F401 (they add their rules)
+from tests.model import comments, forks, imports  # noqa: F401 (they add their rules)
 from tests.model.machine import STEPS, Machine
 from tests.model.oracle import Oracle
 from tests.model.world import World

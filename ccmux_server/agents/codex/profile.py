@@ -90,6 +90,8 @@ class CodexProfile(AgentProfile):
         if self.session_id and self.transcript and self.usage:
             added = _parts(self.session_id, self.transcript)[len(self._rollouts) :]
             self._rollouts += [Rollout(path, self.session_id, self.usage, self.turns) for path in added]
+        if not self.turns.entries:  # a reader of tokens needs the subagents too
+            self._add_rollouts()
 
     def poll(self) -> None:
         if self.process and self._history:
@@ -102,7 +104,7 @@ class CodexProfile(AgentProfile):
             if due or self._prompts:
                 self._search(self.process)
             if due:
-                self._add_rollouts(self.process)
+                self._add_rollouts()
         budget = READ_BUDGET_BYTES
         for rollout in (rollouts := self._rollouts + self._subagents):
             budget = rollout.read(budget)
@@ -140,7 +142,7 @@ class CodexProfile(AgentProfile):
     def _find(self, thread_id: str) -> str | None:
         if self.process is None or not re.fullmatch(_THREAD_ID, thread_id):
             return None
-        for folder in _day_folders(self.process, _created_at(thread_id)):
+        for folder in _day_folders(f"{_home(self.process)}/sessions", _created_at(thread_id)):
             for path in glob.glob(f"{glob.escape(folder)}/rollout-*{thread_id}.jsonl"):
                 if self._thread(path):
                     return path
@@ -151,13 +153,15 @@ class CodexProfile(AgentProfile):
             self._threads[path] = thread
         return self._threads.get(path)
 
-    def _add_rollouts(self, process: AgentProcess) -> None:
+    def _add_rollouts(self) -> None:
         """Finds the files of the thread's subagents, and those in which it has gone on."""
         if not (self.transcript and self.usage):
             return
         known = {rollout.tail.path for rollout in self._rollouts + self._subagents}
         began = os.path.basename(self.transcript)[: len("rollout-2000-01-01T00-00-00")]
-        for folder in sorted({os.path.dirname(self.transcript), *_day_folders(process, time.time())}):
+        for folder in sorted(
+            {os.path.dirname(self.transcript), *_day_folders(_sessions_folder(self.transcript), time.time())}
+        ):
             for name in sorted(names_in(folder)):
                 path = f"{folder}/{name}"
                 if name < began or path in known or not _ROLLOUT.fullmatch(path) or not (thread := self._thread(path)):
@@ -170,15 +174,19 @@ class CodexProfile(AgentProfile):
 
 def _parts(thread_id: str, rollout: str) -> list[str]:
     """All the files of a thread, the oldest first."""
-    folder = glob.escape(rollout.rsplit("/", 4)[0])
+    folder = glob.escape(_sessions_folder(rollout))
     parts = {rollout, *glob.glob(f"{folder}/*/*/*/rollout-*-{thread_id}*.jsonl")}
     return sorted(parts, key=lambda path: path.partition(f"{thread_id}_")[2])
 
 
-def _day_folders(process: AgentProcess, at: float) -> list[str]:
+def _sessions_folder(rollout: str) -> str:
+    return rollout.rsplit("/", 4)[0]
+
+
+def _day_folders(sessions: str, at: float) -> list[str]:
     """A rollout's folder is named by local time, which may not be ours."""
     days = (time.gmtime(at + shift * 86400) for shift in (0, -1, 1))
-    return [f"{_home(process)}/sessions/{time.strftime('%Y/%m/%d', day)}" for day in days]
+    return [f"{sessions}/{time.strftime('%Y/%m/%d', day)}" for day in days]
 
 
 def _home(process: AgentProcess) -> str:

@@ -22,6 +22,7 @@ from ccmux_server.agents.files import read_part, status
 from ccmux_server.agents.profile import AgentProcess, inspect
 from ccmux_server.agents.stored.listing import FoundConversation
 from ccmux_server.agents.stored.places import AgentFolder
+from ccmux_server.sandbox.tools import is_within
 from ccmux_server.system import processes
 
 _RECORD_BYTES = 8192
@@ -51,11 +52,14 @@ def holder_of(
             return Holder(pid)
         accounted.add(pid)
     agent_pids, paths = {each.pid for each in agents}, {os.path.realpath(each.path) for each in others}
-    paths = set() if rules.stored and rules.stored.query else paths  # all conversations share a database
+    root, transcript = os.path.realpath(folder.path("")) + "/", os.path.realpath(wanted.path)
+    if rules.stored and rules.stored.query:  # all conversations share a database
+        paths, transcript = set(), ""
     servers = {each.pid for each in agents if _is_shared_server(rules, each)}
     for process in own:
         for path, writes in _open_files(process) if process.pid not in servers else ():
-            if wanted.id in path and (process.pid in agent_pids or (writes and path in paths)):
+            names_it = path == transcript or (path.startswith(root) and wanted.id in path.removeprefix(root))
+            if names_it and (process.pid in agent_pids or (writes and path in paths)):
                 return Holder(process.pid)
             if path in paths and process.pid in agent_pids:
                 accounted.add(process.pid)
@@ -129,7 +133,9 @@ def _is_among(agent: AgentProcess, pids: Collection[int], agent_pids: Collection
 def _may_have(
     rules: LaunchRules, agent: AgentProcess, wanted: FoundConversation, is_latest: bool, ids: Collection[str]
 ) -> bool:
-    if os.path.realpath(wanted.cwd) != agent.cwd or has_one_shot_subcommand(rules, agent.arguments):
+    folder = os.path.realpath(wanted.cwd)
+    is_there = is_within(agent.cwd, folder) if rules.stored and rules.stored.in_project else agent.cwd == folder
+    if not is_there or has_one_shot_subcommand(rules, agent.arguments):
         return False
     if wanted.updated_at > agent.started:
         return True

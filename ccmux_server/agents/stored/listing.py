@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -12,7 +11,6 @@ from ccmux.base import limits
 from ccmux.base.digest import digest_of
 from ccmux.base.text import one_line
 from ccmux.rules.launch import LaunchRules, StoredRules, StoredValue
-from ccmux.rules.pattern import PatternTimeout
 from ccmux_server.agents import databases
 from ccmux_server.agents.conversation import profile_of
 from ccmux_server.agents.json_values import field
@@ -119,6 +117,8 @@ class _Store:
         stored = self._stored
         pattern = stored.each or (self._rules.files and self._rules.files.transcript) or ""
         chosen = self._folder.env.get(stored.variable or "")
+        if os.path.isabs(chosen or "") and stored.in_project:
+            projects = {self._folder.cwd}  # all projects then share one file
         for project in sorted(projects | self._indexed_projects()) if stored.in_project else [None]:
             if chosen:
                 path = os.path.join(project or self._folder.path(""), chosen)
@@ -138,7 +138,7 @@ class _Store:
     def _naming_faults(self, path: str) -> Iterator[None]:
         try:
             yield
-        except (Unreadable, OSError, sqlite3.Error, PatternTimeout) as error:
+        except Exception as error:  # whatever one file holds, the others are listed
             if os.path.lexists(path):  # the agent may have deleted it meanwhile
                 reason = (error.strerror or "").lower() if isinstance(error, OSError) else ""
                 self._problems.append(one_line(f"cannot read {path}, a file of {self._agent}: {reason or error}"))
@@ -220,7 +220,7 @@ class _Store:
                 with self._naming_faults(path):
                     at = at if isinstance(at, int | float) else 0
                     yield self._checked(
-                        FoundConversation(self._agent, str(id), str(cwd or project), str(title or ""), at, path)
+                        FoundConversation(self._agent, str(id or ""), str(cwd or project), str(title or ""), at, path)
                     )
 
     def _checked(self, found: FoundConversation) -> FoundConversation:

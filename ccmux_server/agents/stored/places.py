@@ -37,7 +37,7 @@ class AgentFolder:
                 files = replace(files, folder=env[name] + files.folder.removeprefix(usual))
         home, chosen = env.get("HOME") or os.path.expanduser("~"), env.get(rules.config_variable or "")
         self.config_dir = os.path.normpath(os.path.join(cwd, chosen)) if chosen else None
-        self.env = env
+        self.env, self.cwd = env, cwd
         self._files = files
         self._process = AgentProcess(0, 0.0, (), cwd, home, self.config_dir, [], dict(env), True)
 

@@ -10,13 +10,17 @@ import time
 import pytest
 
 from ccmux.base import limits
+from ccmux.config.prices import Prices
 from ccmux.detect.loading import built_in_registry
+from ccmux_server.agents import spending
 from ccmux_server.agents.launch import launch_rules
+from ccmux_server.agents.log import spent_so_far
+from ccmux_server.agents.profile import Conversation
 from ccmux_server.agents.stored.holders import Holder, holder_of
 from ccmux_server.agents.stored.listing import list_conversations
 from ccmux_server.agents.stored.places import AgentFolder
 from tests.support.stored import claude_conversation, claude_path, codex_conversation, write_json
-from tests.support.transcripts import append, reply, tool_result, user
+from tests.support.transcripts import Thread, append, reply, tool_result, user
 
 RULES = launch_rules(built_in_registry())
 FILLER = [tool_result(text="x" * 4000)] * 40
@@ -216,6 +220,27 @@ def test_a_damaged_database_is_named_and_hides_no_other(tmp_path):
     os.mkfifo(tmp_path / ".local/share/opencode/opencode-fifo.db")
     found, problems = listed(tmp_path)
     assert ([one.id for one in found], len(problems)) == (["ses_1"], 2)
+
+
+def test_the_tokens_before_an_import_include_codexs_subagents_and_geminis_old_format(start, tmp_path):
+    def spent(agent):
+        (found,) = [one for one in listed(tmp_path).conversations if one.agent == agent]
+        by_model = spent_so_far(Conversation(agent, found.id, found.path), RULES[agent], Prices())[found.id]
+        return spending.tokens(by_model).total
+
+    codex = start("codex")
+    thread = Thread(codex)
+    thread.prompt("hi")
+    thread.spend("own")
+    alone = spent("codex")
+    Thread(codex, born=time.time() + 1, session_id=thread.id, source={"subagent": "review"}).spend("helper's")
+    assert spent("codex") == 2 * alone > 0
+
+    answer = {"id": "2", "type": "gemini", "model": "m", "tokens": {"input": 5, "output": 2}}
+    chat = {"sessionId": "g1", "messages": [{"id": "1", "type": "user", "content": "hi"}, answer]}
+    write_json(tmp_path / ".gemini/tmp/app/chats/session-old.json", chat)
+    (tmp_path / ".gemini/tmp/app/.project_root").write_text("/app")
+    assert spent("gemini") == 7
 
 
 def holder(home, id):
