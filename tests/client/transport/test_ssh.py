@@ -11,6 +11,7 @@ from tests.support.manual import blocks, run_block
 from tests.support.mux import CCMUX
 from tests.support.repository import commit, make_repository
 from tests.support.sshd import Sshd
+from tests.support.stored import claude_conversation, install_fake_claude
 
 
 @pytest.fixture
@@ -56,6 +57,18 @@ def test_commands_act_there_with_the_logins_environment(mux, sshd):
     mux.run("--host", "box", "server", "stop", "--force")
     assert [(one["host"], one["lost"]) for one in mux.json("--host", "box", "ls")] == [("box", True)]
     assert mux.json("ls") == []
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_the_other_machines_conversations_are_listed_and_imported_there(mux, sshd):
+    install_fake_claude(sshd.far)
+    claude_conversation(sshd.far.home, sshd.far.folder, "fake-far")
+    claude_conversation(mux.home, mux.folder, "fake-near")
+    listed = mux.json("--host", "box", "conversations", env={"CLAUDE_CONFIG_DIR": str(mux.home / ".claude")})
+    assert [one["id"] for one in listed] == ["fake-far"]
+    assert mux.run("import", "box:fake", "-d", "-n", "old").stdout == "old\n"
+    assert mux.run("result", "box:old").stdout == "The old answer.\n"
 
 
 def test_an_attach_outlasts_a_killed_connection(mux, sshd):
