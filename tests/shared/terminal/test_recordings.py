@@ -19,8 +19,11 @@ def written(terminal):
 
 
 def without_selectors(text):
-    """Ghostty drops the selector of a text style after a character that has no other style, and pyte keeps it."""
-    return text.replace("\ufe0e", "")
+    """Ghostty drops the selector of a text style after a character that has no other style, and pyte keeps it.
+
+    It also drops the selector of the emoji style after a writing hand.
+    """
+    return text.replace("\ufe0e", "").replace("✍\ufe0f", "✍")
 
 
 @pytest.mark.long
