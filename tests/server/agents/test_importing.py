@@ -94,7 +94,7 @@ def test_a_conversation_is_open_in_one_session_also_when_imports_race_or_an_ende
 
 
 def test_each_refusal_names_its_cause_and_starts_nothing(mux, stored):
-    claude_conversation(mux.home, mux.folder / "gone", "fake-b")
+    claude_conversation(mux.home, mux.folder / "gone", "fake-b", at=1)
     codex_conversation(mux.home, mux.folder, "thread")
     claude_conversation(mux.home, mux.folder, "damaged-one").write_bytes(bytes(10))
 
@@ -103,7 +103,7 @@ def test_each_refusal_names_its_cause_and_starts_nothing(mux, stored):
             mux.client.import_conversation(id, **options)
         return str(raised.value)
 
-    assert "2 conversations begin with 'fake': fake-b (claude), fake-a (claude)" in refusal("fake")
+    assert "2 conversations begin with 'fake': fake-a (claude), fake-b (claude)" in refusal("fake")
     assert "gone: it does not exist" in refusal("fake-b")
     assert "codex is not installed" in refusal("thread")
     assert "does not start codex" in refusal("thread", run=["claude"])
