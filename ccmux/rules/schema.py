@@ -201,6 +201,12 @@ class DrivingRules(RulePart, frozen=True, kw_only=True):
     interrupt: tuple[str, ...] = ("Escape",)
     clear_line: tuple[str, ...] = ("C-e", "C-u", "BSpace", "Delete")
     repeat_enter: bool = True
+    takes_line_feeds: bool = False
+    """Whether a line feed begins a new line of the draft, although the agent asks for no bracketed paste."""
+    paste_lines: Annotated[int, Meta(ge=1)] | None = None
+    """A text with more lines is pasted in pieces of this many."""
+    refused_prompts: Pattern | None = None
+    """Matches a prompt that the agent would not take as text, even after a space."""
     dialog_delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
     trust_delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
     echo: Pattern | None = None

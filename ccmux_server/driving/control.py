@@ -265,7 +265,10 @@ class SessionControl:
 
     def paste(self, text: str) -> None:
         self.check_can_type()
-        self._program.type(paste(text, self._session.terminal.modes))
+        lines, modes = text.splitlines(keepends=True), self._session.terminal.modes
+        count = self.driving_rules.paste_lines or len(lines) or 1
+        pieces = ["".join(lines[start : start + count]) for start in range(0, len(lines), count)] or [text]
+        self._program.type(b"".join(paste(piece, modes) for piece in pieces))
 
     def press(self, keys: Sequence[str]) -> None:
         self.check_can_type()

@@ -174,8 +174,14 @@ def check_fits(control: SessionControl, text: str) -> None:
     most = calls.max_line_bytes()
     if control.kernel_edits_lines and max(map(len, text.encode().split(b"\n"))) > most:
         raise CcmuxError(f"session {control.name} would cut a line of over {most} bytes; send shorter lines")
-    if "\n" in text and control.rules and not control.bracketed_paste:
+    rules = control.driving_rules
+    if "\n" in text and control.rules and not (control.bracketed_paste or rules.takes_line_feeds):
         raise CcmuxError(f"the agent in session {control.name} would take each line for a prompt; send one line")
+    if rules.refused_prompts and (found := rules.refused_prompts.search(text)):
+        raise CcmuxError(
+            f"the agent in session {control.name} would take {one_line(found[0].strip(), 20)!r} for a command;"
+            " begin the prompt with other words"
+        )
 
 
 async def submit(control: SessionControl, delivery: Delivery, save_receipt: Callable[[], None]) -> None:
