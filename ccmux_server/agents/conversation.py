@@ -32,7 +32,7 @@ from ccmux_server.agents.turns import TurnHistory
 from ccmux_server.agents.usage import ConversationUsage
 from ccmux_server.system.processes import descends_from, describe
 
-__all__ = ["Conversation", "ConversationWatch", "SessionStart", "keeps_transcript", "profile_of"]
+__all__ = ["Conversation", "ConversationWatch", "SessionStart", "counts_tokens", "keeps_transcript", "profile_of"]
 
 
 def _find_profiles() -> dict[str, type[AgentProfile]]:
@@ -61,6 +61,10 @@ def profile_of(agent: str, rules: LaunchRules) -> type[AgentProfile]:
 
 def keeps_transcript(agent: str) -> bool:
     return _PROFILES.get(agent.casefold(), AgentProfile).keeps_transcript
+
+
+def counts_tokens(agent: str) -> bool:
+    return keeps_transcript(agent) and _PROFILES[agent.casefold()].counts_tokens
 
 
 class ConversationSnapshot(NamedTuple):
@@ -174,7 +178,7 @@ class ConversationWatch:
         again = profile.flushing or (in_turn and not self.behind)
         behind = profile.behind or (again and not (profile.process and describe(profile.process.pid) is None))
         # The tokens of a partly read transcript are too few, so they are not reported.
-        if profile.usage and profile.session_id and not profile.behind:
+        if profile.usage and profile.counts_tokens and profile.session_id and not profile.behind:
             self._spent = with_conversation(self._spent, profile.session_id, self._own_usage(profile), self.prices)
         if profile.usage and not profile.behind:
             self.tool_calls = self.turns.calls.current(profile.cwd or "", self.turns.process_started)

@@ -116,6 +116,8 @@ class AgentProfile:
 
     keeps_transcript = False
     """Whether the profile records turns, with their ends and answers."""
+    counts_tokens = True
+    """False if the agent's transcript does not have the tokens of its replies."""
 
     def __init__(self, agent: str, rules: LaunchRules, turns: TurnHistory) -> None:
         self.agent = agent

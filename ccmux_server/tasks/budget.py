@@ -10,7 +10,7 @@ from ccmux.base.text import named, one_line
 from ccmux.config.settings import Tasks
 from ccmux.errors import CcmuxError
 from ccmux.wire.driving import is_command
-from ccmux_server.agents.conversation import keeps_transcript
+from ccmux_server.agents.conversation import counts_tokens
 from ccmux_server.tasks import metering
 from ccmux_server.tasks.record import TaskRecord
 
@@ -55,7 +55,7 @@ class Budget:
         """Raises if the task has a limit that cannot be kept with this agent or this model."""
         if not self.counts_tokens(task, agent):
             return
-        if agent is None or not keeps_transcript(agent):
+        if agent is None or not counts_tokens(agent):
             who = f"of {agent}" if agent else "of a program that is no agent"
             raise self._cannot_count(task, f"ccmux cannot read the usage {who}")
         if unpriced_model and self._counts_cost(task):

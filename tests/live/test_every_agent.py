@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import asdict
 
 from ccmux.errors import NeedsConfirmation
-from ccmux_server.agents.conversation import keeps_transcript
+from ccmux_server.agents.conversation import counts_tokens, keeps_transcript
 from tests.support import agents
 from tests.support.mux import wait_for
 from tests.support.script import Hold, say, think
@@ -131,7 +131,10 @@ def resume(mux, api, setup, home):
     api.script = {"once more": [[say("Still here.")]]}
     assert answer_to(mux, "once more") == "Still here."
     assert not setup.remembers or "The first answer." in json.dumps(api.requests[-1])
-    assert before.session_id in (None, mux.info("a").session_id)
+    if setup.keeps_id:
+        assert before.session_id in (None, mux.info("a").session_id)
+    else:
+        assert len({None, before.session_id, mux.info("a").session_id}) == 3
 
 
 def read_transcript(mux, api, setup, home):
@@ -139,13 +142,19 @@ def read_transcript(mux, api, setup, home):
         return
     api.script = {"in markdown": [[think("Not for the answer."), say(MARKDOWN)]]}
     turn = ask(mux, "say it in markdown")
-    assert (turn.answer, asdict(turn.usage)) == (MARKDOWN, api.replies[-1])
-    assert asdict(mux.info("a").usage) == api.usage
-    assert mux.info("a").context_tokens in (turn.usage.total, turn.usage.total - turn.usage.output_tokens)
+    assert turn.answer == MARKDOWN
+    if counts_tokens(setup.name):
+        assert (asdict(turn.usage), asdict(mux.info("a").usage)) == (api.replies[-1], api.usage)
+        assert mux.info("a").context_tokens in (turn.usage.total, turn.usage.total - turn.usage.output_tokens)
+    else:
+        assert (turn.usage, mux.info("a").usage) == (None, None)
 
     mux.run("server", "stop", "--force")
     entries = mux.client.log("a").entries
     prompts = [entry.text.split()[0] for entry in entries if entry.kind == "prompt" and entry.text[0] != "/"]
+    if not setup.remembers:
+        assert (prompts, entries[-1].text) == (["once", "say"], MARKDOWN)
+        return
     assert prompts == ["the", "run", *["make"] * ("asks" in setup.tools["shell"]), "take", "carry", "once", "say"]
     assert [entry.kind for entry in entries[:4]] == ["prompt", "answer", "prompt", "tool"]
     assert entries[3].text.endswith("sh wait.sh") and entries[-1].text == MARKDOWN

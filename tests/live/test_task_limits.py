@@ -3,7 +3,7 @@
 import pytest
 
 from ccmux.errors import CcmuxError
-from ccmux_server.agents.conversation import keeps_transcript
+from ccmux_server.agents.conversation import counts_tokens
 from tests.support import agents
 from tests.support.script import Hold, say
 from tests.support.setups import agent_names, setup_of
@@ -16,7 +16,7 @@ def run_task(mux, text, **limits):
     return mux.client.wait_tasks(mux.client.add_task(text, to="a", **limits).id, timeout=PATIENCE)[0]
 
 
-@pytest.mark.parametrize("name", [name for name in agent_names() if keeps_transcript(name)])
+@pytest.mark.parametrize("name", [name for name in agent_names() if counts_tokens(name)])
 def test_a_task_counts_its_own_tokens_and_is_stopped_in_time(name, mux, tmp_path):
     setup = setup_of(name)
     with agents.scripted_api(setup) as api:

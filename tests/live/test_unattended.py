@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import asdict
 
 from ccmux.detect.loading import built_in_registry
-from ccmux_server.agents.conversation import keeps_transcript
+from ccmux_server.agents.conversation import counts_tokens
 from ccmux_server.agents.launch import launch_rules
 from tests.support import agents, needs
 from tests.support.mux import wait_for
@@ -63,7 +63,7 @@ def landed_task(name, mux, folder):
 @pytest.mark.parametrize("name", UNATTENDED)
 def test_the_agent_lands_an_unattended_task(name, mux, tmp_path):
     with landed_task(name, mux, tmp_path / "home") as (api, env, write):
-        if keeps_transcript(name):
+        if counts_tokens(name):
             wait_for(lambda: (usage := mux.info("fix").usage) and asdict(usage) == api.usage, lambda: mux.info("fix"))
         if os.environ.get("CI") and name != "claude":
             return  # CI has no time to start the slower agents twice
@@ -72,4 +72,5 @@ def test_the_agent_lands_an_unattended_task(name, mux, tmp_path):
         assert mux.client.wait("fix", ["idle", "awaiting_confirmation"], timeout=PATIENCE).state == "idle"
         api.script = {"once more": [[write], [say("Still here.")]]}
         answer = mux.client.send("fix", "once more", wait=True, timeout=PATIENCE).answer
-        assert name == "aider" or (answer == "Still here." and "It is made." in json.dumps(api.requests[-1]))
+        assert name == "aider" or answer == "Still here."
+        assert name == "aider" or not setup_of(name).remembers or "It is made." in json.dumps(api.requests[-1])

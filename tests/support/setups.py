@@ -69,6 +69,8 @@ class Setup:
     """Whether `ccmux resume` brings back its conversation."""
     writes_calls_first: bool = True
     """Whether its transcript has a tool call while a dialog still asks about that call."""
+    keeps_id: bool = True
+    """Whether its conversation has the same id after `ccmux resume`."""
     in_ci: bool = False
     """Whether CI installs it and runs its live tests. Those that it runs should take two minutes together."""
 

@@ -9,9 +9,11 @@ from tests.support.scoring import events_of, name_of, short_recordings, truth_of
 
 # Model-labelled, from the recordings' screens.
 NARROW = {
+    "Allow",
     "Allow once",
     "Approve",
     "Approve once",
+    "Continue",
     "New conversation",
     "Trust (this session only)",
     "Trust and continue",
@@ -31,7 +33,7 @@ NARROW = {
     "Yes, proceed",
 }
 REFUSES = re.compile(
-    r"No\b|Don't trust|Do not trust|Deny|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude"
+    r"No(pe)?\b|Do(n't| not) trust|Deny|Reject|Cancel|Quit|Back to|Continue without|(Type here to tell|Tell) Claude"
 )
 WITH_DIALOGS = [
     path
