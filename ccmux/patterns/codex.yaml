@@ -305,6 +305,7 @@ launch:
     cwd: [{field: payload.cwd, where: {type: turn_context}, last: true}, {field: payload.cwd}]
     title: [{index: session_index.jsonl, field: thread_name}]
     left_out: [{field: payload.source.subagent}]
+    shared_server: ' app-server .*--managed-daemon'
   sandbox:
     hosts: [api.openai.com, chatgpt.com, auth.openai.com]
     url_variables: [OPENAI_BASE_URL]
