@@ -14,8 +14,11 @@ _PROMPT = re.compile(r"(?:[$>❯➜»›λ?:]|(?<!#)#|(?<![\d ])%|\D %|^%|^\(\w+
 # The endings of sh, zsh and Starship; Oh My Zsh's arrow; fish. After a bare `> `, the rest is a draft.
 _SHELL_PROMPT = re.compile(r"(?![\w -]*> )(?:.*(?:\S ?\$|[^#\s] ?#|[^\d\s] ?%|❯) |[$#%] |➜  \S.* |\S+@\S+ .*> )$")
 _REPORT = re.compile(rb"\x1b\[(?:[IO]|<[\d;]+[Mm]|M...|[\d;]+:3[u~A-Z])", re.DOTALL)
-_WORD = re.compile(r"[^\W\d]+|(?<=[\u2801-\u28ff])")
-"""A braille spinner counts as an empty word, since its going may be the only sign that a turn has ended."""
+_WORD = re.compile(r"[^\W\d]+|›|(?<=[\u2801-\u28ff])")
+"""The only sign that a turn has ended may be that the prompt `›` is back, or that a braille spinner has gone.
+
+So the prompt counts as a word, and the spinner as an empty word.
+"""
 _ENTER = re.compile(rb"[\r\n]|\x1b\[13(?:;\d+(?::1)?)?u|\x1bOM")
 
 
