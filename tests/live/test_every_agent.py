@@ -2,10 +2,12 @@
 
 import json
 import re
+import shlex
 
 import pytest
 from msgspec.structs import asdict
 
+from ccmux.detect.loading import built_in_registry
 from ccmux.errors import NeedsConfirmation
 from ccmux_server.agents.conversation import counts_tokens, keeps_transcript
 from tests.support import agents
@@ -28,7 +30,7 @@ def test_the_agent_is_started_driven_and_resumed(name, mux, tmp_path):
         home = agents.agent_home(name, tmp_path / "home", api.url)
         mux.new(*agents.command_of(setup, tmp_path / "home", api.url), env=home.env, cwd=home.project, name="a")
         try:
-            for step in (start, send, approve, deny, interrupt, open_a_menu, resume, read_transcript):
+            for step in (start, send, approve, deny, interrupt, open_a_menu, resume, read_transcript, list_and_import):
                 step(mux, api, setup, home)
         finally:
             print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)
@@ -45,6 +47,14 @@ def answer_to(mux, text):
 
 def becomes(mux, *states):
     return mux.client.wait("a", states, timeout=PATIENCE)
+
+
+def becomes_ready(mux):
+    """The narrowest yes may have trusted the folder for one run only."""
+    if becomes(mux, "idle", "awaiting_confirmation").state != "idle":
+        wait_for(lambda: mux.info("a").confirmation.kind == "trust", lambda: mux.info("a").confirmation)
+        mux.run("approve", "a", timeout=PATIENCE)
+    becomes(mux, "idle")
 
 
 def start(mux, api, setup, home):
@@ -123,11 +133,7 @@ def resume(mux, api, setup, home):
     assert before.model
     mux.run("server", "stop", "--force")
     assert mux.run("resume", env=home.env).stdout == "a\n"
-    # The narrowest yes may have trusted the folder for one run only.
-    if becomes(mux, "idle", "awaiting_confirmation").state != "idle":
-        wait_for(lambda: mux.info("a").confirmation.kind == "trust", lambda: mux.info("a").confirmation)
-        mux.run("approve", "a", timeout=PATIENCE)
-    becomes(mux, "idle")
+    becomes_ready(mux)
     api.script = {"once more": [[say("Still here.")]]}
     assert answer_to(mux, "once more") == "Still here."
     assert not setup.remembers or "The first answer." in json.dumps(api.requests[-1])
@@ -158,3 +164,22 @@ def read_transcript(mux, api, setup, home):
     assert prompts == ["the", "run", *["make"] * ("asks" in setup.tools["shell"]), "take", "carry", "once", "say"]
     assert [entry.kind for entry in entries[:4]] == ["prompt", "answer", "prompt", "tool"]
     assert entries[3].text.endswith("sh wait.sh") and entries[-1].text == MARKDOWN
+
+
+def list_and_import(mux, api, setup, home):
+    if not (rules := built_in_registry().require(setup.name).rules.launch) or not rules.stored:
+        return
+    before = mux.info("a")
+    mux.run("kill", "a")
+    listed = mux.run("conversations", "--json", env=home.env, cwd=home.project)
+    (found,) = json.loads(listed.stdout)
+    assert (found["agent"], found["cwd"], listed.stderr) == (setup.name, str(home.project), "")
+    assert found["title"] and before.session_id in (None, found["id"])
+    command = shlex.join(agents.command_of(setup, home.project.parent, api.url))
+    mux.run("import", found["id"], "-n", "a", "-d", "--run", command, env=home.env, cwd=home.project, timeout=PATIENCE)
+    becomes_ready(mux)
+    assert "is open in session a" in mux.refusal("import", found["id"], "-d", env=home.env, cwd=home.project)
+    api.script = {"after the import": [[say("Imported.")]]}
+    assert answer_to(mux, "go on after the import") == "Imported."
+    assert "The first answer." in json.dumps(api.requests[-1])
+    assert not keeps_transcript(setup.name) or asdict(mux.info("a").usage) == api.replies[-1]
