@@ -167,19 +167,22 @@ def read_transcript(mux, api, setup, home):
 
 
 def list_and_import(mux, api, setup, home):
-    if not (rules := built_in_registry().require(setup.name).rules.launch) or not rules.stored:
+    """Claude Code's is in `test_conversations.py`, since CI has no time for it."""
+    if setup.name == "claude" or not built_in_registry().require(setup.name).rules.launch.stored:
         return
     before = mux.info("a")
     mux.run("kill", "a")
     listed = mux.run("conversations", "--json", env=home.env, cwd=home.project)
-    (found,) = json.loads(listed.stdout)
+    found, *earlier = json.loads(listed.stdout)
+    assert not (earlier and setup.keeps_id)
     assert (found["agent"], found["cwd"], listed.stderr) == (setup.name, str(home.project), "")
     assert found["title"] and before.session_id in (None, found["id"])
     command = shlex.join(agents.command_of(setup, home.project.parent, api.url))
     mux.run("import", found["id"], "-n", "a", "-d", "--run", command, env=home.env, cwd=home.project, timeout=PATIENCE)
     becomes_ready(mux)
-    assert "is open in session a" in mux.refusal("import", found["id"], "-d", env=home.env, cwd=home.project)
+    if setup.keeps_id:
+        assert "is open in session a" in mux.refusal("import", found["id"], "-d", env=home.env, cwd=home.project)
     api.script = {"after the import": [[say("Imported.")]]}
     assert answer_to(mux, "go on after the import") == "Imported."
-    assert "The first answer." in json.dumps(api.requests[-1])
-    assert not keeps_transcript(setup.name) or asdict(mux.info("a").usage) == api.replies[-1]
+    assert "Still here." in json.dumps(api.requests[-1])
+    assert not counts_tokens(setup.name) or asdict(mux.info("a").usage) == api.replies[-1]

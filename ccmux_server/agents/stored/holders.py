@@ -17,7 +17,7 @@ import psutil
 
 from ccmux.detect.commands import command_of
 from ccmux.rules.launch import LaunchRules
-from ccmux_server.agents.arguments import has_one_shot_subcommand, positionals, split_program
+from ccmux_server.agents.arguments import has_one_shot_subcommand, positionals, split_program, value_of
 from ccmux_server.agents.files import read_part, status
 from ccmux_server.agents.profile import AgentProcess, inspect
 from ccmux_server.agents.stored.listing import FoundConversation
@@ -56,20 +56,24 @@ def holder_of(
     if rules.stored and rules.stored.query:  # all conversations share a database
         paths, transcript = set(), ""
     servers = {each.pid for each in agents if _is_shared_server(rules, each)}
+    is_served = False
     for process in own:
-        for path, writes in _open_files(process) if process.pid not in servers else ():
+        for path, writes in _open_files(process):
             names_it = path == transcript or (path.startswith(root) and wanted.id in path.removeprefix(root))
-            if names_it and (process.pid in agent_pids or (writes and path in paths)):
+            if process.pid in servers:
+                is_served |= names_it
+            elif names_it and (process.pid in agent_pids or (writes and path in paths)):
                 return Holder(process.pid)
-            if path in paths and process.pid in agent_pids:
+            elif path in paths and process.pid in agent_pids:
                 accounted.add(process.pid)
     unknown = [each for each in agents if each.pid not in servers and not _is_among(each, accounted, agent_pids)]
     for agent in unknown:
         if any(word.rpartition("=")[2] in (wanted.id, wanted.path) for word in agent.argv):
             return Holder(agent.pid)
+    ids = {each.id for each in others}
     is_latest = all(each.updated_at <= wanted.updated_at for each in others if each.cwd == wanted.cwd)
     for agent in unknown:
-        if _may_have(rules, agent, wanted, is_latest, {each.id for each in others}):
+        if _works_in(rules, agent, wanted.cwd) and (is_served or _may_have(rules, agent, wanted, is_latest, ids)):
             return Holder(agent.pid, is_sure=False)
     return None
 
@@ -130,13 +134,17 @@ def _is_among(agent: AgentProcess, pids: Collection[int], agent_pids: Collection
     )
 
 
+def _works_in(rules: LaunchRules, agent: AgentProcess, folder: str) -> bool:
+    if has_one_shot_subcommand(rules, agent.arguments):
+        return False
+    chosen = os.path.join(agent.cwd, value_of(agent.arguments, *rules.folder_options) or "")
+    folder, own = os.path.realpath(folder), {agent.cwd, os.path.realpath(chosen)}
+    return is_within(agent.cwd, folder) if rules.stored and rules.stored.in_project else folder in own
+
+
 def _may_have(
     rules: LaunchRules, agent: AgentProcess, wanted: FoundConversation, is_latest: bool, ids: Collection[str]
 ) -> bool:
-    folder = os.path.realpath(wanted.cwd)
-    is_there = is_within(agent.cwd, folder) if rules.stored and rules.stored.in_project else agent.cwd == folder
-    if not is_there or has_one_shot_subcommand(rules, agent.arguments):
-        return False
     if wanted.updated_at > agent.started:
         return True
     if any(word.rpartition("=")[2] in ids for word in agent.argv):

@@ -163,7 +163,7 @@ def test_on_a_full_disk_the_import_runs_and_says_that_it_is_not_stored(mux):
         mux.run("server", "stop", "--force")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_dashboard_finds_and_imports_one(mux, stored):
     for at, id in enumerate(("fake-b", "fake-c"), 1):
         claude_conversation(mux.home, mux.folder, id, user(f"the upload of {id}"), reply("1"), at=at)

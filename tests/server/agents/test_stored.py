@@ -279,6 +279,15 @@ def test_an_open_transcript_counts_for_the_agent_or_a_writer_but_not_for_a_reade
         assert holder(tmp_path, "other-one") == Holder(os.getpid())
 
 
+def test_codexs_daemon_holds_a_conversation_only_while_a_window_may_show_it(start, tmp_path):
+    daemon = start("codex", "app-server", "--listen", "unix://", "--managed-daemon")
+    daemon.hold_open(codex_conversation(tmp_path, daemon.folder, "loaded", at=1000))
+    codex_conversation(tmp_path, daemon.folder, "newer", at=2000)
+    assert holder(tmp_path, "loaded") is None
+    window = start("codex")
+    assert (holder(tmp_path, "loaded"), holder(tmp_path, "newer")) == (Holder(window.pid, is_sure=False), None)
+
+
 def test_an_agent_that_shows_nothing_may_have_what_it_could_have_written_or_continued(start, tmp_path):
     def store(id, folder, at):
         append(
