@@ -46,6 +46,8 @@ class InputBoxActivity:
         self._draft_at_key = self._sent = self._closed = ""
         self._undrawn = ""
         self._pasted = False
+        self.marks_pastes = True
+        """Whether the agent has asked for bracketed paste. If not, a whole command in one write counts as pasted."""
 
     def typed(self, data: bytes, now: float) -> bool:
         """Takes a key, and says whether it submits a prompt."""
@@ -54,7 +56,8 @@ class InputBoxActivity:
             self._key_at = -inf
             return False
         text = _NOT_TEXT.sub(b"", data[:_MAX_TYPED_BYTES]).decode(errors="replace")
-        self._pasted = data.startswith(_PASTE_START) if text else self._pasted
+        is_whole_command = not (self.marks_pastes or self.draft) and len(text) > 1 and text.startswith("/")
+        self._pasted = (data.startswith(_PASTE_START) or is_whole_command) if text else self._pasted
         self._undrawn = (self._undrawn + text)[:_MAX_TYPED_BYTES]
         self._key_at, self._draft_at_key = now, self.draft + self._undrawn
         submits = bool(self._draft_at_key and _ENTER.search(data[-_MAX_TYPED_BYTES:]))
@@ -185,6 +188,7 @@ class AgentTracker:
         if frame.lines != self._lines:
             self._lines, self._changed_at = frame.lines, now
         self._input_box.sized(frame.cols, len(frame.lines), now)
+        self._input_box.marks_pastes = frame.bracketed_paste
         if self._input_box.just_typed(now):
             self._searches.forget_styles()
         view = ScreenRegions(main_pane(frame, self._rules.aside), self._rules.regions, self._searches)
