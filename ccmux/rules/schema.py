@@ -200,6 +200,8 @@ class DrivingRules(RulePart, frozen=True, kw_only=True):
 
     interrupt: tuple[str, ...] = ("Escape",)
     clear_line: tuple[str, ...] = ("C-e", "C-u", "BSpace", "Delete")
+    clear_box: tuple[str, ...] = ()
+    """Pressed once in place of `clear_line`, for an agent that takes several keys in one write for text."""
     repeat_enter: bool = True
     takes_line_feeds: bool = False
     """Whether a line feed begins a new line of the draft, although the agent asks for no bracketed paste."""

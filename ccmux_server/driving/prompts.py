@@ -219,8 +219,12 @@ async def submit_in_mid_turn(control: SessionControl, text: str) -> None:
 
 async def clear_draft(control: SessionControl) -> None:
     """Uses editing keys. Ctrl-C would do it at once, but pressed twice it ends most agents."""
-    lines = 0
-    while (draft := control.draft) and lines < _MAX_CLEARED_LINES:
+    lines, keys = 0, control.driving_rules.clear_box
+    if keys and control.draft:
+        control.press(keys)
+        await control.until(lambda: control.draft == "", _CLEAR_TIMEOUT_S)
+        control.check_no_dialog(_NOTHING_TYPED, BlockedByDialog)
+    while not keys and (draft := control.draft) and lines < _MAX_CLEARED_LINES:
         # The box may hold more lines than it shows, and they may all look alike.
         count = max(2 * draft.count("\n") + 1, lines) if control.has_input_box else 1
         lines += count if control.has_input_box else _MAX_CLEARED_LINES // 4

@@ -51,7 +51,7 @@ async def fill_in(control: SessionControl, asked: Confirmation, index: int, text
         return now if now and same and len({now.request, began.request} - {""}) < 2 else None
 
     def has_cursor() -> bool:
-        return (now := dialog()) is not None and now.selected in (index, None)
+        return (now := dialog()) is not None and (now.selected in (index, None) or _is_only_a_field(now))
 
     field = await _open(control, asked, index, dialog)
     if not await control.until(lambda: has_cursor() and _takes_text(dialog(), index), _OPEN_TIMEOUT_S):
@@ -107,4 +107,11 @@ def _has_moved(dialog: Callable[[], Dialog | None], before: Dialog) -> bool:
 
 
 def _takes_text(dialog: Dialog | None, index: int) -> bool:
-    return dialog is not None and index < len(dialog.options) and dialog.options[index].takes_text
+    if dialog is None:
+        return False
+    return _is_only_a_field(dialog) or (index < len(dialog.options) and dialog.options[index].takes_text)
+
+
+def _is_only_a_field(dialog: Dialog) -> bool:
+    """An open field may take the place of all the options."""
+    return len(dialog.options) == 1 and dialog.options[0].takes_text
