@@ -31,7 +31,8 @@ class Scenario:
         self.start()
         for group in (with_dialogs, others):
             for part in self.words.sample(group, len(group)):
-                part()
+                if part.__name__ not in self.setup.cannot_play:
+                    part()
         self.take.label("exited", "told to quit")
         self.take.press(self.setup.keys["quit"])
         self.take.process.wait(START_UP_S)

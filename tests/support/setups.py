@@ -59,6 +59,8 @@ class Setup:
     """Those of `approve` and `deny` after which it does not go back to the model."""
     retries: bool = True
     """Whether it tries again by itself after HTTP 500."""
+    cannot_play: list = field(default_factory=list)
+    """The parts of the recorder's scenario that it cannot go through, such as `error` if an error ends it."""
     busy: str = ""
     """A regex for its screen at work, if that screen can stand still. The end of a turn is labelled when it is gone."""
     error: str = "scripted\\s+failure"
