@@ -300,7 +300,7 @@ launch:
     if_transcript_has: '"(?:type|role)": ?"(?:user|assistant)"'
   stored:
     folder: .codex
-    each: 'sessions/*/*/*/rollout-*.jsonl'
+    each: 'sessions/*/*/*/rollout-*.jsonl*'
     id: [{field: payload.id, where: {type: session_meta}}]
     cwd: [{field: payload.cwd, where: {type: turn_context}, last: true}, {field: payload.cwd}]
     title: [{index: session_index.jsonl, field: thread_name}]
