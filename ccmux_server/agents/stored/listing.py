@@ -19,6 +19,8 @@ from ccmux_server.agents.stored import places
 from ccmux_server.agents.stored.places import AgentFolder, FoundPath
 from ccmux_server.agents.stored_files import StoredFile, Unreadable, read_ahead, status_of_file, value_in
 
+_COMPRESSED = (b"\x28\xb5\x2f\xfd", b"\x1f\x8b")
+"""How a file of zstd or gzip begins."""
 _FILES_AHEAD = 32
 _LATEST_TIME = 1e10
 _STEPS_BETWEEN_CHECKS = 10_000
@@ -148,6 +150,8 @@ class _Store:
         with StoredFile(found.path) as file:
             if not file.size:
                 return
+            if file.start.startswith(_COMPRESSED):
+                raise Unreadable("it is compressed")
             if b"\0" in file.start[:1024]:
                 raise Unreadable("it is not text")
             if any(self._value(file, each, "", StoredFile.first_at_start) for each in stored.left_out):

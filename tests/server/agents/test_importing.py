@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ccmux.errors import CcmuxError
+from ccmux_server.git.worktrees import worktree_folder
 from tests.support.disks import Disk
 from tests.support.mux import wait_for
 from tests.support.repository import commit, gate, git, make_repository
@@ -38,12 +39,13 @@ def test_here_is_the_project_with_its_subfolders_and_worktrees_and_needs_no_serv
     main, other = make_repository(mux.folder / "shop"), make_repository(mux.folder / "shop-2")
     git(main, "worktree", "add", "-b", "side", mux.folder / "side")
     folders = {"top": main, "below": main / "src/gone", "side": mux.folder / "side", "other": other}
+    folders["removed"] = Path(worktree_folder(str(main), mux.paths.worktrees), "fix")
     for at, (id, folder) in enumerate(folders.items(), 1):
         claude_conversation(mux.home, folder, id, at=at)
     codex_conversation(mux.home, main, "thread", "\x1b[2Jred\x1b]52;c;x\x07", at=9)
     claude_conversation(mux.home, main, "broken").write_bytes(bytes(10))
     here = mux.run("conversations", "--here", cwd=mux.folder / "side")
-    assert [row.split()[0] for row in here.stdout.splitlines()] == ["ID", "thread", "side", "below", "top"]
+    assert [row.split()[0] for row in here.stdout.splitlines()] == ["ID", "thread", "removed", "side", "below", "top"]
     assert "broken.jsonl" in here.stderr and "\x1b" not in here.stdout
     assert mux.json("conversations", "--agent", "codex") == [
         {

@@ -1,6 +1,7 @@
 """Listing the conversations that agents have stored, and finding who has one open."""
 
 import contextlib
+import gzip
 import os
 import shutil
 import sqlite3
@@ -132,6 +133,7 @@ def test_agents_that_keep_facts_in_other_files_are_listed(tmp_path):
 
 DAMAGE = {
     "it is not text": lambda path: path.write_bytes(bytes(range(256)) * 10),
+    "it is compressed": lambda path: path.write_bytes(gzip.compress(b"{}")),
     "it is damaged": lambda path: path.write_text("no JSON at all\n"),
     "it is cut short": lambda path: path.write_text('{"type":"user","message":{"role":"user","con'),
     "it is not a regular file": os.mkfifo,
