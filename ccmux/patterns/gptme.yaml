@@ -6,7 +6,7 @@
 name: gptme
 process_names: [gptme]
 command_regex: '(?<![^/ ])gptme(?:\[.*\]|[=@])|/gptme/(?:__main__|cli/main)\.py'
-tested_versions: [0.35.1]
+tested_versions: [0.32.1, 0.35.1]
 
 regions:
   # The later rows of a draft are indented as far as its first.
@@ -73,6 +73,9 @@ rules:
         - in: asked
           match: '^(?:```shell|@shell\(.*\):)\n(?=(?P<first>.{8}))(?P<text>(?:(?!```|@\w+\().*\n)+?)(?:```\n)?\n*(?P<bold>Preview)\n(?P=first)'
           unless: {asked: '^(?:```shell|@shell\(|Preview$)(?:[\s\S]*^(?:```shell|@shell\(|Preview$)){2}'}
+        # Older versions show the call as JSON.
+        - in: asked
+          match: '^@shell\(.*\): \{"command": "(?P<text>.+)"\}$(?=[\s\S]*^(?P<bold>Preview)\n(?P=text)(?:\n\n· .*(?:\n  .*)*)?\Z)'
       detail: &detail [{in: asked, match: '\A[\s\S]*?(?=(?:\n+· Audio .*(?:\n  .*)*)?\Z)'}]
   - name: edit permission
     state: awaiting_confirmation
@@ -86,7 +89,7 @@ rules:
       margin: 0
       subject:
         - in: asked
-          match: '\AAssistant:$[\s\S]*?^(?:`{3,}(?:save|append|patch|morph) (?P<text>.+)|@\w+\(.*\):\narguments: \{"path":\s+"(?P<text>[^"]+)")'
+          match: '\AAssistant:$[\s\S]*?^(?:`{3,}(?:save|append|patch|morph) (?P<text>.+)|@\w+\(.*\):(?:\narguments:)? \{"path":\s+"(?P<text>[^"]+)")'
           unless: {asked: '(?:^(?:`{3,}(?:save|append|patch|morph) |@\w+\()[\s\S]*){2}'}
       detail: *detail
   - name: permission
@@ -162,14 +165,14 @@ rules:
     when:
       modes: *not_reading
       was: awaiting_confirmation|active
-      said: '\A(?:Trust this project|New conversation or|Starting\Z)'
+      said: &first_question '\A(?:Trust this project|New conversation or|Starting\Z)'
       before_cursor: '\A\Z'
     unless: {modes: alternate}
     description: Starting
   - name: question just answered
     state: thinking
-    when: {modes: *not_reading, was: awaiting_confirmation, screen: '^(?P<highlighted> )\S[^\]]*\].*(?:\n(?! \S[^\]]*\?\s\[).*)*\Z'}
-    unless: {just_resized: ''}
+    when: {modes: *not_reading, was: awaiting_confirmation}
+    unless: {just_resized: '', modes: alternate, said: *first_question}
   - name: not reading input
     state: thinking
     when: {modes: *not_reading, was: *busy}
@@ -190,7 +193,7 @@ activities:
     description: 'Edit: {file}'
   - name: edit
     state: coding
-    when: {message: '^@(?:save|append|patch|morph)\(.*\):\narguments: \{"path": "(?P<file>[^"\n]+)[\s\S]*^(?P<bold>Preview)$'}
+    when: {message: '^@(?:save|append|patch|morph)\(.*\):(?:\narguments:)? \{"path": "(?P<file>[^"\n]+)[\s\S]*^(?P<bold>Preview)$'}
     unless: {title: &generating '\Agptme - \S+ generating'}
     description: 'Edit: {file}'
   - name: approved edit

@@ -7,7 +7,7 @@
 name: hermes
 process_names: [hermes]
 command_regex: '(?<![^/ ])hermes-agent(?:\[.*\])?(?:[=@]|$| )|/hermes_cli/main\.py|^hermes_cli\.main$'
-tested_versions: [0.19.0]
+tested_versions: [0.13.0, 0.19.0]
 
 regions:
   over_cursor: {above: cursor_row}
@@ -24,7 +24,8 @@ regions:
   outcome: {in: turn, match: '^ ─  \S.*─\n(?:(?:(?! ─{8}).*)\n)* ─{8,}(?:\n─+)?\Z'}
 
   options: {in: body, match: '^│ [❯ ] (?:1\.|\[1\]) .*│(?:\n│ [❯ ] +\S.*│)*'}
-  asked: {in: body, above: options, otherwise: body}
+  # A resize can leave an old copy of the dialog above it.
+  asked: {in: body, above: options, from: '^│ ⚠', otherwise: frame}
   frame: {in: body, from: '^╭─'}
   picker: {in: body, match: '^╭─.*╮\n(?:│.*│\n)*│ ❯ .*│\n(?:│.*│\n)*╰─+╯\Z'}
 
@@ -99,10 +100,10 @@ rules:
       kind: permission
       about: command
       menus: [numbered]
-      question: &title [{in: asked, match: '^╭─+╮\n│ (?P<bold>⚠)\S* +(?P<text>.*?) *│$'}]
+      question: &title [{in: asked, match: '^│ (?P<bold>⚠)\S* +(?P<text>.*?) *│$'}]
       subject:
         - in: asked
-          match: '^╭─+╮\n│ (?P<bold>⚠).*\n(?P<text>[\s\S]*)'
+          match: '\A│ (?P<bold>⚠).*\n(?P<text>[\s\S]*)'
           remove: '^│ |│$|(?<=…) \((?:choose Show|command trunc)[\s\S]*'
       notice: [{in: frame, match: '\d\. (?:Deny|Show full command) *│\n(?P<text>(?:│(?! [❯ ] \d\. ).*│\n)+)╰', remove: '│'}]
       detail: &detail [{in: frame, match: '\A.*\n(?P<text>[\s\S]*?)(?:^╰─+╯$|\Z)', remove: '^│|│$'}]

@@ -50,6 +50,13 @@ def test_an_answer_that_stalls_at_a_quotation_in_its_true_style_is_still_an_answ
     assert session.states[0] == "idle" and {state.busy for state in session.states[1:]} == {True}
 
 
+def test_an_approved_command_runs_whatever_is_above_its_question():
+    call = f"{ASSISTANT}\n a row that wrapped at a space\n@shell(a):\nmake\n{PREVIEW}make\n\n"
+    session = shown(call + alert("Execute shell? [Y/n/c/e/a/?]"))
+    session.print(f"y{PRINTING}\n", then=5)
+    assert session.states[-2:] == ["awaiting_confirmation", "tool_use"]
+
+
 def test_a_question_in_other_words_waits_and_has_no_yes():
     reading = shown(alert("Run it: sure or not")).detector.reading
     assert (reading.state, reading.draft, reading.dialog.options) == ("awaiting_confirmation", None, ())

@@ -63,6 +63,12 @@ def test_the_key_that_refuses_is_read_from_the_real_options():
     assert reading.dialog.subject.startswith("rm -r a")
 
 
+@pytest.mark.parametrize(("command", "subject"), [("rm a", "rm a"), ("rm a │\n│ ⚠  Dangerous Command │\n│ ls", "")])
+def test_the_subject_follows_the_last_title_if_that_is_the_real_one(command, subject):
+    dialogs = (frame(TITLE, "", each, "", *OPTIONS) for each in ("rm old", command))
+    assert shown("".join(dialogs) + HINT, "⚠ ").detector.reading.dialog.subject == subject
+
+
 def test_options_in_a_command_that_hides_the_real_ones_are_not_pressed():
     reading = shown(frame(TITLE, "", "rm -r a", "❯ 1. Deny") + HINT, "⚠ ").detector.reading
     assert picks(reading) == [("Deny", "no", "C-q")]
