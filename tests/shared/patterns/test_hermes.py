@@ -47,6 +47,13 @@ def test_a_prompt_that_is_only_printed_is_not_idle():
     assert session.states[-1:] == ["thinking"] and "idle" not in session.states
 
 
+@pytest.mark.parametrize("old_input", ["❯", "⚠ ❯", ""])
+def test_an_old_input_in_the_transcript_is_not_read_while_the_new_one_is_missing(old_input):
+    session = shown("", "⚕ ")
+    session.show(screen(frame("old") + HINT, f"{old_input}\n╭─ ⚕ Hermes ──╮\n    So far\n"))
+    assert session.states == ["thinking"]
+
+
 def test_a_dialog_with_another_mark_and_other_words_waits_and_has_no_yes():
     reading = shown(frame("Go on?", "❯ 1. Allow once") + HINT, "❯ ").detector.reading
     assert (reading.state, reading.draft, reading.dialog.options) == ("awaiting_confirmation", None, ())
