@@ -7,7 +7,7 @@
 name: grok
 process_names: [grok, grok-native]
 command_regex: '@xai-official/grok(?:/|@|$)|/\.grok/(?:bin|downloads)/grok-'
-tested_versions: [1.0.41]
+tested_versions: [1.0.5, 1.0.41]
 
 regions:
   header: {match: '\A.*'}
@@ -79,6 +79,9 @@ menus:
     choices: [{match: '^Yes, proceed$', role: yes}, {match: '^No\b', role: no}]
 
 rules:
+  # Older versions do this at the first key.
+  - name: starting its session
+    when: {status: '\A +\S Starting session…'}
   - name: spinner over the box
     state: thinking
     when: {status: '\A +[^\s◆]'}

@@ -36,7 +36,8 @@ draft:
   unless:
     before_cursor: &unfocused '\A(?!│ )|.│ *\Z'
     cursor_row: '\A(?!.*│\Z)'
-    frame: &hints '^│ (?P<faint>[^\s$»]).* · .*\n(?:│.*\n)?╰.*\Z'
+    # An open question ends with grey key hints, or has a pointer. A command's output has a `├` row below it.
+    frame: &hints '^│ (?P<faint>[^\s$»]).* · .*\n(?:│.*\n)?╰.*\Z|^│ → .*│\n(?:│.*\n)*╰.*\Z'
 
 menus:
   approval:
@@ -49,7 +50,11 @@ menus:
   answers: &answers
     in: answers
     option: '^│ (?:(?P<selected>→)| ) (?:\[(?P<ticked>.)\] |✎ )?(?P<text>\S.*?)(?: {2}(?P<description>[^\s│].*?))? *│$'
-    choices: [{match: '^Custom response', field_keys: [Enter]}]
+  # It takes the options' place.
+  empty_field:
+    in: frame
+    option: '^│ +│\n│ +│\n│ (?P<text>(?P<selected>Enter) to submit)'
+    choices: [{match: '', text: Your answer, takes_text: true}]
   # The access lasts for the whole conversation.
   access:
     <<: *answers
@@ -75,7 +80,7 @@ rules:
     when: {frame: *hints}
     unless: *elsewhere
     description: '{question}'
-    dialog: {kind: question, menus: [answers], question: *question, detail: *detail}
+    dialog: {kind: question, menus: [answers, empty_field], question: *question, detail: *detail}
   - name: error
     state: error
     when: {screen: '^│ ›.*\n(?:│.*\n)*╰.*\n▐|^▐.*\d[smh] ×', transcript: '^ (?P<coloured>Error): (?P<error>.*(?:\n \S.*)*)(?:\n {3}\S.*(?:\n \S.*)*)?\Z'}
@@ -88,8 +93,12 @@ rules:
   # The prompt takes a moment to fade. The clock starts anew after a question, and stops with no mark at an interruption.
   - name: clock after a prompt
     state: thinking
-    when: {just_sent: '\A[^/!]', status: &first_second '▌ 1s(?! [✓×])'}
+    when:
+      status: &first_second '▌ 1s(?! [✓×])'
+      input: '\A│ › +│\Z'
+      transcript: '^│ » .*\n(?:│.*\n)*╰.*(?:\n\n Created thread.*(?:\n \S.*)?)?\Z'
     unless: *elsewhere
+    lasts: 1
   - name: clock in its first second
     state: thinking
     when: {box: '', status: *first_second, was: awaiting_confirmation|thinking}

@@ -78,9 +78,10 @@ def test_shell_mode_takes_no_prompt():
     [
         (["rm d", "", "rm e", "← → narrow scope  ·  e edit pattern"], "rm d\n\nrm e"),
         (["rm d", "... Ctrl-F to expand", "← → narrow scope"], ""),
+        (["rm d …", "← → narrow scope"], ""),
         (["← → narrow scope"], ""),
     ],
-    ids=["three lines", "folded", "in a short window"],
+    ids=["three lines", "folded", "cut", "in a short window"],
 )
 def test_a_subject_is_whole_or_missing_and_the_first_option_is_no_plain_yes(rows, subject):
     reading = shown(WAITS + card("Run it", *rows, "", *OPTIONS)).detector.reading

@@ -13,10 +13,10 @@ def frame(*rows):
     return f"╭{'─' * 58}╮\n" + "".join(f"│ {row}\x1b[60G│\n" for row in rows) + f"╰{'─' * 58}╯\n"
 
 
-def shown(above, *box, focused=True, session=None):
+def shown(above, *box, focused=True, session=None, clock="2s"):
     session = session or VirtualSession(agent="mastracode", cols=64, rows=30)
     cursor = f"\x1b[{len(box) + 1}A\x1b[5G" * focused
-    session.show(f"{above}\n{frame(*box)}▐build▌maker/some-model▌ 2s      ━━━━━━━━━━  0.1/70k{cursor}")
+    session.show(f"{above}\n{frame(*box)}▐build▌maker/some-model▌ {clock}      ━━━━━━━━━━  0.1/70k{cursor}")
     return session
 
 
@@ -34,6 +34,7 @@ def approval(*arguments, right=""):
         (f" \x1b[31mError: Rate limited.\x1b[m\n\n{TASKS}", "›", "error"),
         ("  Error: Rate limited.\n", "›", "idle"),
         (approval("  command: rm a"), "›", "idle"),
+        (frame("New words", "", "→ One", "  Two", "Other hints"), "›", "awaiting_confirmation"),
         (frame("Question", "Which?", "", "✓  Older", "   \x1b[2mNewer · later\x1b[m"), "•", "thinking"),
     ],
 )
@@ -53,6 +54,15 @@ def test_an_error_has_its_kind(text, kind):
 def test_a_box_that_has_lost_the_cursor_is_not_idle_and_takes_no_prompt():
     reading = shown("        Something new\n\n        → One\n", "›", focused=False).detector.reading
     assert (reading.state == "idle", reading.draft) == (False, None)
+
+
+def test_a_turn_that_is_stopped_in_its_first_second_comes_to_rest():
+    session = shown("", "› go")
+    session.press("\r")
+    shown(frame("» go"), "›", session=session, clock="1s")
+    assert session.info.state == "thinking"
+    session.wait(1.5)
+    assert session.info.state == "idle"
 
 
 def test_the_list_of_commands_is_no_part_of_the_draft():
