@@ -103,3 +103,13 @@ def test_a_plan_waits_although_the_box_is_shown():
     reading = shown(f"{viewer}  ╰{'─' * 58}╯\n    ◆ Approve or request changes\n\n{box()}").detector.reading
     assert (reading.dialog.kind, reading.draft) == ("plan", None)
     assert picks(reading) == [("Approve", "yes", "a"), ("Quit the plan", "no", "q")]
+
+
+@pytest.mark.parametrize(
+    ("command", "agent"),
+    [("/home/dev/.grok/bin/grok-1.0.41", "grok"), ("npx @xai-official/grok", "grok"), ("python grok.py", None)],
+)
+def test_it_is_recognised_by_its_process(command, agent):
+    session = VirtualSession()
+    session.run(command)
+    assert session.detector.agent == agent

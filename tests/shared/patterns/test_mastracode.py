@@ -106,3 +106,17 @@ def test_a_plan_has_one_plain_yes():
     dialog = shown(screen, "•", focused=False).detector.reading.dialog
     assert (dialog.kind, dialog.question, dialog.detail) == ("plan", "Plan: Fix it", "1. Do it")
     assert [option.role for option in dialog.options] == ["yes", "always", "no"]
+
+
+@pytest.mark.parametrize(
+    ("command", "agent"),
+    [
+        ("node /usr/lib/node_modules/mastracode/dist/cli.js", "mastracode"),
+        ("npx mastracode@latest", "mastracode"),
+        ("vim mastracode", None),
+    ],
+)
+def test_it_is_recognised_by_its_process(command, agent):
+    session = VirtualSession()
+    session.run(command)
+    assert session.detector.agent == agent
