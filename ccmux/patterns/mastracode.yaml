@@ -10,8 +10,8 @@ command_regex: '/node_modules/mastracode/|\Amastracode@'
 tested_versions: [0.32.1]
 
 regions:
-  # It wraps for a while after the window has become narrower.
-  status: {match: '^▐\w+▌.*(?:\n.+){0,2}\Z'}
+  # After the window has become narrower it wraps, with its padding, until the next turn.
+  status: {match: '^▐\w+▌.*(?:\n(?![╭│╰]).*){0,12}\Z'}
   above_status: {above: status}
   box: {in: above_status, match: '^╭.*╮\n(?:│.*│\n)+╰.*╯\Z'}
   input: {in: box, match: '(?<=\n)[\s\S]*(?=\n)'}
