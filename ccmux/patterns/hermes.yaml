@@ -87,8 +87,10 @@ rules:
   - name: printing in mid-turn
     when: {was: &busy 'thinking|coding|tool_use', modes: '\A(?!.*bracketed_paste)', before_cursor: '\A\Z'}
   # A resize can leave an old input in the transcript. Its rule is the last one until the new input has been drawn.
-  - name: input not yet drawn in mid-turn
-    when: {was: *busy, cursor_row: '\A\Z', under_rule: '^(?:╭─ |╰─|  ┊ )'}
+  - name: input not yet drawn
+    when: {modes: bracketed_paste, cursor_row: '\A\Z', under_rule: &transcript '^(?:╭─ |╰─|  ┊ )'}
+  - name: input half drawn
+    when: {modes: 'bracketed_paste(?! cursor)', under_rule: *transcript}
   # The status bar and the rules come back a moment after a resize.
   - name: not yet redrawn after a resize
     when: {just_resized: ''}

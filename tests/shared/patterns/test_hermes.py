@@ -48,10 +48,12 @@ def test_a_prompt_that_is_only_printed_is_not_idle():
 
 
 @pytest.mark.parametrize("old_input", ["❯", "⚠ ❯", ""])
-def test_an_old_input_in_the_transcript_is_not_read_while_the_new_one_is_missing(old_input):
-    session = shown("", "⚕ ")
-    session.show(screen(frame("old") + HINT, f"{old_input}\n╭─ ⚕ Hermes ──╮\n    So far\n"))
-    assert session.states == ["thinking"]
+@pytest.mark.parametrize(("prompt", "state"), [("⚕ ", "thinking"), ("❯ ", "idle")])
+@pytest.mark.parametrize("drawn", ["", "\x1b[?25l  (o_o) computing"], ids=["nothing", "a part"])
+def test_an_old_input_in_the_transcript_is_not_read_while_the_new_one_is_missing(old_input, prompt, state, drawn):
+    session = shown("", prompt)
+    session.show(screen(frame("old") + HINT, f"{old_input}\n╭─ ⚕ Hermes ──╮\n    So far\n{drawn}"))
+    assert session.states == [state]
 
 
 def test_a_dialog_with_another_mark_and_other_words_waits_and_has_no_yes():
