@@ -17,7 +17,7 @@ regions:
   footer: {below: box}
   above_box: {above: box}
   # A hint can come between the status row and the box.
-  status: {match: '^(?: {4}[\u2801-\u28ff◆] .*\n(?:(?: {3}\S.*)?\n){0,3}  ╭| {3}[\u2801-\u28ff◆] .*\n(?:(?: {2,3}\S.*)?\n){0,2} ╭)'}
+  status: {match: '^(?: {4}[\u2801-\u28ff◆] .*\n(?:(?: {2,3}[^\s┃─╭│╰].*)?\n){0,4}  ╭| {3}[\u2801-\u28ff◆] .*\n(?:(?: {1,3}[^\s┃─╭│╰].*)?\n){0,4} ╭)'}
   transcript: {in: above_box, above: status, otherwise: above_box}
   suggestions: {in: above_box, match: '^ {1,2}─{8,}.*\Z'}
   modal: {match: '┌─ .* \[✗\] ─┐'}
@@ -117,9 +117,10 @@ rules:
       question: [{in: screen, match: '^ +(?P<text>\S.*\?)$'}]
       subject: [{in: screen, match: '\?\n *(?P<text>/.*(?:\n.+)*)'}]
       detail: [{in: screen, match: '^ +\S.*\?\n[\s\S]*?(?=\n.*  y$)'}]
+  # In a short window it shows no answer but the user's own.
   - name: question
     state: awaiting_confirmation
-    when: {options: '^ +┃  z [(\[]'}
+    when: {card: '^ +┃  z [(\[]'}
     description: '{question}'
     dialog:
       kind: question

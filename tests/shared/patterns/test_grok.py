@@ -39,6 +39,7 @@ def shown(screen):
     ("above", "state"),
     [
         (f"    #1 queued\n\n{SPINNER}   Queued · Enter to send now\n\n", "thinking"),
+        (f"{SPINNER}  Tight on space? Try /compact-mode\n\n", "thinking"),
         (f" {SPINNER}", "idle"),
         ("    ◎ 1 command still running\n\n", "idle"),
         ("    ⠹ Run it… 11s                      11s ⇣1.44k [↓][stop]\n\n", "tool_use"),
@@ -96,6 +97,11 @@ def test_a_card_whose_keys_go_elsewhere_still_waits_and_takes_no_yes(hints):
     reading = shown(WAITS + card("Run it", "rm d", "", *OPTIONS, hints=hints)).detector.reading
     assert reading.state == "awaiting_confirmation"
     assert [pick[1:] for pick in picks(reading) if pick[1:] != ("other",)] == [("no", "C-c")]
+
+
+def test_a_question_whose_answers_do_not_fit_is_still_a_question():
+    dialog = shown(WAITS + card("Which one?", "", "", "z (○) Type your answer here")).detector.reading.dialog
+    assert (dialog.kind, dialog.question, dialog.options) == ("question", "Which one?", ())
 
 
 def test_a_plan_waits_although_the_box_is_shown():
