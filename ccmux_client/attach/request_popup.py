@@ -128,8 +128,7 @@ class RequestPopup(Popup):
     def _text(self, shown: ShownRequest, where: str, width: int, palette: Palette) -> list[Line]:
         ready = (now := self._guard.shown) is not None and now.ready and now.text is shown.text
         options = request_options(shown.request, width, palette, ready=ready)
-        unreadable = [(Span(row, DIM),) for row in wrap("Its options cannot be read; answer it in the session", width)]
-        return [(Span(where, DIM),), (), *request_text(shown.text, width, palette), (), *(options or unreadable)]
+        return [(Span(where, DIM),), (), *request_text(shown.text, width, palette), (), *options]
 
     def _hints(self) -> list[tuple[str, str]]:
         if self._outcome or self._form:

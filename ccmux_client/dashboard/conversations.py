@@ -76,7 +76,7 @@ def pick_conversation(state: DashboardState, requests: RequestRunner, colours: C
 
     def loaded(found: tuple[list[ConversationInfo], int]) -> None:
         conversations, damaged = found
-        note = f"{counted(damaged, 'file')} cannot be read; `ccmux conversations` says which" if damaged else ""
+        note = f"{counted(damaged, 'damaged file')}; `ccmux conversations` says which" if damaged else ""
         field.offer(conversations, note or ("" if conversations else "No agent has stored a conversation"))
 
     def started(info: SessionInfo) -> None:

@@ -16,16 +16,12 @@ from ccmux_client.model.labels import doing, duration, name_of, request_title, s
 from ccmux_client.model.sessions import key_of
 from ccmux_client.widgets.lines import BOLD, DIM, Line, Span, beside, block, clip, fit, spread, width_of
 from ccmux_client.widgets.palette import state_style
-from ccmux_client.widgets.request import request_options, request_or_screen
+from ccmux_client.widgets.request import request_options, request_text
 from ccmux_client.widgets.screens import draw_screen
 
 _MIN_TILE_SIZE = 26, 7
 _GOOD_TILE_COLS = 40
 _MIN_SCREEN_ROWS = 10
-
-
-def request_body(state: DashboardState, shown: ShownRequest, width: int) -> list[Line]:
-    return request_or_screen(shown, state.previews.rows(shown.key), width, state.palette)
 
 
 def _title(info: SessionInfo, name: Span, rule: Span, width: int) -> Line:
@@ -51,7 +47,7 @@ def card_height(state: DashboardState, width: int) -> int:
     if not (shown := state.guard.shown):
         return 0
     options = request_options(shown.request, width - 4, state.palette, ready=False)
-    return len(request_body(state, shown, width - 4)) + len(options) + 2
+    return len(request_text(shown.text, width - 4, state.palette)) + len(options) + 2
 
 
 def draw_pane(state: DashboardState, info: SessionInfo | None, width: int, height: int) -> list[Line]:
@@ -73,7 +69,7 @@ def draw_pane(state: DashboardState, info: SessionInfo | None, width: int, heigh
 
 def _card(state: DashboardState, info: SessionInfo, shown: ShownRequest, width: int, height: int) -> list[Line]:
     style, inner = state.palette.waiting, width - 4
-    text = request_body(state, shown, inner)
+    text = request_text(shown.text, inner, state.palette)
     options = request_options(shown.request, inner, state.palette, ready=shown.ready)
     body = [*text[:height], *([()] if len(text) + len(options) < height - 2 else []), *options]
     if (hidden := len(body) + max(0, len(text) - height) - (height - 2)) > 0:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from ccmux.events import SessionInfo
-from ccmux_client.dashboard.panes import request_body
 from ccmux_client.dashboard.state import DashboardState
 from ccmux_client.model.answers import ShownRequest
 from ccmux_client.model.labels import name_of, request_title
@@ -12,7 +11,7 @@ from ccmux_client.model.task_list import TaskKey, task_key
 from ccmux_client.widgets.form import Field, Form
 from ccmux_client.widgets.lines import Line
 from ccmux_client.widgets.pager import Pager
-from ccmux_client.widgets.request import request_options
+from ccmux_client.widgets.request import request_options, request_text
 
 
 class ViewActions:
@@ -58,7 +57,7 @@ class ViewActions:
         def text(width: int) -> list[Line]:
             shown: ShownRequest = state.guard.shown or opened
             options = request_options(shown.request, width, state.palette, ready=shown.ready)
-            return [*request_body(state, shown, width), (), *options]
+            return [*request_text(shown.text, width, state.palette), (), *options]
 
         state.pager = Pager(request_title(info, opened.request), text, about=(opened.key, opened.request.id))
         state.guard.show(None)  # the wait starts again, so that a key that bounces or repeats answers nothing

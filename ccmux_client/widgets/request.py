@@ -1,6 +1,6 @@
 """Draws what an agent asks, and the choices that it offers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from rich.cells import chop_cells
@@ -12,7 +12,6 @@ from ccmux_client.model.request_lines import option_text
 from ccmux_client.widgets.form import Field, Form
 from ccmux_client.widgets.lines import BOLD, DIM, PLAIN, Line, Span, wrap
 from ccmux_client.widgets.palette import Palette
-from ccmux_client.widgets.screens import latest_rows, narrowed
 
 CONFIRM_KEY, REASON_KEY = "Y", "N"
 ANSWER_KEYS: dict[str, AnswerChoice] = {"y": "approve", "n": "deny", REASON_KEY: "deny"}
@@ -26,14 +25,6 @@ OBJECTIONS: dict[Objection, str] = {
 _CONTINUED = Span("↪", DIM)
 _MAX_PROSE_CHARACTERS = 10_000
 _EXACT_KINDS = ("title", "argument", "command", "added", "removed")
-
-
-def request_or_screen(shown: ShownRequest, screen: Sequence[str], width: int, palette: Palette) -> list[Line]:
-    """Where the rules could not read the dialog's text, the screen stands in for it."""
-    text = request_text(shown.text, width, palette)
-    if shown.request.detail or shown.request.options:
-        return text
-    return [line for row in latest_rows(screen, len(screen)) for line in narrowed(row, width, palette.coloured)] + text
 
 
 @lru_cache(maxsize=4)
@@ -78,6 +69,8 @@ def text_form(
 
 
 def request_options(request: Confirmation, width: int, palette: Palette, *, ready: bool) -> list[Line]:
+    if not request.options:
+        return [(Span(row, DIM),) for row in wrap("Its options cannot be read; answer it in the session", width)]
     lines: list[Line] = []
     for number, option in enumerate(request.options, 1):
         key = str(number) if number < 10 else None

@@ -105,8 +105,8 @@ class Attention:
         for session in self._sessions:
             info = session.info
             marks = self._marks[session.uid] = _Marks.stored_in(info)
-            # A record from before there was `attention` has only `unseen`.
-            if info.unseen and info.attention_since is None and session.uid not in self._under_way:
+            # A record from before there was `attention` has only `unseen`. So has one that a task has stopped.
+            if info.unseen and info.attention_since is None and not info.lost and session.uid not in self._under_way:
                 self._note_end_of_turn(marks, info, failed=info.state is State.ERROR)
             self._publish(session)
         self._events.listeners.append(self._handle_event)

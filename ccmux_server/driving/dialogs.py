@@ -71,7 +71,7 @@ def _listed(asked: Confirmation) -> str:
 
 async def wait_until_drawn(control: SessionControl, asked: Confirmation) -> None:
     """A hook or a report tells of a dialog before the screen shows it."""
-    if not asked.options and control.reading.source != UNKNOWN_SCREEN.source:
+    if not asked.options:
         await control.until(lambda: _ready_or_gone(control, asked), _DRAW_TIMEOUT_S)
 
 
@@ -208,7 +208,8 @@ def _can_dismiss(control: SessionControl) -> bool:
 
 
 def _ready_or_gone(control: SessionControl, asked: Confirmation) -> bool:
-    return not _still_open(control, asked) or keys_known(control) or _can_dismiss(control)
+    is_unknown = control.reading.source == UNKNOWN_SCREEN.source  # it has stood still, so no more will be drawn
+    return not _still_open(control, asked) or keys_known(control) or _can_dismiss(control) or is_unknown
 
 
 def _still_open(control: SessionControl, asked: Confirmation) -> bool:

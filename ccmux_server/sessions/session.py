@@ -54,7 +54,11 @@ _TRANSITIONS = {
 }
 # A shell or an agent that catches one of these signals exits with 128 plus its number.
 _ENDED_FROM_OUTSIDE = {128 + signal.SIGHUP, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
-_STOPPED_BY: dict[str | None, str] = {"stop": "server stop", "limit": "stopped at a task's limit"}
+_STOPPED_BY: dict[str | None, str] = {
+    "stop": "server stop",
+    "limit": "stopped at a task's limit",
+    "fallback": "handed its task over at a usage limit",
+}
 """The endings after which a session is lost, and so can be resumed."""
 _SETTLE_TIMEOUT_S = 30.0
 
@@ -205,7 +209,7 @@ class Session:
 
     @property
     def ending(self) -> str | None:
-        """`kill`, `stop` or, at a task's limit, `limit`, once ccmux itself is ending the program."""
+        """`kill` or a key of `_STOPPED_BY`, once ccmux itself is ending the program."""
         return self.handover.ending
 
     @property

@@ -108,7 +108,7 @@ class TaskDrafts:
             if agent := planning.agent_of(registry, plan.fallback):
                 self._budget.check_can_count(task, agent)
         except CcmuxError as error:
-            raise CcmuxError(f"the task's fallback could not take over: {error}") from None
+            raise CcmuxError(f"that fallback cannot be used: {error}") from None
 
     async def _check_reviewer(self, caller: Caller, task: TaskRecord) -> None:
         plan = self._reviewers.plan_for(task)

@@ -26,7 +26,10 @@ def is_due(run: TaskRun) -> bool:
 
 
 async def hand_over(run: TaskRun) -> StepOutcome:
-    task, old = run.task, run.session().info
+    task = run.task
+    if (session := run.sessions.view(task)) is None or session.killed:  # a retry may then start the task afresh
+        return Repeat(TaskStep.READY)
+    old = session.info
     task.handover = task.handover or TaskHandover(from_uid=old.uid, to_uid=run.sessions.new_uid(), agent=old.agent)
     await run.enter(TaskState.RUNNING)
     try:
@@ -39,8 +42,7 @@ async def hand_over(run: TaskRun) -> StepOutcome:
     if task.attempts:  # at the end of its limit, an agent may go on with the task by itself
         notes += await _stop_first_agent(run)
     run.measure()
-    who = task.handover.agent or "its agent"
-    task.add_notes([f"{who} met a usage limit in session {old.name}, so its fallback took over in {new.name}", *notes])
+    task.add_notes([f"session {old.name} has the conversation up to the usage limit", *notes])
     task.turn = TaskTurn(prompt=_first_prompt(task, introduction), is_attempt=task.turn.is_attempt)
     task.place = TaskPlace(session=new.name, uid=new.uid, folder=task.place.folder, for_agent=True)
     return Repeat(TaskStep.READY)
@@ -53,7 +55,7 @@ async def _stop_first_agent(run: TaskRun) -> list[str]:
     if session.is_attached:
         return [f"session {session.info.name} runs on, since a terminal shows it; its agent may go on with the task"]
     try:
-        await run.sessions.stop(run.task)
+        await run.sessions.stop(run.task, "fallback")
     except CcmuxError as refusal:
         return [str(refusal)]
     return []
@@ -61,8 +63,9 @@ async def _stop_first_agent(run: TaskRun) -> list[str]:
 
 def _first_prompt(task: TaskRecord, introduction: str | None) -> str:
     """The task's own text is repeated, since a long conversation is handed over without its beginning."""
-    parts = [introduction, task.prompt, task.plan.text not in task.prompt and f"The task is:\n\n{task.plan.text}"]
-    for count in (3, 2):
+    text_again = task.plan.text not in task.prompt and f"The task is:\n\n{task.plan.text}"
+    parts = [f"Finish the task: {task.plan.title}", introduction, task.prompt, text_again]
+    for count in (4, 3):
         if len((text := "\n\n".join(part for part in parts[:count] if part)).encode()) <= PROMPT_BYTES:
             return text
     return task.prompt

@@ -530,10 +530,10 @@ class TaskRecord(Versioned, kw_only=True):
     def queue_again(self) -> None:
         """For a retry: new attempts, from the step that it had reached. An unfinished turn gets its prompt again."""
         turn = self.turn
-        if self.is_in_turn or self.step is TaskStep.SWITCH:
+        if self.is_in_turn:
             self.step = TaskStep.READY
-        if self.handover and self.handover.to_uid != self.place.uid:  # its fallback has yet to take over
-            self.handover = None
+        if self.handover and self.handover.to_uid != self.place.uid and self.step is not TaskStep.SWITCH:
+            self.handover = None  # its fallback could not start, and is tried again
         if self.pull.shown and self.pull.shown.state == "closed":  # it is reopened by now, or else another is opened
             self.pull.shown, self.step = None, TaskStep.SETTLE if self.step is TaskStep.FORGE else self.step
         if self.step.is_after_the_turn:

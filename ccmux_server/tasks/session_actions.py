@@ -1,7 +1,7 @@
 """Does for a task what a user would do with `new`, `send` and `result`, through the same operations."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import trio
 from msgspec.structs import asdict
@@ -45,7 +45,7 @@ class TaskSession(NamedTuple):
     stored: bool = False
     """It was lost before this server began, as in a reboot."""
     stopped: bool = False
-    """It was ended at a task's limit."""
+    """A task has ended it: at one of its limits, or for its fallback."""
     is_attached: bool = False
     resumable: bool = False
     """Whether `resume` brings its conversation back."""
@@ -106,7 +106,7 @@ class TaskSessions:
             ended=session.has_ended,
             killed=session.ending == "kill",
             stored=session.phase is Phase.STORED,
-            stopped=session.ending == "limit",
+            stopped=session.ending in ("limit", "fallback"),
             is_attached=bool(session.viewers.attached),
             resumable=bool(conversation and conversation.session_id),
             sent_ids=session.record.sent_ids,
@@ -232,10 +232,10 @@ class TaskSessions:
         if goes_on or await self._drivers.is_under_way(caller, _uid(task), task.turn.id):
             await self._drivers.interrupt(caller, Interrupt(session=_uid(task)))
 
-    async def stop(self, task: TaskRecord) -> None:
+    async def stop(self, task: TaskRecord, reason: Literal["limit", "fallback"] = "limit") -> None:
         """Ends the agent and all that it has started. The session is then lost, and can be resumed."""
         async with self._sessions.locks.holding(_uid(task)):
-            await end_programs([self._sessions.find(_uid(task))], "limit")
+            await end_programs([self._sessions.find(_uid(task))], reason)
 
     def _session(self, task: TaskRecord) -> Session | None:
         return self._sessions.get(_uid(task))

@@ -8,7 +8,7 @@ import trio
 from msgspec.structs import replace
 
 from ccmux.errors import CcmuxError, NeedsConfirmation, NotFound, SessionEnded, TurnFailed
-from ccmux.states import TaskState
+from ccmux.states import State, TaskState
 from ccmux.wire.driving import Turn
 from ccmux_server.tasks import fallback
 from ccmux_server.tasks.budget import limit_reached
@@ -16,7 +16,7 @@ from ccmux_server.tasks.outcomes import BackToAgent, Fail, Next, Repeat, StepOut
 from ccmux_server.tasks.record import MAX_ANSWER_CHARACTERS, SessionReading, TaskPlace, TaskStep
 from ccmux_server.tasks.run import TaskRun
 
-CARRY_ON = "Your work on the task was interrupted by {cause}. Carry on from where you stopped."
+CARRY_ON = "The work on the task was interrupted by {cause}. Carry on from where you stopped."
 MAX_REFUSALS = 3
 """In a row, and with nothing in the way that the user could remove."""
 
@@ -254,15 +254,17 @@ def _after_usage_limit(run: TaskRun) -> StepOutcome | None:
     return _carry_on_after_limit()
 
 
-def _at_usage_limit(run: TaskRun) -> WaitFor | None:
+def _at_usage_limit(run: TaskRun) -> StepOutcome | None:
     info = run.session().info
     limited_until = info.resets_at + _RESET_MARGIN_S if info.error_kind == "usage_limit" and info.resets_at else 0.0
     if (left := max(run.task.turn.not_before, limited_until) - time.time()) <= 0:
         return None
+    if info.state is State.AWAITING_CONFIRMATION and (outcome := obstructed(run)):  # it asks what to do about the limit
+        return outcome
 
     async def a_while() -> None:
         with trio.move_on_after(min(left, _CLOCK_CHECK_S)):
-            await run.until(lambda session: session.ended)()
+            await run.until(lambda session: session.ended or session.info.state is not info.state)()
 
     return WaitFor(
         a_while, TaskState.QUEUED, "waits for the usage limit to end", info.resets_at or run.task.status.resets_at

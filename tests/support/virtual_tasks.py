@@ -232,7 +232,7 @@ class Machine:
             self._turns[task.turn.id] = CcmuxError("the turn was interrupted")
             self.set(task.place.uid, working=False, turn_ended_at=time.time())
 
-    async def stop(self, task):
+    async def stop(self, task, reason="limit"):
         self.stopped.append(task.id)
         self.set(task.place.uid, ended=True, stopped=True, working=False, background=BackgroundWork(0, 0))
         self.change(task.place.uid, lost=True)

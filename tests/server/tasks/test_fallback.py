@@ -40,7 +40,7 @@ def test_the_server_can_die_at_any_moment_and_one_fallback_gets_the_task_once(vi
             elif last.first_agent or not reboot:  # a reboot may have cut the first turn off before its limit
                 assert (last.first_agent, last.agent, last.attempts, machine.merged) == ("claude", "codex", 1, [id])
                 assert [(one.info.agent, one.ended) for one in machine.sessions.values()] == STOPPED_AND_RUNNING
-                assert machine.typed[1].startswith("Read it.\n\n") and machine.typed[1].endswith("is:\n\nbuild")
+                assert "\n\nRead it.\n\n" in machine.typed[1] and machine.typed[1].endswith("is:\n\nbuild")
 
     assert {"follow", "switch", "ready", "type"} <= steps
 
@@ -59,6 +59,36 @@ def test_a_dialog_about_the_limit_is_not_waited_at_and_another_dialog_is(virtual
             assert (await server.reaches(id, "done")).first_agent == "claude"
 
 
+def test_with_no_fallback_a_dialog_that_follows_the_limits_error_needs_the_user(virtually):
+    @virtually
+    async def _(machine):
+        machine.outcomes = [limit()]
+        async with machine.server() as server:
+            id = await server.add("build", worktree="a")
+            await trio.sleep(HOUR)
+            machine.block(uid := server.info(id).uid, "it asks")
+            await trio.sleep(2)
+            assert server.info(id).state == "needs_input"
+            machine.block(uid, None)
+            await trio.sleep(2)
+            assert server.info(id).state == "queued"
+
+
+def test_a_task_that_is_cancelled_at_any_moment_and_retried_has_one_fallback(virtually):
+    for halves in range(36, 56):
+
+        @virtually
+        async def _(machine, seconds=halves / 2 + 0.1):
+            machine.outcomes = [limit()]
+            async with machine.server() as server:
+                id = await server.add("build", worktree="a", fallback=("codex",))
+                await trio.sleep(seconds)
+                await server.scheduler.cancel(id)
+                await server.retry(id)
+                await server.reaches(id, "done")
+            assert len(machine.sessions) <= 2
+
+
 def test_a_session_that_was_at_its_limit_before_the_task_runs_on_and_keeps_its_next_task_waiting(virtually):
     @virtually
     async def _(machine):
@@ -66,7 +96,7 @@ def test_a_session_that_was_at_its_limit_before_the_task_runs_on_and_keeps_its_n
         async with machine.server() as server:
             first, second = [await server.add(text, to="a", fallback=("codex",)) for text in ("one", "two")]
             await server.reaches(first, "done")
-            assert (machine.typed, server.info(first).attempts) == (["Read it.\n\none"], 1)
+            assert (machine.typed, server.info(first).attempts) == (["Finish the task: one\n\nRead it.\n\none"], 1)
             await server.reaches(second, "done")
         assert machine.stopped == []
 
@@ -92,7 +122,7 @@ def test_the_configs_fallback_finishes_the_work_and_both_sessions_are_removed(mu
     mux.configure("tasks: {run: fake, fallback: fake answers=finish}")
     add = ("task", "add", "--worktree", "a", "--merge", "--remove", "--check", "true")
     refused = mux.run(*add, "--fallback", "nowhere", "text", code=1).stderr
-    assert "fallback could not take over" in refused and "nowhere" in refused
+    assert "fallback cannot be used" in refused and "nowhere" in refused
 
     task = ended(mux, mux.run(*add, "fail at its limit until 11:59pm").stdout.strip())
     assert (task.state, task.first_agent, task.session) == ("done", "fake", "a-2"), task
@@ -100,3 +130,11 @@ def test_the_configs_fallback_finishes_the_work_and_both_sessions_are_removed(mu
     assert "failed: at its limit" in (repo.folder / "read").read_text()
     assert mux.client.ls() == []
     assert "took over from fake at a usage limit" in mux.run("report").stdout
+
+
+@pytest.mark.slow
+def test_the_first_session_says_why_it_has_stopped_and_is_not_done_after_a_restart(mux, repo):
+    ended(mux, repo.add("anything", run=["fake", "limited"], fallback=["fake"], merge=False))
+    mux.crash_server()
+    first = mux.info("topic")
+    assert (first.lost, first.description, first.attention) == (True, "handed its task over at a usage limit", None)

@@ -115,7 +115,7 @@ export function conversationTab(uid) {
     const missing = justSent(keysOf(isMissing ? [["prompt", prompt]] : []));
     const failed = !view.busy && !view.request && failedTask(uid);
     fillIfChanged(retry, [failed, canChange()], () => failed && retryNotice(failed));
-    const instead = value?.entries.length === 0 && !view.request?.options.length;
+    const instead = value?.entries.length === 0 && !view.request;
     if (instead) screen.update(view);
     const earlier = step + 1 < ENTRIES_SHOWN.length && value?.entries.length >= ENTRIES_SHOWN[0] ? more : cut;
     const held = prompts(view.queued.map((prompt) => JSON.stringify([uid, prompt, canChange()])));
