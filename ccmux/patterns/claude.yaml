@@ -379,6 +379,9 @@ rules:
   - name: draft taller than the window
     when: {opened_with: '\A[^/]', screen: '\A(?:(?: .*)?\n)+─{8,}(?:\n.*){0,8}\Z'}
     unless: {panel: '❯|(?i:enter to)'}
+  # Output that was meant for the old size garbles the screen, and the box's mark may land before a numbered row.
+  - name: not yet redrawn after a resize
+    when: {just_resized: '', was: 'thinking|coding|tool_use|idle|error'}
 
   - name: unknown dialog
     state: awaiting_confirmation

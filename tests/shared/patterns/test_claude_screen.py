@@ -17,6 +17,7 @@ from tests.support.claude_screens import (
     read,
     screen,
 )
+from tests.support.virtual_session import CLAUDE_BUSY, VirtualSession
 
 ERROR = screen("❯ go", "● API Error: 400 bad request")
 MENU = panel("  Something new", "", "  ❯ 1. One", "    2. Two", "", "  esc to close")
@@ -270,3 +271,13 @@ def test_a_dialog_inside_a_sheet_is_read_with_its_options(pointers):
     dialog = read("\n".join([*rows, f"    {pointers[0]} 1. Yes", f"    {pointers[1]} 2. No"])).dialog
     assert (dialog.kind, dialog.question) == ("plan", "Exit plan mode?")
     assert [option.role for option in dialog.options] == ["yes", "no"]
+
+
+@pytest.mark.parametrize(("seconds", "last"), [(0.1, []), (2, ["awaiting_confirmation"])], ids=["redrawn", "it stays"])
+def test_a_screen_that_a_resize_has_garbled_is_no_dialog_unless_it_stays(seconds, last):
+    session = VirtualSession(agent="claude", cols=80)
+    session.show(CLAUDE_BUSY)
+    session.monitor.resize(60, 24, session.now)
+    session.show(f"● 1. An answer\n{RULE}\n❯ 6. of numbered rows\n  7. that goes on", then=seconds)
+    session.show(CLAUDE_BUSY, then=2)
+    assert session.states[:2] == ["thinking", *last]
