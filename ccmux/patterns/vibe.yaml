@@ -70,6 +70,10 @@ rules:
   - name: spinner over the box
     state: thinking
     when: {spinner: ''}
+  # Before 3.0, the spinner is gone for a moment between a tool and the model's next reply.
+  - name: busy title over the box
+    state: thinking
+    when: {title: '\A>> ', box: '', was: 'thinking|coding|tool_use|awaiting_confirmation'}
   - name: error
     state: error
     when: {latest: '^  [⎢⎣] (?P<coloured>Error): (?P<error>.*?) *[▁-█]?(?:\n  [⎢⎣].*)*(?:\n *[▁-█]?)*\Z'}
@@ -160,6 +164,15 @@ activities:
   - name: tool
     state: tool_use
     when: {latest: '\A[□■] (?P<tool>.*?) *[▁-█]?$'}
+    description: '{tool}'
+  # Before 3.0, only the spinner names a tool that is running. Its playful phrases may start with the same verbs.
+  - name: edit named by the spinner
+    state: coding
+    when: {spinner: '\A.. (?:Writing|Editing) files?…'}
+    description: Edit
+  - name: tool named by the spinner
+    state: tool_use
+    when: {spinner: '\A.. (?P<tool>Running (?:command|subagent)|Reading file|Searching (?:files|the web)|Fetching URL)…'}
     description: '{tool}'
   # Calls in a row share one row, which does not say whether the last of them has ended.
   - name: several tools

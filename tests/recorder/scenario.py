@@ -219,8 +219,13 @@ class Scenario:
         self.rest("turn finished")
 
     def rest(self, note):
-        self.take.until(lambda: not self.looks_busy(), "the end of the turn")
-        self.take.label("idle", note, self.take.settle())
+        # After a dialog has closed, the agent may look busy once more, and stand still so.
+        for _ in range(2):
+            self.take.until(lambda: not self.looks_busy(), "the end of the turn")
+            still_since = self.take.settle()
+            if not self.looks_busy():
+                break
+        self.take.label("idle", note, still_since)
         time.sleep(LOOK_S / 2)
 
     def stop(self, note):

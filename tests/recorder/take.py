@@ -9,6 +9,7 @@ import re
 import time
 
 from ccmux.formats.recording import RecordingWriter
+from ccmux.terminal.keys import encode_keys
 from tests.support.tty import Tty
 
 KEY_GAP_S = 0.4
@@ -41,6 +42,8 @@ class Take(Tty):
 
     def send(self, keys):
         with self.changed:
+            # An agent that has asked for the kitty protocol may wait for ever for the rest of a plain Escape.
+            keys = encode_keys(["Escape"], self.screen.modes).decode() if keys == "\x1b" else keys
             self._writer.input(keys.encode(), self.now())
         super().send(keys)
 

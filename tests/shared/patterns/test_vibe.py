@@ -33,6 +33,9 @@ def reading(screen):
         (f"⏵ Updated todos 1 time, ran 2 commands\n\n{SPINNER}{TODO}", "tool_use"),
         (f"⏵ Wrote 1 file, edited 1 file\n\n{SPINNER}", "coding"),
         (f"⏵ Ran 2 commands\n\n  So far\n\n{SPINNER}", "thinking"),
+        ("⏵ Ran commands\n\n⠘⠁ Running command… (4s Esc/Ctrl+C to interrupt)\n", "tool_use"),
+        ("⏵ Wrote files\n\n⠘⠁ Writing file… (4s Esc/Ctrl+C to interrupt)\n", "coding"),
+        ("⠘⠁ Reading a novel… (4s Esc/Ctrl+C to interrupt)\n", "thinking"),
         (f"  ⎢ \x1b[31mError: Invalid API key\x1b[m\n  ⎣ and try again.\n\n{TODO}", "error"),
         ("  It said:\n  ⎣ Error: Invalid API key\n\n", "idle"),
         (f"  It showed:\n  {SPINNER}\n{TODO}", "idle"),
@@ -79,3 +82,12 @@ def test_the_trust_dialog_of_2_26_is_recognised_and_answered_with_the_arrow_keys
         ("Trust folder", "yes", "Enter"),
         ("Don't trust", "no", "Right", "Enter"),
     ]
+
+
+def test_the_title_of_2_26_keeps_a_turn_going_while_its_spinner_is_gone():
+    session = VirtualSession(agent="vibe", cols=60, rows=30)
+    session.show(f"\x1b]0;>> Vibe\x07{SPINNER}{box()}{FOOTER}")
+    session.show(box() + FOOTER)
+    assert session.states == ["thinking"]
+    session.print("\x1b]0;Vibe\x07")
+    assert session.states == ["thinking", "idle"]
