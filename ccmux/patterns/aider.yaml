@@ -5,7 +5,7 @@
 name: aider
 process_names: [aider, aider-chat, aider.main, aider-ce]
 command_regex: '(?<![^/ ])aider-chat(?:\[.*\])?(?:[=@]|$| )|/aider/(?:__main__|main)\.py'
-tested_versions: [0.86.2]
+tested_versions: [0.86.1, 0.86.2]
 
 regions:
   # Each row of a long prompt starts with the mode's name again.

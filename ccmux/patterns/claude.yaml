@@ -5,7 +5,7 @@
 name: claude
 process_names: [claude, claude.exe]
 command_regex: '@anthropic-ai/claude-code|(?:^|/)claude/versions/\d'
-tested_versions: [2.0.76, 2.1.50, 2.1.197, 2.1.280, 2.1.358]
+tested_versions: [2.0.76, 2.1.50, 2.1.197, 2.1.280, 2.1.283, 2.1.358]
 
 regions:
   # A rule below a box means that the box is a leftover from before a resize.

@@ -6,7 +6,7 @@
 name: cline
 process_names: [cline, .cline]
 command_regex: '/node_modules/cline/|@cline/cli(?:-[\w-]+)?/|^cline@'
-tested_versions: [3.0.76]
+tested_versions: [3.0.61, 3.0.76]
 
 regions:
   # Until the first prompt, it is in the middle of the window.

@@ -5,7 +5,7 @@
 name: codex
 process_names: [codex, codex.js]
 command_regex: '@openai/codex|(?:^|/)codex-(?:x86_64|aarch64)-'
-tested_versions: [0.105.0, 0.177.3]
+tested_versions: [0.105.0, 0.155.0, 0.177.3]
 
 regions:
   # An earlier prompt starts with the same arrow, but dim. Rules frame the composer where the colours are unknown.

@@ -6,7 +6,7 @@
 name: copilot
 process_names: [copilot]
 command_regex: '@github/copilot(?:-(?:linux|linuxmusl|darwin)-\w+)?(?:/|@|$)'
-tested_versions: [1.0.102]
+tested_versions: [1.0.75, 1.0.78, 1.0.102]
 
 # The list of sessions, whose border runs down to the last row.
 aside: '(?=.*\n*\Z)^(?P<left>(?![│╰])[^│\n]{12,}+│)'

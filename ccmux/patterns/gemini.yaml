@@ -6,7 +6,7 @@
 name: gemini
 process_names: [gemini, gemini-cli, gemini.js]
 command_regex: '@google/gemini-cli'
-tested_versions: [0.24.0, 0.72.0]
+tested_versions: [0.24.0, 0.58.0, 0.72.0]
 
 # On the alternate screen, the transcript has a scrollbar. A menu under the transcript is wider.
 aside: '(?<=^[ │╭╰].{28,}[ │╮╯])(?!(?s:.*+)(?<=╯\n*))[█▄▀]$'

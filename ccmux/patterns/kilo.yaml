@@ -3,7 +3,7 @@ name: kilo
 extends: opencode
 process_names: [kilo, kilocode, .kilo]
 command_regex: '@kilocode/cli(?:-(?:linux|darwin)-[\w-]+)?(?:/|@|$)'
-tested_versions: [7.7.7]
+tested_versions: [7.0.33, 7.7.2, 7.7.7]
 
 aside: '(?<=.{60})  • Kilo \S+\s*\Z|(?<=.{30} )(?![^🬺]*+🬺)(?=[^╹]*+╹)[█▄▀]$'
 

@@ -6,7 +6,7 @@
 name: kimi
 process_names: [kimi, kimi-code]
 command_regex: '@moonshot-ai/kimi-code'
-tested_versions: [2.1.0]
+tested_versions: [0.42.0, 2.1.0, 2.11.1]
 
 regions:
   # The banner is a frame too, but it has no prompt and no footer.

@@ -5,7 +5,7 @@
 name: opencode
 process_names: [opencode, .opencode, opencode-ai]
 command_regex: '/opencode-(?:ai|(?:linux|darwin)-[\w-]+)/bin/'
-tested_versions: [1.2.27, 1.19.5]
+tested_versions: [1.2.27, 1.18.10, 1.19.5]
 
 # A wide window has a sidebar, which ends with the version. The transcript can have a scrollbar, but the logo is none.
 aside: '(?<=.{60})  • OpenCode \S+\s*\Z|(?<=.{30} )(?![\s\S]*█▀▀█)(?=[^╹]*+╹)[█▄▀]$'

@@ -6,7 +6,7 @@
 name: pi
 process_names: [pi]
 command_regex: '/pi-coding-agent(?:/|@|$)'
-tested_versions: [1.10.0]
+tested_versions: [0.87.1, 1.10.0, 1.11.0]
 
 regions:
   box: {match: '^──.*─\n(?:(?!──.*─$)^.*\n)+──.*─$'}

@@ -7,7 +7,7 @@
 name: qwen
 process_names: [qwen, qwen-code]
 command_regex: '@qwen-code/qwen-code'
-tested_versions: [0.24.4]
+tested_versions: [0.20.1, 0.24.4]
 
 regions:
   box: {match: '^─{8}.*\n(?:[>!*]|\(r:\))(?: .*)?\n(?:(?: .*)?\n)*─{8,}$'}

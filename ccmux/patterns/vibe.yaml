@@ -6,7 +6,7 @@
 name: vibe
 process_names: [vibe, vibe-rs]
 command_regex: '/vibe/_bin/vibe-rs|^mistral-vibe(?:$|[@=])'
-tested_versions: [3.0.2]
+tested_versions: [2.26.0, 3.0.2]
 
 regions:
   footer: {last: 1}
