@@ -88,6 +88,15 @@ def test_one_bad_version_fails_the_run(pilot, tmp_path, monkeypatch, capsys, ins
     assert rows["2.0"].endswith("pass") and rows["1.0"].endswith(result)
 
 
+def test_a_run_passes_with_a_stand_in_and_names_the_version_that_it_lacks(pilot, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(drift, "versions_of", lambda _: (["3", "2"], ["1"]))
+    monkeypatch.setattr(drift, "install", lambda _, version: version != "3" and tmp_path)
+    monkeypatch.setattr(drift, "record", lambda _, version, *rest: tmp_path / version)
+    monkeypatch.setattr(scoring, "score_unnamed", lambda _: scoring.Score(Counter(ticks=1, exact=1)))
+    assert drift.main(["pilot"]) == 0
+    assert capsys.readouterr().out.splitlines()[-3].split(None, 2) == ["pilot", "3", drift.NOT_INSTALLED]
+
+
 def test_the_next_best_version_stands_in_for_one_that_cannot_be_installed(tmp_path, monkeypatch):
     monkeypatch.setattr(drift, "install", lambda _, version: version != "3" and tmp_path)
     folders, failed = drift.install_one_of_each("pilot", (["3", "2", "1"], ["2", "1"]))

@@ -4,7 +4,7 @@ import argparse
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from tests.support.setups import agent_names, setup_of
 EXACT = 0.999
 TRIES = 6
 """How many versions are tried, for the newest and for the older, until one can be installed."""
+NOT_INSTALLED = "it cannot be installed, so another version stands in"
 
 
 class Row(NamedTuple):
@@ -66,7 +67,8 @@ def check(wanted, options):
     takes = [(version, *window) for version, window in pairs]
     with ThreadPoolExecutor(2) as pool:
         paths = list(pool.map(lambda t: record(name, t[0], seed, *t[1:], options.into, folders[t[0]]), takes))
-    rows = [Row(name, version, result="FAIL: it cannot be installed") for version in failed]
+    result = NOT_INSTALLED if len(folders) == len(choices) else "FAIL: it cannot be installed"
+    rows = [Row(name, version, result=result) for version in failed]
     for (version, (cols, lines), _), path in zip(takes, paths, strict=True):
         rows.append(scored(Row(name, version, str(seed), f"{cols}x{lines}"), path))
     return rows
@@ -90,15 +92,17 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m tests.recorder.drift", description=__doc__)
     parser.add_argument("agents", metavar="NAME[@VERSION]", nargs="*", help="files in tests/agents/; by default all")
     parser.add_argument("--both-sizes", action="store_true", help="record each version both wide and narrow")
+    parser.add_argument("--jobs", type=int, choices=range(1, 9), default=1, help="how many agents to check at once")
     parser.add_argument("--list", action="store_true", help="only print the versions")
     parser.add_argument("--seed", type=int, help="chooses words, order and sizes; by default a new one for each agent")
     parser.add_argument("--into", type=Path, default=CHECKOUT / ".recordings", help="where the recordings go")
     options = parser.parse_args(arguments)
     for wanted in options.agents:
         setup_of(wanted.partition("@")[0])  # A wrong name ends the run before anything is recorded.
-    rows = [row for wanted in options.agents or agent_names() for row in check(wanted, options)]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        rows = list(chain(*pool.map(lambda wanted: check(wanted, options), options.agents or agent_names())))
     print(f"\n{table(rows)}")
-    return 0 if all(row.result in ("pass", "listed") for row in rows) else 1
+    return 0 if all(row.result in ("pass", "listed", NOT_INSTALLED) for row in rows) else 1
 
 
 if __name__ == "__main__":

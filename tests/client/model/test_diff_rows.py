@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from itertools import chain, pairwise
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from ccmux.wire.review import Comment, Review
 from ccmux.wire.worktrees import FileDiff
 from ccmux_client.model.diff_rows import ABOVE_ROWS, DiffFile, diff_files
 from ccmux_client.model.diff_text import MAX_LINE_CHARACTERS, safe_name
-from ccmux_server.git.changes import _file_diffs
+from ccmux_server.git.changes import _file_diffs, _section_starts
 
 NUMBERED = "".join(f"line {number}\n" for number in range(1, 101))
 ODD_NAME = 'x b/é "q\x1b z'
@@ -74,7 +75,9 @@ def patches(tmp_path_factory):
         trees.append(git("write-tree").decode().strip())
     listing = git("diff-tree", "-r", "-M", "--raw", "--numstat", "-z", *trees).decode().split("\0")[:-1]
     patch = git("diff-tree", "-r", "-M", "--patch", *trees)
-    return Review(base="", files=tuple(_file_diffs(listing, patch)), patch=to_wire(os.fsdecode(patch)))
+    starts = chain.from_iterable(_section_starts([patch]))
+    files = _file_diffs(listing, (end - start for start, end in pairwise(starts)))
+    return Review(base="", files=tuple(files), patch=to_wire(os.fsdecode(patch)))
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ ALLOWED_PATHS = (
     "ccmux_client/demo/",  # plays recordings of real agents
 )
 ALLOWED_TEXT = re.compile(
-    r"ccmux new claude|such as claude or codex"  # examples in help
+    r"%cn|ccmux new claude|such as claude or codex"  # examples in help
     r"|CLAUDE_STATUS"  # the name of a line that any program may print
     r"|CLAUDE_PID"  # hook.py must start too quickly to read a rule file
     r"|claude-(?![a-z])"  # the start of a model's id
