@@ -21,11 +21,16 @@ from tests.support.scoring import (
 from tests.support.virtual_session import VirtualSession
 
 AGENTS = sorted({path.parent.name for path in recordings()} - {"claude"})
-# The recorder's recordings, which have a seed, are the long ones.
+SHORT = short_recordings()
+# The recorder's recordings, which have a seed, take longest to replay, and its wide ones most of all.
 each_recording = pytest.mark.parametrize(
     "path",
     [
-        pytest.param(path, marks=[pytest.mark.slow] if "seed" in truth_of(path) else [], id=name_of(path))
+        pytest.param(
+            path,
+            marks=[pytest.mark.slow] * ("seed" in truth_of(path)) + [pytest.mark.long] * (path not in SHORT),
+            id=name_of(path),
+        )
         for agent in AGENTS
         for path in recordings(agent)
     ],

@@ -21,8 +21,10 @@ from tests.support.setups import agent_names
 
 pytestmark = pytest.mark.slow
 SHORT = short_recordings()
+LONGEST_OF_EACH = {path.parent: path for path in sorted(SHORT, key=lambda path: len(truth_of(path)["intervals"]))}
 EVERY_RECORDING = [
-    pytest.param(path, id=name_of(path), marks=[] if path in SHORT else pytest.mark.long) for path in recordings()
+    pytest.param(path, id=name_of(path), marks=[] if path in LONGEST_OF_EACH.values() else pytest.mark.long)
+    for path in recordings()
 ]
 DRAWN_EARLY_S = 1.0
 """A label may begin this long after its dialog was drawn."""
@@ -89,9 +91,8 @@ def other_letters(seed):
 
 
 def test_every_agent_has_a_recorded_dialog():
-    asks = {
-        truth["agent"] for truth in map(truth_of, SHORT) for span in truth["intervals"] if WAITING in span["accept"]
-    }
+    truths = map(truth_of, LONGEST_OF_EACH.values())
+    asks = {truth["agent"] for truth in truths for span in truth["intervals"] if span["accept"] == [WAITING]}
     assert asks == set(agent_names())
 
 
