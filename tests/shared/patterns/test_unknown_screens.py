@@ -20,10 +20,16 @@ from tests.support.scoring import WAITING, name_of, recordings, screen_only, sho
 from tests.support.setups import agent_names
 
 pytestmark = pytest.mark.slow
-SHORT = short_recordings()
-LONGEST_OF_EACH = {path.parent: path for path in sorted(SHORT, key=lambda path: len(truth_of(path)["intervals"]))}
+
+
+def count_dialogs(path):
+    return sum(span["accept"] == [WAITING] for span in truth_of(path)["intervals"])
+
+
+IN_CI = {path.parent.name: path for path in sorted(short_recordings(), key=count_dialogs)}
+"""For each agent, the recording with the most dialogs."""
 EVERY_RECORDING = [
-    pytest.param(path, id=name_of(path), marks=[] if path in LONGEST_OF_EACH.values() else pytest.mark.long)
+    pytest.param(path, id=name_of(path), marks=[] if path in IN_CI.values() else pytest.mark.long)
     for path in recordings()
 ]
 DRAWN_EARLY_S = 1.0
@@ -91,9 +97,7 @@ def other_letters(seed):
 
 
 def test_every_agent_has_a_recorded_dialog():
-    truths = map(truth_of, LONGEST_OF_EACH.values())
-    asks = {truth["agent"] for truth in truths for span in truth["intervals"] if span["accept"] == [WAITING]}
-    assert asks == set(agent_names())
+    assert sorted(agent for agent, path in IN_CI.items() if count_dialogs(path)) == agent_names()
 
 
 @pytest.mark.parametrize("path", EVERY_RECORDING)
