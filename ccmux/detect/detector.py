@@ -202,7 +202,7 @@ class Detector:
             self._self_reports.deadline(now),
             self._recogniser.deadline,
             self._dialogs.deadline,
-            self._unknown_screen.deadline,
+            self._unknown_screen.deadline(now),
             self._debouncer.deadline,
         )
         self.deadline = min((time for time in times if time is not None and time > now), default=None)
@@ -380,7 +380,8 @@ class Detector:
             return STARTING
         run = self._run
         own = run.reading(now) if run else None
-        is_stuck = self._frame and self._unknown_screen.stands_still(self._unknown_frame(own, now), now)
+        is_known = not self._shows_unknown_screen(own, now)
+        is_stuck = self._frame and self._unknown_screen.stands_still(self._frame, now, is_known=is_known)
         if own and own.state is State.AWAITING_CONFIRMATION:
             return own
         if self_reports := self._self_reports.live(now):
@@ -405,17 +406,17 @@ class Detector:
             return expired[1]
         return STARTING if guess.state is State.IDLE and self.reading is STARTING and now < self._quiet_from else guess
 
-    def _unknown_frame(self, own: Reading | None, now: float) -> Frame | None:
-        """The latest frame, if it is that of an agent which may wait for a key, and no rule knows it."""
+    def _shows_unknown_screen(self, own: Reading | None, now: float) -> bool:
+        """Whether the latest frame is that of an agent which may wait for a key, and no rule knows it."""
         run, frame = self._run, self._frame
         if not (run and run.kind.exhaustive and frame and own) or own.draft is not None:
-            return None
+            return False
         if own.source == "status" and own.state.busy:  # such an agent would report a dialog too
-            return None
+            return False
         if any(reading.source == "screen" for reading in run.evidence(now)):
-            return None
+            return False
         has_left = not run.recognition.pids and at_shell_prompt(frame)
-        return None if has_left or _is_one_shot(run.kind, run.recognition, self._recogniser.commands) else frame
+        return not (has_left or _is_one_shot(run.kind, run.recognition, self._recogniser.commands))
 
 
 def _is_one_shot(kind: ProgramKind, recognition: Recognition, commands: Sequence[Command]) -> bool:

@@ -14,6 +14,8 @@ from ccmux.states import State
 from ccmux.terminal.frame import Frame
 
 STILL_S = 10.0
+_REDRAW_S = 1.0
+"""For this long after a resize, an agent's rules may take any screen for a garbled one that they know."""
 _DESCRIPTION = "It shows a screen that ccmux does not know"
 UNKNOWN_SCREEN = Reading(
     state=State.AWAITING_CONFIRMATION,
@@ -30,24 +32,26 @@ class UnknownScreen:
 
     def __init__(self, *, is_reported: bool = False) -> None:
         """`is_reported` says that the last server had reported the screen that is still shown."""
-        self.deadline = -inf if is_reported else None
+        self._due = -inf if is_reported else inf
+        self._redrawn_at = -inf
         self._frame: Frame | None = None
         self._echo = Echo()
+
+    def deadline(self, now: float) -> float | None:
+        return min((at for at in (self._due, self._redrawn_at) if now < at < inf), default=None)
 
     def typed(self, data: bytes, now: float) -> None:
         self._echo.typed(data, now)
 
-    def stands_still(self, frame: Frame | None, now: float) -> bool:
-        """`frame` is None while the rules know the screen."""
-        if frame is None or not any(frame.lines):
-            self._frame = self.deadline = None
-            return False
-        if frame is not self._frame:
-            last, self._frame = self._frame, frame
-            is_output = self._echo.is_output(frame, now)
-            # Someone who attaches to look at it, or types into it, has not yet answered it.
-            if self.deadline is None or (
-                last and not has_same_words(last, frame) and (is_output or now < self.deadline)
-            ):
-                self.deadline = now + STILL_S
-        return self.deadline is not None and now >= self.deadline
+    def stands_still(self, frame: Frame, now: float, *, is_known: bool) -> bool:
+        """Someone who attaches to look at the screen, or types into it, has not yet answered it."""
+        last = self._frame
+        if last and now >= self._due and (last.cols, len(last.lines)) != (frame.cols, len(frame.lines)):
+            self._redrawn_at = now + _REDRAW_S
+        if now >= self._redrawn_at and (is_known or not any(frame.lines)):
+            self._frame, self._due = None, inf
+        elif frame is not last:
+            self._frame, is_output = frame, self._echo.is_output(frame, now)
+            if self._due == inf or (last and not has_same_words(last, frame) and (is_output or now < self._due)):
+                self._due = now + STILL_S
+        return now >= self._due

@@ -176,8 +176,17 @@ class Attachment:
             elif not pane.connecting:
                 self._hosts.connect_later(pane, self._relay.post, partial(self._end_pane, pane))
         workspace.leaving_panes = [pane for pane in workspace.leaving_panes if self._deliver_last_keys(pane)]
+        self._keep_keys_in_order()
         self._display.outdate(by_user=by_user)
         self._unpainted = True
+
+    def _keep_keys_in_order(self) -> None:
+        """A session that has moved to another connection must first get the keys that went over the earlier one."""
+        panes = self._workspace.panes.values()
+        for pane in (pane for pane in self._workspace.live_panes() if pane.left):
+            if any(other is not pane and other.host == pane.host and other.session in pane.left for other in panes):
+                pane.wait_for_earlier_keys()
+                self._relay.post(partial(self._take_received, pane))
 
     def _deliver_last_keys(self, pane: Pane) -> bool:
         """For a pane of a hidden tab. Closes the pane and returns False once no key can be on its way."""

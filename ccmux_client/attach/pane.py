@@ -1,11 +1,14 @@
 """One pane: the session that it is to show, what its server has been asked for, and what has come back."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ccmux.base.message import Failure
+from ccmux.errors import NoServer
 from ccmux.events import SessionInfo
 from ccmux.terminal.blocks import Runs
 from ccmux.terminal.modes import FOCUS_EVENTS
@@ -14,6 +17,7 @@ from ccmux_client.attach.connection import PaneConnection
 from ccmux_client.model.sessions import SessionKey
 
 _NO_SCREEN = PaneScreen(rows=(), cursor=(0, 0))
+_EARLIER_KEYS_TIMEOUT_S = 3.0
 
 
 class PaneView(NamedTuple):
@@ -53,6 +57,8 @@ class Pane:
         self._asked_session: str | None = None
         self._told_focus: bool | None = None
         self._released = False
+        self.left: set[str | None] = set()
+        """The sessions that it has switched away from, to which keys may still be on their way."""
         self.handed_over = False
         """Whether the session that the server last attached belongs to another tab."""
 
@@ -65,6 +71,7 @@ class Pane:
         return self.rows if self.screen.cols <= cols else ()
 
     def switch(self, uid: str, *, started: bool = False) -> None:
+        self.left.add(self.session)
         self.session, self.started = uid, started
         self.title, self.screen, self.rows, self._told_focus = "", _NO_SCREEN, (), None
         if not self.connection.current:
@@ -82,6 +89,16 @@ class Pane:
         self.release()
         self.switch(uid)
         self.handed_over = True
+
+    def wait_for_earlier_keys(self) -> None:
+        """Reads ahead until each switch has been answered. It gives up on a server that has stopped."""
+        connection, deadline = self.connection, time.monotonic() + _EARLIER_KEYS_TIMEOUT_S
+        answers = sum(isinstance(message, Attached | Failure) for message in connection.read_ahead)
+        with contextlib.suppress(NoServer):
+            while answers < self.unanswered and (message := connection.wait_for_message(deadline)):
+                connection.read_ahead.append(message)
+                answers += isinstance(message, Attached | Failure)
+        self.left.clear()
 
     def type(self, data: bytes) -> None:
         self.connection.send(Input(data=bytes(data)))
@@ -136,6 +153,7 @@ class Pane:
         if not self.unanswered:
             self.session = self._asked_session = self.info.uid
             self.handed_over = False
+            self.left.clear()
 
     def take_output(self, output: Output) -> bool:
         """Whether it is for the terminal."""

@@ -18,6 +18,15 @@ from tests.support.mux import wait_for
 from tests.support.programs import Listener
 
 NEXT, PREVIOUS = PREFIX + "\t", PREFIX + "\x1b[Z"
+# Each switch takes a moment, as on a busy server, so that one connection falls behind another.
+SLOW_SWITCHES = """
+import trio
+from ccmux_server.sessions.session import Session
+async def slowly(self, real=Session.wait_until_restored):
+    await trio.sleep(0.01)
+    await real(self)
+Session.wait_until_restored = slowly
+"""
 
 
 def title_is(tty, title):
@@ -73,6 +82,7 @@ def test_tabs_are_opened_named_switched_remembered_and_closed(mux):
 
 @pytest.mark.slow
 def test_keys_around_switches_reach_their_own_sessions_in_order(mux):
+    mux.patch_server(SLOW_SWITCHES)
     listeners = {name: Listener(mux, name=name) for name in "abcd"}
     tty = attach(mux, "--tabs", "a", "b", "d")
     clients_with_one_pane = mux.health().clients
