@@ -57,7 +57,7 @@ class Keyboard:
 class Subject(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
-        self.mux = Mux(loop_guard=False, parsed_header=False)
+        self.mux = Mux(loop_guard=False, parsed_early=False)
         self.callback(self.mux.close)
 
     def terminal(self, *argv, size=SIZE):

@@ -72,6 +72,7 @@ def test_cancelled_calls_type_nothing_and_lose_no_event(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_users_scripts_are_type_checked(tmp_path):
     pytest.importorskip("mypy")
     root = ROOT

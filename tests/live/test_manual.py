@@ -96,6 +96,7 @@ def test_make_run_opens_claude(mux, claude):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_make_run_without_claude_says_so_and_plays_recordings(mux):
     tty = make_run(mux, {}, cwd=mux.folder, size=(120, 36))
     tty.expect("demo: recordings")

@@ -49,6 +49,7 @@ def reviewed(mux, tmp_path):
         yield run, claude_api, codex_api, project
 
 
+@pytest.mark.long
 def test_codex_finds_a_fault_in_claudes_work_and_the_mended_work_lands(mux, reviewed):
     run, claude, codex, project = reviewed
 

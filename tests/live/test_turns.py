@@ -52,6 +52,7 @@ def test_a_prompt_that_is_typed_while_attached_is_a_turn_that_can_be_undone(name
         assert calc.read_text() == "the user's edit\n"
 
 
+@pytest.mark.long
 def test_the_manuals_example_runs_after_a_prompt_on_claudes_command_line(mux, api, claude):
     for phrase, name in (("Take notes", "notes.md"), ("Fix the failing test", "fix.py")):
         api.script[phrase] = [[tool("Write", file_path=str(claude.project / name), content="done\n")], [say("Done.")]]

@@ -77,6 +77,7 @@ def test_each_built_in_agent_has_a_live_test_recordings_and_a_true_row_in_the_ta
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_examples_of_the_commands_page_run(mux):
     needs.program("jq")
     make_repository(mux.folder)

@@ -36,7 +36,8 @@ def clone(mux):
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.long
 def test_an_install_runs_claude_from_another_folder(mux, clone, source):
     with MockApi({"say hello": [[say("Hello from the API.")]]}) as api:
         env, project = agents.claude_home(mux.root / "agent", api.url)

@@ -10,6 +10,7 @@ def test_no_agent_or_event_is_lost_when_the_server_is_killed_at_random(mux):
     assert "20 of 20 sessions kept" in crashes(mux, kills=10, seed=1)
 
 
+@pytest.mark.long
 def test_sessions_that_come_and_go_leave_no_process_or_descriptor(mux):
     assert "60 sessions started and killed" in churn(mux, 60, most_growth_mib=None)
 

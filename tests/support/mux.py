@@ -22,6 +22,7 @@ from ccmux_client.client import PooledClient
 from ccmux_client.transport.local import IfNoServer
 from ccmux_client.transport.pool import ConnectionPool
 from tests.support.parsed_ghostty import parsed_ghostty
+from tests.support.parsed_rules import using_parsed_rules
 from tests.support.tty import PATIENCE, Tty
 from tests.support.watcher import Watcher
 
@@ -52,7 +53,7 @@ def is_running(pid):
 
 
 class Mux:
-    def __init__(self, *, loop_guard=True, parsed_header=True):
+    def __init__(self, *, loop_guard=True, parsed_early=True):
         # Short, because a socket's path is limited.
         self.root = Path(tempfile.mkdtemp(prefix="mux", dir="/tmp")).resolve()
         self.home, self.folder, self.bin = self.root / "home", self.root / "work", self.root / "bin"
@@ -74,8 +75,10 @@ class Mux:
             "PYTHONPATH": str(self.root / "site"),
         }
         (self.root / "site").mkdir()
-        if parsed_header and parsed_ghostty():
+        if parsed_early and parsed_ghostty():
             (self.root / "site/pyghostty").symlink_to(parsed_ghostty())
+        if parsed_early:
+            self.patch_server(using_parsed_rules())
         if loop_guard:
             self.patch_server(Path(__file__).with_name("loop_guard.py").read_text())
         if engine := os.environ.get("CCMUX_ENGINE"):

@@ -28,7 +28,7 @@ def order_for_workers(items):
 
 def _group_of(item):
     """A process keeps each recording that it has replayed, and a module's fixture for each of its parameters."""
-    if item.path.parent.name == "patterns":
+    if item.path.parent.name == "patterns" or item.path.name == "test_choosing.py":
         return "patterns"
     shared = [name for name, (*_, last) in item._fixtureinfo.name2fixturedefs.items() if last.scope == "module"]
     if not shared:

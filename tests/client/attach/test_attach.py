@@ -225,6 +225,7 @@ def test_a_megabyte_paste_arrives_whole(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_program_that_reads_no_input_blocks_nobody(mux):
     mux.shell("stty raw -echo; echo ready; exec sleep 1000", name="deaf")
     tty = attach(mux)

@@ -139,6 +139,7 @@ def test_keys_can_be_rebound_and_the_list_shows_the_current_ones(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_panes_outlast_a_server_and_a_flood_and_losing_everything_restores_the_terminal(mux):
     listener = Listener(mux, ALL_MODES)
     mux.new("yes", "a flood", name="flood")

@@ -279,6 +279,7 @@ def test_without_a_terminal_it_says_what_to_run(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_other_hosts_are_merged_and_one_that_is_down_says_so(mux):
     sshd = Sshd(mux)
     try:

@@ -10,6 +10,7 @@ from tests.support.night import MARKUP, run_night
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_key_opens_the_report_with_what_needs_the_user_first(mux):
     run_night(mux)
     tty = mux.tty(size=(80, 50))

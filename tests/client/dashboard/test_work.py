@@ -57,6 +57,7 @@ def test_tasks_are_queued_after_trust_and_are_cancelled_and_retried(mux, reposit
     assert git(repository, "ls-tree", "--name-only", "main").split() == [".ccmux.yaml", "one", "src", "two"]
 
 
+@pytest.mark.long
 def test_work_is_reviewed_undone_restored_merged_and_cleared_away(mux, repository):
     waits, reached, opened = gate(mux.root)
     commit(repository, ".ccmux.yaml", f"check: |\n  {waits}\n  if grep -H wrong src/calc.py; then exit 1; fi\n")

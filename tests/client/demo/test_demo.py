@@ -33,6 +33,7 @@ def nothing_is_left(mux, scratch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_waits_for_answers_follows_them_and_touches_nothing_of_the_users(mux, scratch):
     mux.configure("not: [valid\n")
     tty = mux.tty("demo", size=(120, 40), env={"XDG_CONFIG_HOME": str(mux.home), "XDG_CACHE_HOME": str(mux.home)})

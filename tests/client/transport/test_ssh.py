@@ -117,6 +117,7 @@ def test_keys_for_a_tab_on_a_machine_that_is_away_arrive_though_the_tab_is_hidde
     tty.expect("^far away, and late again$")
 
 
+@pytest.mark.long
 def test_hosts_are_merged_and_events_resume_without_loss(mux, sshd):
     far = sshd.far
     (far.bin / "ccmux").unlink()

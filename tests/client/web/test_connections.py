@@ -32,6 +32,7 @@ def send_and_read_to_the_end(connection, data):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_malformed_requests_end_only_their_own_connection_and_a_large_one_gets_its_refusal(mux):
     web = Web(mux)
     token, _ = web.pair()

@@ -567,6 +567,7 @@ def test_tasks_that_need_the_user_are_accepted_and_dismissed(mux, phone):
     see(phone, "Nothing needs you")
 
 
+@pytest.mark.long
 def test_the_report_fits_a_phone_shows_text_as_text_and_follows_a_retry(mux, phone):
     run_night(mux)
     mux.client.prune_worktrees(kill=True)

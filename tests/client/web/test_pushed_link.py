@@ -10,6 +10,7 @@ from tests.support.web import PHONE, Web, chromium, device, press, see
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_push_that_fails_at_first_arrives_and_its_link_leads_to_the_request(mux):
     statuses = iter([503])
     with (

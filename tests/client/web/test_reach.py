@@ -83,6 +83,7 @@ def test_behind_nginx_a_request_is_approved_and_a_site_on_another_port_gets_noth
         assert phone.context.cookies() == []
 
 
+@pytest.mark.long
 def test_a_request_on_another_host_is_answered_and_the_loss_of_that_host_is_shown(mux, phone):
     with contextlib.closing(Sshd(mux)) as sshd:
         sshd.start()

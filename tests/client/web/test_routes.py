@@ -164,6 +164,7 @@ def test_a_request_on_another_host_is_answered_and_a_lost_host_is_out_of_date(mu
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_manuals_example_lists_the_sessions(mux):
     mux.new("cat", name="api")
     (mux.bin / "curl").symlink_to(needs.program("curl"))

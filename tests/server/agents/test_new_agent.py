@@ -37,6 +37,7 @@ def write_rules(paths, text):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_made_up_agent_is_recognised_driven_and_resumed_from_one_yaml_file(mux):
     write_rules(mux.paths, fake_agent.RULES + MADE_UP)
     # It shows its id only when it begins a conversation, so after that the id can come only from ccmux's record.

@@ -27,6 +27,7 @@ def lines(path, count):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_each_alert_reaches_the_desktop_and_the_commands_once(mux):
     mux.script("notify-send", 'printf "%s\\n" "$@" > ~/desktop.new; mv ~/desktop.new ~/desktop')
     mux.configure("on_event:\n- cat >> all\n- {command: [sh, -c, cat >> failures], on: failed}\n")
@@ -71,6 +72,7 @@ def test_nothing_is_told_of_a_watched_session_a_kill_or_a_plain_program(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_slow_or_failing_command_harms_nothing(mux):
     mux.configure("""
         on_event:

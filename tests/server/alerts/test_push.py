@@ -55,6 +55,7 @@ def test_a_look_holds_alerts_back_until_it_is_ended_or_runs_out(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_service_that_fails_or_hangs_delays_no_other_and_doctor_names_it_without_its_url(mux):
     with Ntfy(None) as hanging, Ntfy(403) as refusing, Ntfy() as working:
         urls = [f"{hanging.url}&rto=3", refusing.url, working.url, f"nonsense://{TOPIC}"]
@@ -136,6 +137,7 @@ def test_a_service_that_answers_after_five_seconds_has_been_reached():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_only_a_push_that_is_known_not_to_have_arrived_is_worth_another_try():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

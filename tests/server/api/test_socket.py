@@ -60,6 +60,7 @@ def test_asking_starts_no_server(mux):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("what", ["socket", "folder"])
+@pytest.mark.long
 def test_a_deleted_socket_is_made_again(mux, what):
     mux.new("cat")
     pid = mux.health().pid
@@ -77,6 +78,7 @@ def test_a_deleted_socket_is_made_again(mux, what):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_long_home_gets_a_short_socket(mux):
     mux.env["CCMUX_HOME"] = str(mux.root / ("long-" * 30))
     mux.run("new", "-d", "cat")
@@ -230,6 +232,7 @@ def test_a_slow_subscriber_holds_nobody_up_and_catches_up(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_idle_sessions_cause_no_wakeups(mux):
     for _ in range(50):
         mux.new("cat")

@@ -5,7 +5,8 @@ import pytest
 from ccmux.errors import CcmuxError
 from ccmux.events import Confirmation, Option
 from ccmux_server.driving.dialogs import named_option, narrowest_yes, refusal
-from tests.support.scoring import events_of, name_of, short_recordings, truth_of
+from tests.support.replays import replayed
+from tests.support.scoring import name_of, short_recordings, truth_of
 
 # Model-labelled, from the recordings' screens.
 NARROW = {
@@ -49,7 +50,7 @@ def asking(*texts):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", WITH_DIALOGS, ids=name_of)
 def test_the_right_option_is_picked_in_every_recorded_dialog(path):
-    dialogs = {asked.id: asked for event in events_of(path) if (asked := getattr(event, "confirmation", None))}
+    dialogs = {asked.id: asked for event in replayed(path).events if (asked := getattr(event, "confirmation", None))}
     assert dialogs
     for asked in dialogs.values():
         texts = [option.text for option in asked.options]

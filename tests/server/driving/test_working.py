@@ -23,6 +23,7 @@ def ask(mux, text, id=None):
     return mux.request(Send(session="a", text=text, wait=True, id=id, timeout=60))
 
 
+@pytest.mark.long
 def test_a_background_command_is_no_work_and_wakes_the_agent_with_no_gap(mux, work):
     agent = Fake.start(mux, "transcript")
     assert ask(mux, "background go hold more").answer == "started"
@@ -43,6 +44,7 @@ def test_a_background_command_is_no_work_and_wakes_the_agent_with_no_gap(mux, wo
         mux.client.result("a")
 
 
+@pytest.mark.long
 def test_a_command_that_was_stopped_or_belonged_to_an_earlier_process_does_not_count(mux, work):
     Fake.start(mux, "transcript")
     ask(mux, "background never")

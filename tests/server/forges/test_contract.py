@@ -58,6 +58,7 @@ def refusal(function, *arguments):
 
 
 @pytest.mark.parametrize("kind", KINDS_WITH_LONG_GITEA)
+@pytest.mark.long
 def test_a_pull_request_is_followed_from_its_opening_to_its_merge(site, forge, mux):
     assert trio.run(project_at, address_in(site.url(site.project)), {}, mux.env) == site.project
     first = push(mux.folder, "fix/a#1")
@@ -129,6 +130,7 @@ def test_comments_and_issues_say_whether_their_author_may_write(site, forge, mux
 
 
 @pytest.mark.parametrize("kind", KINDS_WITH_LONG_GITEA)
+@pytest.mark.long
 def test_forks_drafts_stacks_and_conflicts(site, forge, mux):
     fork = site.fork(mux.folder, "mine")
     in_fork = push(mux.folder, "fix", remote="mine")

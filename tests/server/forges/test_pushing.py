@@ -163,6 +163,7 @@ def test_a_sync_brings_the_base_in_keeps_uncommitted_files_and_rewrites_nothing_
     assert conflict.value.detail.startswith("Merge origin/main") and tip(folder) == head
 
 
+@pytest.mark.long
 def test_a_fork_proposes_to_the_original_and_a_stack_follows_its_parent(mux, team):
     forge = team.forge
     commit(team.worktree("one"), "a", "1")

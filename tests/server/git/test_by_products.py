@@ -52,6 +52,7 @@ def test_an_edit_between_two_tries_of_the_set_up_is_work(mux, repository):
     assert [one.path for one in mux.client.diff(name).files] == ["fix"]
 
 
+@pytest.mark.long
 def test_a_port_that_the_set_up_added_to_a_copied_file_does_not_block_the_removal(mux, repository):
     commit(repository, ".gitignore", ".env\n")
     (repository / ".env").write_text("KEY=1\n")

@@ -129,6 +129,7 @@ def test_a_repair_leaves_a_file_that_someone_has_edited_since(mux, repository, w
     assert (repository / NAMES[0]).read_text() == "my own edit\n"
 
 
+@pytest.mark.long
 def test_a_full_temporary_folder_is_named(mux, repository):
     with Disk(mux.root / "tmp") as disk:
         mux.run("server", "start", env={"TMPDIR": str(disk.folder)})

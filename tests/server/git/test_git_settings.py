@@ -74,6 +74,7 @@ def test_commits_are_signed_and_a_locked_key_is_named_as_the_cause(mux, reposito
 
 
 @pytest.mark.parametrize("index", ["--no-sparse-index", "--sparse-index"])
+@pytest.mark.long
 def test_a_sparse_checkout_takes_a_new_file_outside_it(mux, repository, worktree, index):
     (repository / "docs").mkdir()
     commit(repository, "docs/old", "1")

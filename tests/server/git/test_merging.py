@@ -250,6 +250,7 @@ def test_a_commit_that_only_resembles_one_of_the_targets_is_not_dropped(mux, rep
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_submodule_that_the_target_has_moved_follows_before_the_check(mux, repository, worktree):
     library, local = make_repository(mux.root / "library"), ("-c", "protocol.file.allow=always")
     git(repository, *local, "submodule", "add", library, "lib")

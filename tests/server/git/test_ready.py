@@ -112,6 +112,7 @@ def test_only_ignored_files_inside_the_repository_are_copied(mux, repository, wo
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_worktrees_have_their_own_ten_ports_and_are_torn_down(mux, repository, worktree):
     other = make_repository(mux.root / "other")
     tree = worktree("a")
@@ -133,6 +134,7 @@ def test_worktrees_have_their_own_ten_ports_and_are_torn_down(mux, repository, w
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_list_says_how_each_worktree_stands(mux, repository, worktree):
     worktree("squashed", {"a": "1", "b": "2"})
     worktree("clashing", {"src/calc.py": "mine\n"})

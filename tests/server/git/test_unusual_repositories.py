@@ -44,6 +44,7 @@ def test_a_remotes_branch_is_checked_out_at_its_commit_however_it_is_named(mux, 
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_base_may_be_a_branch_a_tag_or_a_commit(mux, repository, worktree):
     first = tip(repository)
     git(repository, "tag", "v1")

@@ -60,6 +60,7 @@ def test_removing_a_worktree_refuses_to_lose_work(mux, repository):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_bad_branches_and_folders_are_refused_and_leave_nothing(mux, repository):
     for branch in ("-b", "--force", "two words", "a..b", "@{-1}", ""):
         assert "cannot be a branch's name" in mux.refusal("new", "-d", f"--worktree={branch}", "cat")

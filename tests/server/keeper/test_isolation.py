@@ -12,6 +12,7 @@ from tests.support.mux import is_running, wait_for
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_with_a_stopped_keeper_only_what_needs_it_fails_and_in_time(mux):
     mux.patch_server("from ccmux_server.keeper import client; client.ANSWER_TIMEOUT_S = 1.5")
     mux.health()

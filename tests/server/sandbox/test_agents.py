@@ -190,6 +190,7 @@ def test_a_task_waits_for_the_agent_behind_a_set_up(box):
     assert (box.folder() / "made").exists()
 
 
+@pytest.mark.long
 def test_the_terminal_reaches_a_program_inside(box):
     script = (
         "trap 'stty size' WINCH; trap 'echo continued' CONT; trap 'exit 7' INT; echo ready; while :; do read x; done"

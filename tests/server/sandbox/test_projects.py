@@ -94,6 +94,7 @@ def node_project(box, folder, host):
 
 
 @pytest.mark.parametrize("project", [python_project, pytest.param(node_project, marks=pytest.mark.long)])
+@pytest.mark.long
 def test_a_project_installs_from_a_host_once_that_is_listed_and_lands_once_its_tests_pass(mux, box, packages, project):
     commands, work = project(box, *packages)
     host, files = packages[1], files_on(box.main, "main")

@@ -10,6 +10,7 @@ def finding(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_bubblewrap_that_fails_is_a_note_with_its_cause_and_a_fault_once_a_worktree_needs_it(mux, box):
     assert finding(mux)[0] == "ok"
     broken = mux.script("bwrap", "echo 'No permissions to create new namespace' >&2; exit 1")

@@ -221,6 +221,7 @@ def test_a_file_that_the_kernel_cannot_run_is_refused(mux):
         r"printf '\033['; yes '1;' | tr -d '\n' | head -c 3000000",
     ],
 )
+@pytest.mark.long
 def test_noise_from_one_program_touches_no_other(mux, noise):
     mux.new("cat", name="calm")
     pid = mux.health().pid

@@ -192,6 +192,7 @@ def test_a_status_line_has_its_ttl_renewed_and_an_exited_session_fades(mux):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_twenty_busy_sessions_cause_ten_writes_a_second_at_most_and_each_is_whole(mux):
     script = 'n=0; while :; do n=$((n+1)); echo "🤖 CLAUDE_STATUS: active | step $n"; sleep 0.1; done'
     for number in range(20):

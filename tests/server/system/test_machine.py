@@ -19,6 +19,7 @@ def rename_host(mux, name):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_sessions_outlast_a_change_of_the_host_name(mux):
     name, server = mux.new("cat"), mux.health().pid
     rename_host(mux, "cafe-wifi-17.example")
@@ -125,6 +126,7 @@ def test_a_client_in_many_threads_leaves_the_umask_alone(mux, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("module", ["sessions.operations", "agents.codex.profile", "keeper.keeper"])
+@pytest.mark.long
 def test_a_restart_is_refused_if_any_module_of_the_upgrade_is_broken(mux, module):
     server = mux.health().pid
     mux.patch_python(f"import sys; sys.modules['ccmux_server.{module}'] = None")

@@ -46,6 +46,7 @@ def test_work_is_set_up_checked_fixed_and_merged(mux, project):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_set_up_fails_the_task_and_a_retry_runs_it_again(mux, project):
     (project / ".ccmux.yaml").write_text(f"setup: cat {mux.root}/lock\n")
     mux.run("trust")
@@ -92,6 +93,7 @@ def test_a_task_keeps_its_environment_through_a_crash_and_gets_the_servers_after
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_task_waits_for_a_merge_of_its_worktree_and_the_agent_gets_no_colours(mux, project):
     (project / ".git/info/exclude").write_text("a.*\n")
     agent = Fake.start(mux, worktree="one")

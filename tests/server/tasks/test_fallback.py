@@ -133,6 +133,7 @@ def test_the_configs_fallback_finishes_the_work_and_both_sessions_are_removed(mu
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_first_session_says_why_it_has_stopped_and_is_not_done_after_a_restart(mux, repo):
     ended(mux, repo.add("anything", run=["fake", "limited"], fallback=["fake"], merge=False))
     mux.crash_server()

@@ -95,6 +95,7 @@ def test_nothing_is_merged_undone_or_removed_during_a_tasks_check(mux, repo):
     assert (ended(mux, id).state, sending.wait(), files_on(repo.folder, "main")) == ("done", 0, {"a"})
 
 
+@pytest.mark.long
 def test_a_task_for_a_session_and_one_for_its_worktree_take_turns(mux, repo):
     mux.wait(mux.new("fake", worktree="topic"), "idle")
     waits, reached, opened = gate(mux.root)
@@ -110,6 +111,7 @@ def test_a_task_that_nothing_will_check_says_so(mux, repo):
     assert "nothing will check this work" in mux.run("task", "add", "--worktree", "a", "--merge", "x").stderr
 
 
+@pytest.mark.long
 def test_a_warning_about_a_tasks_worktree_stays_with_the_task(mux, repo):
     (mux.root / "outside").touch()
     (repo.folder / ".env").symlink_to(mux.root / "outside")
@@ -142,6 +144,7 @@ def test_a_formatting_hook_does_not_fail_a_task_and_a_refusing_one_is_shown(mux,
 
 
 @pytest.mark.parametrize("check", [None, "true"], ids=["the same check", "a check of its own"])
+@pytest.mark.long
 def test_a_task_whose_conflict_a_person_has_merged_is_done_and_the_next_one_runs(mux, repo, check):
     repo.trust(check="test -e src")
     waits, reached, opened = gate(mux.root)

@@ -63,6 +63,7 @@ def test_a_conflict_goes_back_to_the_agent_until_it_is_resolved(mux, repo):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("says", ["echo use tabs", "true"], ids=["with words", "silently"])
+@pytest.mark.long
 def test_a_hook_that_refuses_goes_back_to_the_agent(mux, repo, says):
     hook(repo.folder, "pre-commit", f"grep -q 'hook has refused' fake.jsonl || {{ {says}; exit 3; }}")
     task = ended(mux, repo.add("sh touch work"))
@@ -79,6 +80,7 @@ def test_a_failure_of_git_itself_is_not_the_agents_to_mend(mux, repo):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_stacked_task_starts_from_landed_work_whose_worktree_is_gone(mux, repo):
     first = repo.add("sh echo 1 >a", "one", remove=True)
     second = repo.add("sh cp a b", "two", on=first, remove=True)

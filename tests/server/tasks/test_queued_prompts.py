@@ -15,6 +15,7 @@ from tests.support.tasks import ended, reaches
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_tasks_for_one_session_run_in_order_and_a_subscriber_keeps_up(mux):
     agent = Fake.start(mux)
     first = mux.run("task", "add", "--to", "a", "hold go").stdout.strip()

@@ -131,6 +131,7 @@ def test_a_report_runs_no_git_in_a_worktree(mux, repo):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_bad_period_or_task_is_refused_and_no_tasks_make_a_short_report(mux):
     for period in ("12", "soon", "0h", "99999d", "2999-01-01"):
         assert "--since" in mux.refusal("report", "--since", period, code=2)

@@ -63,6 +63,7 @@ def test_commits_that_would_change_nothing_are_nothing_to_land(mux, repo, text):
     assert ("nothing to merge" in reaches(mux, id, "needs_input").reason, tip(repo.folder)) == (True, before)
 
 
+@pytest.mark.long
 def test_a_task_whose_agent_has_merged_its_own_work_is_done(mux, repo):
     task = ended(mux, repo.add("sh touch a; ccmux merge topic -m Mine", check="test -e a"))
     assert (task.state, task.commit, subjects(repo.folder)) == ("done", tip(repo.folder), ["Mine", "first"])
@@ -96,6 +97,7 @@ def test_a_task_fails_if_the_turn_after_its_background_work_does(mux, repo):
 
 
 @pytest.mark.parametrize("kind", ["background", "subagent"])
+@pytest.mark.long
 def test_background_work_that_outlasts_the_timeout_waits_for_a_person(mux, repo, kind):
     Fake.install(mux, transcript=True)
     repo.trust(check="true", timeout=1)
@@ -206,6 +208,7 @@ def test_what_the_agent_did_while_no_server_ran_belongs_to_its_turn(mux, repo):
     assert ([file.path for file in turn.files], mux.info("topic").last_answer[:8]) == (["rest"], "status 0")
 
 
+@pytest.mark.long
 def test_a_task_can_be_accepted_while_it_waits_for_a_background_command(mux, repo):
     Fake.install(mux, transcript=True)
     id = repo.add("background never")

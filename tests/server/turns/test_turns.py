@@ -171,6 +171,7 @@ def test_turns_outlast_the_server_the_machine_and_the_session(mux, repository):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("why", ["git repository", "`snapshots` is false"])
+@pytest.mark.long
 def test_a_turn_with_no_snapshot_is_listed_and_says_why(mux, why):
     if "false" in why:
         git(mux.folder, "init")

@@ -208,6 +208,7 @@ def test_any_turns_are_undone_and_restored_exactly(mux, repository):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_oldest_turns_go_when_there_is_no_room_and_all_go_with_age(mux, repository, turn):
     mux.patch_server("from ccmux.base import limits; limits.SESSION_SNAPSHOT_BYTES = 3_700_000")
     for _ in range(5):

@@ -65,6 +65,7 @@ def test_the_screen_alone_is_enough(path):
     "engine", [pytest.param("pyte", marks=pytest.mark.long), pytest.param("ghostty", marks=needs_ghostty)]
 )
 @pytest.mark.parametrize("alter", [iter, pytest.param(in_reads_of(61), marks=pytest.mark.long)], ids=["whole", "cut"])
+@pytest.mark.long
 def test_the_targets_hold_on_each_engine_however_the_output_is_cut(engine, alter):
     total = sum((score(truth_of(path), events_of(path, engine, alter)) for path in CLAUDE), Score())
     assert total.passes, str(total)

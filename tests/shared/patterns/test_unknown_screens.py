@@ -121,6 +121,7 @@ def test_a_reworded_dialog_waits_for_the_user_and_takes_neither_a_prompt_nor_a_y
 
 
 @pytest.mark.parametrize("path", EVERY_RECORDING)
+@pytest.mark.long
 def test_a_long_silence_in_any_other_state_raises_no_alarm(path):
     played = PausedReplay(path)
     for span in played.truth["intervals"]:
