@@ -69,7 +69,7 @@ def crash(user, working_tree):
     user.kill_server()
 
 
-@pytest.fixture(scope="module", params=[restart, reboot, crash])
+@pytest.fixture(scope="module", params=[restart, reboot, pytest.param(crash, marks=pytest.mark.long)])
 def user(request, latest_release, working_tree):
     with user_of(latest_release, LatestUser) as user:
         user.rebooted = request.param is reboot

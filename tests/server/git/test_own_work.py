@@ -6,7 +6,9 @@ import subprocess
 import pytest
 
 from ccmux.errors import CcmuxError, MergeConflict
+from tests.support.mux import wait_for
 from tests.support.repository import commit, files_on, git, subjects, tip
+from tests.support.tty import PATIENCE
 
 pytestmark = pytest.mark.slow
 
@@ -227,14 +229,15 @@ def test_a_trusted_check_that_has_gone_needs_trust_again(mux, repository, worktr
 
 
 def test_two_merges_into_each_others_branches_do_not_wait_for_ever(mux, repository, worktree):
-    for name in "ab":
-        worktree(name, {name: ""})
+    trees = {name: worktree(name, {name: ""}) for name in "ab"}
     both = f"touch {mux.root}/$CCMUX_PORT.in; while [ $(ls {mux.root}/*.in | wc -l) != 2 ]; do sleep 0.02; done"
-    merges = [
-        mux.background("merge", name, "--into", into, "--check", both, stderr=subprocess.PIPE)
-        for name, into in ("ab", "ba")
-    ]
-    assert sorted(one.wait() for one in merges) == [0, 1]
+    merges = [mux.background("merge", "a", "--into", "b", "--check", both, stderr=subprocess.PIPE)]
+    wait_for(lambda: list(mux.root.glob("*.in")), "the first check")
+    commit(trees["b"], "later", "")  # the first merge has rebased `a`, which so has all the earlier work of `b`
+    merges += [mux.background("merge", "b", "--into", "a", "--check", both, stderr=subprocess.PIPE)]
+    codes = sorted(one.wait(PATIENCE) for one in merges)
+    refusals = b"".join(one.stderr.read() for one in merges)
+    assert codes == [0, 0] or (codes == [0, 1] and b"is being merged into this branch" in refusals), refusals
 
 
 @pytest.mark.parametrize("how", ["rebased and pulled", "amended and pulled", "a colleague's", "a helper branch"])
