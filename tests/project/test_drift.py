@@ -58,7 +58,11 @@ def test_the_older_version_is_the_release_nearest_to_three_months_before_the_new
     assert (newest[:2], older) == (["0.10", "0.9.2"], ["0.9", "0.9.2", "0.8"])
 
 
-@pytest.mark.parametrize("dates", [{}, {"1": None, "2": None}, {"2": date(2026, 1, 1)}])
+def test_a_package_with_one_release_has_no_older_version():
+    assert newest_and_older({"2": date(2026, 1, 1)}) == (["2"],)
+
+
+@pytest.mark.parametrize("dates", [{}, {"1": None, "2": None}, {"1": None, "2": date(2026, 1, 1)}])
 def test_versions_are_not_guessed_without_dates(dates):
     with pytest.raises(NoVersions):
         newest_and_older(dates)

@@ -25,10 +25,15 @@ def versions_of(install):
 
 
 def newest_and_older(dates):
-    """Returns two lists of releases, each with the best choice first. `dates` has the day of each version, or None."""
+    """Returns two lists of releases, each with the best choice first, or one list if there is only one release.
+
+    `dates` has the day of each version, or None.
+    """
     releases = sorted(filter(_RELEASE.fullmatch, dates), key=numbers_of, reverse=True)
     if not releases or not dates[newest := releases[0]]:
         raise NoVersions("the newest release has no date")
+    if len(releases) == 1:
+        return (releases,)
     if not (dated := [version for version in releases[1:] if dates[version]]):
         raise NoVersions(f"no release before {newest} has a date")
     return releases, sorted(dated, key=lambda version: abs(dates[newest] - OLDER_BY - dates[version]))
