@@ -86,9 +86,7 @@ class Client:
             request = worktrees.NewInSandbox(**asdict(request), base=base and to_wire(base), unattended=unattended)
         elif base is not None:
             request = worktrees.NewFromBase(**asdict(request), base=to_wire(base))
-        started = self._pool.request(request, IfNoServer.START)
-        self.problems = started.problems
-        return started.info
+        return self._start_session(request)
 
     def fork(
         self,
@@ -115,9 +113,7 @@ class Client:
             size=size,
             colours=colours,
         )
-        started = self._pool.request(request, IfNoServer.START)
-        self.problems = started.problems
-        return started.info
+        return self._start_session(request)
 
     def conversations(
         self,
@@ -161,9 +157,7 @@ class Client:
             size=size,
             colours=colours,
         )
-        started = self._pool.request(request, IfNoServer.START)
-        self.problems = started.problems
-        return started.info
+        return self._start_session(request)
 
     def resume(self, session: str | None = None) -> list[SessionInfo]:
         """Starts an ended session again, or every lost agent, each with its conversation."""
@@ -666,6 +660,11 @@ class Client:
         """A snapshot and then every event, or every event after `since`. It reconnects without loss."""
         with contextlib.closing(subscribe(self._pool, since, session, follow=follow)) as events:
             yield from (event for event in events if not isinstance(event, HostStatus))
+
+    def _start_session(self, request: Request[wire.SessionReply]) -> SessionInfo:
+        started = self._pool.request(request, IfNoServer.START)
+        self.problems = started.problems
+        return started.info
 
     def _request_across_restarts(
         self, session: str, timeout: float | None, request: Callable[[str, float | None], Request[Reply]]

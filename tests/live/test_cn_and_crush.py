@@ -1,7 +1,5 @@
 """What the test of every agent does not reach in the real Continue and Crush."""
 
-import contextlib
-
 import pytest
 
 from ccmux.errors import NeedsConfirmation, TurnFailed
@@ -14,26 +12,14 @@ pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.long, pytest.mark.
 PATIENCE = 60
 
 
-@contextlib.contextmanager
-def started(name, mux, folder):
-    setup = setup_of(name)
-    with agents.scripted_api(setup) as api:
-        home = agents.agent_home(name, folder, api.url)
-        mux.new(*agents.command_of(setup, folder, api.url), env=home.env, cwd=home.project, name="a")
-        try:
-            mux.client.wait("a", "idle", timeout=PATIENCE)
-            yield setup, api, home
-        finally:
-            print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)
-
-
 def ask(mux, text, **options):
     return mux.client.send("a", text, wait=True, timeout=PATIENCE, **options)
 
 
 @pytest.mark.parametrize("name", ["cn", "crush"])
 def test_a_long_prompt_replaces_a_draft_an_edit_is_approved_and_errors_have_their_kinds(name, mux, tmp_path):
-    with started(name, mux, tmp_path / "home") as (setup, api, home):
+    setup = setup_of(name)
+    with agents.started(name, mux, tmp_path / "home", PATIENCE) as (api, home):
         mux.run("keys", "a", "an old draft", "C-j", "of two lines")
         wait_for(lambda: "of two lines" in mux.client.read("a"))
         long_prompt = "\n".join(f"line {number} of the long prompt, with a café" for number in range(300))
@@ -57,7 +43,8 @@ def test_a_long_prompt_replaces_a_draft_an_edit_is_approved_and_errors_have_thei
 
 
 def test_continue_takes_a_typed_answer_and_its_conversation_is_imported(mux, tmp_path):
-    with started("cn", mux, tmp_path / "home") as (setup, api, home):
+    setup = setup_of("cn")
+    with agents.started("cn", mux, tmp_path / "home", PATIENCE) as (api, home):
         question = agents.use_of(setup, "question", question="Which?", first="Older", second="Newer")
         api.script["ask me"] = [[question], [question], [say("Noted.")]]
         with pytest.raises(NeedsConfirmation):

@@ -1,6 +1,5 @@
 """What the real Hermes and the real gptme do beyond `test_every_agent.py`."""
 
-import contextlib
 import json
 
 import pytest
@@ -15,29 +14,13 @@ pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.long, pytest.mark.
 PATIENCE = 120
 
 
-@contextlib.contextmanager
-def started(name, mux, folder):
-    setup = setup_of(name)
-    with agents.scripted_api(setup) as api:
-        home = agents.agent_home(name, folder, api.url)
-        mux.new(*agents.command_of(setup, folder, api.url), env=home.env, cwd=home.project, name="a")
-        try:
-            for _ in setup.first_dialogs:
-                mux.client.wait("a", "awaiting_confirmation", timeout=PATIENCE)
-                mux.client.approve("a")
-            mux.client.wait("a", "idle", timeout=PATIENCE)
-            yield api, home
-        finally:
-            print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)
-
-
 def ask(mux, text):
     return mux.client.send("a", text, wait=True, timeout=PATIENCE)
 
 
 @pytest.mark.parametrize("name", ["hermes", "gptme"])
 def test_early_interrupts_a_long_prompt_and_an_error_leave_the_agent_ready(name, mux, tmp_path):
-    with started(name, mux, tmp_path / "home") as (api, home):
+    with agents.started(name, mux, tmp_path / "home", PATIENCE) as (api, home):
         api.script["at once"] = [[Hold(), say("Never.")]]
         mux.client.send("a", "stop this at once", timeout=PATIENCE)
         mux.run("interrupt", "a", timeout=PATIENCE)
@@ -63,7 +46,7 @@ def test_early_interrupts_a_long_prompt_and_an_error_leave_the_agent_ready(name,
 
 
 def test_hermess_questions_are_answered_by_an_option_and_by_text(mux, tmp_path):
-    with started("hermes", mux, tmp_path / "home") as (api, _):
+    with agents.started("hermes", mux, tmp_path / "home", PATIENCE) as (api, _):
         questions = [tool("clarify", question=f"Which {thing}?", choices=["Red", "Blue"]) for thing in ("hat", "coat")]
         api.script["ask me"] = [*([one] for one in questions), [tool("clarify", question="Why?")], [say("Thanks.")]]
         mux.client.send("a", "ask me", timeout=PATIENCE)

@@ -3,6 +3,7 @@
 env, project = claude_home(tmp_path / "home", api.url)   # `claude` is on env["PATH"], and no other agent is
 """
 
+import contextlib
 import json
 import os
 import re
@@ -133,3 +134,20 @@ def codex_home(home, api_url, *, trusted=True):
 
 def aider_home(home, api_url):
     return agent_home("aider", home, api_url)
+
+
+@contextlib.contextmanager
+def started(name, mux, folder, patience):
+    """Runs the real agent as the session `a` until it is idle. Yields its scripted API and its home."""
+    setup = setup_of(name)
+    with scripted_api(setup) as api:
+        home = agent_home(name, folder, api.url)
+        mux.new(*command_of(setup, folder, api.url), env=home.env, cwd=home.project, name="a")
+        try:
+            for _ in setup.first_dialogs:
+                mux.client.wait("a", "awaiting_confirmation", timeout=patience)
+                mux.client.approve("a")
+            mux.client.wait("a", "idle", timeout=patience)
+            yield api, home
+        finally:
+            print(mux.run("read", "a", code=None).stdout, mux.run("explain", "a", code=None).stdout)

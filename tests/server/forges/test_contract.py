@@ -5,11 +5,11 @@ import time
 import pytest
 import trio
 
-from ccmux.errors import CcmuxError
 from ccmux_server.forges.addresses import address_in, forge_class, project_at
 from ccmux_server.forges.forge import MAX_LOG_CHARACTERS, NewPull, is_temporary
 from tests.support.forges.gitea import SHARES_SERVER
 from tests.support.forges.hosted import hosted
+from tests.support.forges.refusals import refusal
 from tests.support.mux import wait_for
 from tests.support.repository import commit, git, make_repository, tip
 
@@ -49,12 +49,6 @@ def look(forge, number, until=lambda pull: True):
     return wait_for(
         lambda: until(pull := trio.run(forge.look, [number])[number]) and pull, "the pull request to change"
     )
-
-
-def refusal(function, *arguments):
-    with pytest.raises(CcmuxError) as caught:
-        trio.run(function, *arguments)
-    return caught.value
 
 
 @pytest.mark.parametrize("kind", KINDS_WITH_LONG_GITEA)

@@ -7,7 +7,6 @@ import time
 import pytest
 import trio
 
-from ccmux.errors import CcmuxError
 from ccmux_server.forges import github, github_api
 from ccmux_server.forges.forge import ForgeProject, NewPull
 from ccmux_server.forges.github import GitHub
@@ -15,6 +14,7 @@ from ccmux_server.forges.github_checks import failure_in
 from tests.support.forges.github import ENTERPRISE_HOST, HOST, HOURLY_LIMIT, TOKEN, serve
 from tests.support.forges.github_graphql import Query
 from tests.support.forges.hosted import forge_program
+from tests.support.forges.refusals import refusal
 from tests.support.repository import commit, git, make_repository, tip
 
 
@@ -33,12 +33,6 @@ def site(mux, request):
 @pytest.fixture
 def forge(site, mux):
     return GitHub(site.project, mux.env)
-
-
-def refusal(function, *arguments):
-    with pytest.raises(CcmuxError) as caught:
-        trio.run(function, *arguments)
-    return caught.value
 
 
 def open_many(site, count):

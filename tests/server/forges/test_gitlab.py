@@ -5,7 +5,6 @@ import socket
 import pytest
 import trio
 
-from ccmux.errors import CcmuxError
 from ccmux_server.forges.forge import MAX_LOG_CHARACTERS, NewPull, is_temporary
 from ccmux_server.forges.gitlab import GitLab
 from ccmux_server.forges.gitlab_logins import environment_for, logged_in_project
@@ -13,6 +12,7 @@ from ccmux_server.forges.gitlab_text import failure_in, without_quick_actions
 from tests.support.forges.gitlab import TOKEN
 from tests.support.forges.hosted import hosted
 from tests.support.forges.model import Pull
+from tests.support.forges.refusals import refusal
 from tests.support.repository import commit, git, make_repository
 
 
@@ -29,12 +29,6 @@ def site(mux):
 @pytest.fixture
 def forge(site, mux):
     return GitLab(site.project, mux.env)
-
-
-def refusal(function, *arguments):
-    with pytest.raises(CcmuxError) as caught:
-        trio.run(function, *arguments)
-    return caught.value
 
 
 def add_copies(site, pull, count):
